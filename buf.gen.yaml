@@ -1,0 +1,6 @@
+version: v2
+clean: true
+plugins:
+  - local: protoc-gen-es
+    out: proto/gen
+    opt: [target=ts, erasable_syntax=true, import_extension=ts]

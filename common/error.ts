@@ -1,0 +1,78 @@
+/** Every code that a `HandoverError` can carry, with what it means. */
+export const errorCodes = {
+  InvalidArgument: "A value given to handover is not usable. The message names it.",
+  InvalidDefinition: "A type's definition contradicts itself or another.",
+  UnknownType: "No host in the fleet serves the type.",
+  UnknownHandler: "The type has no such handler.",
+  WrongType: "The object is not of the kind that the call needs, such as a Spot addressed as an Actor.",
+  NotFound: "The object does not exist, and the call does not create it.",
+  AlreadyExists: "`create` was given the id of an object that exists.",
+  StaleGeneration: "The reference is pinned to a generation that was destroyed.",
+  Refused: "The app refused the creation or the join.",
+  SpotFull: "The Spot has no free seat.",
+  SpotClosing: "The Spot is being destroyed.",
+  FleetFull: "Every host that serves the type is at its capacity.",
+  HandlerFailed: "The handler threw. The object goes on running.",
+  NotSerializable: "A payload or state holds something that the codec cannot carry. The message gives its path.",
+  PayloadTooLarge: "A payload or reply is past its limit.",
+  StateTooLarge: "An object's state is past its limit.",
+  StateIncompatible: "No host can read the object's state. The state is kept.",
+  RelocationDisabled: "The object is `pinned`, and the operation would move it.",
+  RelocationFailed: "A move was given up. The object goes on running where it was.",
+  TargetUnavailable: "No host could take the object.",
+  SetAside: "The object crashed host after host. It starts again on another app version.",
+  Overloaded: "A queue on the way is full. The call did not run.",
+  Busy: "The object is in the middle of another move or join.",
+  SelfRequest: "A turn made a request into its own queue, which could never be answered.",
+  TurnEnded: "`self` was used after its turn had ended.",
+  DeadlineExceeded: "The deadline passed. `mayHaveRun` says whether the call was accepted.",
+  Aborted: "The caller's signal was aborted.",
+  OutcomeUnknown: "The call may or may not have run. Repeat it only if that is harmless.",
+  StoreUnavailable: "The store did not answer.",
+  SidecarUnavailable: "The sidecar cannot be reached.",
+  Closed: "The connection or host has been closed.",
+  Internal: "A fault in handover itself.",
+} as const;
+
+export type ErrorCode = keyof typeof errorCodes;
+
+/** An error as it crosses a wire. */
+export interface Failure {
+  readonly code: string;
+  readonly message: string;
+  readonly mayHaveRun?: boolean;
+}
+
+/** A failure reported by handover. Branch on `code`, never on the text. */
+export class HandoverError extends Error {
+  override readonly name = "HandoverError";
+  readonly code: ErrorCode;
+  /** When true, the call may have run or may still run, so a retry could repeat it. */
+  readonly mayHaveRun: boolean;
+
+  constructor(code: ErrorCode, message: string, options: ErrorOptions & { mayHaveRun?: boolean } = {}) {
+    super(message, options);
+    this.code = code;
+    this.mayHaveRun = options.mayHaveRun === true || code === "OutcomeUnknown" || code === "HandlerFailed";
+  }
+}
+
+export function failure(code: ErrorCode, message: string, mayHaveRun: boolean = false): Failure {
+  return { code, message, mayHaveRun };
+}
+
+export function messageOf(caught: unknown): string {
+  return caught instanceof Error ? caught.message : String(caught);
+}
+
+/** `otherwise` is the code for anything that is not a `HandoverError`. */
+export function toFailure(caught: unknown, otherwise: ErrorCode = "Internal"): Failure {
+  return caught instanceof HandoverError
+    ? failure(caught.code, caught.message, caught.mayHaveRun)
+    : failure(otherwise, messageOf(caught));
+}
+
+export function fromFailure({ code, message, mayHaveRun }: Failure): HandoverError {
+  // A peer that is one release ahead may know more codes.
+  return new HandoverError(Object.hasOwn(errorCodes, code) ? (code as ErrorCode) : "Internal", message, { mayHaveRun });
+}

@@ -1,0 +1,43 @@
+const KiB = 2 ** 10;
+const MiB = 2 ** 20;
+
+/** Every bound on size and number, with what happens past it. */
+export const limits = {
+  /** UTF-8 bytes of an id. Past it: InvalidArgument. */
+  idBytes: 255,
+  /** One encoded argument or reply. Past it: PayloadTooLarge. */
+  payloadBytes: 8 * MiB,
+  /** The encoded state of one unit. Past it: StateTooLarge, and the unit stays where it is. */
+  stateBytes: 128 * MiB,
+  /** Levels of nesting in a payload or state. Past it: NotSerializable. */
+  nestingLevels: 1_000,
+  /** Timers on one object. Past it: InvalidArgument. */
+  timersPerObject: 1_024,
+  /** Accepted messages that one unit has not run. Past it, senders hold their messages. */
+  mailboxMessages: 4_096,
+  mailboxBytes: 32 * MiB,
+  /** Messages that one host holds for one object until it accepts them. Past it: Overloaded. */
+  heldMessages: 65_536,
+  heldBytes: 64 * MiB,
+  /** Unsettled calls of one app, to all objects together. Past it: Overloaded. */
+  pendingCalls: 1_048_576,
+  pendingBytes: 512 * MiB,
+  /** Messages that one host has on their way to one object. The rest are held. */
+  inFlightMessages: 1_024,
+  inFlightBytes: 4 * MiB,
+  /** Messages that the sidecar hands to the app ahead of their turn, per unit. */
+  creditMessages: 256,
+  creditBytes: 1 * MiB,
+  /** Moving state travels in chunks, and only so much of it at once, so that calls on the same link pass it. */
+  chunkBytes: 256 * KiB,
+  transferWindowBytes: 2 * MiB,
+  /** Unacknowledged notices on one link. Later ones are dropped, and their sender repeats them. */
+  noticeBacklogBytes: 64 * MiB,
+  /** One batch on the mesh. Past it, the connection is closed. */
+  meshBatchBytes: 32 * MiB,
+  /** One batch between app and sidecar. Past it, the connection is closed. */
+  appBatchBytes: 512 * MiB,
+} as const;
+
+/** The deadline of a call that names none. It outlasts a lease, so that a call rides out a short store outage. */
+export const defaultTimeoutMs = 30_000;

@@ -1,0 +1,11 @@
+/**
+ * One end of an ordered two-way connection, as the other end sees it. A transport delivers later, never within the
+ * call, and loses only a tail. After either end closes, both ignore whatever comes, and a second close does nothing.
+ */
+export interface Wire<Batch> {
+  send(batch: Batch): void;
+  close(reason: string): void;
+}
+
+/** Opens a connection: takes the end that receives, and returns the end to send to. Failure arrives as `close`. */
+export type Connect<Out, In> = (incoming: Wire<In>) => Wire<Out>;

@@ -1,0 +1,37 @@
+import { HandoverError } from "../common/error.ts";
+
+export interface Settings {
+  readonly fleet: string;
+  readonly hostId: string;
+  /** Where peers reach this sidecar. */
+  readonly address: string;
+  readonly appVersion: string;
+  /** How long termination may take, from its start until the pod is killed. */
+  readonly gracePeriodMs: number;
+  readonly timings: Timings;
+}
+
+export interface Timings {
+  /** How long a peer has to watch a lease stand still before it marks the host dead. The same for a whole fleet. */
+  readonly leaseMs: number;
+  readonly renewMs: number;
+  /** How much earlier than that a host stops by itself. It covers clocks that run at different rates. */
+  readonly marginMs: number;
+  /** How long a move waits for a sign of life from the other side. */
+  readonly moveTimeoutMs: number;
+}
+
+export const defaultTimings: Timings = { leaseMs: 20_000, renewMs: 3_000, marginMs: 2_000, moveTimeoutMs: 3_000 };
+export const defaultGracePeriodMs = 30_000;
+
+/** Throws InvalidArgument for timings that contradict each other. */
+export function checkTimings({ leaseMs, renewMs, marginMs, moveTimeoutMs }: Timings): void {
+  const require = (holds: boolean, rule: string): void => {
+    if (holds) return;
+    const given = `lease ${leaseMs} ms, renewal ${renewMs} ms, margin ${marginMs} ms`;
+    throw new HandoverError("InvalidArgument", `${rule} (${given})`);
+  };
+  require(renewMs > 0 && moveTimeoutMs > 0, "the renewal interval and the move timeout must be above zero");
+  require(marginMs >= leaseMs / 20, "the margin must be at least a twentieth of the lease, to cover clock drift");
+  require(leaseMs - marginMs >= 3 * renewMs, "the lease less its margin must hold at least three renewals");
+}

@@ -1,0 +1,281 @@
+/**
+ * What a store provider implements. Every call is atomic. A call that throws `StoreRefusal` changed nothing. After any
+ * other error its outcome is unknown, and the sidecar repeats it, so every call is safe to repeat.
+ */
+export interface Store extends LocationStore, SnapshotStore, RelocationStore {
+  /** `listener` runs whenever a connection is made again, so that a host meets a new era without delay. */
+  onReconnect(listener: () => void): () => void;
+  close(): Promise<void>;
+}
+
+/** Who makes a call. It is checked in the order of `RefusalReason`. */
+export interface Caller {
+  readonly incarnation: string;
+  readonly era: string;
+  /**
+   * Raised after every unknown outcome. The store keeps the highest that it has seen from an incarnation and refuses
+   * lower ones, so once a repeat has been answered the first attempt can no longer land.
+   */
+  readonly barrier: number;
+}
+
+export type RefusalReason =
+  /** The caller's era is not the store's. It has to register again. */
+  | "stale-era"
+  /** The caller is not a registered host. */
+  | "dead"
+  /** A call with a higher barrier came first. */
+  | "superseded"
+  /** The era has not settled, and the call is one that waits for it: claim, swap, park, destroy, or end by `beat`. */
+  | "unsettled";
+
+export class StoreRefusal extends Error {
+  override readonly name = "StoreRefusal";
+  readonly reason: RefusalReason;
+
+  constructor(reason: RefusalReason) {
+    super(`the store refused the call: ${reason}`);
+    this.reason = reason;
+  }
+}
+
+/**
+ * Hosts with their leases, and each object's owner, generation, epoch and membership.
+ *
+ * Epochs come from one counter per fleet, and a generation is the epoch at which it began. An object is an orphan when
+ * its owner is no longer a registered host.
+ *
+ * An era lasts as long as the store can vouch for every write it has acknowledged. A new one begins with the first
+ * call after a restart, failover or wipe, and its epochs start above all earlier ones. It is unsettled until every
+ * awaited host has finished asserting or has ended, but for no longer than one lease period from its beginning. The
+ * awaited hosts are those in the store when it began, and those that a returning host names as `known`; naming one
+ * within that period unsettles the era again. When the period is over, awaited hosts that are in the store stay
+ * registered, and are judged by their leases like any other.
+ */
+export interface LocationStore {
+  /**
+   * Adds a host, or brings one back into a new era. Refuses as "dead" an incarnation that has been ended, and a
+   * returning one that the store does not hold once the era is a lease period old. A repeat changes nothing.
+   */
+  register(registration: Registration): Promise<{ era: string }>;
+  /**
+   * A returning host says what it owns, over as many calls as it needs. An object's record is replaced when there is
+   * none or it has a lower epoch, and that discards a parked backlog and a first message. A unit is lost, and nothing
+   * of it written, when any of its records has a higher epoch, or the same with another owner. Recorded members of an
+   * asserted SpotWide unit that the assertion omits go back to the Entry Spot. Returns the root keys of lost units.
+   */
+  assert(caller: Caller, units: readonly AssertedUnit[], last: boolean): Promise<string[]>;
+  /** Raises the caller's beat. */
+  renew(caller: Caller, renewal: Renewal): Promise<Renewed>;
+  /** Every registered host, with `info` only where it changed after version `since`. 0 asks for all. */
+  hosts(caller: Caller, since: number): Promise<HostTable>;
+  /**
+   * Removes a host for good, which orphans its objects. Returns whether it is gone, now or from before. It takes no
+   * caller, since a host can be ended by its own sidecar or successor in any era.
+   */
+  end(ending: Ending): Promise<boolean>;
+  lookup(caller: Caller, keys: readonly string[]): Promise<Lookup>;
+  /**
+   * Makes the caller the owner of units that are new, parked, orphaned, or recorded as its own (it claims only what it
+   * does not hold). Each gets a new epoch. A repeat of `operation` gives the same answer, backlog included, even if
+   * other keys have changed hands meanwhile. Any later operation finds a checkpoint with no backlog.
+   */
+  claim(caller: Caller, operation: string, claims: readonly Claim[]): Promise<Claimed[]>;
+  /**
+   * Makes the caller the owner of each unit whose objects all still have the given epochs and the owner `from`, whether
+   * or not that host is still registered. With `from` the caller, it is a fence or a local join. Returns each unit's new
+   * epoch, or undefined where it lost. A repeat of `operation` wins again, with the same epoch.
+   */
+  swap(caller: Caller, operation: string, from: string, swaps: readonly Swap[]): Promise<(number | undefined)[]>;
+  /**
+   * Removes every trace of each object that the caller owns at that epoch, its membership too, and skips the others.
+   * Members that a Spot still has go back to the Entry Spot.
+   */
+  destroy(caller: Caller, objects: readonly Owned[]): Promise<void>;
+  /** Destroys an object that has no live owner, with the same effect. Returns false if it has one or does not exist. */
+  discard(caller: Caller, object: Owned): Promise<boolean>;
+  members(caller: Caller, spots: readonly string[]): Promise<string[][]>;
+  /** One page of a type's objects, in the byte order of their keys, after the key `after`. */
+  list(caller: Caller, type: string, after: string, limit: number): Promise<Location[]>;
+  /** Up to `limit` root keys, picked at random, of parked or orphaned units that are wakeful. */
+  wakeful(caller: Caller, limit: number): Promise<string[]>;
+}
+
+/** Checkpoints and parked units. Each write is fenced against the location record in the same step. */
+export interface SnapshotStore {
+  /** Writes each group whole, if the caller owns all its objects at those epochs. Returns which were written. */
+  save(caller: Caller, groups: readonly (readonly Snapshot[])[]): Promise<boolean[]>;
+  /**
+   * Saves each unit and gives it up, with a new epoch, if the caller owns all its objects at those epochs. Either way
+   * the unit is no longer the caller's afterwards.
+   */
+  park(caller: Caller, units: readonly Parking[]): Promise<void>;
+}
+
+/** What outlives a host for a while. An Instance Spot's first message enters with `claim` and leaves with `save`. */
+export interface RelocationStore {
+  /**
+   * What an ended host left for the caller. Undefined if it left no farewells at all, as after a crash, and empty if
+   * it left some but none for the caller. They expire after `retentionMs`.
+   */
+  farewell(caller: Caller, from: string): Promise<Uint8Array | undefined>;
+}
+
+/** How long the store keeps farewells, the names of ended hosts, and a first message that nobody ran. */
+export const retentionMs = 60 * 60 * 1000;
+
+export interface Registration {
+  readonly incarnation: string;
+  readonly info: Uint8Array;
+  /** The lease period, which bounds how long a new era waits. */
+  readonly leaseMs: number;
+  /** Set by a host that was registered in an earlier era. It is awaited until its last `assert`. */
+  readonly returning?: {
+    readonly highestEpoch: number;
+    /** Hosts that it believes alive. */
+    readonly known: readonly string[];
+    /** Hosts that it knows have ended. The store ends them again. */
+    readonly ended: readonly string[];
+  };
+}
+
+export interface Owned {
+  readonly key: string;
+  readonly epoch: number;
+}
+
+export interface AssertedUnit {
+  /** The root first. The others are members that share its queue. */
+  readonly objects: readonly (Owned & { readonly generation: number; readonly spot: string })[];
+}
+
+export interface Renewal {
+  /** The number of objects that the host holds. */
+  readonly load: number;
+  /** Replaces the host's info, and raises the host table's version. */
+  readonly info?: Uint8Array;
+  readonly watch: readonly string[];
+}
+
+export interface Renewed {
+  /** Rises whenever a host comes, goes or changes its info. */
+  readonly version: number;
+  readonly settled: boolean;
+  /** For each watched host, a number that changes with every renewal, or undefined if it is not registered. */
+  readonly beats: readonly (number | undefined)[];
+  /** About how many parked or orphaned units are wakeful: 0 exactly when `wakeful` would return none. */
+  readonly wakeful: number;
+}
+
+export interface HostTable {
+  readonly version: number;
+  readonly settled: boolean;
+  /** In the order of registration. */
+  readonly hosts: readonly { readonly incarnation: string; readonly load: number; readonly info?: Uint8Array }[];
+}
+
+export interface Ending {
+  readonly incarnation: string;
+  /** A death mark: it takes effect only if the caller is in good standing and the host's beat is still this one. */
+  readonly unless?: { readonly caller: Caller; readonly beat: number };
+  /** By the incarnation that each is for. Kept, even when empty, only if this call is the one that ends the host. */
+  readonly farewells?: ReadonlyMap<string, Uint8Array>;
+  /**
+   * The root of the unit whose turn was running when the app died. If the host still owns it, that is a strike, and
+   * `strikesToSetAside` of them set the unit aside for this app version.
+   */
+  readonly blame?: { readonly key: string; readonly appVersion: string };
+}
+
+export const strikesToSetAside = 2;
+
+export interface Location {
+  readonly key: string;
+  /** Empty while the object is parked or orphaned. */
+  readonly owner: string;
+  readonly generation: number;
+  readonly epoch: number;
+  /** The key of its Spot. Empty for the Entry Spot, and for Spots. */
+  readonly spot: string;
+  /** It shares its Spot's queue, so the Spot is the root of its unit. */
+  readonly shared: boolean;
+  /** The id of the first message with which this generation was claimed, if any. */
+  readonly firstId: string;
+  /** The app version for which it is set aside, or undefined. */
+  readonly setAsideFor?: string;
+}
+
+export interface Lookup {
+  /** Until the era has settled, a record may be missing or out of date. */
+  readonly settled: boolean;
+  readonly locations: readonly (Location | undefined)[];
+}
+
+export interface Claim {
+  readonly key: string;
+  readonly create: boolean;
+  readonly appVersion: string;
+  /** Kept only if this claim creates the object, and until its first save or park. */
+  readonly first?: { readonly id: string; readonly bytes: Uint8Array };
+}
+
+export type Claimed =
+  | { readonly kind: "absent" }
+  /** Another registered host owns it. */
+  | { readonly kind: "taken"; readonly owner: string }
+  /** It has no other live owner, but is part of a unit that has to be claimed by its root. */
+  | { readonly kind: "member"; readonly root: string }
+  /** It is set aside for the caller's app version. A claim from another version clears that, and the strikes. */
+  | { readonly kind: "set-aside" }
+  | ClaimedUnit;
+
+export interface ClaimedUnit {
+  readonly kind: "claimed";
+  /** "crashed" covers an orphan, a record of the caller's own, and a unit that was parked as `crashed`. */
+  readonly cause: "new" | "parked" | "crashed";
+  readonly epoch: number;
+  /** The root first, and then the members that share its queue. */
+  readonly objects: readonly ClaimedObject[];
+  /** Every member of the root, whether or not it shares the queue. */
+  readonly members: readonly string[];
+  readonly backlog?: Uint8Array;
+  /** The first message, while the store still keeps it. */
+  readonly first?: { readonly id: string; readonly bytes: Uint8Array };
+  /** How often the root has been claimed as an orphan since its last `stable` save, this time included. */
+  readonly crashes: number;
+}
+
+export interface ClaimedObject {
+  readonly key: string;
+  readonly generation: number;
+  readonly spot: string;
+  readonly snapshot?: { readonly bytes: Uint8Array; readonly ageMs: number };
+}
+
+export interface Swap {
+  readonly objects: readonly Owned[];
+  /**
+   * Changes the one object's Spot in the same step. It loses unless `spot` is empty or the caller owns that Spot. The
+   * store holds each Spot's set of members.
+   */
+  readonly join?: { readonly spot: string; readonly shared: boolean };
+}
+
+export interface Snapshot extends Owned {
+  readonly bytes: Uint8Array;
+  /** It has timers. A unit is wakeful when any of its objects is, or it has a backlog or a first message. */
+  readonly wakeful: boolean;
+  /** It has run for long enough to forget its crashes and strikes. */
+  readonly stable: boolean;
+}
+
+export interface Parking {
+  /** The root first. An object without `snapshot` keeps the one that it has. */
+  readonly objects: readonly (Owned & { readonly snapshot?: Pick<Snapshot, "bytes" | "wakeful"> })[];
+  readonly backlog?: Uint8Array;
+  /**
+   * Gives back a unit that was claimed after a crash and could not be restored: the next claim says "crashed" too, and
+   * this one does not count among its crashes. A first message stays unless the root comes with a snapshot.
+   */
+  readonly crashed: boolean;
+}

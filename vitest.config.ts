@@ -1,0 +1,27 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+const source = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
+
+// A suite that needs more than Node names its need in the file name.
+const needsMore = ["**/*.redis.test.ts", "**/*.browser.test.ts", "**/*.cluster.test.ts"];
+const alone = { fileParallelism: false, testTimeout: 180_000, hookTimeout: 60_000 };
+
+export default defineConfig({
+  resolve: {
+    alias: [
+      { find: /^handover$/, replacement: source("sdk/index.ts") },
+      { find: /^handover\/(testing|client)$/, replacement: source("sdk/$1/index.ts") },
+    ],
+  },
+  test: {
+    projects: [
+      {
+        extends: true,
+        test: { name: "unit", exclude: ["**/node_modules", "dist", "e2e", ...needsMore], testTimeout: 60_000 },
+      },
+      { extends: true, test: { name: "redis", include: ["**/*.redis.test.ts"], ...alone } },
+      { extends: true, test: { name: "browser", include: ["**/*.browser.test.ts"], ...alone } },
+    ],
+  },
+});
