@@ -1,0 +1,254 @@
+import { HandoverError } from "../../common/error.ts";
+import { limits } from "../../common/limits.ts";
+import type { PrototypeName } from "./classes.ts";
+import {
+  bufferKind,
+  earlyShapeTag,
+  formatVersion,
+  inlineRange,
+  locks,
+  shortTextTag,
+  smallIntegerTag,
+  Tag,
+  viewClasses,
+  viewNames,
+} from "./format.ts";
+import { malformed, Reader } from "./reader.ts";
+import { quote } from "./refusal.ts";
+
+type Fields = Record<string, unknown>;
+
+interface Shape {
+  readonly prototype: object | null;
+  readonly keys: readonly string[];
+  /** Whether a key is also inherited, as `__proto__` is. Assigning it could run a setter. */
+  readonly shadows: boolean;
+}
+
+const longestArray = 2 ** 32 - 1;
+
+export function decode(bytes: Uint8Array, prototypes: ReadonlyMap<PrototypeName, object | null>): unknown {
+  const input = new Reader(bytes);
+  const version = input.byte();
+  if (version !== formatVersion) throw malformed(`their format is ${version}, and this release reads ${formatVersion}`);
+  const value = new Decoder(input, prototypes).value(1);
+  if (input.left > 0) throw malformed("more follows the value");
+  return value;
+}
+
+/** Nothing is allocated on the word of a count: each loop reads as it goes, and so stops where the input does. */
+class Decoder {
+  private readonly input: Reader;
+  private readonly prototypes: ReadonlyMap<PrototypeName, object | null>;
+  private readonly objects: (object | undefined)[] = [];
+  private readonly shapes: Shape[] = [];
+
+  constructor(input: Reader, prototypes: Decoder["prototypes"]) {
+    this.input = input;
+    this.prototypes = prototypes;
+  }
+
+  value(depth: number): unknown {
+    const { input } = this;
+    const tag = input.byte();
+    if (tag < smallIntegerTag + inlineRange) return tag - smallIntegerTag;
+    if (tag < shortTextTag + inlineRange) return input.ascii(tag - shortTextTag);
+    switch (tag) {
+      case Tag.undefined:
+        return undefined;
+      case Tag.null:
+        return null;
+      case Tag.false:
+        return false;
+      case Tag.true:
+        return true;
+      case Tag.int16:
+        return input.int16();
+      case Tag.int32:
+        return input.int32();
+      case Tag.float64:
+        return input.float64();
+      case Tag.bigint:
+        return this.bigint();
+      case Tag.utf8:
+      case Tag.utf16:
+        return this.text(tag);
+      case Tag.reference:
+        return known(this.objects[input.count()], "object");
+      case Tag.locked:
+        return this.locked(depth);
+      default:
+        return this.object(tag, depth);
+    }
+  }
+
+  private object(tag: number, depth: number): object {
+    if (depth > limits.nestingLevels) throw malformed(`they nest more than ${limits.nestingLevels} levels deep`);
+    const { input } = this;
+    if (tag < earlyShapeTag + inlineRange) return this.record(known(this.shapes[tag - earlyShapeTag], "shape"), depth);
+    switch (tag) {
+      case Tag.newShape:
+        return this.record(this.newShape(), depth);
+      case Tag.shape:
+        return this.record(known(this.shapes[input.count()], "shape"), depth);
+      case Tag.dictionary:
+        return this.dictionary(depth);
+      case Tag.array: {
+        const array = this.begin<unknown[]>([]);
+        for (let left = input.count(); left > 0; left--) array.push(this.value(depth + 1));
+        return array;
+      }
+      case Tag.sparseArray:
+        return this.sparseArray(depth);
+      case Tag.map: {
+        const map = this.begin(new Map<unknown, unknown>());
+        for (let left = input.count(); left > 0; left--) map.set(this.value(depth + 1), this.value(depth + 1));
+        return map;
+      }
+      case Tag.set: {
+        const set = this.begin(new Set<unknown>());
+        for (let left = input.count(); left > 0; left--) set.add(this.value(depth + 1));
+        return set;
+      }
+      case Tag.date:
+        return this.begin(new Date(input.float64()));
+      case Tag.arrayBuffer:
+        return this.begin(this.memory());
+      case Tag.buffer: {
+        const memory = this.memory();
+        return this.begin(viewOf(bufferKind, memory, 0, memory.byteLength));
+      }
+      case Tag.view:
+        return this.view();
+      default:
+        throw malformed(`the tag ${tag} is unknown`);
+    }
+  }
+
+  private begin<T extends object>(value: T): T {
+    this.objects.push(value);
+    return value;
+  }
+
+  private locked(depth: number): object {
+    const lock = known(locks[this.input.byte()], "lock");
+    const value = this.object(this.input.byte(), depth);
+    if (ArrayBuffer.isView(value) && lock !== Object.preventExtensions) throw malformed("a view is sealed");
+    return lock(value);
+  }
+
+  private text(tag: number = this.input.byte()): string {
+    const { input } = this;
+    if (tag >= shortTextTag && tag < shortTextTag + inlineRange) return input.ascii(tag - shortTextTag);
+    if (tag === Tag.utf8) return input.utf8(input.int32() >>> 0);
+    if (tag === Tag.utf16) return input.utf16(input.count());
+    throw malformed("a string is missing");
+  }
+
+  private bigint(): bigint {
+    const text = this.text();
+    if (!/^-?[\da-f]+$/.test(text)) throw malformed("a BigInt is not hexadecimal");
+    return text.startsWith("-") ? -BigInt(`0x${text.slice(1)}`) : BigInt(`0x${text}`);
+  }
+
+  private prototype(): object | null {
+    const tag = this.input.byte();
+    if (tag === Tag.true) return Object.prototype;
+    if (tag === Tag.null) return null;
+    const name = this.text(tag);
+    const prototype = this.prototypes.get(name);
+    if (prototype !== undefined) return prototype;
+    throw new HandoverError(
+      "NotSerializable",
+      `the value holds a ${quote(name)}, which is not a registered class here`,
+    );
+  }
+
+  private newShape(): Shape {
+    const prototype = this.prototype();
+    const keys: string[] = [];
+    for (let left = this.input.count(); left > 0; left--) keys.push(this.text());
+    const shape = { prototype, keys, shadows: prototype !== null && keys.some((key) => key in prototype) };
+    this.shapes.push(shape);
+    return shape;
+  }
+
+  private record({ prototype, keys, shadows }: Shape, depth: number): Fields {
+    const record = this.begin(prototype === Object.prototype ? {} : (Object.create(prototype) as Fields));
+    if (shadows) for (const key of keys) define(record, key, this.value(depth + 1));
+    else for (let i = 0; i < keys.length; i++) record[keys[i]!] = this.value(depth + 1);
+    return record;
+  }
+
+  private dictionary(depth: number): Fields {
+    const record = this.begin(Object.create(this.prototype()) as Fields);
+    for (let left = this.input.count(); left > 0; left--) {
+      const key = this.text();
+      if (key in record) define(record, key, this.value(depth + 1));
+      else record[key] = this.value(depth + 1);
+    }
+    return record;
+  }
+
+  private sparseArray(depth: number): unknown[] {
+    const { input } = this;
+    const length = input.count();
+    if (length > longestArray) throw malformed("an array is too long");
+    const array = this.begin<unknown[]>([]);
+    // V8 would allocate every hole of a shorter array. At this length it keeps only the elements.
+    array.length = longestArray;
+    for (let left = input.count(); left > 0; left--) {
+      const index = input.count();
+      if (index >= length) throw malformed("an element lies outside its array");
+      array[index] = this.value(depth + 1);
+    }
+    array.length = length;
+    return array;
+  }
+
+  private memory(): ArrayBuffer {
+    return this.input.window(this.input.count()).slice().buffer;
+  }
+
+  private view(): ArrayBufferView {
+    const { input, objects } = this;
+    const number = objects.push(undefined) - 1;
+    const kind = input.byte();
+    const byteOffset = input.count();
+    const byteLength = input.count();
+    return (objects[number] = viewOf(kind, this.viewedMemory(), byteOffset, byteLength));
+  }
+
+  private viewedMemory(): ArrayBuffer {
+    let tag = this.input.byte();
+    const lock = tag === Tag.locked ? known(locks[this.input.byte()], "lock") : undefined;
+    if (lock !== undefined) tag = this.input.byte();
+    const earlier = tag === Tag.reference ? this.objects[this.input.count()] : undefined;
+    const memory = tag === Tag.arrayBuffer ? this.begin(this.memory()) : earlier;
+    if (!(memory instanceof ArrayBuffer)) throw malformed("a view has no ArrayBuffer");
+    lock?.(memory);
+    return memory;
+  }
+}
+
+function known<T>(found: T | undefined, what: string): T {
+  if (found === undefined) throw malformed(`they name an unknown ${what}`);
+  return found;
+}
+
+function define(record: Fields, key: string, value: unknown): void {
+  Object.defineProperty(record, key, { value, writable: true, enumerable: true, configurable: true });
+}
+
+function viewOf(kind: number, memory: ArrayBuffer, byteOffset: number, byteLength: number): ArrayBufferView {
+  const name = known(viewNames[kind], "kind of view");
+  // A browser gets a Buffer's bytes in the class that Buffer extends.
+  const View = viewClasses[kind] ?? (kind === bufferKind ? Uint8Array : undefined);
+  if (View === undefined) throw new HandoverError("NotSerializable", `this runtime has no ${name}`);
+  const width = View.BYTES_PER_ELEMENT ?? 1;
+  if (byteOffset + byteLength > memory.byteLength || byteOffset % width !== 0 || byteLength % width !== 0) {
+    throw malformed(`a ${name} does not fit its ArrayBuffer`);
+  }
+  if (kind === bufferKind && View !== Uint8Array) return Buffer.from(memory, byteOffset, byteLength);
+  return new View(memory, byteOffset, byteLength / width);
+}

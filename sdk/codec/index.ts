@@ -1,0 +1,32 @@
+import { type Class, namePrototypes } from "./classes.ts";
+import { decode } from "./decoder.ts";
+import { encode } from "./encoder.ts";
+
+export type { Carriable, NotCarriable } from "./carriable.ts";
+export type { Class } from "./classes.ts";
+
+/** Turns state and payloads into bytes and back. A value comes back unchanged, or is refused. */
+export interface Codec {
+  /**
+   * Throws NotSerializable with the path, from `rootName`, of what it cannot carry. The result never changes, but a
+   * small one shares its ArrayBuffer with other results.
+   */
+  encode(value: unknown, rootName: string): Uint8Array;
+  /**
+   * The result shares no memory with `bytes`. Throws InvalidArgument for malformed bytes, and NotSerializable for an
+   * instance of a class that this codec was not given.
+   */
+  decode(bytes: Uint8Array): unknown;
+}
+
+/** A codec that also carries instances of `classes`, by name. Throws InvalidDefinition for one that it could not restore. */
+export function createCodec(classes: readonly Class[] = []): Codec {
+  const names = namePrototypes(classes);
+  const prototypes = new Map([...names].map(([prototype, name]) => [name, prototype]));
+  return {
+    encode: (value, rootName) => encode(value, rootName, names),
+    decode: (bytes) => decode(bytes, prototypes),
+  };
+}
+
+export const plainCodec: Codec = createCodec();

@@ -1,0 +1,95 @@
+import { HandoverError } from "../../common/error.ts";
+
+const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+// Reading the input through a DataView of its own would cost more than all else in a small payload.
+const float = new DataView(new ArrayBuffer(8));
+const char = String.fromCharCode;
+
+export function malformed(why: string): HandoverError {
+  return new HandoverError("InvalidArgument", `the bytes are not an encoded value: ${why}`);
+}
+
+/** Reads the format's scalars, and never past the end. */
+export class Reader {
+  private readonly bytes: Uint8Array;
+  private at = 0;
+
+  constructor(bytes: Uint8Array) {
+    this.bytes = bytes;
+  }
+
+  get left(): number {
+    return this.bytes.length - this.at;
+  }
+
+  byte(): number {
+    return this.bytes[this.take(1)]!;
+  }
+
+  count(): number {
+    let value = 0;
+    for (let scale = 1; scale < 2 ** 35; scale *= 0x80) {
+      const byte = this.byte();
+      value += (byte & 0x7f) * scale;
+      if (byte < 0x80) return value;
+    }
+    throw malformed("a count is too long");
+  }
+
+  int16(): number {
+    const at = this.take(2);
+    return ((this.bytes[at]! | (this.bytes[at + 1]! << 8)) << 16) >> 16;
+  }
+
+  int32(): number {
+    const { bytes } = this;
+    const at = this.take(4);
+    return bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16) | (bytes[at + 3]! << 24);
+  }
+
+  float64(): number {
+    float.setInt32(0, this.int32(), true);
+    float.setInt32(4, this.int32(), true);
+    return float.getFloat64(0, true);
+  }
+
+  /** A window on the input, for the caller to copy. */
+  window(size: number): Uint8Array {
+    return new Uint8Array(this.bytes.buffer, this.bytes.byteOffset + this.take(size), size);
+  }
+
+  ascii(length: number): string {
+    // V8 joins longer strings lazily, and whoever used this one would pay for that.
+    if (length > 12) return this.utf8(length);
+    const { bytes } = this;
+    let at = this.take(length);
+    let text = "";
+    for (; length >= 4; length -= 4, at += 4) text += char(bytes[at]!, bytes[at + 1]!, bytes[at + 2]!, bytes[at + 3]!);
+    if (length === 3) return text + char(bytes[at]!, bytes[at + 1]!, bytes[at + 2]!);
+    if (length === 2) return text + char(bytes[at]!, bytes[at + 1]!);
+    return length === 1 ? text + char(bytes[at]!) : text;
+  }
+
+  utf8(size: number): string {
+    const window = this.window(size);
+    try {
+      return utf8.decode(window);
+    } catch {
+      throw malformed("a string is not UTF-8");
+    }
+  }
+
+  utf16(length: number): string {
+    const units = new Uint16Array(this.window(2 * length).slice().buffer);
+    let text = "";
+    for (let at = 0; at < length; at += 4096) text += char(...units.subarray(at, at + 4096));
+    return text;
+  }
+
+  private take(size: number): number {
+    const { at } = this;
+    if (at + size > this.bytes.length) throw malformed("they end too soon");
+    this.at = at + size;
+    return at;
+  }
+}

@@ -1,0 +1,43 @@
+import { HandoverError } from "../../common/error.ts";
+
+const shownSteps = 24;
+
+/** Thrown at a value that cannot be carried. Each container adds its step as the stack unwinds, so success pays nothing. */
+export class Refusal extends Error {
+  private readonly stepsOutward: string[] = [];
+
+  static under(step: string, caught: unknown): unknown {
+    if (caught instanceof Refusal) caught.stepsOutward.push(step);
+    return caught;
+  }
+
+  toError(rootName: string): HandoverError {
+    const steps = this.stepsOutward.toReversed();
+    if (steps.length > shownSteps) steps.splice(shownSteps / 2, steps.length - shownSteps, "…");
+    return new HandoverError("NotSerializable", `${rootName}${steps.join("")} ${this.message}`);
+  }
+}
+
+export function cannotCarry(what: string): Refusal {
+  return new Refusal(`is ${what}, which cannot be carried`);
+}
+
+export function propertyStep(key: string | symbol): string {
+  if (typeof key === "symbol") return `[Symbol(${quote(key.description ?? "")})]`;
+  return /^[A-Za-z_$][\w$]{0,63}$/.test(key) ? `.${key}` : `[${quote(key)}]`;
+}
+
+export function mapValueStep(key: unknown, position: number): string {
+  if (typeof key === "string") return `.get(${quote(key)})`;
+  return typeof key === "number" ? `.get(${key})` : `.values()[${position}]`;
+}
+
+export function unknownClass(prototype: object): Refusal {
+  const owner: unknown = Object.getOwnPropertyDescriptor(prototype, "constructor")?.value;
+  if (typeof owner !== "function") return cannotCarry("an object with a prototype of its own");
+  return new Refusal(`is an instance of ${owner.name || "a nameless class"}, which is not a registered class`);
+}
+
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 64 ? `${text.slice(0, 64)}…` : text);
+}
