@@ -1,0 +1,119 @@
+import type { Claim, ClaimedUnit, Owned, Snapshot } from "../store.ts";
+
+export interface ObjectRecord {
+  readonly key: string;
+  readonly generation: number;
+  readonly firstId: string;
+  /** Empty while parked. An orphan keeps the name of its last owner. */
+  owner: string;
+  epoch: number;
+  spot: string;
+  shared: boolean;
+  /** The claim or swap that gave it to its owner. */
+  operation: string | undefined;
+  /** While parked, what the next claim will say. Otherwise, what the last one said. */
+  cause: ClaimedUnit["cause"];
+  crashes: number;
+  strikes: number;
+  setAsideFor: string | undefined;
+  snapshot: { readonly bytes: Uint8Array; readonly wakeful: boolean; readonly savedAt: number } | undefined;
+  /** After a claim it stays only to answer a repeat. */
+  backlog: Uint8Array | undefined;
+  first: { readonly bytes: Uint8Array; readonly until: number } | undefined;
+}
+
+/** Object records, and each Spot's members. */
+export class Objects {
+  readonly #records = new Map<string, ObjectRecord>();
+  readonly #members = new Map<string, Set<ObjectRecord>>();
+
+  copy(): Objects {
+    const copy = new Objects();
+    for (const original of this.all()) {
+      const record = { ...original };
+      copy.#records.set(record.key, record);
+      copy.seat(record, record.spot, record.shared);
+    }
+    return copy;
+  }
+
+  all(): Iterable<ObjectRecord> {
+    return this.#records.values();
+  }
+
+  get(key: string): ObjectRecord | undefined {
+    return this.#records.get(key);
+  }
+
+  held(owner: string, { key, epoch }: Owned): ObjectRecord | undefined {
+    const record = this.#records.get(key);
+    return record?.owner === owner && record.epoch === epoch ? record : undefined;
+  }
+
+  /** Replaces any record of that key. The key's members stay. */
+  create(key: string, generation: number, first?: Claim["first"], firstUntil: number = 0): ObjectRecord {
+    const old = this.#records.get(key);
+    if (old !== undefined) this.seat(old, "", false);
+    const record: ObjectRecord = {
+      key,
+      generation,
+      firstId: first?.id ?? "",
+      owner: "",
+      epoch: generation,
+      spot: "",
+      shared: false,
+      operation: undefined,
+      cause: "new",
+      crashes: 0,
+      strikes: 0,
+      setAsideFor: undefined,
+      snapshot: undefined,
+      backlog: undefined,
+      first: first && { bytes: new Uint8Array(first.bytes), until: firstUntil },
+    };
+    this.#records.set(key, record);
+    return record;
+  }
+
+  remove(record: ObjectRecord): void {
+    this.seat(record, "", false);
+    for (const member of this.membersOf(record.key)) this.seat(member, "", false);
+    this.#records.delete(record.key);
+  }
+
+  seat(record: ObjectRecord, spot: string, shared: boolean): void {
+    const left = this.#members.get(record.spot);
+    left?.delete(record);
+    if (left?.size === 0) this.#members.delete(record.spot);
+    record.spot = spot;
+    record.shared = shared && spot !== "";
+    if (spot !== "") this.#members.set(spot, (this.#members.get(spot) ?? new Set<ObjectRecord>()).add(record));
+  }
+
+  membersOf(spot: string): ObjectRecord[] {
+    const members = this.#members.get(spot);
+    return members === undefined ? [] : [...members].sort((a, b) => compareKeys(a.key, b.key));
+  }
+}
+
+export function give(record: ObjectRecord, owner: string, epoch: number, operation?: string): void {
+  record.owner = owner;
+  record.epoch = epoch;
+  record.operation = operation;
+  record.setAsideFor = undefined;
+}
+
+export function keepSnapshot(record: ObjectRecord, snapshot: Pick<Snapshot, "bytes" | "wakeful">, now: number): void {
+  record.snapshot = { bytes: new Uint8Array(snapshot.bytes), wakeful: snapshot.wakeful, savedAt: now };
+}
+
+export function firstMessageOf({ first, firstId }: ObjectRecord, now: number): Claim["first"] {
+  return first !== undefined && now < first.until ? { id: firstId, bytes: first.bytes } : undefined;
+}
+
+/** The order of UTF-8 bytes, which is that of code points and not that of JavaScript's `<`. */
+export function compareKeys(a: string, b: string): number {
+  let at = 0;
+  while (at < a.length && a.charCodeAt(at) === b.charCodeAt(at)) at++;
+  return (a.codePointAt(at) ?? -1) - (b.codePointAt(at) ?? -1);
+}
