@@ -1,0 +1,361 @@
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import type { DescMessage, DescMethod, DescService, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import * as grpc from "@grpc/grpc-js";
+import type { Http2Server } from "node:http2";
+import type { PeerCertificate } from "node:tls";
+import { FailureSchema } from "../proto/gen/handover/model/v1/model_pb.ts";
+import { fromFailure, HandoverError, messageOf, toFailure, type ErrorCode } from "./error.ts";
+import type { Connect, Wire } from "./wire.ts";
+
+type Request<Method extends DescMethod> = MessageShape<Method["input"]>;
+type Response<Method extends DescMethod> = MessageShape<Method["output"]>;
+type RequestInit<Method extends DescMethod> = MessageInitShape<Method["input"]>;
+type ResponseInit<Method extends DescMethod> = MessageInitShape<Method["output"]>;
+type Methods<Service extends DescService> = Service["method"];
+
+export interface CallContext {
+  /** The caller's certificate, if it showed one and it was verified. */
+  readonly peer: PeerCertificate | undefined;
+}
+
+type Handler<Method extends DescMethod> = Method["methodKind"] extends "unary"
+  ? (request: Request<Method>, context: CallContext) => ResponseInit<Method> | Promise<ResponseInit<Method>>
+  : Method["methodKind"] extends "server_streaming"
+    ? (request: Request<Method>, emit: (response: ResponseInit<Method>) => void, context: CallContext) => Promise<void>
+    : Connect<Request<Method>, Response<Method>>;
+
+/** One function for each RPC. What it throws reaches the caller as a `HandoverError`. */
+export type Handlers<Service extends DescService> = {
+  [Name in keyof Methods<Service>]: Handler<Methods<Service>[Name]>;
+};
+
+export interface CallOptions {
+  readonly timeoutMs?: number;
+  readonly signal?: AbortSignal;
+}
+
+type Caller<Method extends DescMethod> = Method["methodKind"] extends "unary"
+  ? (request: RequestInit<Method>, options?: CallOptions) => Promise<Response<Method>>
+  : Method["methodKind"] extends "server_streaming"
+    ? (request: RequestInit<Method>, each: (response: Response<Method>) => void, options?: CallOptions) => Promise<void>
+    : Connect<Request<Method>, Response<Method>>;
+
+/** One function for each RPC. Calls reject with a `HandoverError`: SidecarUnavailable when nothing answers. */
+export type GrpcClient<Service extends DescService> = {
+  [Name in keyof Methods<Service>]: Caller<Methods<Service>[Name]>;
+} & {
+  /** Releases the connection, once the two-way streams that were closed have been flushed. */
+  close(): Promise<void>;
+};
+
+const commonOptions: grpc.ChannelOptions = {
+  "grpc.enable_http_proxy": 0,
+  "grpc.enable_channelz": 0,
+  "grpc.enable_retries": 0,
+  "grpc.service_config_disable_resolution": 1,
+  // A shared connection would also share its reconnect backoff.
+  "grpc.use_local_subchannel_pool": 1,
+  "grpc.initial_reconnect_backoff_ms": 100,
+  "grpc.max_reconnect_backoff_ms": 1_000,
+  // Finds a half-open connection within 20 s, and outlasts any pause of a peer that still holds its lease.
+  "grpc.keepalive_time_ms": 5_000,
+  "grpc.keepalive_timeout_ms": 15_000,
+};
+
+/** How long a closing stream or server waits for the other side. */
+const lingerMs = 2_000;
+/** HTTP/2's own window of 64 KiB would cost a round trip for every 64 KiB of state. */
+const receiveWindowBytes = 8 * 2 ** 20;
+const failureTrailer = "handover-failure-bin";
+const reasonTrailer = "handover-reason-bin";
+
+const statusOfCode: Partial<Record<string, grpc.status>> = {
+  InvalidArgument: grpc.status.INVALID_ARGUMENT,
+  NotFound: grpc.status.NOT_FOUND,
+  Refused: grpc.status.PERMISSION_DENIED,
+  DeadlineExceeded: grpc.status.DEADLINE_EXCEEDED,
+  Internal: grpc.status.INTERNAL,
+};
+
+const codeOfStatus: Partial<Record<grpc.status, ErrorCode>> = {
+  [grpc.status.UNAVAILABLE]: "SidecarUnavailable",
+  [grpc.status.DEADLINE_EXCEEDED]: "DeadlineExceeded",
+  [grpc.status.CANCELLED]: "Aborted",
+  [grpc.status.RESOURCE_EXHAUSTED]: "PayloadTooLarge",
+};
+
+export class GrpcServer {
+  readonly #server: grpc.Server;
+
+  constructor(options: grpc.ChannelOptions = {}) {
+    this.#server = new grpc.Server({ ...commonOptions, ...options });
+  }
+
+  /** `admit` runs before each call, and throws to refuse it. */
+  add<Service extends DescService>(
+    service: Service,
+    handlers: Handlers<Service>,
+    admit: (context: CallContext) => void = () => {},
+  ): this {
+    for (const method of service.methods) {
+      const handler = (handlers as Record<string, unknown>)[method.localName];
+      const enter = (call: ServerCall): CallContext => {
+        const context = { peer: call.getAuthContext().sslPeerCertificate };
+        admit(context);
+        return context;
+      };
+      const { type, serve } = kindOf(method);
+      const serveCall = serve(handler as never, enter) as grpc.UntypedHandleCall;
+      this.#server.register(pathOf(method), serveCall, encoder(method.output), decoder(method.input), type);
+    }
+    return this;
+  }
+
+  /** Resolves with the port. Throws InvalidArgument when the address cannot be had. */
+  async listen(
+    address: string,
+    credentials: grpc.ServerCredentials = grpc.ServerCredentials.createInsecure(),
+  ): Promise<number> {
+    const port = await new Promise<number>((resolve, reject) => {
+      this.#server.bindAsync(address, credentials, (cause, bound) => {
+        if (cause === null) resolve(bound);
+        else reject(new HandoverError("InvalidArgument", `cannot listen on ${address}: ${cause.message}`, { cause }));
+      });
+    });
+    // grpc-js has an option for a client's window and none for a server's.
+    for (const listener of (this.#server["http2Servers"] as Map<Http2Server, unknown>).keys()) {
+      listener.on("session", (session) => {
+        session.settings({ initialWindowSize: receiveWindowBytes });
+        session.setLocalWindowSize(receiveWindowBytes);
+      });
+    }
+    return port;
+  }
+
+  /** Gives running calls a moment to finish, and then cuts them off. */
+  async close(): Promise<void> {
+    await linger(new Promise((resolve) => this.#server.tryShutdown(resolve)));
+    this.#server.forceShutdown();
+  }
+}
+
+/** Connects on the first call. */
+export function dialGrpc<Service extends DescService>(
+  service: Service,
+  address: string,
+  credentials: grpc.ChannelCredentials = grpc.credentials.createInsecure(),
+  options: grpc.ChannelOptions = {},
+): GrpcClient<Service> {
+  const client = new grpc.Client(address, credentials, { ...commonOptions, ...options });
+  const channel: Channel = { client, address, flushing: new Set() };
+  const callers = service.methods.map((method) => [method.localName, kindOf(method).call(channel, method)]);
+  const close = async (): Promise<void> => {
+    await Promise.all(channel.flushing);
+    client.close();
+  };
+  return { ...Object.fromEntries(callers), close } as GrpcClient<Service>;
+}
+
+interface Channel {
+  readonly client: grpc.Client;
+  readonly address: string;
+  readonly flushing: Set<Promise<void>>;
+}
+
+type ServerCall = Pick<grpc.ServerUnaryCall<unknown, unknown>, "getAuthContext">;
+type Enter = (call: ServerCall) => CallContext;
+
+/** Both ends of one kind of RPC. The public types above put the message types back. */
+interface Kind {
+  readonly type: "unary" | "serverStream" | "bidi";
+  readonly serve: (handler: never, enter: Enter) => unknown;
+  readonly call: (channel: Channel, method: DescMethod) => unknown;
+}
+
+const unary: Kind = {
+  type: "unary",
+  serve:
+    (handler: (request: unknown, context: CallContext) => unknown, enter: Enter) =>
+    async (call: grpc.ServerUnaryCall<unknown, unknown>, respond: grpc.sendUnaryData<unknown>) => {
+      try {
+        respond(null, await handler(call.request, enter(call)));
+      } catch (caught) {
+        respond(toStatus(caught));
+      }
+    },
+  call:
+    ({ client, address }, method) =>
+    (request: unknown, options: CallOptions = {}) =>
+      new Promise((resolve, reject) => {
+        const call = client.makeUnaryRequest(...route(method), request, deadline(options), (error, response) =>
+          error === null ? resolve(response) : reject(fromStatus(error, address)),
+        );
+        cancelOnAbort(call, options);
+      }),
+};
+
+const serverStreaming: Kind = {
+  type: "serverStream",
+  serve:
+    (handler: (request: unknown, emit: (response: unknown) => void, context: CallContext) => unknown, enter: Enter) =>
+    async (call: grpc.ServerWritableStream<unknown, unknown>) => {
+      try {
+        await handler(call.request, (response) => void (call.writable && call.write(response)), enter(call));
+        call.end();
+      } catch (caught) {
+        call.emit("error", toStatus(caught));
+      }
+    },
+  call:
+    ({ client, address }, method) =>
+    async (request: unknown, each: (response: unknown) => void, options: CallOptions = {}) => {
+      const call = client.makeServerStreamRequest(...route(method), request, deadline(options));
+      cancelOnAbort(call, options);
+      await new Promise((resolve, reject) => {
+        call.on("data", (response) => {
+          try {
+            each(response);
+          } catch (caught) {
+            reject(caught);
+            call.cancel();
+          }
+        });
+        call.on("error", (error: grpc.ServiceError) => reject(fromStatus(error, address)));
+        // An error is emitted before the end.
+        call.on("end", resolve);
+      });
+    },
+};
+
+const twoWay: Kind = {
+  type: "bidi",
+  serve: (accept: Connect<unknown, unknown>, enter: Enter) => (call: grpc.ServerDuplexStream<unknown, unknown>) => {
+    try {
+      enter(call);
+    } catch (caught) {
+      return void call.emit("error", toStatus(caught));
+    }
+    const { hangUp } = asWire(call, accept, (reason) => call.end(trailer(reasonTrailer, Buffer.from(reason))));
+    call.on("end", () => hangUp("the other end closed the stream"));
+    call.on("close", () => hangUp("the stream broke"));
+  },
+  call:
+    ({ client, address, flushing }, method) =>
+    (incoming: Wire<unknown>) => {
+      const call = client.makeBidiStreamRequest(...route(method));
+      const ended = new Promise<grpc.StatusObject>((resolve) => call.on("status", resolve));
+      const flush = (): void => {
+        call.end();
+        const flushed: Promise<void> = linger(ended).then(() => {
+          call.cancel();
+          flushing.delete(flushed);
+        });
+        flushing.add(flushed);
+      };
+      const { outgoing, hangUp } = asWire(call, () => incoming, flush);
+      call.on("error", (error: grpc.ServiceError) => hangUp(fromStatus(error, address).message));
+      call.on("end", () => void ended.then(({ metadata }) => hangUp(metadata.get(reasonTrailer).join())));
+      return outgoing;
+    },
+};
+
+function kindOf(method: DescMethod): Kind {
+  if (method.methodKind === "client_streaming") throw new Error(`${method.name}: client streaming is not supported`);
+  return { unary, server_streaming: serverStreaming, bidi_streaming: twoWay }[method.methodKind];
+}
+
+function asWire(
+  stream: grpc.ServerDuplexStream<unknown, unknown> | grpc.ClientDuplexStream<unknown, unknown>,
+  accept: Connect<unknown, unknown>,
+  end: (reason: string) => void,
+): { outgoing: Wire<unknown>; hangUp: (reason: string) => void } {
+  let open = true;
+  const outgoing: Wire<unknown> = {
+    send(batch) {
+      if (open) stream.write(batch);
+    },
+    close(reason) {
+      if (!open) return;
+      open = false;
+      end(reason);
+    },
+  };
+  const incoming = accept(outgoing);
+  const hangUp = (reason: string): void => {
+    if (!open) return;
+    outgoing.close(reason);
+    incoming.close(reason);
+  };
+  stream.on("data", (batch: unknown) => {
+    try {
+      if (open) incoming.send(batch);
+    } catch (caught) {
+      hangUp(`a batch could not be handled: ${messageOf(caught)}`);
+    }
+  });
+  return { outgoing, hangUp };
+}
+
+function linger(done: Promise<unknown>): Promise<void> {
+  return new Promise((resolve) => {
+    const timeout = setTimeout(resolve, lingerMs);
+    void done.then(() => {
+      clearTimeout(timeout);
+      resolve();
+    });
+  });
+}
+
+function pathOf(method: DescMethod): string {
+  return `/${method.parent.typeName}/${method.name}`;
+}
+
+function route(method: DescMethod): [string, (message: unknown) => Buffer, (bytes: Buffer) => unknown] {
+  return [pathOf(method), encoder(method.input), decoder(method.output)];
+}
+
+function encoder(schema: DescMessage): (message: unknown) => Buffer {
+  return (message) => {
+    const bytes = toBinary(schema, create(schema, message as MessageInitShape<DescMessage>));
+    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  };
+}
+
+function decoder(schema: DescMessage): (bytes: Buffer) => unknown {
+  // Fields of bytes are cut from this array, and cutting a plain one is cheaper than cutting a Buffer.
+  return (bytes) => fromBinary(schema, new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length));
+}
+
+function deadline({ timeoutMs }: CallOptions): grpc.CallOptions {
+  return timeoutMs === undefined ? {} : { deadline: Date.now() + timeoutMs };
+}
+
+function cancelOnAbort(call: grpc.ClientUnaryCall | grpc.ClientReadableStream<unknown>, { signal }: CallOptions): void {
+  const cancel = (): void => call.cancel();
+  if (signal?.aborted) return cancel();
+  signal?.addEventListener("abort", cancel);
+  call.on("status", () => signal?.removeEventListener("abort", cancel));
+}
+
+function trailer(name: string, value: Buffer): grpc.Metadata {
+  const metadata = new grpc.Metadata();
+  metadata.set(name, value);
+  return metadata;
+}
+
+function toStatus(caught: unknown): grpc.StatusObject {
+  const failure = toFailure(caught);
+  // HTTP/2 refuses large trailers, and the caller would learn nothing.
+  const message = failure.message.slice(0, 1_000).toWellFormed();
+  return {
+    code: statusOfCode[failure.code] ?? grpc.status.FAILED_PRECONDITION,
+    details: message,
+    metadata: trailer(failureTrailer, encoder(FailureSchema)({ ...failure, message })),
+  };
+}
+
+function fromStatus(error: grpc.ServiceError, address: string): HandoverError {
+  const [sent] = error.metadata.get(failureTrailer);
+  if (sent instanceof Buffer) return fromFailure(fromBinary(FailureSchema, sent));
+  return new HandoverError(codeOfStatus[error.code] ?? "Internal", `${address}: ${error.details}`, { cause: error });
+}
