@@ -1,0 +1,61 @@
+import { InvalidArgumentError, Option } from "commander";
+import { formatAddress, parseAddress } from "../common/address.ts";
+import { parseDuration } from "../common/duration.ts";
+import { messageOf } from "../common/error.ts";
+
+const variablePrefix = "HANDOVER_";
+
+/** A flag that can also be given as a variable: `--host-id` as `HANDOVER_HOST_ID`. The flag wins. */
+export function setting(flags: string, help: string): Option {
+  const option = new Option(flags, help);
+  option.env(variablePrefix + option.name().toUpperCase().replaceAll("-", "_"));
+  return option.required ? option.argParser(explained(notBlank)) : option;
+}
+
+/** Its value is in milliseconds. */
+export function durationSetting(flags: string, help: string, fallback: string): Option {
+  return setting(flags, help).default(parseDuration(fallback), fallback).argParser(explained(positiveDuration));
+}
+
+export function addressSetting(flags: string, help: string): Option {
+  return setting(flags, help).argParser(addressArgument);
+}
+
+export function logLevelSetting(): Option {
+  return setting("--log-level <level>", "the least that is logged")
+    .choices(["debug", "info", "warn", "error", "silent"])
+    .default("info");
+}
+
+export const addressArgument = explained((text) => formatAddress(parseAddress(text)));
+
+/** A template often leaves a variable empty, and a Secret often ends in a newline. */
+export function tidyVariables(variables: NodeJS.ProcessEnv): void {
+  for (const [name, value = ""] of Object.entries(variables)) {
+    if (!name.startsWith(variablePrefix)) continue;
+    if (value.trim() === "") delete variables[name];
+    else variables[name] = value.trim();
+  }
+}
+
+function notBlank(text: string): string {
+  if (text.trim() === "") throw new Error("It must not be empty");
+  return text.trim();
+}
+
+function positiveDuration(text: string): number {
+  const durationMs = parseDuration(text);
+  if (durationMs === 0) throw new Error("It must be at least 1ms");
+  return durationMs;
+}
+
+/** Lets commander say which flag or variable held the bad value. */
+function explained<Value>(read: (text: string) => Value): (text: string) => Value {
+  return (text) => {
+    try {
+      return read(text);
+    } catch (caught) {
+      throw new InvalidArgumentError(`${messageOf(caught)}.`);
+    }
+  };
+}

@@ -1,0 +1,72 @@
+import { HandoverError } from "../common/error.ts";
+import { dialGrpc, type GrpcClient } from "../common/grpc.ts";
+import { AdminService, Outcome, type RelocateResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
+import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
+import { hostStateName } from "../sidecar/edge/host-state.ts";
+
+/** How long a sidecar may take to answer, beyond the time that it was given for the work. */
+const answerMs = 5_000;
+
+/** Prints progress and the outcome. Resolves with whether that is Relocated. */
+export function relocate(address: string, targetVersion: string | undefined, timeoutMs: number): Promise<boolean> {
+  return withAdmin(address, async (admin) => {
+    let outcome: Outcome = Outcome.UNSPECIFIED;
+    let printed = "";
+    const print = (progress: RelocateResponse): void => {
+      outcome = progress.outcome;
+      const line = describeRelocation(progress);
+      if (line !== printed) console.log(line);
+      printed = line;
+    };
+    await admin.relocate({ targetVersion, timeoutMs }, print, { timeoutMs: timeoutMs + answerMs });
+    return (outcome as Outcome) === Outcome.RELOCATED;
+  });
+}
+
+/** Prints the outcome. Resolves with whether that is Stopped. */
+export function shutdown(address: string, timeoutMs: number): Promise<boolean> {
+  return withAdmin(address, async (admin) => {
+    const { forced, parked, abandoned } = await admin.shutdown({ timeoutMs }, { timeoutMs: timeoutMs + answerMs });
+    console.log(
+      forced ? `ForceStopped: ${parked} parked, ${abandoned} left to their checkpoints` : `Stopped: ${parked} parked`,
+    );
+    return !forced;
+  });
+}
+
+/** Prints the host's state. Resolves with whether that is Serving. */
+export function resume(address: string): Promise<boolean> {
+  return withAdmin(address, async (admin) => {
+    const { state } = await admin.resume({}, { timeoutMs: answerMs });
+    console.log(hostStateName(state));
+    return state === HostState.SERVING;
+  });
+}
+
+function describeRelocation(progress: RelocateResponse): string {
+  const { outcome, reason, detail, moved, parked, remaining } = progress;
+  const counts = `${moved} moved, ${parked > 0 ? `${parked} parked, ` : ""}${remaining} left`;
+  const cause = detail === "" ? reason : `${reason}: ${detail}`;
+  if (outcome === Outcome.BLOCKED) return `Blocked: ${cause} (${counts})`;
+  if (outcome !== Outcome.RELOCATED) return `Relocating: ${counts}${reason === "" ? "" : `; waiting on ${cause}`}`;
+  const [elapsed, p50, p99, max] = [progress.elapsedMs, progress.pauseP50Ms, progress.pauseP99Ms, progress.pauseMaxMs] //
+    .map((ms) => `${Math.round(ms)} ms`);
+  return `Relocated: ${counts}, in ${elapsed}${moved === 0 ? "" : `; pause p50 ${p50}, p99 ${p99}, max ${max}`}`;
+}
+
+async function withAdmin(
+  address: string,
+  use: (admin: GrpcClient<typeof AdminService>) => Promise<boolean>,
+): Promise<boolean> {
+  const admin = dialGrpc(AdminService, address);
+  try {
+    // Otherwise an address that swallows packets would be reported only after the whole timeout.
+    await admin.status({}, { timeoutMs: answerMs }).catch((cause: HandoverError) => {
+      if (cause.code !== "SidecarUnavailable" && cause.code !== "DeadlineExceeded") throw cause;
+      throw new HandoverError("SidecarUnavailable", `no sidecar answers at ${cause.message}`, { cause });
+    });
+    return await use(admin);
+  } finally {
+    await admin.close();
+  }
+}

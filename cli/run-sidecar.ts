@@ -1,0 +1,113 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { HandoverError } from "../common/error.ts";
+import type { Log } from "../common/log.ts";
+import type { Security } from "../common/security.ts";
+import { startSidecar, type RunningSidecar } from "../sidecar/edge/index.ts";
+import { checkTimings } from "../sidecar/settings.ts";
+import { openRedisStore } from "../sidecar/store/redis/redis-store.ts";
+import type { Store } from "../sidecar/store/store.ts";
+import { openLog } from "./log.ts";
+
+/** Durations are in milliseconds. */
+export interface SidecarFlags {
+  readonly redis?: string;
+  readonly listen: string;
+  readonly advertise?: string;
+  readonly socket: string;
+  readonly http?: string;
+  readonly fleet: string;
+  readonly hostId?: string;
+  readonly appVersion: string;
+  readonly gracePeriod: number;
+  readonly lease: number;
+  readonly renew: number;
+  readonly margin: number;
+  readonly moveTimeout: number;
+  readonly prestopToken?: string;
+  readonly enrolAddress?: string;
+  readonly enrolTokenFile?: string;
+  readonly enrolCa?: string;
+  readonly enrolCacheFile?: string;
+  readonly localAdmin?: string;
+  readonly logLevel: string;
+}
+
+interface Membership {
+  readonly fleet: string;
+  readonly redisUrl: string;
+  readonly security?: Security;
+}
+
+const storeRetryMs = 1_000;
+/** How long a stopped sidecar waits for the operator to collect the drain's final figures. */
+const operatorMs = 3_000;
+
+/** Runs a sidecar until a signal or, outside Kubernetes, a Shutdown has stopped it. */
+export async function runSidecar(flags: SidecarFlags): Promise<void> {
+  const { listen, advertise, socket, http, localAdmin, hostId, appVersion, prestopToken } = flags;
+  const timings = {
+    leaseMs: flags.lease,
+    renewMs: flags.renew,
+    marginMs: flags.margin,
+    moveTimeoutMs: flags.moveTimeout,
+  };
+  checkTimings(timings);
+  const log = await openLog(flags.logLevel);
+  const underKubernetes = prestopToken !== undefined;
+
+  let sidecar: RunningSidecar | undefined;
+  const terminated = new Promise<void>((resolve) => {
+    // A repeat does not hurry it: under npx, one Ctrl-C arrives twice.
+    const terminate = (signal: string): void => {
+      log.info({ signal }, "terminating");
+      if (sidecar === undefined) process.exit(0);
+      resolve(sidecar.terminate());
+    };
+    process.on("SIGTERM", terminate).on("SIGINT", terminate);
+  });
+
+  const { fleet, redisUrl, security } = await join(flags, log);
+  const store = await openStore(redisUrl, fleet, underKubernetes, log);
+  sidecar = await startSidecar({
+    ...{ listen, advertise, socket, http, localAdmin, prestopToken },
+    ...{ fleet, hostId, appVersion, timings, gracePeriodMs: flags.gracePeriod },
+    ...{ store, security, log },
+  });
+  // A pod's app may go on calling after its host has stopped, and the kubelet would restart a sidecar that left.
+  await (underKubernetes ? terminated : Promise.race([terminated, sidecar.stopped]));
+  if (security !== undefined) await Promise.race([sidecar.shutdownAnswered, sleep(operatorMs)]);
+  await sidecar.close();
+  await store.close();
+  security?.close();
+  log.info({}, "stopped");
+  // A connection attempt to a host that has vanished can hold the process for minutes.
+  process.exit(0);
+}
+
+async function join(flags: SidecarFlags, log: Log): Promise<Membership> {
+  const { fleet, redis, enrolAddress: address, enrolTokenFile: tokenFile, enrolCa: ca } = flags;
+  const { enrolCacheFile: cacheFile } = flags;
+  if ((address ?? tokenFile ?? ca ?? cacheFile) === undefined) {
+    if (redis !== undefined) return { fleet, redisUrl: redis };
+    throw new HandoverError("InvalidArgument", "give the store as --redis URL or HANDOVER_REDIS");
+  }
+  if (address === undefined || tokenFile === undefined || ca === undefined || cacheFile === undefined) {
+    const all = "--enrol-address, --enrol-token-file, --enrol-ca and --enrol-cache-file";
+    throw new HandoverError("InvalidArgument", `${all} go together`);
+  }
+  const { enrol } = await import("../sidecar/security/enrol.ts");
+  const enrolled = await enrol({ address, tokenFile, ca, cacheFile, log });
+  return { ...enrolled, redisUrl: redis ?? enrolled.redisUrl };
+}
+
+/** A person wants to hear at once that Redis is away. A pod would only fall into the kubelet's restart backoff. */
+async function openStore(url: string, fleet: string, patient: boolean, log: Log): Promise<Store> {
+  for (; ; await sleep(storeRetryMs)) {
+    try {
+      return await openRedisStore({ url, fleet, log });
+    } catch (caught) {
+      if (!patient || !(caught instanceof HandoverError) || caught.code !== "StoreUnavailable") throw caught;
+      log.warn({ reason: caught.message }, "waiting for the store");
+    }
+  }
+}

@@ -1,0 +1,2 @@
+export const defaultFleet = "default";
+export const defaultAppVersion = "unversioned";

@@ -1,0 +1,122 @@
+import { hostname } from "node:os";
+import { formatAddress, parseAddress } from "../../common/address.ts";
+import { systemClock } from "../../common/clock.ts";
+import { HandoverError } from "../../common/error.ts";
+import { listenFramed } from "../../common/framed-socket.ts";
+import { GrpcServer } from "../../common/grpc.ts";
+import type { Log } from "../../common/log.ts";
+import type { Security } from "../../common/security.ts";
+import { AdminService } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { AppBatchSchema, SidecarBatchSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { checkTimings, defaultGracePeriodMs, defaultTimings, type Settings } from "../settings.ts";
+import { Sidecar } from "../sidecar.ts";
+import type { Store } from "../store/store.ts";
+import { bindable, isEveryInterface } from "./addresses.ts";
+import { defaultAppVersion, defaultFleet } from "./defaults.ts";
+import { guard, guarded } from "./guard.ts";
+import { MeshDialler } from "./mesh.ts";
+import { Readiness } from "./readiness.ts";
+import { adminHandlers, createServices } from "./services.ts";
+
+export interface SidecarOptions extends Partial<Omit<Settings, "address">> {
+  /** `HOST:PORT` of the mesh and the admin service. Port 0 takes a free one. */
+  readonly listen: string;
+  /** Where peers reach `listen`. Required when that is every interface. */
+  readonly advertise?: string;
+  /** The path of the app's unix socket. */
+  readonly socket: string;
+  /** `HOST:PORT` of /readyz, /livez, /metrics and /prestop. */
+  readonly http?: string;
+  /** `HOST:PORT` on loopback, for the admin service without certificates: `kubectl port-forward` reaches it. */
+  readonly localAdmin?: string;
+  /** Guards /prestop. It also means that the socket is in a pod's own volume, so an app of any user may connect. */
+  readonly prestopToken?: string;
+  /** It stays the caller's to close, as does `security`. */
+  readonly store: Store;
+  /** Without it, the sidecar listens on loopback only. */
+  readonly security?: Security;
+  readonly log: Log;
+}
+
+export interface RunningSidecar extends Pick<Sidecar, "admin" | "terminate" | "stopped"> {
+  /** As advertised to peers. */
+  readonly address: string;
+  readonly httpAddress: string | undefined;
+  /** Resolves once the admin service has answered a Shutdown. */
+  readonly shutdownAnswered: Promise<void>;
+  /** Ends the remaining incarnations without moving anything, flushes every connection and stops listening. */
+  close(): Promise<void>;
+}
+
+/** Puts real I/O around the sidecar's core. Throws InvalidArgument, and leaves nothing open, for unusable options. */
+export async function startSidecar(options: SidecarOptions): Promise<RunningSidecar> {
+  const { store, security, log, prestopToken, timings = defaultTimings } = options;
+  checkTimings(timings);
+  const listen = await bindable(options.listen, security !== undefined);
+  const http = options.http === undefined ? undefined : await bindable(options.http, security !== undefined);
+  const localAdmin = options.localAdmin === undefined ? undefined : await bindable(options.localAdmin, false);
+  const advertise = options.advertise === undefined ? listen : parseAddress(options.advertise);
+  if (isEveryInterface(advertise)) {
+    throw new HandoverError("InvalidArgument", `peers cannot dial ${formatAddress(advertise)}: give --advertise`);
+  }
+  const metrics = http && (await import("./metrics.ts")).createMetrics();
+
+  let onShutdownAnswered!: () => void;
+  const shutdownAnswered = new Promise<void>((resolve) => (onShutdownAnswered = resolve));
+  const admin = adminHandlers(() => core, onShutdownAnswered);
+  const services = createServices(() => core, admin, security, log);
+  const port = await services.listen(formatAddress({ ...listen, host: listen.host || "::" }), security?.server);
+  const settings: Settings = {
+    fleet: options.fleet ?? defaultFleet,
+    // A restarted sidecar has to get the same id, since that lets it end its predecessor without waiting a lease.
+    hostId: options.hostId ?? `${hostname()}-${port}`,
+    address: formatAddress({ host: advertise.host, port: advertise.port || port }),
+    appVersion: options.appVersion ?? defaultAppVersion,
+    gracePeriodMs: options.gracePeriodMs ?? defaultGracePeriodMs,
+    timings,
+  };
+  const dialler = new MeshDialler(security);
+  const core: Sidecar = new Sidecar(settings, {
+    clock: systemClock,
+    random: Math.random,
+    log,
+    store,
+    dial: (address, incoming) => dialler.dial(address, guard(incoming, address, log)),
+    observer: metrics?.observer,
+  });
+
+  const listeners: { close(): Promise<void> }[] = [dialler, services];
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> =>
+    (closing ??= core.close().finally(() => Promise.all(listeners.map((listener) => listener.close()))));
+  const terminate = (): Promise<void> => core.terminate();
+  let httpAddress: string | undefined;
+  try {
+    const readiness = new Readiness();
+    const acceptApp = guarded(
+      readiness.watch((app) => core.acceptApp(app)),
+      "app",
+      log,
+    );
+    const anyUser = prestopToken !== undefined;
+    listeners.push(await listenFramed(options.socket, SidecarBatchSchema, AppBatchSchema, acceptApp, { anyUser }));
+    if (localAdmin) {
+      const server = new GrpcServer().add(AdminService, admin);
+      listeners.push(server);
+      await server.listen(formatAddress(localAdmin));
+    }
+    if (http && metrics) {
+      const { listenHttp } = await import("./http.ts");
+      const parts = { status: () => core.admin.status(), terminate, readiness, metrics, prestopToken, log };
+      const listener = await listenHttp(http, parts);
+      listeners.push(listener);
+      httpAddress = listener.address;
+    }
+  } catch (caught) {
+    await close();
+    throw caught;
+  }
+  const { fleet, hostId, address, appVersion } = settings;
+  log.info({ fleet, hostId, appVersion, address, http: httpAddress, socket: options.socket }, "listening");
+  return { address, httpAddress, admin: core.admin, terminate, stopped: core.stopped, shutdownAnswered, close };
+}

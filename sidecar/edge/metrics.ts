@@ -1,0 +1,79 @@
+import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from "@prometheus-io/client";
+import type { StatusResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import type { Observer } from "../environment.ts";
+import { hostStateNames } from "./host-state.ts";
+
+export interface Metrics {
+  readonly observer: Observer;
+  readonly contentType: string;
+  render(status: StatusResponse): Promise<string>;
+}
+
+/** No label holds an id, so the number of series is fixed. */
+export function createMetrics(): Metrics {
+  const registry = new Registry();
+  // The default of 10 ms would wake an idle sidecar a hundred times a second.
+  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  const describe = (name: string, help: string, labelNames: string[]) =>
+    ({ name: `handover_${name}`, help, labelNames, registers: [registry] }) satisfies object;
+  const gauge = (name: string, help: string, ...labels: string[]): Gauge => new Gauge(describe(name, help, labels));
+  const seconds = (name: string, help: string, least: number, ...labels: string[]): Histogram =>
+    new Histogram({ ...describe(name, help, labels), buckets: exponentialBuckets(least, 2, 15) });
+  // A series that first appears at 1 shows no increase, and an alert would miss the first failure.
+  const counter = (name: string, help: string, label: string, values: string[]): Counter => {
+    const made = new Counter(describe(name, help, [label]));
+    for (const value of values) made.labels(value).inc(0);
+    return made;
+  };
+
+  const pause = seconds("move_pause_seconds", "How long the units of one wave stood still in a move.", 0.001);
+  const moves = counter("moved_units_total", "Units that this host tried to hand over.", "outcome", [
+    "moved",
+    "failed",
+    "parked",
+  ]);
+  const drains = seconds("drain_seconds", "How long a drain of this host took.", 0.02, "outcome");
+  const activations = counter("activations_total", "Units started here.", "cause", ["new", "parked", "crashed"]);
+  const checkpoints = new Counter(describe("checkpointed_objects_total", "Objects written to the store.", []));
+  const checkpointWait = seconds("checkpoint_wait_seconds", "How long a checkpoint waited for the store.", 0.002);
+  const renewals = counter("lease_renewals_total", "Renewals of the lease.", "outcome", ["succeeded", "failed"]);
+  const wakeful = gauge("wakeful_units", "Parked or orphaned units of the whole fleet that have work waiting.");
+  const lease = gauge("lease_remaining_seconds", "How long this host may go on without a renewal.");
+  const reachable = gauge("store_reachable", "1 while the latest renewal succeeded and is not overdue.");
+  const units = gauge("units", "Units on this host.");
+  const objects = gauge("objects", "Objects on this host.", "kind");
+  const pinned = gauge("pinned_units", "Units on this host that refuse to move.");
+  const queued = gauge("queued_messages", "Accepted messages that have not run.");
+  const hostState = gauge("host_state", "1 for the state that the host is in.", "state");
+
+  return {
+    contentType: registry.contentType,
+    observer: {
+      moved(outcome, count, pauseMs) {
+        moves.labels(outcome).inc(count);
+        if (outcome === "moved") pause.observe(pauseMs / 1000);
+      },
+      drained: (outcome, elapsedMs) => drains.labels(outcome).observe(elapsedMs / 1000),
+      activated: (cause) => activations.labels(cause).inc(),
+      saved(count, waitedMs) {
+        checkpoints.inc(count);
+        checkpointWait.observe(waitedMs / 1000);
+      },
+      renewed(succeeded, count) {
+        renewals.labels(succeeded ? "succeeded" : "failed").inc();
+        if (succeeded) wakeful.set(count);
+      },
+    },
+    render(status) {
+      lease.set(status.leaseRemainingMs / 1000);
+      reachable.set(Number(status.storeReachable));
+      units.set(status.units);
+      objects.labels("actor").set(status.actors);
+      objects.labels("spot").set(status.spots);
+      pinned.set(status.pinnedUnits);
+      queued.set(status.queuedMessages);
+      for (const [state, name] of hostStateNames) hostState.labels(name).set(Number(state === status.host?.state));
+      return registry.metrics();
+    },
+  };
+}
