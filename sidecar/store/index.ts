@@ -1,2 +1,4 @@
 export { MemoryStore, type MemoryCopy } from "./memory/memory-store.ts";
+export { fleetAclRules } from "./redis/keys.ts";
+export { openRedisStore, type RedisStoreOptions } from "./redis/redis-store.ts";
 export * from "./store.ts";

@@ -309,13 +309,13 @@ export class MemoryStore implements Contract.Store {
   #swap(host: string, operation: string, from: string, { objects, join }: Contract.Swap): number | undefined {
     const root = objects[0] && this.#objects.get(objects[0].key);
     if (root === undefined) return undefined;
-    if (root.owner === host && root.operation === operation) return root.epoch;
+    const repeat = root.owner === host && root.operation === operation;
+    const mayJoin = join === undefined || join.spot === "" || this.#objects.get(join.spot)?.owner === host;
     const held = this.#held(from, objects);
-    if (from === "" || held.length < objects.length) return undefined;
-    if (join !== undefined) {
-      if (join.spot !== "" && this.#objects.get(join.spot)?.owner !== host) return undefined;
-      this.#objects.seat(root, join.spot, join.shared);
-    }
+    if (!repeat && (from === "" || held.length < objects.length || !mayJoin)) return undefined;
+    // On a repeat too, since an assertion in between may have sent the joiner back to the Entry Spot.
+    if (join !== undefined && mayJoin) this.#objects.seat(root, join.spot, join.shared);
+    if (repeat) return root.epoch;
     const epoch = ++this.#epoch;
     for (const [record] of held) {
       give(record, host, epoch, operation);

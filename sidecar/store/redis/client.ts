@@ -1,0 +1,92 @@
+import { isIP } from "node:net";
+import type { ConnectionOptions } from "node:tls";
+import { Redis } from "ioredis";
+import { HandoverError, messageOf } from "../../../common/error.ts";
+import { formatAddress } from "./url.ts";
+import type { Address, Credentials } from "./url.ts";
+
+export interface Access extends Credentials {
+  readonly tls: ConnectionOptions | undefined;
+  readonly database: number;
+}
+
+export type Argument = string | number | Buffer;
+
+/** One connection that never reconnects, queues or repeats a command, any of which could make a write land twice or late. */
+export class Client {
+  readonly address: Address;
+  readonly #redis: Redis;
+  readonly #access: Access;
+  /** ioredis rejects commands with "Connection is closed", and tells the cause only to a listener. */
+  #fault: unknown;
+
+  /** The connection ends when the server owes an answer and has sent nothing for `silenceMs`. */
+  constructor(address: Address, access: Access, silenceMs: number) {
+    const { username, password, tls, database } = access;
+    this.address = address;
+    this.#access = access;
+    this.#redis = new Redis({
+      ...address,
+      username: password === undefined ? username : (username ?? "default"),
+      password,
+      db: database,
+      tls: tls && { servername: isIP(address.host) === 0 ? address.host : undefined, ...tls },
+      protocol: 2,
+      lazyConnect: true,
+      retryStrategy: null,
+      autoResendUnfulfilledCommands: false,
+      enableOfflineQueue: false,
+      enableReadyCheck: false,
+      disableClientInfo: true,
+      connectTimeout: silenceMs,
+      socketTimeout: silenceMs,
+      disconnectTimeout: 0,
+    });
+    this.#redis.on("error", (fault) => (this.#fault ??= fault));
+  }
+
+  async connect(): Promise<void> {
+    await this.#redis.connect().catch((caught: unknown) => (this.#fault ??= caught));
+    // A refused SELECT leaves the connection open, on the wrong database.
+    if (this.#fault !== undefined) throw this.#explain(this.#fault);
+  }
+
+  onEnd(listener: (cause: HandoverError) => void): void {
+    this.#redis.once("end", () => listener(this.#explain(this.#fault ?? "the connection was closed")));
+  }
+
+  /** Text in the reply comes as `Buffer`. Throws InvalidArgument where settings have to change, else StoreUnavailable. */
+  async send<Reply>(command: string, args: Argument[]): Promise<Reply> {
+    try {
+      return (await this.#redis.callBuffer(command, args)) as Reply;
+    } catch (caught) {
+      throw this.#explain(this.#fault ?? caught);
+    }
+  }
+
+  close(): void {
+    if (this.#redis.status !== "end") this.#redis.disconnect();
+  }
+
+  /** Keeps only the text, since ioredis hangs a command's arguments on its errors. */
+  #explain(caught: unknown): HandoverError {
+    const { password, tls } = this.#access;
+    const where = `Redis at ${formatAddress(this.address)}`;
+    // A name with several addresses fails with one error for each. An unknown command is quoted back with its arguments.
+    const said = messageOf(caught instanceof AggregateError ? caught.errors[0] : caught).replace(/, with args .*/s, "");
+    const misconfigured = (problem: string): HandoverError =>
+      new HandoverError("InvalidArgument", `${where} ${problem}`);
+    if (said.startsWith("NOAUTH")) return misconfigured("needs a password, and none was given");
+    if (said.startsWith("WRONGPASS")) {
+      const hint = password?.trim() === password ? "" : " (the password starts or ends with white space)";
+      return misconfigured(`refused the user name or password${hint}`);
+    }
+    if (/^(NOPERM|FORMAT|WRONGTYPE|ERR (DB index|unknown command|This instance))|certificate/.test(said)) {
+      return misconfigured(`cannot be used: ${said}`);
+    }
+    const unanswered =
+      this.#redis.status !== "ready" && /ECONNRESET|ETIMEDOUT|closed|TLS|SSL|Socket timeout/.test(said);
+    const hint = unanswered ? ` (tried ${tls === undefined ? "without" : "with"} TLS)` : "";
+    return new HandoverError("StoreUnavailable", `${where} is unavailable: ${said}${hint}`, { cause: said });
+  }
+}

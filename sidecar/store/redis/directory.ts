@@ -1,0 +1,90 @@
+import { HandoverError } from "../../../common/error.ts";
+import { Client } from "./client.ts";
+import type { Access } from "./client.ts";
+import { formatAddress } from "./url.ts";
+import type { Address, RedisUrl } from "./url.ts";
+
+const silenceMs = 2_000;
+
+type ClusterNode = [host: Buffer | null, port: number];
+type SlotRange = [first: number, last: number, primary: ClusterNode, ...replicas: ClusterNode[]];
+
+/**
+ * Says which server is a fleet's primary. All of a fleet's keys are on one, so plain connections to it serve every
+ * topology, and unlike ioredis' Cluster client they never send a command again.
+ */
+export class Directory {
+  readonly #url: RedisUrl;
+  readonly #access: Access;
+  readonly #key: string;
+  /** Whom to ask, in order. */
+  #sources: Address[];
+  #client: Client | undefined;
+  #closed = false;
+
+  constructor(url: RedisUrl, access: Access, key: string) {
+    this.#url = url;
+    this.#access = url.topology === "sentinel" ? { ...url.sentinel, tls: access.tls, database: 0 } : access;
+    this.#key = key;
+    this.#sources = [...url.addresses];
+  }
+
+  /** One call at a time. */
+  async primary(): Promise<Address> {
+    if (this.#url.topology === "standalone") return this.#url.addresses[0];
+    const failures: unknown[] = [];
+    for (const source of this.#sources) {
+      if (this.#closed) break;
+      try {
+        if (this.#client === undefined) {
+          this.#client = new Client(source, this.#access, silenceMs);
+          await this.#client.connect();
+        }
+        return await (this.#url.topology === "sentinel"
+          ? this.#askSentinel(this.#client)
+          : this.#askNode(this.#client));
+      } catch (caught) {
+        failures.push(caught);
+        this.doubt();
+      }
+    }
+    throw (
+      failures.find((failure) => failure instanceof HandoverError && failure.code === "InvalidArgument") ?? failures[0]
+    );
+  }
+
+  /** The last answer led nowhere, so another source is asked next. */
+  doubt(): void {
+    this.#client?.close();
+    this.#client = undefined;
+    this.#sources = [...this.#sources.slice(1), ...this.#sources.slice(0, 1)];
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#client?.close();
+  }
+
+  async #askSentinel(client: Client): Promise<Address> {
+    const { primaryName } = this.#url;
+    const reply = await client.send<[Buffer, Buffer] | null>("sentinel", ["get-master-addr-by-name", primaryName]);
+    if (reply !== null) return { host: reply[0].toString(), port: Number(reply[1].toString()) };
+    const sentinel = `the Sentinel at ${formatAddress(client.address)}`;
+    throw new HandoverError("InvalidArgument", `${sentinel} knows no primary named ${JSON.stringify(primaryName)}`);
+  }
+
+  async #askNode(client: Client): Promise<Address> {
+    const slot = await client.send<number>("cluster", ["keyslot", this.#key]);
+    const ranges = await client.send<SlotRange[]>("cluster", ["slots"]);
+    const range = ranges.find(([first, last]) => first <= slot && slot <= last);
+    if (range === undefined) throw new HandoverError("StoreUnavailable", `no Cluster node serves slot ${slot}`);
+    // A node with no host of its own is at the host that was asked.
+    const addressOf = ([host, port]: ClusterNode): Address => ({ host: host?.toString() || client.address.host, port });
+    // The URL may name only the node that is about to fail.
+    const nodes = ranges.flatMap(([, , ...nodes]) => nodes.map(addressOf));
+    const sources = new Map([...this.#url.addresses, ...nodes].map((node) => [formatAddress(node), node]));
+    const order = new Set([...this.#sources.map(formatAddress), ...sources.keys()]);
+    this.#sources = [...order].flatMap((name) => sources.get(name) ?? []);
+    return addressOf(range[2]);
+  }
+}

@@ -1,0 +1,51 @@
+import { HandoverError } from "../../../common/error.ts";
+
+/** Raised whenever a release could misread what another one stored. */
+export const storedFormat = 1;
+
+/** A fleet has these keys and no others, so every script can declare all that it touches. See docs/redis.md. */
+export const keyNames = [
+  "meta",
+  "hosts",
+  "infos",
+  "awaited",
+  "ended",
+  "farewells",
+  "objects",
+  "index",
+  "members",
+  "snapshots",
+  "backlogs",
+  "firsts",
+  "expiries",
+  "wakeful",
+  "vacated",
+] as const;
+
+/** What the scripts run, by the least number of arguments that each takes. */
+export const scriptCommands = [
+  ["time"],
+  ["del", "hgetall", "hkeys", "scard", "smembers"],
+  ["hdel", "hexists", "hget", "hmget", "sadd", "srem", "zrem", "zscore"],
+  ["hset", "zadd", "zlexcount", "zrange"],
+];
+
+const otherCommands = ["evalsha", "script|load", "info", "select", "cluster|keyslot", "cluster|slots"];
+
+/** What all of a fleet's keys start with. The braces make the fleet's name their hash tag. */
+export function keyStem(fleet: string, keyPrefix: string = "handover:"): string {
+  if (fleet === "") throw new HandoverError("InvalidArgument", "the fleet's name must not be empty");
+  return `${escape(keyPrefix, "key prefix")}{${escape(fleet, "fleet's name")}}:`;
+}
+
+/** The `ACL SETUSER` rules that let a user run one fleet and reach no other keys. */
+export function fleetAclRules(fleet: string, keyPrefix?: string): string[] {
+  const commands = [...otherCommands, ...scriptCommands.flat()].map((command) => `+${command}`);
+  return ["resetkeys", "resetchannels", "-@all", `~${keyStem(fleet, keyPrefix)}*`, ...commands];
+}
+
+/** Leaves nothing that means something in a hash tag or an ACL pattern. */
+function escape(text: string, what: string): string {
+  if (!text.isWellFormed()) throw new HandoverError("InvalidArgument", `the ${what} is not well-formed Unicode`);
+  return text.replace(/[^\w.:/-]+/g, (run) => Buffer.from(run).toString("hex").toUpperCase().replace(/../g, "%$&"));
+}

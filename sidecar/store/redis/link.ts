@@ -1,0 +1,173 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { HandoverError, messageOf } from "../../../common/error.ts";
+import type { Log } from "../../../common/log.ts";
+import { Client } from "./client.ts";
+import type { Access, Argument } from "./client.ts";
+import { Directory } from "./directory.ts";
+import { keyNames } from "./keys.ts";
+import { scripts } from "./lua/script.ts";
+import type { Script } from "./lua/script.ts";
+import { checkServer } from "./server-check.ts";
+import { formatAddress } from "./url.ts";
+import type { RedisUrl } from "./url.ts";
+
+/** Each lane is a connection, so that neither a renewal nor a swap waits behind a large upload. */
+export type Lane = "hosts" | "objects" | "snapshots";
+type Lanes = Readonly<Record<Lane, Client>>;
+
+// Silence is measured between received bytes, so only an upload needs time in proportion to its size.
+const silenceMs = 5_000;
+const uploadSilenceMs = 120_000;
+const reconnectMs = 100;
+const directoryPollMs = 1_000;
+
+/** Replies after which only a new connection helps: the server is no longer the primary, or has lost the scripts. */
+const outdated = /^(READONLY|MOVED|MASTERDOWN|CLUSTERDOWN|NOSCRIPT)/;
+
+/** Keeps a fleet connected to its primary. While it is not, calls fail at once. */
+export class Link {
+  readonly #url: RedisUrl;
+  readonly #access: Access;
+  readonly #keys: string[];
+  readonly #log: Log;
+  readonly #directory: Directory;
+  readonly #listeners = new Set<() => void>();
+  readonly #closing = new AbortController();
+  /** Connected, or being connected. */
+  #lanes: Lanes | undefined;
+  /** Why calls fail at the moment. */
+  #outage: string | undefined = "not connected yet";
+
+  constructor(url: RedisUrl, access: Access, keyStem: string, log: Log) {
+    this.#url = url;
+    this.#access = access;
+    this.#keys = keyNames.map((name) => keyStem + name);
+    this.#log = log;
+    this.#directory = new Directory(url, access, keyStem);
+  }
+
+  async open(): Promise<void> {
+    try {
+      await this.#connect();
+    } catch (caught) {
+      this.close();
+      throw caught;
+    }
+    void this.#maintain();
+  }
+
+  async run(lane: Lane, script: Script, args: Argument[]): Promise<unknown> {
+    const lanes = this.#lanes;
+    if (this.#outage !== undefined || lanes === undefined) {
+      throw new HandoverError("StoreUnavailable", this.#outage ?? "not connected");
+    }
+    try {
+      return await this.#evaluate(lanes[lane], script, args);
+    } catch (caught) {
+      const { cause, message } = caught as HandoverError;
+      if (typeof cause === "string" && outdated.test(cause)) this.#drop(lanes, message);
+      throw caught;
+    }
+  }
+
+  onReconnect(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  close(): void {
+    this.#closing.abort();
+    this.#directory.close();
+    this.#drop(this.#lanes, "the store has been closed");
+  }
+
+  #evaluate(client: Client, { sha }: Script, args: Argument[]): Promise<unknown> {
+    return client.send("evalsha", [sha, this.#keys.length, ...this.#keys, ...args]);
+  }
+
+  async #connect(): Promise<void> {
+    const address = await this.#directory.primary();
+    this.#closing.signal.throwIfAborted();
+    const lanes: Lanes = {
+      hosts: new Client(address, this.#access, silenceMs),
+      objects: new Client(address, this.#access, silenceMs),
+      snapshots: new Client(address, this.#access, uploadSilenceMs),
+    };
+    this.#lanes = lanes;
+    const prepare = async (client: Client): Promise<void> => {
+      await client.connect();
+      client.onEnd(({ message }) => this.#drop(lanes, message));
+      // On every lane, since one name can lead to several servers.
+      const info = await client.send<Buffer>("info", []);
+      checkServer(info.toString(), this.#url.topology, `Redis at ${formatAddress(address)}`);
+    };
+    try {
+      await Promise.all(Object.values(lanes).map(prepare));
+      await Promise.all(Object.values(scripts).map(({ source }) => lanes.hosts.send("script", ["load", source])));
+      await this.#evaluate(lanes.hosts, scripts.essential, ["check"]);
+    } catch (caught) {
+      this.#drop(lanes, messageOf(caught));
+      this.#directory.doubt();
+      throw caught;
+    }
+    if (this.#lanes !== lanes) throw new HandoverError("StoreUnavailable", this.#outage ?? "the connection was closed");
+    this.#outage = undefined;
+  }
+
+  #drop(lanes: Lanes | undefined, reason: string): void {
+    if (lanes !== this.#lanes) return;
+    if (this.#outage === undefined && !this.#closing.signal.aborted) this.#log.warn({ reason }, "lost the store");
+    this.#lanes = undefined;
+    this.#outage = reason;
+    for (const client of Object.values(lanes ?? {})) client.close();
+    this.#wake();
+  }
+
+  #wake: () => void = () => {};
+
+  async #maintain(): Promise<void> {
+    const { signal } = this.#closing;
+    while (!signal.aborted) {
+      if (this.#lanes === undefined) await this.#reconnect();
+      else await this.#watch(this.#lanes);
+    }
+  }
+
+  async #reconnect(): Promise<void> {
+    const { signal } = this.#closing;
+    let reported: string | undefined;
+    for (;;) {
+      try {
+        await sleep(reconnectMs * (0.5 + Math.random()), undefined, { signal });
+        await this.#connect();
+        break;
+      } catch (caught) {
+        if (signal.aborted) return;
+        this.#outage = messageOf(caught);
+        const misconfigured = caught instanceof HandoverError && caught.code === "InvalidArgument";
+        if (misconfigured && reported !== this.#outage) {
+          reported = this.#outage;
+          this.#log.error({ reason: reported }, "the store cannot be used until this is put right");
+        }
+      }
+    }
+    this.#log.info({}, "connected to the store again");
+    for (const listener of this.#listeners) listener();
+  }
+
+  /** Returns after a while, or when the lanes drop. A deposed primary that is frozen or cut off never says so itself. */
+  async #watch(lanes: Lanes): Promise<void> {
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, directoryPollMs);
+      this.#wake = (): void => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+    if (this.#lanes !== lanes) return;
+    const primary = await this.#directory.primary().then(formatAddress, () => undefined);
+    if (primary !== undefined && primary !== formatAddress(lanes.hosts.address)) {
+      this.#drop(lanes, `the primary is now ${primary}`);
+    }
+  }
+}

@@ -1,0 +1,144 @@
+import { epochJump } from "../../eras.ts";
+import { retentionMs, strikesToSetAside } from "../../store.ts";
+
+/** The operations on hosts. Each returns its reply as a table, or the reason for a refusal as a string. */
+export const hostsLua = String.raw`
+local function decodeHost(incarnation, stored)
+  local host = { incarnation = incarnation }
+  host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion = cmsgpack.unpack(stored)
+  return host
+end
+
+local function findHost(incarnation)
+  local stored = call("HGET", K.hosts, incarnation)
+  return stored and decodeHost(incarnation, stored)
+end
+
+local function writeHost(host)
+  local stored = cmsgpack.pack(host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion)
+  call("HSET", K.hosts, host.incarnation, stored)
+end
+
+local function setInfo(host, info)
+  call("HSET", K.infos, host.incarnation, info)
+  host.infoVersion = raise("version")
+end
+
+local function hasEnded(incarnation)
+  return (tonumber(call("ZSCORE", K.ended, incarnation)) or 0) > now
+end
+
+local function endHost(incarnation, farewells)
+  if hasEnded(incarnation) then return end
+  if call("HDEL", K.hosts, incarnation) == 1 then
+    raise("version")
+    call("HDEL", K.infos, incarnation)
+    call("SADD", K.vacated, incarnation)
+  end
+  registered[incarnation] = false
+  call("SREM", K.awaited, incarnation)
+  call("ZADD", K.ended, decimal(now + ${retentionMs}), incarnation)
+  if farewells then
+    call("HSET", K.farewells, incarnation, cmsgpack.pack(farewells))
+  else
+    call("HDEL", K.farewells, incarnation)
+  end
+end
+
+-- Returns the caller's record, or nil and the reason for refusing it.
+local function admit(incarnation, era, barrier)
+  if era ~= meta.era then return nil, "stale-era" end
+  local host = findHost(incarnation)
+  if not host then return nil, "dead" end
+  if barrier < host.barrier then return nil, "superseded" end
+  if barrier > host.barrier then
+    host.barrier = barrier
+    writeHost(host)
+  end
+  registered[incarnation] = true
+  return host
+end
+
+function operations.register()
+  local incarnation, info, leaseMs = text(), text(), number()
+  local returning = flag() and { highestEpoch = number(), known = list(text), ended = list(text) }
+  local host = findHost(incarnation)
+  if host and host.era == meta.era then return { meta.era } end
+  if hasEnded(incarnation) or (returning and not host and now - meta.beganAt >= leaseMs) then return "dead" end
+
+  host = host or { incarnation = incarnation, order = meta.version, barrier = 0, load = 0 }
+  setInfo(host, info)
+  -- Beats start from the clock, so that none repeats one that a rollback lost.
+  host.era, host.beat, meta.leaseMs = meta.era, now * 1000, leaseMs
+  writeHost(host)
+  call("SREM", K.vacated, incarnation)
+  call(returning and "SADD" or "SREM", K.awaited, incarnation)
+  if not returning then return { meta.era } end
+
+  meta.uptimeAtBeginning = 0
+  raise("epoch", returning.highestEpoch + ${epochJump})
+  for _, other in ipairs(returning.ended) do
+    if other ~= incarnation then endHost(other) end
+  end
+  for _, other in ipairs(returning.known) do
+    local known = findHost(other)
+    if not (known and known.era == meta.era) and not hasEnded(other) then call("SADD", K.awaited, other) end
+  end
+  return { meta.era }
+end
+
+function operations.renew(caller)
+  caller.load, caller.beat = number(), caller.beat + 1
+  local info = optional(text)
+  if info then setInfo(caller, info) end
+  writeHost(caller)
+  metaChanged = true -- Records the time.
+  local beats = list(function()
+    local host = findHost(text())
+    return host and host.beat
+  end)
+  for _, incarnation in ipairs(expired(K.ended)) do
+    call("ZREM", K.ended, incarnation)
+    call("HDEL", K.farewells, incarnation)
+  end
+  local _, wakeful = vacatedStretches()
+  return { meta.version, bit(settled()), beats, wakeful }
+end
+
+function operations.hosts()
+  local since, stored, hosts = number(), call("HGETALL", K.hosts), {}
+  for i = 1, #stored, 2 do hosts[#hosts + 1] = decodeHost(stored[i], stored[i + 1]) end
+  table.sort(hosts, function(a, b) return a.order < b.order end)
+  for i, host in ipairs(hosts) do
+    hosts[i] = { host.incarnation, host.load, host.infoVersion > since and call("HGET", K.infos, host.incarnation) }
+  end
+  return { meta.version, bit(settled()), hosts }
+end
+
+operations["end"] = function()
+  local incarnation, beat = text(), optional(number)
+  local farewells = optional(function() return list(function() return { text(), text() } end) end)
+  local blame = flag() and { key = text(), appVersion = text() }
+  if beat and not settled() then return "unsettled" end
+  local host = findHost(incarnation)
+  if host and beat and host.beat ~= beat then return { 0 } end
+  local blamed = host and blame and find(blame.key)
+  if blamed and blamed.owner == incarnation then
+    blamed.strikes = blamed.strikes + 1
+    if blamed.strikes >= ${strikesToSetAside} then blamed.setAsideFor = blame.appVersion end
+    change(blamed)
+  end
+  endHost(incarnation, farewells)
+  return { 1 }
+end
+
+function operations.farewell(caller)
+  local from = text()
+  local stored = hasEnded(from) and call("HGET", K.farewells, from)
+  if not stored then return { false } end
+  for _, farewell in ipairs(cmsgpack.unpack(stored)) do
+    if farewell[1] == caller.incarnation then return { farewell[2] } end
+  end
+  return { "" }
+end
+`;

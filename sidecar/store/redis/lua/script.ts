@@ -1,0 +1,48 @@
+import { createHash } from "node:crypto";
+import { scriptCommands, storedFormat } from "../keys.ts";
+import { fleetLua } from "./fleet.ts";
+import { hostsLua } from "./hosts.ts";
+import { objectsLua } from "./objects.ts";
+import { recordsLua } from "./records.ts";
+
+export interface Script {
+  readonly source: string;
+  readonly sha: string;
+}
+
+// Arguments: the operation's name, the caller if there is one, and what the operation reads.
+const mainLua = String.raw`
+local name, format = text(), loadMeta()
+if format ~= "${storedFormat}" then
+  return redis.error_reply("FORMAT the fleet is stored in format " .. format .. ", and this release reads ${storedFormat}")
+end
+
+-- Redis does not undo a script that fails halfway, so a missing permission has to show before any call.
+if name == "check" then
+  for place, commands in ipairs({ ${scriptCommands.map((names) => `{ "${names.join('", "')}" }`).join(", ")} }) do
+    for _, command in ipairs(commands) do
+      if not redis.acl_check_cmd(command, unpack(KEYS, 1, place - 1)) then
+        return redis.error_reply("NOPERM the user may not run " .. command .. " on the fleet's keys")
+      end
+    end
+  end
+  return {}
+end
+
+local hasCaller, caller, refusal = flag(), nil, nil
+enterEra(hasCaller)
+if hasCaller then caller, refusal = admit(text(), text(), number()) end
+local reply = refusal or operations[name](caller)
+flushRecords()
+flushMeta()
+return reply
+`;
+
+// With a first line like these, Redis refuses a script before it starts if it could not take the script's writes.
+function script(firstLine: string): Script {
+  const source = [firstLine, fleetLua, recordsLua, hostsLua, objectsLua, mainLua].join("\n");
+  return { source, sha: createHash("sha1").update(source).digest("hex") };
+}
+
+/** One program twice. A server that is out of memory still takes `essential`, so that leases and moves go on. */
+export const scripts = { essential: script("#!lua flags=allow-oom"), growing: script("#!lua") } as const;

@@ -1,0 +1,196 @@
+import { randomInt } from "node:crypto";
+import type { ConnectionOptions } from "node:tls";
+import { HandoverError } from "../../../common/error.ts";
+import type { Log } from "../../../common/log.ts";
+import { StoreRefusal } from "../store.ts";
+import type * as Contract from "../store.ts";
+import type { Caller, Location, Owned } from "../store.ts";
+import { Arguments } from "./arguments.ts";
+import { keyStem } from "./keys.ts";
+import { Link } from "./link.ts";
+import type { Lane } from "./link.ts";
+import { scripts } from "./lua/script.ts";
+import type { Script } from "./lua/script.ts";
+import { toClaimed, toLocation } from "./replies.ts";
+import type { Bit, ClaimedReply, LocationReply } from "./replies.ts";
+import { parseRedisUrl } from "./url.ts";
+
+export interface RedisStoreOptions {
+  /** `redis://`, `redis+sentinel://` or `redis+cluster://`, each with `rediss` for TLS. See docs/redis.md. */
+  readonly url: string;
+  readonly fleet: string;
+  /** "handover:" by default. */
+  readonly keyPrefix?: string;
+  /** These two take the place of the URL's, unless they are empty. */
+  readonly username?: string;
+  readonly password?: string;
+  /** A private CA, a client certificate or a server name, for a `rediss` URL. */
+  readonly tls?: ConnectionOptions;
+  readonly log: Log;
+}
+
+/**
+ * Connects, and from then on reconnects by itself. Throws InvalidArgument when a setting of the caller or the server has
+ * to change, and StoreUnavailable when trying again may help.
+ */
+export async function openRedisStore(options: RedisStoreOptions): Promise<Contract.Store> {
+  const url = parseRedisUrl(options.url);
+  if (!url.tls && Object.values(options.tls ?? {}).some((value) => value !== undefined)) {
+    throw new HandoverError("InvalidArgument", "TLS settings were given, but the Redis URL does not start with rediss");
+  }
+  const access = {
+    username: options.username || url.username,
+    password: options.password || url.password,
+    tls: url.tls ? (options.tls ?? {}) : undefined,
+    database: url.database,
+  };
+  const link = new Link(url, access, keyStem(options.fleet, options.keyPrefix), options.log);
+  await link.open();
+  return new RedisStore(link);
+}
+
+function start(operation: string, caller: Caller | undefined): Arguments {
+  const args = new Arguments().add(operation);
+  return args.optional(caller, ({ incarnation, era, barrier }) => args.add(incarnation, era, barrier));
+}
+
+/** Writes each call as the arguments of one script, and reads its reply. The rules are in lua/. */
+class RedisStore implements Contract.Store {
+  readonly #link: Link;
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  onReconnect(listener: () => void): () => void {
+    return this.#link.onReconnect(listener);
+  }
+
+  async close(): Promise<void> {
+    this.#link.close();
+  }
+
+  async register({ incarnation, info, leaseMs, returning }: Contract.Registration): Promise<{ era: string }> {
+    const args = start("register", undefined).add(incarnation, info, leaseMs);
+    args.optional(returning, ({ highestEpoch, known, ended }) => args.add(highestEpoch).texts(known).texts(ended));
+    const [era] = await this.#run<[Buffer]>("hosts", args);
+    return { era: era.toString() };
+  }
+
+  async assert(caller: Caller, units: readonly Contract.AssertedUnit[], last: boolean): Promise<string[]> {
+    const args = start("assert", caller);
+    args.list(units, ({ objects }) =>
+      args.list(objects, ({ key, epoch, generation, spot }) => args.add(key, epoch, generation, spot)),
+    );
+    return (await this.#run<Buffer[]>("objects", args.add(last))).map(String);
+  }
+
+  async renew(caller: Caller, { load, info, watch }: Contract.Renewal): Promise<Contract.Renewed> {
+    const args = start("renew", caller).add(load);
+    args.optional(info, (bytes) => args.add(bytes)).texts(watch);
+    const [version, settled, beats, wakeful] = await this.#run<[number, Bit, (number | null)[], number]>("hosts", args);
+    return { version, settled: settled === 1, beats: beats.map((beat) => beat ?? undefined), wakeful };
+  }
+
+  async hosts(caller: Caller, since: number): Promise<Contract.HostTable> {
+    const args = start("hosts", caller).add(since);
+    const [version, settled, rows] = await this.#run<[number, Bit, [Buffer, number, Buffer | null][]]>("hosts", args);
+    const hosts = rows.map(([name, load, info]) => ({ incarnation: name.toString(), load, ...(info && { info }) }));
+    return { version, settled: settled === 1, hosts };
+  }
+
+  async end({ incarnation, unless, farewells, blame }: Contract.Ending): Promise<boolean> {
+    const args = start("end", unless?.caller).add(incarnation);
+    args.optional(unless, ({ beat }) => args.add(beat));
+    args.optional(farewells, (all) => args.list([...all], ([to, bytes]) => args.add(to, bytes)));
+    args.optional(blame, ({ key, appVersion }) => args.add(key, appVersion));
+    const [gone] = await this.#run<[Bit]>("hosts", args);
+    return gone === 1;
+  }
+
+  async farewell(caller: Caller, from: string): Promise<Uint8Array | undefined> {
+    const [bytes] = await this.#run<[Buffer | null]>("hosts", start("farewell", caller).add(from));
+    return bytes ?? undefined;
+  }
+
+  async lookup(caller: Caller, keys: readonly string[]): Promise<Contract.Lookup> {
+    const args = start("lookup", caller).texts(keys);
+    const [settled, rows] = await this.#run<[Bit, (LocationReply | null)[]]>("objects", args);
+    return { settled: settled === 1, locations: rows.map((row) => (row === null ? undefined : toLocation(row))) };
+  }
+
+  async claim(caller: Caller, operation: string, claims: readonly Contract.Claim[]): Promise<Contract.Claimed[]> {
+    const args = start("claim", caller).add(operation);
+    args.list(claims, ({ key, create, appVersion, first }) =>
+      args.add(key, create, appVersion).optional(first, ({ id, bytes }) => args.add(id, bytes)),
+    );
+    const script = claims.some(({ create }) => create) ? scripts.growing : scripts.essential;
+    return (await this.#run<ClaimedReply[]>("objects", args, script)).map(toClaimed);
+  }
+
+  async swap(
+    caller: Caller,
+    operation: string,
+    from: string,
+    swaps: readonly Contract.Swap[],
+  ): Promise<(number | undefined)[]> {
+    const args = start("swap", caller).add(operation, from);
+    args.list(swaps, ({ objects, join }) => {
+      args.list(objects, ({ key, epoch }) => args.add(key, epoch));
+      args.optional(join, ({ spot, shared }) => args.add(spot, shared));
+    });
+    return (await this.#run<(number | null)[]>("objects", args)).map((epoch) => epoch ?? undefined);
+  }
+
+  async destroy(caller: Caller, objects: readonly Owned[]): Promise<void> {
+    const args = start("destroy", caller);
+    args.list(objects, ({ key, epoch }) => args.add(key, epoch));
+    await this.#run("objects", args);
+  }
+
+  async discard(caller: Caller, { key, epoch }: Owned): Promise<boolean> {
+    const [discarded] = await this.#run<[Bit]>("objects", start("discard", caller).add(key, epoch));
+    return discarded === 1;
+  }
+
+  async members(caller: Caller, spots: readonly string[]): Promise<string[][]> {
+    const rows = await this.#run<Buffer[][]>("objects", start("members", caller).texts(spots));
+    return rows.map((members) => members.map(String));
+  }
+
+  async list(caller: Caller, type: string, after: string, limit: number): Promise<Location[]> {
+    // A type is ASCII, so `<` agrees with byte order here, and "0" is the character after "/".
+    const from = after < `${type}/` ? `[${type}/` : `(${after}`;
+    const args = start("list", caller).add(from, `(${type}0`, limit);
+    return (await this.#run<LocationReply[]>("objects", args)).map(toLocation);
+  }
+
+  async wakeful(caller: Caller, limit: number): Promise<string[]> {
+    return (await this.#run<Buffer[]>("objects", start("wakeful", caller).add(limit, randomInt(2 ** 31)))).map(String);
+  }
+
+  async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<boolean[]> {
+    const args = start("save", caller);
+    args.list(groups, (group) =>
+      args.list(group, ({ key, epoch, bytes, wakeful, stable }) => args.add(key, epoch, bytes, wakeful, stable)),
+    );
+    return (await this.#run<Bit[]>("snapshots", args, scripts.growing)).map((written) => written === 1);
+  }
+
+  async park(caller: Caller, units: readonly Contract.Parking[]): Promise<void> {
+    const args = start("park", caller);
+    args.list(units, ({ objects, backlog, crashed }) => {
+      args.list(objects, ({ key, epoch, snapshot }) =>
+        args.add(key, epoch).optional(snapshot, ({ bytes, wakeful }) => args.add(bytes, wakeful)),
+      );
+      args.optional(backlog, (bytes) => args.add(bytes)).add(crashed);
+    });
+    await this.#run("snapshots", args);
+  }
+
+  async #run<Reply extends unknown[]>(lane: Lane, args: Arguments, script: Script = scripts.essential): Promise<Reply> {
+    const reply = await this.#link.run(lane, script, args.values);
+    if (Buffer.isBuffer(reply)) throw new StoreRefusal(reply.toString() as Contract.RefusalReason);
+    return reply as Reply;
+  }
+}

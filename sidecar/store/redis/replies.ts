@@ -1,0 +1,61 @@
+import type { Claimed, ClaimedUnit, Location } from "../store.ts";
+
+export type Bit = 0 | 1;
+
+export type LocationReply = [
+  key: Buffer,
+  owner: Buffer,
+  generation: number,
+  epoch: number,
+  spot: Buffer,
+  shared: Bit,
+  firstId: Buffer,
+  setAsideFor: Buffer | null,
+];
+
+/** Only "claimed" has more than `detail`. */
+export type ClaimedReply = [
+  kind: Buffer,
+  detail: Buffer,
+  epoch: number,
+  objects: [key: Buffer, generation: number, spot: Buffer, snapshot: Buffer | null, ageMs: number][],
+  members: Buffer[],
+  backlog: Buffer | null,
+  first: [id: Buffer, bytes: Buffer] | null,
+  crashes: number,
+];
+
+export function toLocation([key, owner, generation, epoch, spot, shared, firstId, setAside]: LocationReply): Location {
+  return {
+    key: key.toString(),
+    owner: owner.toString(),
+    generation,
+    epoch,
+    spot: spot.toString(),
+    shared: shared === 1,
+    firstId: firstId.toString(),
+    setAsideFor: setAside?.toString(),
+  };
+}
+
+export function toClaimed([kindText, detail, epoch, objects, members, backlog, first, crashes]: ClaimedReply): Claimed {
+  const kind = kindText.toString() as Claimed["kind"];
+  if (kind === "taken") return { kind, owner: detail.toString() };
+  if (kind === "member") return { kind, root: detail.toString() };
+  if (kind !== "claimed") return { kind };
+  return {
+    kind,
+    cause: detail.toString() as ClaimedUnit["cause"],
+    epoch,
+    objects: objects.map(([key, generation, spot, bytes, ageMs]) => ({
+      key: key.toString(),
+      generation,
+      spot: spot.toString(),
+      snapshot: bytes === null ? undefined : { bytes, ageMs },
+    })),
+    members: members.map(String),
+    backlog: backlog ?? undefined,
+    first: first === null ? undefined : { id: first[0].toString(), bytes: first[1] },
+    crashes,
+  };
+}
