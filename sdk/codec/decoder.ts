@@ -1,20 +1,14 @@
 import { HandoverError } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
+import { type Builder, builderFor, type Source } from "./builders.ts";
 import type { PrototypeName } from "./classes.ts";
-import {
-  bufferKind,
-  earlyShapeTag,
-  formatVersion,
-  inlineRange,
-  locks,
-  shortTextTag,
-  smallIntegerTag,
-  Tag,
-  viewClasses,
-  viewNames,
-} from "./format.ts";
+import * as format from "./format.ts";
+import { bufferKind, formatVersion, locks, viewClasses, viewNames } from "./format.ts";
 import { malformed, Reader } from "./reader.ts";
 import { quote } from "./refusal.ts";
+
+// V8 folds a module's own constants into its code, but loads an import each time.
+const { earlyShapeTag, inlineRange, shortTextTag, smallIntegerTag, Tag } = format;
 
 type Fields = Record<string, unknown>;
 
@@ -23,8 +17,11 @@ interface Shape {
   readonly keys: readonly string[];
   /** Whether a key is also inherited, as `__proto__` is. Assigning it could run a setter. */
   readonly shadows: boolean;
+  uses: number;
+  builder: Builder | undefined;
 }
 
+const usesWorthABuilder = 12;
 const longestArray = 2 ** 32 - 1;
 
 export function decode(bytes: Uint8Array, prototypes: ReadonlyMap<PrototypeName, object | null>): unknown {
@@ -36,16 +33,19 @@ export function decode(bytes: Uint8Array, prototypes: ReadonlyMap<PrototypeName,
   return value;
 }
 
-/** Nothing is allocated on the word of a count: each loop reads as it goes, and so stops where the input does. */
-class Decoder {
+/** One walk over one input. Whatever its counts claim, time and memory stay in proportion to its length. */
+class Decoder implements Source {
   private readonly input: Reader;
   private readonly prototypes: ReadonlyMap<PrototypeName, object | null>;
   private readonly objects: (object | undefined)[] = [];
   private readonly shapes: Shape[] = [];
+  // Each element of an array takes at least a byte.
+  private elementsLeft: number;
 
   constructor(input: Reader, prototypes: Decoder["prototypes"]) {
     this.input = input;
     this.prototypes = prototypes;
+    this.elementsLeft = input.left;
   }
 
   value(depth: number): unknown {
@@ -93,11 +93,8 @@ class Decoder {
         return this.record(known(this.shapes[input.count()], "shape"), depth);
       case Tag.dictionary:
         return this.dictionary(depth);
-      case Tag.array: {
-        const array = this.begin<unknown[]>([]);
-        for (let left = input.count(); left > 0; left--) array.push(this.value(depth + 1));
-        return array;
-      }
+      case Tag.array:
+        return this.array(depth);
       case Tag.sparseArray:
         return this.sparseArray(depth);
       case Tag.map: {
@@ -125,7 +122,7 @@ class Decoder {
     }
   }
 
-  private begin<T extends object>(value: T): T {
+  begin<T extends object>(value: T): T {
     this.objects.push(value);
     return value;
   }
@@ -168,12 +165,16 @@ class Decoder {
     const prototype = this.prototype();
     const keys: string[] = [];
     for (let left = this.input.count(); left > 0; left--) keys.push(this.text());
-    const shape = { prototype, keys, shadows: prototype !== null && keys.some((key) => key in prototype) };
+    const shadows = prototype !== null && keys.some((key) => key in prototype);
+    const shape = { prototype, keys, shadows, uses: 0, builder: undefined };
     this.shapes.push(shape);
     return shape;
   }
 
-  private record({ prototype, keys, shadows }: Shape, depth: number): Fields {
+  private record(shape: Shape, depth: number): object {
+    if (shape.builder !== undefined) return shape.builder(this, depth + 1);
+    const { prototype, keys, shadows } = shape;
+    if (++shape.uses === usesWorthABuilder && prototype === Object.prototype) shape.builder = builderFor(keys);
     const record = this.begin(prototype === Object.prototype ? {} : (Object.create(prototype) as Fields));
     if (shadows) for (const key of keys) define(record, key, this.value(depth + 1));
     else for (let i = 0; i < keys.length; i++) record[keys[i]!] = this.value(depth + 1);
@@ -188,6 +189,15 @@ class Decoder {
       else record[key] = this.value(depth + 1);
     }
     return record;
+  }
+
+  private array(depth: number): unknown[] {
+    const length = this.input.count();
+    if ((this.elementsLeft -= length) < 0) throw malformed("an array is longer than they are");
+    // oxlint-disable-next-line unicorn/no-new-array -- Grown by `push`, even a pair would hold room for 17.
+    const array = this.begin(new Array<unknown>(length));
+    for (let i = 0; i < length; i++) array[i] = this.value(depth + 1);
+    return array;
   }
 
   private sparseArray(depth: number): unknown[] {

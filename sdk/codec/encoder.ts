@@ -61,7 +61,7 @@ class Encoder {
   private readonly seen = new Set<object>();
   // Most values share nothing, so objects get their numbers, from the order of `seen`, only once one recurs.
   private numbering: { readonly numbers: Map<object, number>; readonly rest: Iterator<object> } | undefined;
-  private readonly shapes = new Map<string | undefined, Shape[]>();
+  private shapes: Map<string | undefined, Shape[]> | undefined;
   private shapeCount = 0;
   private looseBuffers: Uint8Array[] | undefined;
 
@@ -107,7 +107,9 @@ class Encoder {
   private lock(value: object): number {
     // A typed array with elements can be neither sealed nor frozen, whatever V8 answers.
     const sealed = !ArrayBuffer.isView(value) && Object.isSealed(value);
-    const lock = !sealed ? Lock.nonExtensible : Object.isFrozen(value) ? Lock.frozen : Lock.sealed;
+    // V8 also calls an empty array frozen while its length can still be written.
+    const frozen = sealed && Object.isFrozen(value) && !Object.getOwnPropertyDescriptor(value, "length")?.writable;
+    const lock = frozen ? Lock.frozen : sealed ? Lock.sealed : Lock.nonExtensible;
     this.out.byte(Tag.locked);
     this.out.byte(lock);
     return lock;
@@ -135,8 +137,9 @@ class Encoder {
   private triedShape(prototype: object | null, keys: readonly string[]): boolean {
     if (keys.length > keysPerShape) return false;
     const { out } = this;
-    let candidates = this.shapes.get(keys[0]);
-    if (candidates === undefined) this.shapes.set(keys[0], (candidates = []));
+    const shapes = (this.shapes ??= new Map<string | undefined, Shape[]>());
+    let candidates = shapes.get(keys[0]);
+    if (candidates === undefined) shapes.set(keys[0], (candidates = []));
     for (const shape of candidates) {
       if (shape.prototype !== prototype || !sameKeys(shape.keys, keys)) continue;
       if (shape.number < inlineRange) out.byte(earlyShapeTag + shape.number);

@@ -1,7 +1,8 @@
 import { HandoverError } from "../../common/error.ts";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
-// Reading the input through a DataView of its own would cost more than all else in a small payload.
+// A DataView of the input costs more than all else in a small payload, whose floats are put together here.
+const smallBytes = 256;
 const float = new DataView(new ArrayBuffer(8));
 const char = String.fromCharCode;
 
@@ -12,10 +13,12 @@ export function malformed(why: string): HandoverError {
 /** Reads the format's scalars, and never past the end. */
 export class Reader {
   private readonly bytes: Uint8Array;
+  private readonly view: DataView | undefined;
   private at = 0;
 
   constructor(bytes: Uint8Array) {
     this.bytes = bytes;
+    if (bytes.length > smallBytes) this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
   get left(): number {
@@ -23,7 +26,9 @@ export class Reader {
   }
 
   byte(): number {
-    return this.bytes[this.take(1)]!;
+    const byte = this.bytes[this.at++];
+    if (byte === undefined) throw malformed("they end too soon");
+    return byte;
   }
 
   count(): number {
@@ -48,6 +53,7 @@ export class Reader {
   }
 
   float64(): number {
+    if (this.view !== undefined) return this.view.getFloat64(this.take(8), true);
     float.setInt32(0, this.int32(), true);
     float.setInt32(4, this.int32(), true);
     return float.getFloat64(0, true);
