@@ -86,17 +86,15 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
 
 async function join(flags: SidecarFlags, log: Log): Promise<Membership> {
   const { fleet, redis, enrolAddress: address, enrolTokenFile: tokenFile, enrolCa: ca } = flags;
-  const { enrolCacheFile: cacheFile } = flags;
-  if ((address ?? tokenFile ?? ca ?? cacheFile) === undefined) {
+  if ((address ?? tokenFile ?? ca) === undefined) {
     if (redis !== undefined) return { fleet, redisUrl: redis };
     throw new HandoverError("InvalidArgument", "give the store as --redis URL or HANDOVER_REDIS");
   }
-  if (address === undefined || tokenFile === undefined || ca === undefined || cacheFile === undefined) {
-    const all = "--enrol-address, --enrol-token-file, --enrol-ca and --enrol-cache-file";
-    throw new HandoverError("InvalidArgument", `${all} go together`);
+  if (address === undefined || tokenFile === undefined || ca === undefined) {
+    throw new HandoverError("InvalidArgument", "--enrol-address, --enrol-token-file and --enrol-ca go together");
   }
   const { enrol } = await import("../sidecar/security/enrol.ts");
-  const enrolled = await enrol({ address, tokenFile, ca, cacheFile, log });
+  const enrolled = await enrol({ address, tokenFile, ca, cacheFile: flags.enrolCacheFile, log });
   return { ...enrolled, redisUrl: redis ?? enrolled.redisUrl };
 }
 

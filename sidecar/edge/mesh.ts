@@ -8,9 +8,6 @@ import { MeshService, type LinkRequest, type LinkResponse } from "../../proto/ge
 
 export const meshOptions: ChannelOptions = { "grpc.max_receive_message_length": limits.meshBatchBytes };
 
-/** Keepalive starts only once a connection is up, and the kernel goes on trying to make one for two minutes. */
-const answerMs = 10_000;
-
 /** Opens streams to other sidecars. Each has a connection of its own, so it inherits no backoff and leaves none behind. */
 export class MeshDialler {
   readonly #security: Security | undefined;
@@ -43,7 +40,6 @@ export class MeshDialler {
     const client = dialGrpc(MeshService, address, this.#security?.channel, this.#security?.channelOptions);
     const close = (reason: string): void => {
       if (!this.#hangUps.delete(hangUp)) return;
-      clearTimeout(unanswered);
       stream.close(reason);
       const flushed: Promise<void> = client.close().then(() => void this.#flushing.delete(flushed));
       this.#flushing.add(flushed);
@@ -52,14 +48,7 @@ export class MeshDialler {
       close(reason);
       incoming.close(reason);
     };
-    const stream = client.link({
-      send(response) {
-        clearTimeout(unanswered);
-        incoming.send(response);
-      },
-      close: hangUp,
-    });
-    const unanswered = setTimeout(hangUp, answerMs, `${address} did not answer within ${answerMs} ms`);
+    const stream = client.link({ send: (response) => incoming.send(response), close: hangUp });
     this.#hangUps.add(hangUp);
     return { send: (request) => stream.send(request), close };
   }
