@@ -79,6 +79,8 @@ class Encoder {
 
   private value(value: unknown, depth: number): void {
     if (typeof value === "object" && value !== null) this.object(value, depth + 1);
+    else if (typeof value === "number") this.out.number(value);
+    else if (typeof value === "string") this.out.text(value);
     else writePrimitive(this.out, value);
   }
 

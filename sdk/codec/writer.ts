@@ -1,5 +1,7 @@
-import { inlineRange, shortTextTag, smallIntegerTag, Tag } from "./format.ts";
+import * as format from "./format.ts";
 
+// Bound here for speed, as in the decoder.
+const { inlineRange, shortTextTag, smallIntegerTag, Tag } = format;
 const utf8 = new TextEncoder();
 const initialBytes = 2 ** 14;
 const keptBytes = 2 ** 20;
