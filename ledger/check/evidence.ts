@@ -1,0 +1,56 @@
+import type { Books, Stream } from "../books.ts";
+
+/** An object's own account of itself at the end of a run. */
+export interface Audit {
+  readonly books: Books;
+  readonly host: string;
+  readonly epoch: number;
+  /** Its padding and generation are the ones that it was opened with. */
+  readonly intact: boolean;
+  /** It was given a timer. */
+  readonly ticking: boolean;
+  /** By the SDK's word: a room's members, or the room that a player is in, as keys. */
+  readonly company: readonly string[];
+  /** Joins that a player asked for and has heard nothing of. Below zero, it has heard too often. */
+  readonly joinsOwed: number;
+}
+
+export interface Evidence {
+  /** By key. A string is the reason why the object gave no account. */
+  readonly audits: ReadonlyMap<string, Audit | string>;
+  /** The callers' streams. Those between objects are in the audits. */
+  readonly streams: readonly Stream[];
+}
+
+export interface Rules {
+  /** Hosts may have crashed, or been cut off. Without this, any failed call and any recovery is a violation. */
+  readonly crashes: boolean;
+}
+
+export type ViolationKind =
+  | "lost"
+  | "repeated"
+  | "reordered"
+  | "ran-unsent"
+  | "unanswered"
+  | "misanswered"
+  | "failed"
+  | "tick-repeated"
+  | "tick-jumped"
+  | "timer-stopped"
+  | "two-owners"
+  | "stale-owner"
+  | "state-changed"
+  | "crashed"
+  | "membership"
+  | "callback"
+  | "unaudited";
+
+export interface Violation {
+  readonly kind: ViolationKind;
+  readonly object: string;
+  readonly detail: string;
+}
+
+/** Records a violation by one object. */
+export type Report = (kind: ViolationKind, detail: string) => void;

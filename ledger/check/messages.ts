@@ -1,0 +1,98 @@
+import type { Books, Runs, Stream } from "../books.ts";
+import type { Report, Rules } from "./evidence.ts";
+
+interface Run {
+  readonly first: number;
+  readonly last: number;
+  /** An index into the object's lives. */
+  readonly life: number;
+}
+
+const codesOfACrash = new Set([
+  "OutcomeUnknown",
+  "DeadlineExceeded",
+  "SidecarUnavailable",
+  "StoreUnavailable",
+  "TargetUnavailable",
+  "UnknownType",
+  "Overloaded",
+]);
+
+export function pairsOf(runs: Runs): { first: number; last: number }[] {
+  return Array.from({ length: runs.length / 2 }, (_, i) => ({ first: runs[2 * i]!, last: runs[2 * i + 1]! }));
+}
+
+/** Holds whoever sent the messages, and whatever crashed. */
+export function checkOrder(books: Books, report: Report): void {
+  for (const sender of new Set(books.lives.flatMap((life) => [...life.heard.keys()]))) {
+    const runs = runsFrom(sender, books);
+    for (const [i, run] of runs.entries()) {
+      const before = runs[i - 1];
+      if (before !== undefined && run.last < before.first) {
+        report("reordered", `message ${run.first} from ${sender} ran after ${before.last}`);
+      }
+    }
+    let highest = 0;
+    for (const { first, last } of runs.sort(byFirst)) {
+      if (first <= highest) report("repeated", `message ${first} from ${sender} ran twice`);
+      highest = Math.max(highest, last);
+    }
+  }
+}
+
+/** What the sender alone can tell. */
+export function checkOutcomes(stream: Stream, { crashes }: Rules, report: Report): void {
+  const name = (number: number): string => `message ${number} from ${stream.sender}`;
+  for (const number of stream.unsettled) report("unanswered", `${name(number)} never settled`);
+  for (const number of stream.misanswered) report("misanswered", `${name(number)} got another's reply`);
+  for (const { number, code, message } of stream.failed) {
+    if (!crashes || !codesOfACrash.has(code)) report("failed", `${name(number)} failed as ${code}: ${message}`);
+  }
+}
+
+/** `complete` is false for the stream of a sender that crashed, which may have sent more than it remembers. */
+export function checkDelivery(stream: Stream, complete: boolean, books: Books, report: Report): void {
+  const { sender } = stream;
+  const failed = new Map(stream.failed.map((call) => [call.number, call]));
+  const saved = new Set(stream.saved);
+  const runs = runsFrom(sender, books).sort(byFirst);
+
+  const end: Run = { first: stream.count + 1, last: stream.count, life: books.lives.length - 1 };
+  let before: Run = { first: 0, last: 0, life: 0 };
+  for (const after of [...runs, end]) {
+    // A crash takes the end of a life and nothing else, so only a gap between two lives can be its doing.
+    const recoveredAt = after.life > before.life ? books.lives[after.life]!.since : undefined;
+    const lost: number[] = [];
+    for (let number = before.last + 1; number < Math.min(after.first, end.first); number++) {
+      if (failed.has(number) || stream.unsettled.includes(number)) continue;
+      if (recoveredAt === undefined || saved.has(number) || ranSince(recoveredAt, number, stream)) lost.push(number);
+    }
+    if (lost.length > 0) report("lost", describeLoss(lost, sender, saved));
+    if (after.last >= before.last) before = after;
+  }
+
+  for (const { number, code, mayHaveRun } of stream.failed) {
+    if (!mayHaveRun && runs.some(({ first, last }) => first <= number && number <= last)) {
+      report("ran-unsent", `message ${number} from ${sender} ran, though ${code} said that it had not`);
+    }
+  }
+  if (complete && before.last > stream.count) report("ran-unsent", `${sender} never sent message ${before.last}`);
+}
+
+function ranSince(epoch: number, number: number, { spans }: Stream): boolean {
+  return spans.some((span) => span.epoch >= epoch && span.first <= number);
+}
+
+function describeLoss(lost: readonly number[], sender: string, saved: ReadonlySet<number>): string {
+  const which = lost.length === 1 ? `message ${lost[0]}` : `${lost.length} messages, ${lost[0]} to ${lost.at(-1)},`;
+  const confirmed = lost.some((number) => saved.has(number)) ? ", and confirmed by save()," : "";
+  return `${which} from ${sender}: accepted${confirmed} but not in the final state`;
+}
+
+function runsFrom(sender: string, { lives }: Books): Run[] {
+  return lives.flatMap(({ heard }, life) => pairsOf(heard.get(sender) ?? []).map((pair) => ({ ...pair, life })));
+}
+
+function byFirst(a: Run, b: Run): number {
+  return a.first - b.first;
+}
