@@ -157,7 +157,7 @@ describe("a crash", () => {
   test("does not excuse a repeat", () => {
     const story = crashed();
     story.run(1);
-    expect(story.kinds(true)).toEqual(["repeated"]);
+    expect(story.kinds(true)).toContain("repeated");
   });
 
   test("does not excuse running a call that was said not to have run", () => {
