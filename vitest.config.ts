@@ -22,6 +22,7 @@ export default defineConfig({
       },
       { extends: true, test: { name: "redis", include: ["**/*.redis.test.ts"], ...alone } },
       { extends: true, test: { name: "browser", include: ["**/*.browser.test.ts"], ...alone } },
+      { extends: true, test: { name: "cluster", include: ["e2e/*.cluster.test.ts"], ...alone, hookTimeout: 180_000 } },
     ],
   },
 });

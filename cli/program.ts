@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { addHostCommands } from "./host.ts";
+import { addOperatorCommand } from "./operator.ts";
 import { addSidecarCommand } from "./sidecar.ts";
 
 /** Every command loads its code only when it runs, which keeps start-up quick and a sidecar small. */
@@ -9,6 +10,7 @@ export function createProgram(): Command {
     .showHelpAfterError("Add --help to see the usage.")
     .exitOverride();
   addSidecarCommand(program);
+  addOperatorCommand(program);
   addHostCommands(program);
   program
     .command("demo")

@@ -7,11 +7,11 @@ const kubernetesForm = /^(?:0|(?:(?:\d+(?:\.\d*)?|\.\d+)(?:ns|us|µs|ms|s|m|h))+
 const longestMs = 500 * 60 * 60 * 1000;
 
 /** Reads a duration written as in Kubernetes, such as `90s` or `1m30s`, as whole milliseconds. */
-export function parseDuration(text: string): number {
+export function parseDuration(text: string, limitMs: number = longestMs): number {
   const trimmed = text.trim();
   const durationMs = kubernetesForm.test(trimmed) ? parse(trimmed) : null;
   if (durationMs === null) throw invalid(text, "is not a duration such as 500ms, 30s or 1m30s");
-  if (durationMs > longestMs) throw invalid(text, "is longer than the limit of 500h");
+  if (durationMs > limitMs) throw invalid(text, `is longer than the limit of ${limitMs / 3_600_000}h`);
   return Math.round(durationMs);
 }
 

@@ -1,0 +1,16 @@
+# One image for every part: `operator`, `sidecar` and the other commands of the CLI.
+FROM node:24-slim AS build
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY . .
+RUN npm run build && npm prune --omit=dev --ignore-scripts
+
+FROM node:24-slim
+WORKDIR /app
+COPY --from=build /app/package.json ./
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/dist dist
+# A number, so that the kubelet can tell that it is not root.
+USER 65532:65532
+ENTRYPOINT ["node", "/app/dist/cli/main.js"]

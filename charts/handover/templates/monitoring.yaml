@@ -1,0 +1,48 @@
+{{- define "handover.monitoringMetadata" -}}
+{{ include "handover.metadata" (list (first .) "monitoring" (last .)) }}
+{{- with (first .).Values.monitoring.labels }}
+{{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+{{- if .Values.monitoring.podMonitors }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata: {{- include "handover.monitoringMetadata" (list . "") | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "handover.selector" (list . "operator") | nindent 6 }}
+  podMetricsEndpoints:
+    - port: http
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata: {{- include "handover.monitoringMetadata" (list . "-sidecars") | nindent 2 }}
+spec:
+  namespaceSelector: { any: true }
+  selector:
+    matchExpressions:
+      - { key: handover.dev/fleet, operator: Exists }
+  podMetricsEndpoints:
+    - port: handover-http
+      interval: 15s
+      relabelings:
+        - { action: replace, sourceLabels: [__meta_kubernetes_pod_label_handover_dev_fleet], targetLabel: fleet }
+{{- end }}
+{{- if .Values.monitoring.alerts }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{- include "handover.monitoringMetadata" (list . "") | nindent 2 }}
+spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "handover.monitoringMetadata" (list . "-dashboard") | nindent 2 }}
+    grafana_dashboard: "1"
+data:
+  handover.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}

@@ -1,0 +1,40 @@
+{{- /* The operator fills in each caBundle. */ -}}
+{{- $name := include "handover.name" . -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels: {{- include "handover.labels" (list . "operator") | nindent 4 }}
+webhooks:
+  - name: inject.handover.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # A labelled pod never starts without its sidecar, and no other pod comes here.
+    failurePolicy: Fail
+    objectSelector:
+      matchExpressions:
+        - { key: handover.dev/fleet, operator: Exists }
+    timeoutSeconds: 10
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced }
+    clientConfig:
+      service: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, port: 443, path: /inject }
+{{- if .Values.operator.evictionGuard }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels: {{- include "handover.labels" (list . "operator") | nindent 4 }}
+webhooks:
+  - name: eviction.handover.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # An Eviction has no labels, so every pod's comes here, and none may depend on the operator.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced }
+    clientConfig:
+      service: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, port: 443, path: /eviction }
+{{- end }}

@@ -1,0 +1,97 @@
+# The one image that runs the operator and the sidecars. Build it from the Dockerfile and push it to your registry.
+image:
+  repository: handover
+  # The chart's appVersion when empty.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# For the pods of this chart, such as [{name: my-registry}].
+imagePullSecrets: []
+
+crds:
+  # Turn off where something else applies crds/hostdrains.yaml.
+  install: true
+
+operator:
+  # Every replica admits pods and enrols sidecars. One is elected to drive drains.
+  replicas: 2
+  logLevel: info
+  # How long a finished automatic HostDrain stays.
+  drainRetention: 1h
+  # Holds back the eviction of a pod that has pinned objects or no store.
+  evictionGuard: true
+  resources:
+    requests: { cpu: 50m, memory: 192Mi }
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # When empty, replicas prefer different nodes.
+  topologySpreadConstraints: []
+
+# What is injected into pods with the label handover.dev/fleet. A change reaches only pods that start afterwards.
+sidecar:
+  # The Secrets have to exist in each game's namespace.
+  imagePullSecrets: []
+  # Replaces Kubernetes' default of 30. A pod that sets any other value keeps it.
+  gracePeriodSeconds: 120
+  # No limits, since a sidecar that is throttled or killed takes its host's objects with it.
+  resources:
+    requests: { cpu: 100m, memory: 128Mi }
+  # Any option of `handover sidecar`, such as [{name: HANDOVER_LOG_LEVEL, value: debug}].
+  env: []
+  ports:
+    mesh: 7700
+    http: 7701
+    localAdmin: 7702
+
+certificates:
+  # Renewed after a quarter of this. The rest is how long the operator can be away.
+  lifetime: 24h
+  # How long each certificate authority signs. At least the lifetime.
+  authorityRotation: 4320h
+
+redis:
+  external:
+    # A Secret in the release's namespace. Its key `url` serves every fleet, and a key `NAMESPACE.FLEET` serves one.
+    # When empty, the chart runs a Redis of its own, with the settings below.
+    secretName: ""
+    # Make an ACL user for each fleet with `url`, which then has to be an admin's. When false, fleets share `url` and
+    # can read each other's keys.
+    createUsers: true
+  image:
+    repository: redis
+    tag: 8.2-alpine
+    digest: ""
+    pullPolicy: IfNotPresent
+  persistence:
+    size: 8Gi
+    # The cluster's default when empty.
+    storageClassName: ""
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+  # Redis owns its volume as this user. Set to null where the cluster assigns one, as OpenShift does.
+  runAsUser: 65532
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+networkPolicy:
+  # Only fleet pods reach enrolment, and only they and the operator reach the bundled Redis.
+  enabled: true
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  podMonitors: false
+  alerts: false
+  # A ConfigMap with the label that Grafana's dashboard sidecar looks for.
+  dashboard: false
+  # Added to all three, for a Prometheus that selects by label.
+  labels: {}

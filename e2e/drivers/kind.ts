@@ -1,0 +1,30 @@
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { command } from "./command.ts";
+import { checkout, image, productImage, type Driver } from "./driver.ts";
+
+const name = ["--name", "handover-e2e"];
+/** Its own file, so that the suite can never meet another cluster. */
+const kubeconfig = ["--kubeconfig", join(tmpdir(), "handover-e2e.kubeconfig")];
+const config = {
+  apiVersion: "kind.x-k8s.io/v1alpha4",
+  kind: "Cluster",
+  nodes: [{ role: "control-plane" }, { role: "worker" }, { role: "worker" }],
+};
+
+/** For a machine with Docker, kind, kubectl and helm. */
+export const kind: Driver = {
+  values: { image, redis: { image: {} } },
+  async up() {
+    const create = ["kind", "create", "cluster", ...name, ...kubeconfig, "--config", "-", "--wait", "120s"];
+    await command(create, { input: JSON.stringify(config) });
+  },
+  async loadImage() {
+    await command(["docker", "build", "--tag", productImage, checkout]);
+    await command(["kind", "load", "docker-image", productImage, ...name]);
+  },
+  run: ([program = "", ...args], input) => command([program, ...kubeconfig, ...args], { input }),
+  async down() {
+    await command(["kind", "delete", "cluster", ...name, ...kubeconfig]);
+  },
+};

@@ -1,0 +1,162 @@
+import type { V1Container, V1Pod, V1PodSpec, V1Volume } from "@kubernetes/client-node";
+import { appVersionOf } from "../fleet/host.ts";
+import { annotations, labels, meshPortName, sidecarName, tokenAudience } from "../names.ts";
+
+/** The chart's `sidecar` values, as it passes them on. */
+export interface SidecarSettings {
+  readonly image: string;
+  readonly imagePullPolicy: string;
+  readonly imagePullSecrets: readonly { readonly name: string }[];
+  readonly resources: V1Container["resources"];
+  readonly env: NonNullable<V1Container["env"]>;
+  readonly ports: { readonly mesh: number; readonly http: number; readonly localAdmin: number };
+  readonly gracePeriodSeconds: number;
+}
+
+export interface Injection {
+  readonly sidecar: SidecarSettings;
+  readonly enrolAddress: string;
+  /** PEM. */
+  readonly authorities: string;
+  readonly preStopToken: string;
+}
+
+export interface PatchOperation {
+  readonly op: "add";
+  readonly path: string;
+  readonly value: unknown;
+}
+
+export type Decision = { readonly refusal: string } | { readonly patch: readonly PatchOperation[] };
+
+/** The API server fills this in before any webhook runs, so it cannot be told from one that the user wrote. */
+const kubernetesGraceSeconds = 30;
+const socketFolder = "/var/run/handover";
+const socket = { name: "HANDOVER_SOCKET", value: `${socketFolder}/sidecar.sock` };
+const socketMount = { name: "handover-socket", mountPath: socketFolder };
+const tokenMount = { name: "handover-token", mountPath: "/var/run/handover-token", readOnly: true };
+const identityMount = { name: "handover-identity", mountPath: "/var/run/handover-identity" };
+
+const volumes: readonly V1Volume[] = [
+  { name: socketMount.name, emptyDir: { medium: "Memory", sizeLimit: "1Mi" } },
+  { name: identityMount.name, emptyDir: { medium: "Memory", sizeLimit: "1Mi" } },
+  {
+    name: tokenMount.name,
+    projected: {
+      sources: [{ serviceAccountToken: { audience: tokenAudience, expirationSeconds: 3600, path: "token" } }],
+    },
+  },
+];
+
+/** How to turn a pod with the fleet label into a host. */
+export function inject({ metadata = {}, spec = { containers: [] } }: V1Pod, injection: Injection): Decision {
+  const fleet = metadata.labels?.[labels.fleet];
+  if (fleet === undefined || spec.initContainers?.some(isSidecar)) return { patch: [] };
+  if (fleet === "") return { refusal: `the label ${labels.fleet} is empty: give it the name of the fleet` };
+
+  const named = metadata.annotations?.[annotations.container];
+  const wanted = named ?? metadata.annotations?.["kubectl.kubernetes.io/default-container"];
+  const found = spec.containers.findIndex(({ name }) => name === wanted);
+  const index = named === undefined ? Math.max(found, 0) : found;
+  const app = spec.containers[index];
+  if (!app) {
+    const names = spec.containers.map(({ name }) => name).join(", ");
+    return {
+      refusal: `the annotation ${annotations.container} names ${JSON.stringify(named)}, and the containers are: ${names}`,
+    };
+  }
+  const refusal = clashIn(spec, injection.sidecar);
+  if (refusal !== undefined) return { refusal };
+
+  const { sidecar } = injection;
+  const given = spec.terminationGracePeriodSeconds ?? kubernetesGraceSeconds;
+  const graceSeconds = given === kubernetesGraceSeconds ? sidecar.gracePeriodSeconds : given;
+  const container = sidecarContainer(spec, appVersionOf(metadata.labels), graceSeconds, injection);
+  const httpHeaders = [{ name: "Authorization", value: `Bearer ${injection.preStopToken}` }];
+  const preStop = app.lifecycle?.preStop ?? { httpGet: { path: "/prestop", port: sidecar.ports.http, httpHeaders } };
+  const ownSecrets = spec.imagePullSecrets ?? [];
+  const newSecrets = sidecar.imagePullSecrets.filter(({ name }) => !ownSecrets.some((own) => own.name === name));
+  const changes = {
+    // Last, so that a service mesh's proxy starts before it and stops after it.
+    initContainers: [...(spec.initContainers ?? []), container],
+    volumes: [...(spec.volumes ?? []), ...volumes],
+    imagePullSecrets: [...ownSecrets, ...newSecrets],
+    terminationGracePeriodSeconds: graceSeconds,
+    [`containers/${index}/env`]: [...(app.env ?? []).filter(({ name }) => name !== socket.name), socket],
+    [`containers/${index}/volumeMounts`]: [...(app.volumeMounts ?? []), socketMount],
+    [`containers/${index}/lifecycle`]: { ...app.lifecycle, preStop },
+  };
+  return { patch: Object.entries(changes).map(([path, value]) => ({ op: "add", path: `/spec/${path}`, value })) };
+}
+
+function isSidecar({ name, ports }: V1Container): boolean {
+  return name === sidecarName && ports?.some((port) => port.name === meshPortName) === true;
+}
+
+function clashIn(spec: V1PodSpec, { ports }: SidecarSettings): string | undefined {
+  for (const container of [...spec.containers, ...(spec.initContainers ?? [])]) {
+    if (container.name === sidecarName) return `the container name "${sidecarName}" is the sidecar's: choose another`;
+    const port = container.ports?.find(
+      ({ containerPort, protocol = "TCP" }) => protocol === "TCP" && Object.values(ports).includes(containerPort),
+    );
+    if (port) {
+      return `the container ${container.name} uses port ${port.containerPort}, which is the sidecar's: choose another, or change the chart's sidecar.ports`;
+    }
+  }
+  return undefined;
+}
+
+function sidecarContainer(
+  spec: V1PodSpec,
+  appVersion: string,
+  graceSeconds: number,
+  injection: Injection,
+): V1Container {
+  const { image, imagePullPolicy, resources, env, ports } = injection.sidecar;
+  const settings = {
+    LISTEN: `$(POD_IP):${ports.mesh}`,
+    HTTP: `:${ports.http}`,
+    // On the node's network, loopback is open to more than this pod.
+    ...(!spec.hostNetwork && { LOCAL_ADMIN: `127.0.0.1:${ports.localAdmin}` }),
+    APP_VERSION: appVersion,
+    GRACE_PERIOD: `${Math.max(graceSeconds, 1)}s`,
+    PRESTOP_TOKEN: injection.preStopToken,
+    ENROL_ADDRESS: injection.enrolAddress,
+    ENROL_CA: injection.authorities,
+    ENROL_TOKEN_FILE: `${tokenMount.mountPath}/token`,
+    ENROL_CACHE_FILE: `${identityMount.mountPath}/enrolment.json`,
+  };
+  const probe = { periodSeconds: 1, timeoutSeconds: 5 };
+  return {
+    name: sidecarName,
+    image,
+    imagePullPolicy,
+    args: ["sidecar"],
+    restartPolicy: "Always",
+    env: [
+      { name: "POD_IP", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
+      { name: "HANDOVER_HOST_ID", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
+      socket,
+      ...Object.entries(settings).map(([name, value]) => ({ name: `HANDOVER_${name}`, value })),
+      ...env,
+    ],
+    ports: [
+      { name: meshPortName, containerPort: ports.mesh },
+      { name: "handover-http", containerPort: ports.http },
+    ],
+    // The app starts once this passes. There is no liveness probe, since a restart would cost the host its objects.
+    startupProbe: { ...probe, httpGet: { path: "/livez", port: ports.http }, failureThreshold: 600 },
+    readinessProbe: { ...probe, httpGet: { path: "/readyz", port: ports.http } },
+    resources,
+    volumeMounts: [socketMount, tokenMount, identityMount],
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    securityContext: {
+      ...(spec.securityContext?.runAsUser === 0 && { runAsUser: 65532 }),
+      runAsNonRoot: true,
+      readOnlyRootFilesystem: true,
+      allowPrivilegeEscalation: false,
+      capabilities: { drop: ["ALL"] },
+      seccompProfile: { type: "RuntimeDefault" },
+    },
+  };
+}

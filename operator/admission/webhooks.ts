@@ -1,0 +1,105 @@
+import type { V1Pod } from "@kubernetes/client-node";
+import { randomBytes } from "node:crypto";
+import type { IncomingMessage, RequestListener } from "node:http";
+import { messageOf } from "../../common/error.ts";
+import type { Log } from "../../common/log.ts";
+import type { Host } from "../fleet/host.ts";
+import { quickly, type Sidecars } from "../fleet/sidecars.ts";
+import { tolerate, type Api } from "../kube/api.ts";
+import type { Metrics } from "../metrics.ts";
+import { costOfEviction } from "./guard.ts";
+import { inject, type Injection } from "./inject.ts";
+
+export interface WebhookOptions {
+  readonly log: Log;
+  readonly admissions: Metrics["admissions"];
+  readonly sidecars: Pick<Sidecars, "of">;
+  readonly hosts: () => readonly Host[];
+  readonly injection: () => Omit<Injection, "preStopToken">;
+}
+
+interface Request {
+  readonly uid: string;
+  readonly namespace?: string;
+  readonly name?: string;
+  readonly object: V1Pod;
+}
+
+interface Answer {
+  readonly allowed: boolean;
+  readonly status?: { readonly code: number; readonly reason: string; readonly message: string };
+  readonly patchType?: "JSONPatch";
+  readonly patch?: string;
+}
+
+/** The API server takes objects of up to 3 MiB. */
+const reviewBytes = 4 * 2 ** 20;
+
+/** Neither webhook changes anything, so a dry run is answered like any other request. */
+export function webhooks({ log, admissions, sidecars, hosts, injection }: WebhookOptions): RequestListener {
+  function admitPod({ object }: Request): Answer {
+    const decision = inject(object, { ...injection(), preStopToken: randomBytes(24).toString("hex") });
+    if ("refusal" in decision) {
+      return { allowed: false, status: { code: 400, reason: "BadRequest", message: decision.refusal } };
+    }
+    const patch = Buffer.from(JSON.stringify(decision.patch)).toString("base64");
+    return { allowed: true, patchType: "JSONPatch", patch };
+  }
+
+  // An Eviction has no labels to select by, so every eviction in the cluster comes here.
+  async function admitEviction({ namespace, name }: Request): Promise<Answer> {
+    const host = hosts().find((one) => one.namespace === namespace && one.name === name);
+    if (!host?.sidecarRunning || host.deletion) return { allowed: true };
+    try {
+      const message = costOfEviction(host.name, await sidecars.of(host).status({}, quickly));
+      if (message) return { allowed: false, status: { code: 429, reason: "TooManyRequests", message } };
+    } catch (error) {
+      log.warn({ namespace, pod: name, error: messageOf(error) }, "lets an eviction pass unchecked");
+    }
+    return { allowed: true };
+  }
+
+  async function review(message: IncomingMessage): Promise<object> {
+    const webhook = new URL(message.url ?? "", "https://operator").pathname.slice(1);
+    if (webhook !== "inject" && webhook !== "eviction") throw new Error("the paths are /inject and /eviction");
+    const { request } = JSON.parse(await readBody(message)) as { request: Request };
+    const answer = webhook === "inject" ? admitPod(request) : await admitEviction(request);
+    admissions.inc({ webhook, outcome: answer.allowed ? "allowed" : "refused" });
+    return { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response: { uid: request.uid, ...answer } };
+  }
+
+  return (message, response) => {
+    review(message).then(
+      (body) => response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(body)),
+      (error: unknown) =>
+        response.writeHead(400, { "content-type": "text/plain" }).end(`not an AdmissionReview: ${messageOf(error)}`),
+    );
+  };
+}
+
+async function readBody(message: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of message as AsyncIterable<Buffer>) {
+    bytes += chunk.length;
+    if (bytes > reviewBytes) throw new Error(`it has more than ${reviewBytes} bytes`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+interface WebhookConfiguration {
+  readonly webhooks: readonly { readonly name: string; readonly clientConfig: { readonly caBundle?: string } }[];
+}
+
+/** The chart leaves `caBundle` out, so that it renders the same every time and a GitOps tool sees no drift. */
+export async function ensureWebhookTrust(api: Api, name: string, authorities: string): Promise<void> {
+  const caBundle = Buffer.from(authorities).toString("base64");
+  for (const kind of ["mutating", "validating"]) {
+    const path = `/apis/admissionregistration.k8s.io/v1/${kind}webhookconfigurations/${name}`;
+    const found = await api.get<WebhookConfiguration>(path).catch(tolerate(404));
+    const stale = found?.webhooks.filter(({ clientConfig }) => clientConfig.caBundle !== caBundle) ?? [];
+    const patch = { webhooks: stale.map((webhook) => ({ name: webhook.name, clientConfig: { caBundle } })) };
+    if (stale.length > 0) await api.patch(path, patch, "strategic-merge");
+  }
+}

@@ -1,0 +1,187 @@
+import { HandoverError, messageOf } from "../../common/error.ts";
+import type { Log } from "../../common/log.ts";
+import { Mode, Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { timeLeftMs, type Host } from "../fleet/host.ts";
+import { quickly, type Sidecars } from "../fleet/sidecars.ts";
+import { pause } from "../waiting.ts";
+import { nothingYet, type Progress } from "./resource.ts";
+
+export interface OperationsOptions {
+  readonly sidecars: Pick<Sidecars, "of">;
+  readonly log: Log;
+  readonly signal: AbortSignal;
+  /** The latest that is known of a pod. */
+  readonly host: (uid: string) => Host | undefined;
+  readonly onProgress: (uid: string, final: boolean) => void;
+}
+
+export interface RelocationOrder {
+  readonly attempt: string;
+  readonly targetVersion: string | undefined;
+  readonly excludedHosts: string[];
+  readonly deadlineMs: number;
+}
+
+interface Operation {
+  readonly uid: string;
+  readonly cancel: AbortController;
+  progress: Progress;
+}
+
+const retryMs = 250;
+/** How long past its own deadline a sidecar may take to say how an operation ended. */
+const answerMs = 5_000;
+
+/** The calls to sidecars that last. Each is safe to repeat, so nothing here has to outlive the leader. */
+export class Operations {
+  readonly #options: OperationsOptions;
+  readonly #relocations = new Map<string, Operation & { readonly attempt: string }>();
+  readonly #terminations = new Map<string, Operation & { readonly deadlineMs: number }>();
+
+  constructor(options: OperationsOptions) {
+    this.#options = options;
+  }
+
+  relocation(uid: string, attempt: string): Progress | undefined {
+    const operation = this.#relocations.get(uid);
+    return operation?.attempt === attempt ? operation.progress : undefined;
+  }
+
+  termination(uid: string): Progress | undefined {
+    return this.#terminations.get(uid)?.progress;
+  }
+
+  ensureRelocation({ uid }: Host, order: RelocationOrder): void {
+    if (this.relocation(uid, order.attempt)) return;
+    this.dropRelocation(uid);
+    const progress: Progress = { phase: "Relocating", ...nothingYet };
+    const operation = { uid, attempt: order.attempt, cancel: new AbortController(), progress };
+    this.#relocations.set(uid, operation);
+    void this.#relocate(operation, order);
+  }
+
+  /** Shows beside an emptied host why its pod is still there. */
+  noteEvictionRefused(uid: string, attempt: string, emptied: Progress, message: string): void {
+    const progress = { ...emptied, reason: "EvictionRefused", message };
+    this.#relocations.set(uid, { uid, attempt, cancel: new AbortController(), progress });
+    this.#options.onProgress(uid, true);
+  }
+
+  /** Does nothing for a pod that is not being deleted. A second deletion may bring the deadline forward. */
+  ensureTermination({ uid, deletion }: Host): void {
+    const known = this.#terminations.get(uid);
+    if (!deletion || (known && (known.progress.phase !== "Terminating" || known.deadlineMs <= deletion.deadlineMs)))
+      return;
+    // The kubelet's last step is a deletion with no grace, which is not a new deadline.
+    if (known && deletion.graceMs === 0) return;
+    known?.cancel.abort();
+    this.dropRelocation(uid);
+    const progress: Progress = known?.progress ?? { phase: "Terminating", ...nothingYet };
+    const operation = { uid, deadlineMs: deletion.deadlineMs, cancel: new AbortController(), progress };
+    this.#terminations.set(uid, operation);
+    void this.#terminate(operation, Date.now() + timeLeftMs(deletion, Date.now()));
+  }
+
+  /** Stops following. The sidecar goes on until it is resumed. */
+  dropRelocation(uid: string): void {
+    this.#relocations.get(uid)?.cancel.abort();
+    this.#relocations.delete(uid);
+  }
+
+  forget(uid: string): void {
+    this.dropRelocation(uid);
+    this.#terminations.get(uid)?.cancel.abort();
+    this.#terminations.delete(uid);
+  }
+
+  async #relocate(operation: Operation, order: RelocationOrder): Promise<void> {
+    const { targetVersion, excludedHosts, deadlineMs } = order;
+    const mode = targetVersion === undefined ? Mode.PLANNED_MAINTENANCE : Mode.ROLLING_UPDATE;
+    const failure = await this.#persist(operation, deadlineMs, async (host, timeoutMs, signal) => {
+      const each = (report: RelocateResponse): void => {
+        const outcome = report.outcome === Outcome.RELOCATED ? "Relocated" : "Blocked";
+        this.#report(operation, progressOf(report, report.outcome === Outcome.UNSPECIFIED ? "Relocating" : outcome));
+      };
+      await this.#options.sidecars
+        .of(host)
+        .relocate({ mode, targetVersion, excludedHosts, timeoutMs }, each, { timeoutMs: timeoutMs + answerMs, signal });
+    });
+    if (failure === undefined) return;
+    const message = `The sidecar did not take the request: ${failure}`;
+    this.#report(operation, { ...operation.progress, phase: "Blocked", reason: "RuntimeNotReady", message });
+  }
+
+  async #terminate(operation: Operation, deadlineMs: number): Promise<void> {
+    let emptied = false;
+    const failure = await this.#persist(operation, deadlineMs, async (host, timeoutMs, signal) => {
+      const admin = this.#options.sidecars.of(host);
+      // A plain caller, such as a gateway, holds nothing, and needs its sidecar until its own end.
+      const { host: info } = await admin.status({}, quickly);
+      if (info?.incarnation && !info.offering?.types.length) {
+        return this.#report(operation, { phase: "Terminated", ...nothingYet });
+      }
+      const each = (report: RelocateResponse): void => {
+        emptied = report.outcome === Outcome.RELOCATED;
+        this.#report(operation, progressOf(report, "Terminating"));
+      };
+      const options = { timeoutMs: timeoutMs + answerMs, signal };
+      await admin.relocate({ mode: Mode.TERMINATION, timeoutMs }, each, options);
+      const stop = await admin.shutdown({ timeoutMs: Math.max(1, deadlineMs - Date.now()) }, options);
+      const { reason, message, ...figures } = operation.progress;
+      const parked = Math.max(figures.parked, stop.parked);
+      if (stop.abandoned === 0) return this.#report(operation, { ...figures, parked, left: 0, phase: "Terminated" });
+      const why = [`The grace period ended before ${stop.abandoned} units could leave.`, reason, message];
+      const forced = { phase: "Blocked", reason: "ForceStopped", message: why.filter(Boolean).join(" ") } as const;
+      this.#report(operation, { ...figures, parked, left: stop.abandoned, ...forced });
+    });
+    if (failure === undefined) return;
+    const { reason: _reason, message: _message, ...figures } = operation.progress;
+    this.#report(operation, { ...figures, phase: emptied ? "Terminated" : "Gone" });
+  }
+
+  /** Repeats `call` until it works. Returns the last error if the deadline or the pod's end came first. */
+  async #persist(
+    operation: Operation,
+    deadlineMs: number,
+    call: (host: Host, timeoutMs: number, signal: AbortSignal) => Promise<void>,
+  ): Promise<string | undefined> {
+    const signal = AbortSignal.any([operation.cancel.signal, this.#options.signal]);
+    while (!signal.aborted) {
+      const host = this.#options.host(operation.uid);
+      if (!host || host.ended) return "the pod has ended";
+      try {
+        await call(host, Math.max(1_000, Math.round(deadlineMs - Date.now())), signal);
+        break;
+      } catch (error) {
+        if (signal.aborted) break;
+        const fields = { pod: host.name, fleet: host.fleet, error: messageOf(error) };
+        this.#options.log.debug(fields, "a call to a sidecar failed");
+        const refused = error instanceof HandoverError && error.code === "InvalidArgument";
+        if (refused || host.gone || Date.now() >= deadlineMs) return messageOf(error);
+        await pause(retryMs, signal);
+      }
+    }
+    return undefined;
+  }
+
+  #report(operation: Operation, progress: Progress): void {
+    const final = progress.phase !== operation.progress.phase;
+    operation.progress = progress;
+    this.#options.onProgress(operation.uid, final);
+  }
+}
+
+function progressOf(report: RelocateResponse, phase: Progress["phase"]): Progress {
+  const { moved, parked, remaining, pauseP50Ms, pauseP99Ms, pauseMaxMs } = report;
+  const pauseMs = { p50: Math.ceil(pauseP50Ms), p99: Math.ceil(pauseP99Ms), max: Math.ceil(pauseMaxMs) };
+  const explained = report.outcome !== Outcome.RELOCATED;
+  return {
+    phase,
+    moved,
+    parked,
+    left: remaining,
+    elapsedMs: Math.ceil(report.elapsedMs),
+    ...(moved > 0 && { pauseMs, targets: report.targets }),
+    ...(explained && report.reason && { reason: report.reason, message: report.detail }),
+  };
+}

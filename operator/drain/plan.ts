@@ -1,0 +1,156 @@
+import type { Host } from "../fleet/host.ts";
+import type { Notice } from "../kube/events.ts";
+import { labels } from "../names.ts";
+import { remedies } from "./remedies.ts";
+import { attemptOf, nothingYet } from "./resource.ts";
+import type { Condition, DrainStatus, HostDrain, HostStatus, Progress } from "./resource.ts";
+import { selectHosts } from "./select.ts";
+
+export interface DrainView {
+  readonly nowMs: number;
+  hosts(): readonly Host[];
+  host(uid: string): Host | undefined;
+  relocation(uid: string, attempt: string): Progress | undefined;
+  termination(uid: string): Progress | undefined;
+}
+
+/**
+ * The next status of a drain. The status is also the plan: whoever leads acts on the phases of its hosts, so a new
+ * leader carries on from it.
+ */
+export function planDrain(drain: HostDrain, view: DrainView): DrainStatus {
+  const now = new Date(view.nowMs).toISOString();
+  const hosts = hostsToFollow(drain, view).map((entry) => follow(drain, entry, view));
+  let free = drain.spec.maxConcurrent - hosts.filter((entry) => isUnderway(drain, entry)).length;
+  const started = hosts.map((entry): HostStatus => {
+    if (entry.phase !== "Pending" || free-- <= 0) return entry;
+    return { ...entry, phase: "Relocating", startedAt: now, restarts: view.host(entry.podUID)?.restarts };
+  });
+  return summarize(drain, started, now);
+}
+
+/** The pods are chosen once. An edit of the spec tries the blocked ones again. */
+function hostsToFollow(drain: HostDrain, view: DrainView): readonly HostStatus[] {
+  const { status, metadata } = drain;
+  if (status?.observedGeneration === metadata.generation) return status.hosts;
+  if (status?.hosts.length) return status.hosts.map((entry) => (entry.phase === "Blocked" ? pending(entry) : entry));
+  return selectHosts(drain, view.hosts()).map(({ name, uid }) => pending({ podName: name, podUID: uid }));
+}
+
+function pending({ podName, podUID }: Pick<HostStatus, "podName" | "podUID">): HostStatus {
+  return { podName, podUID, phase: "Pending", ...nothingYet };
+}
+
+function follow(drain: HostDrain, entry: HostStatus, view: DrainView): HostStatus {
+  if (entry.phase === "Blocked" || entry.phase === "Terminated" || entry.phase === "Gone") return entry;
+  const host = view.host(entry.podUID);
+  const relocation = view.relocation(entry.podUID, attemptOf(drain, entry));
+  if (entry.phase === "Relocated") {
+    if (!host || host.gone || host.deletion) return withProgress(entry, { ...figuresOf(entry), phase: "Terminated" });
+    // A restart ends the cordon, and the host may have taken objects since.
+    if (host.restarts !== entry.restarts) return pending(entry);
+    return relocation ? withProgress(entry, relocation) : entry;
+  }
+  const termination = view.termination(entry.podUID);
+  if (termination) return withProgress(entry, termination);
+  if (!host || host.gone || host.ended) return withProgress(entry, { ...figuresOf(entry), ...unreported });
+  if (host.deletion) return { ...entry, phase: "Terminating" };
+  if (!host.hasSidecar) return withProgress(entry, { ...nothingYet, ...noSidecar });
+  return relocation ? withProgress(entry, relocation) : entry;
+}
+
+const unreported = {
+  phase: "Gone",
+  message: "The pod ended without a last report, so these figures may fall short.",
+} as const;
+const noSidecar = { phase: "Blocked", reason: "NoSidecar", message: "The pod has no handover sidecar." } as const;
+
+function figuresOf({ moved, parked, left, pauseMs, elapsedMs, targets }: Progress): Omit<Progress, "phase"> {
+  return { moved, parked, left, pauseMs, elapsedMs, targets };
+}
+
+function withProgress(entry: HostStatus, progress: Progress): HostStatus {
+  const { podName, podUID, startedAt, restarts } = entry;
+  // A pod that only stopped answering keeps the figures that an earlier leader saw.
+  const latest =
+    progress.phase === "Gone" ? { ...figuresOf(progress.moved > 0 ? progress : entry), ...unreported } : progress;
+  return { podName, podUID, startedAt, restarts, ...latest, remedy: remedies[progress.reason ?? ""] };
+}
+
+function isUnderway({ spec }: HostDrain, { phase }: HostStatus): boolean {
+  return phase === "Relocating" || phase === "Terminating" || (phase === "Relocated" && spec.whenEmpty === "Delete");
+}
+
+function isEmptied({ phase }: HostStatus): boolean {
+  return phase === "Relocated" || phase === "Terminated" || phase === "Gone";
+}
+
+type Verdict = Pick<DrainStatus, "phase" | "reason" | "message">;
+
+function verdictOf(drain: HostDrain, hosts: readonly HostStatus[]): Verdict {
+  if (hosts.length === 0) {
+    const message = `No pod in the namespace ${drain.metadata.namespace} has the label ${labels.fleet} and matches the spec.`;
+    return { phase: "Blocked", reason: "NoMatchingHosts", message };
+  }
+  const running = hosts.some((entry) => entry.phase === "Pending" || isUnderway(drain, entry));
+  const held = hosts.find(({ reason }) => reason !== undefined);
+  if (held?.reason !== undefined) {
+    const message = [`${held.podName}:`, sentence(held.message), held.remedy].filter(Boolean).join(" ");
+    return { phase: running ? "Running" : "Blocked", reason: held.reason, message };
+  }
+  if (running) return { phase: "Running", reason: "Relocating", message: "Units are moving." };
+  const gone = hosts.find(({ phase }) => phase === "Gone");
+  if (gone) return { phase: "Completed", reason: "PodGone", message: `${gone.podName}: ${unreported.message}` };
+  return { phase: "Completed", reason: "Emptied", message: "Every host is empty." };
+}
+
+function sentence(text: string | undefined): string | undefined {
+  return text && !text.endsWith(".") ? `${text}.` : text;
+}
+
+function summarize(drain: HostDrain, hosts: readonly HostStatus[], now: string): DrainStatus {
+  const verdict = verdictOf(drain, hosts);
+  const observedGeneration = drain.metadata.generation;
+  const total = (figure: "moved" | "parked" | "left"): number => hosts.reduce((sum, entry) => sum + entry[figure], 0);
+  const condition = (type: Condition["type"], holds: boolean): Condition => {
+    const status = holds ? "True" : "False";
+    const since = drain.status?.conditions.find((old) => old.type === type && old.status === status);
+    const { reason, message } = verdict;
+    return { type, status, reason, message, observedGeneration, lastTransitionTime: since?.lastTransitionTime ?? now };
+  };
+  const finished = verdict.phase !== "Running";
+  return {
+    ...verdict,
+    observedGeneration,
+    emptied: `${hosts.filter(isEmptied).length}/${hosts.length}`,
+    moved: total("moved"),
+    parked: total("parked"),
+    left: total("left"),
+    finishedAt: finished ? (drain.status?.finishedAt ?? now) : undefined,
+    conditions: [
+      condition("Complete", verdict.phase === "Completed"),
+      condition("Blocked", verdict.phase === "Blocked"),
+      condition("Finished", finished),
+    ],
+    hosts,
+  };
+}
+
+/** An Event for each host whose phase changed, and for a drain that found none. */
+export function noticesBetween(before: DrainStatus | undefined, after: DrainStatus): Notice[] {
+  if (after.hosts.length === 0) return [{ type: "Warning", reason: after.reason, message: after.message }];
+  const phases = new Map(before?.hosts.map(({ podUID, phase }) => [podUID, phase]));
+  return after.hosts
+    .filter(({ podUID, phase }) => phase !== "Pending" && phase !== phases.get(podUID))
+    .map(({ podName, phase, reason, message, remedy, moved, parked, left }): Notice => {
+      const figures = `${moved} units moved, ${parked} parked, ${left} left.`;
+      const started = phase === "Relocating" || phase === "Terminating";
+      return {
+        type: phase === "Blocked" || phase === "Gone" ? "Warning" : "Normal",
+        reason: phase === "Blocked" ? (reason ?? phase) : phase,
+        message: [`${podName}:`, started ? "emptying the host." : figures, sentence(message), remedy]
+          .filter(Boolean)
+          .join(" "),
+      };
+    });
+}

@@ -1,0 +1,102 @@
+import { revisionOf, type Host } from "./host.ts";
+import type { Deployment, ReplicaSet, StatefulSet } from "./workloads.ts";
+
+/** What only Kubernetes knows, and a sidecar needs in order to choose where its units go. See AdviseRequest. */
+export interface Advice {
+  readonly wantedVersion: string;
+  readonly replacementComing: boolean;
+  readonly wantedHosts: number;
+  readonly departing: boolean;
+}
+
+export interface FleetView {
+  readonly hosts: readonly Host[];
+  readonly replicaSets: readonly ReplicaSet[];
+  deployment(uid: string): Deployment | undefined;
+  statefulSet(uid: string): StatefulSet | undefined;
+  /** Its node is about to go, or a HostDrain has it in line. */
+  isLeaving(host: Host): boolean;
+}
+
+/** The pods of one ReplicaSet that are not being deleted. */
+interface Census {
+  ready: number;
+  stuck: number;
+}
+
+const nobody: Readonly<Census> = { ready: 0, stuck: 0 };
+const unknown: Advice = { wantedVersion: "", replacementComing: false, wantedHosts: 0, departing: false };
+
+/**
+ * Each host's advice assumes that its own pod is the next to be deleted, so that it still holds if the operator is away
+ * when that happens.
+ */
+export function adviser(view: FleetView): (host: Host) => Advice {
+  const censuses = new Map<string | undefined, Census>();
+  for (const host of view.hosts) {
+    if (host.deletion) continue;
+    const census = censuses.get(host.ownerUid) ?? { ...nobody };
+    if (host.ready) census.ready++;
+    else if (host.stuck) census.stuck++;
+    censuses.set(host.ownerUid, census);
+  }
+  const censusOf = (set: ReplicaSet): Census => censuses.get(set.uid) ?? nobody;
+
+  function forReplicaSet(host: Host, own: ReplicaSet): Advice {
+    const family = own.ownerUid ? view.replicaSets.filter(({ ownerUid }) => ownerUid === own.ownerUid) : [own];
+    const deployment = own.ownerUid ? view.deployment(own.ownerUid) : undefined;
+    if (deployment && !deployment.halted) {
+      const wanted = newest(family) ?? own;
+      return {
+        wantedVersion: wanted.appVersion,
+        replacementComing: deployment.overlaps && isShort(host, wanted, deployment.replicas),
+        wantedHosts: deployment.replicas,
+        departing: wanted !== own,
+      };
+    }
+    // Nobody says which revision will win, or none will for now.
+    const serving = newest(family.filter((set) => set.replicas > 0 && censusOf(set).ready > 0));
+    const wanted = (deployment && own.replicas > 0 ? own : serving) ?? own;
+    return {
+      wantedVersion: wanted.appVersion,
+      replacementComing: isShort(host, wanted, wanted.replicas),
+      wantedHosts: family.reduce((sum, { replicas }) => sum + replicas, 0),
+      departing: own.replicas === 0,
+    };
+  }
+
+  /** Whether `set`, without `host`, has yet to bring up a pod that is worth waiting for. */
+  function isShort(host: Host, set: ReplicaSet, replicas: number): boolean {
+    const { ready, stuck } = censusOf(set);
+    const others = ready - (host.ownerUid === set.uid && host.ready && !host.deletion ? 1 : 0);
+    // With no other host, even a stuck pod is a better hope than parking early.
+    return others + (others > 0 ? stuck : 0) < replicas;
+  }
+
+  function forWorkload(host: Host): Advice {
+    const replicaSet = view.replicaSets.find(({ uid }) => uid === host.ownerUid);
+    if (replicaSet) return forReplicaSet(host, replicaSet);
+    const statefulSet = host.ownerUid ? view.statefulSet(host.ownerUid) : undefined;
+    return statefulSet ? forStatefulSet(host, statefulSet) : unknown;
+  }
+
+  return (host) => {
+    const advice = forWorkload(host);
+    return { ...advice, departing: advice.departing || host.deletion !== undefined || view.isLeaving(host) };
+  };
+}
+
+function forStatefulSet(host: Host, set: StatefulSet): Advice {
+  const ordinal = Number(host.name.slice(host.name.lastIndexOf("-") + 1));
+  const replaced = ordinal >= set.rollsFrom && revisionOf(host.labels) !== set.revision;
+  return {
+    wantedVersion: replaced ? set.appVersion : host.appVersion,
+    replacementComing: false, // Its successor has the same name, and starts only once this pod is gone.
+    wantedHosts: set.replicas,
+    departing: replaced,
+  };
+}
+
+function newest(sets: readonly ReplicaSet[]): ReplicaSet | undefined {
+  return sets.toSorted((a, b) => b.recency - a.recency)[0];
+}

@@ -1,0 +1,111 @@
+import type { Cluster } from "../cluster.ts";
+import { isAutomatic, type HostDrain, type HostStatus } from "../drain/resource.ts";
+import { adviser, type Advice } from "./advice.ts";
+import type { Host } from "./host.ts";
+
+/** One host in one drain that a person applied. */
+export interface Claim {
+  readonly drain: HostDrain;
+  readonly entry: HostStatus;
+}
+
+/** How long a pod is remembered after it has gone, so that its drain can still be reported. */
+const rememberMs = 60_000;
+
+/** The hosts as the leader sees them, with what follows from the rest of the cluster. */
+export class Roster {
+  readonly #cluster: Cluster;
+  readonly #gone = new Map<string, Host>();
+  readonly #advisers = new Map<string, (host: Host) => Advice>();
+  #claims: Map<string, Claim[]> | undefined;
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+  }
+
+  /** Calls `onChange` for each host that may need attention, also once it has been forgotten. */
+  follow(signal: AbortSignal, onChange: (uid: string) => void): void {
+    const { hosts, replicaSets, deployments, statefulSets, nodes, drains } = this.#cluster;
+    const stale = new Set<string>();
+    const fleetChanged = (fleet: string | undefined): void => {
+      if (fleet === undefined) return;
+      this.#advisers.delete(fleet);
+      if (stale.has(fleet)) return;
+      stale.add(fleet);
+      // A list brings many changes at once.
+      setImmediate(() => {
+        stale.delete(fleet);
+        for (const { uid } of hosts.inGroup(fleet)) onChange(uid);
+      });
+    };
+    hosts.follow(signal, (host, _previous, deleted) => {
+      if (deleted) this.#remember(host, onChange);
+      fleetChanged(host.fleet);
+      onChange(host.uid);
+    });
+    for (const workloads of [replicaSets, deployments, statefulSets]) {
+      workloads.follow(signal, ({ fleet }) => fleetChanged(fleet));
+    }
+    nodes.follow(signal, ({ name, departing }, previous) => {
+      if (departing === (previous?.departing ?? false)) return;
+      for (const host of hosts.all()) if (host.node === name) fleetChanged(host.fleet);
+    });
+    drains.follow(signal, (drain) => {
+      this.#claims = undefined;
+      for (const { podUID } of drain.status?.hosts ?? []) fleetChanged(hosts.get(podUID)?.fleet);
+    });
+  }
+
+  host(uid: string): Host | undefined {
+    return this.#cluster.hosts.get(uid) ?? this.#gone.get(uid);
+  }
+
+  all(): Host[] {
+    return [...this.#cluster.hosts.all(), ...this.#gone.values()];
+  }
+
+  peersOf({ fleet, uid }: Host): Host[] {
+    return this.#cluster.hosts.inGroup(fleet).filter((peer) => peer.uid !== uid);
+  }
+
+  /** Oldest first. */
+  claimsOn(uid: string): readonly Claim[] {
+    if (!this.#claims) {
+      const claims = this.#cluster.drains
+        .all()
+        .filter((drain) => !isAutomatic(drain))
+        .flatMap((drain) => (drain.status?.hosts ?? []).map((entry) => ({ drain, entry })))
+        .sort((a, b) => (a.entry.startedAt ?? "").localeCompare(b.entry.startedAt ?? ""));
+      this.#claims = new Map();
+      for (const claim of claims) {
+        this.#claims.set(claim.entry.podUID, [...(this.#claims.get(claim.entry.podUID) ?? []), claim]);
+      }
+    }
+    return this.#claims.get(uid) ?? [];
+  }
+
+  adviceFor(host: Host): Advice {
+    const { hosts, replicaSets, deployments, statefulSets, nodes } = this.#cluster;
+    const advise =
+      this.#advisers.get(host.fleet) ??
+      adviser({
+        hosts: hosts.inGroup(host.fleet),
+        replicaSets: replicaSets.inGroup(host.fleet),
+        deployment: (uid) => deployments.get(uid),
+        statefulSet: (uid) => statefulSets.get(uid),
+        isLeaving: ({ node = "", uid }) =>
+          nodes.inGroup(node).some(({ departing }) => departing) ||
+          this.claimsOn(uid).some(({ entry }) => entry.phase !== "Blocked"),
+      });
+    if (!host.gone) this.#advisers.set(host.fleet, advise);
+    return advise(host);
+  }
+
+  #remember(host: Host, onForgotten: (uid: string) => void): void {
+    this.#gone.set(host.uid, { ...host, gone: true });
+    setTimeout(() => {
+      this.#gone.delete(host.uid);
+      onForgotten(host.uid);
+    }, rememberMs).unref();
+  }
+}

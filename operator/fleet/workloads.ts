@@ -1,0 +1,92 @@
+import type { V1Deployment, V1Node, V1ReplicaSet, V1StatefulSet } from "@kubernetes/client-node";
+import { appVersionOf, controllerOf, fleetOf } from "./host.ts";
+
+export interface Workload {
+  /** Unless its pods belong to none. */
+  readonly fleet: string | undefined;
+  /** 0 while it is being deleted. */
+  readonly replicas: number;
+}
+
+export interface ReplicaSet extends Workload {
+  readonly uid: string;
+  readonly ownerUid: string | undefined;
+  readonly appVersion: string;
+  /** Highest for the one that its owner took up last. An undo raises it. */
+  readonly recency: number;
+}
+
+export interface Deployment extends Workload {
+  /** New pods start while old ones still run, as they do not under `Recreate`. */
+  readonly overlaps: boolean;
+  /** Paused, or past its progress deadline. */
+  readonly halted: boolean;
+}
+
+export interface StatefulSet extends Workload {
+  readonly revision: string | undefined;
+  readonly appVersion: string;
+  /** The lowest ordinal that a rollout replaces. */
+  readonly rollsFrom: number;
+}
+
+export interface Node {
+  readonly name: string;
+  readonly departing: boolean;
+}
+
+function workloadOf({ metadata, spec }: V1ReplicaSet | V1Deployment | V1StatefulSet): Workload {
+  return {
+    fleet: fleetOf(metadata?.namespace, spec?.template?.metadata?.labels),
+    replicas: metadata?.deletionTimestamp ? 0 : (spec?.replicas ?? 1),
+  };
+}
+
+export function replicaSetOf(raw: V1ReplicaSet): ReplicaSet {
+  const { annotations = {}, creationTimestamp = 0, uid = "" } = raw.metadata ?? {};
+  const revision = annotations["deployment.kubernetes.io/revision"] ?? annotations["rollout.argoproj.io/revision"];
+  return {
+    ...workloadOf(raw),
+    uid,
+    ownerUid: controllerOf(raw.metadata),
+    appVersion: appVersionOf(raw.spec?.template?.metadata?.labels),
+    recency: revision === undefined ? new Date(creationTimestamp).getTime() : Number(revision),
+  };
+}
+
+export function deploymentOf(raw: V1Deployment): Deployment {
+  const stalled = raw.status?.conditions?.some(({ reason }) => reason === "ProgressDeadlineExceeded") === true;
+  return {
+    ...workloadOf(raw),
+    overlaps: raw.spec?.strategy?.type !== "Recreate",
+    halted: raw.spec?.paused === true || stalled,
+  };
+}
+
+export function statefulSetOf(raw: V1StatefulSet): StatefulSet {
+  const { updateStrategy, template, ordinals } = raw.spec ?? {};
+  const partition = (ordinals?.start ?? 0) + (updateStrategy?.rollingUpdate?.partition ?? 0);
+  return {
+    ...workloadOf(raw),
+    revision: raw.status?.updateRevision,
+    appVersion: appVersionOf(template?.metadata?.labels, raw.status?.updateRevision),
+    rollsFrom: updateStrategy?.type === "OnDelete" ? Infinity : partition,
+  };
+}
+
+/** What autoscalers and cloud agents put on a node that they are about to take away. */
+const departureTaints = new Set([
+  "ToBeDeletedByClusterAutoscaler",
+  "karpenter.sh/disrupted",
+  "cloud.google.com/impending-node-termination",
+  "aws-node-termination-handler/spot-itn",
+  "node.kubernetes.io/out-of-service",
+]);
+
+export function nodeOf({ metadata, spec }: V1Node): Node {
+  const tainted = spec?.taints?.some(({ key }) => departureTaints.has(key)) === true;
+  return {
+    name: metadata?.name ?? "",
+    departing: spec?.unschedulable === true || metadata?.deletionTimestamp !== undefined || tainted,
+  };
+}

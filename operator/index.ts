@@ -1,0 +1,153 @@
+import { once } from "node:events";
+import { createServer as createHttpServer, type RequestListener, type Server } from "node:http";
+import { createServer as createHttpsServer } from "node:https";
+import { systemClock } from "../common/clock.ts";
+import { GrpcServer } from "../common/grpc.ts";
+import type { Log } from "../common/log.ts";
+import { EnrolmentService } from "../proto/gen/handover/enrolment/v1/enrolment_pb.ts";
+import type { SidecarSettings } from "./admission/inject.ts";
+import { ensureWebhookTrust, webhooks } from "./admission/webhooks.ts";
+import { createCluster, watchCluster, type Cluster } from "./cluster.ts";
+import { isAutomatic } from "./drain/resource.ts";
+import { Sidecars } from "./fleet/sidecars.ts";
+import { connectApi } from "./kube/api.ts";
+import { Election, electionTimings } from "./kube/election.ts";
+import { lead } from "./leader.ts";
+import { createMetrics, type Metrics } from "./metrics.ts";
+import { ensureAuthorities } from "./pki/authorities.ts";
+import { enrolmentService } from "./pki/enrolment.ts";
+import { Keyring } from "./pki/keyring.ts";
+import { bundledUrls, mountedUrls, StoreAccess } from "./store-access.ts";
+import { keepDoing, pause } from "./waiting.ts";
+
+export interface OperatorOptions {
+  readonly log: Log;
+  readonly namespace: string;
+  /** Of the Service, the Lease and the webhook configurations, and the start of the Secrets' names. */
+  readonly name: string;
+  readonly podName: string;
+  readonly podIp: string;
+  readonly sidecar: SidecarSettings;
+  /** The folder of an external Redis's Secret. Without it, the bundled Redis. */
+  readonly redisSecretFolder: string | undefined;
+  readonly aclRules: ((fleet: string) => string[]) | undefined;
+  readonly certificateLifetimeMs: number;
+  readonly authorityRotationMs: number;
+  readonly drainRetentionMs: number;
+}
+
+/** The chart names the same ports. */
+const ports = { webhooks: 9443, enrolment: 9444, http: 8080, redis: 6379 } as const;
+const upkeepMs = 5_000;
+/** How long a stopping replica still answers, while its Service's endpoints catch up. */
+const lameDuckMs = 2_000;
+
+/** Runs one replica. Every replica admits pods and enrols sidecars, and the elected one reconciles. */
+export async function startOperator(options: OperatorOptions): Promise<{ stop(): Promise<void> }> {
+  const { log, namespace, name, redisSecretFolder, aclRules } = options;
+  const stopped = new AbortController();
+  const { signal } = stopped;
+  const chore = (what: string, everyMs: number, work: () => Promise<void>): Promise<void> =>
+    keepDoing({ name: what, everyMs, log, signal }, work);
+  const api = connectApi();
+  const metrics = createMetrics();
+  const cluster = createCluster(api, log, () => metrics.watchFailures.inc());
+
+  const service = `${name}.${namespace}.svc`;
+  const urls = redisSecretFolder
+    ? mountedUrls(redisSecretFolder)
+    : await bundledUrls(api, namespace, `${name}-redis`, `${name}-redis.${namespace}.svc:${ports.redis}`);
+  const store = new StoreAccess({ log, urls, aclRules });
+  const { authorityRotationMs: rotateEveryMs, certificateLifetimeMs: lifetimeMs } = options;
+  const secret = { api, namespace, name: `${name}-ca`, rotateEveryMs, lifetimeMs };
+  const keyring = await Keyring.open(await ensureAuthorities(secret), [service], lifetimeMs);
+  const sidecars = new Sidecars(keyring.identity);
+  await watchCluster(cluster, signal);
+  // The leader may still need a connection for a moment, and opens another if so.
+  cluster.hosts.follow(signal, ({ uid }, _previous, deleted) => deleted && sidecars.forget(uid));
+
+  const tls = (): { key: string; cert: string } => {
+    const { privateKey, certificate } = keyring.identity.material;
+    return { key: privateKey, cert: certificate };
+  };
+  const admit = webhooks({
+    log,
+    sidecars,
+    admissions: metrics.admissions,
+    hosts: () => cluster.hosts.all(),
+    injection: () => ({
+      sidecar: options.sidecar,
+      enrolAddress: `${service}:${ports.enrolment}`,
+      authorities: keyring.trusted,
+    }),
+  });
+  const admission = await listen(createHttpsServer(tls(), admit), ports.webhooks);
+  const enrolment = new GrpcServer({ "grpc.max_receive_message_length": 64 * 1024 }).add(
+    EnrolmentService,
+    enrolmentService({
+      api,
+      log,
+      keyring,
+      redisUrlFor: (fleet) => store.urlFor(fleet),
+      onResult: (outcome) => metrics.enrolments.inc({ outcome }),
+    }),
+  );
+  const podIp = options.podIp.includes(":") ? `[${options.podIp}]` : options.podIp;
+  await enrolment.listen(`${podIp}:${ports.enrolment}`, keyring.identity.serverCredentials({ mutual: false }));
+
+  await chore("certificates", Math.min(upkeepMs, keyring.renewAfterMs), async () => {
+    const authorities = await ensureAuthorities(secret, keyring.authorities);
+    if (await keyring.refresh(authorities)) admission.setSecureContext(tls());
+    await ensureWebhookTrust(api, name, keyring.trusted);
+  });
+
+  const election = new Election({
+    api,
+    log,
+    clock: systemClock,
+    namespace,
+    name,
+    identity: options.podName,
+    lead: (term) => {
+      metrics.leader.set(1);
+      term.addEventListener("abort", () => metrics.leader.set(0));
+      lead({ api, log, cluster, sidecars, metrics, retentionMs: options.drainRetentionMs }, term);
+      void keepDoing({ name: "Redis users", everyMs: upkeepMs, log, signal: term }, () =>
+        store.ensureUsers([...new Set(cluster.hosts.all().map(({ fleet }) => fleet))]),
+      );
+    },
+  });
+  void chore("election", electionTimings.roundMs, () => election.round());
+
+  // Last, since the probes pass as soon as it listens.
+  const http = await listen(createHttpServer(healthAndMetrics(metrics, cluster)), ports.http);
+  log.info({ namespace, name }, "the operator is ready");
+  return {
+    async stop() {
+      await Promise.all([election.resign(), pause(lameDuckMs, signal)]);
+      stopped.abort();
+      admission.close();
+      http.close();
+      await enrolment.close();
+    },
+  };
+}
+
+async function listen<Listener extends Server>(server: Listener, port: number): Promise<Listener> {
+  await once(server.listen(port), "listening");
+  return server;
+}
+
+function healthAndMetrics(metrics: Metrics, { hosts, drains }: Cluster): RequestListener {
+  return ({ url }, response) => {
+    if (url === "/healthz") return void response.end("ok\n");
+    if (url !== "/metrics") return void response.writeHead(404).end();
+    const blocked = drains.all().filter((drain) => drain.status?.phase === "Blocked" && !isAutomatic(drain));
+    metrics.blockedDrains.set(blocked.length);
+    metrics.podsWithoutSidecar.set(hosts.all().filter(({ hasSidecar }) => !hasSidecar).length);
+    metrics.registry.metrics().then(
+      (text) => response.writeHead(200, { "content-type": metrics.registry.contentType }).end(text),
+      () => response.writeHead(500).end(),
+    );
+  };
+}
