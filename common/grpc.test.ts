@@ -27,7 +27,8 @@ const chunk = (first, bytes) =>
   create(LinkRequestSchema, { first, frames: [{ body: { case: "chunk", value: { bytes: new Uint8Array(bytes) } } }] });
 
 test("a unary call goes straight to its server, whatever proxy the environment names", async () => {
-  vi.stubEnv("grpc_proxy", "http://127.0.0.1:1").stubEnv("no_grpc_proxy", "example.invalid");
+  const notAProxy = await pair(AdminService, {});
+  vi.stubEnv("grpc_proxy", `http://${notAProxy.address}`).stubEnv("no_grpc_proxy", "example.invalid");
   onTestFinished(() => vi.unstubAllEnvs());
   const { client } = await pair(AdminService, { inspect: ({ key }) => ({ phase: `saw ${key}` }) });
   expect(await client.inspect({ key: "a/방" })).toMatchObject({ phase: "saw a/방", queuedMessages: 0 });

@@ -357,5 +357,9 @@ function toStatus(caught: unknown): grpc.StatusObject {
 function fromStatus(error: grpc.ServiceError, address: string): HandoverError {
   const [sent] = error.metadata.get(failureTrailer);
   if (sent instanceof Buffer) return fromFailure(fromBinary(FailureSchema, sent));
-  return new HandoverError(codeOfStatus[error.code] ?? "Internal", `${address}: ${error.details}`, { cause: error });
+  const details = error.details.replace(
+    /^No connection established\. Last error: (Error: )?|\. Resolution note: $/g,
+    "",
+  );
+  return new HandoverError(codeOfStatus[error.code] ?? "Internal", `${address}: ${details}`, { cause: error });
 }
