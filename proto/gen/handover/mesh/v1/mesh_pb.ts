@@ -377,7 +377,7 @@ export const CarriedSchema: GenMessage<Carried> = /*@__PURE__*/
 
 /**
  * A move is a conversation about one wave of units, named by an id that the source chose:
- * Offer, OfferAnswer, Chunk..., Restored, Cutover, Swapped. Before Cutover the source may Abort.
+ * Offer, OfferAnswer, Chunk..., Restored, Cutover, Swapped. Before Cutover either side may Abort.
  *
  * @generated from message handover.mesh.v1.Offer
  */
@@ -473,7 +473,7 @@ export const OfferAnswerSchema: GenMessage<OfferAnswer> = /*@__PURE__*/
   messageDesc(file_handover_mesh_v1_mesh, 11);
 
 /**
- * A piece of an encoded Cargo.
+ * A piece of an encoded Cargo. An empty one only asks for an acknowledgement, as a sign of life.
  *
  * @generated from message handover.mesh.v1.Chunk
  */

@@ -1,0 +1,126 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import { type HostInfo, HostInfoSchema, HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Host } from "../host.ts";
+import type { HostTable } from "../store/store.ts";
+
+export interface HostView {
+  readonly info: HostInfo;
+  readonly types: ReadonlyMap<string, TypeInfo>;
+  /** As of its latest renewal. */
+  reportedLoad: number;
+  /** The reported load, plus what this host has sent its way since. */
+  load: number;
+}
+
+const endedHostsRemembered = 10_000;
+
+/** This host's copy of the host table. */
+export class Directory {
+  readonly hosts = new Map<string, HostView>();
+  /** Every incarnation in the store, oldest first. */
+  registered: readonly string[] = [];
+  settled = false;
+  /** Every type that some host has offered. A type can be without a host for a while, as in a `Recreate` rollout. */
+  readonly knownTypes = new Map<string, TypeInfo>();
+  private readonly ended = new Set<string>();
+  private version = 0;
+  private era = "";
+  private readAtMs = -Infinity;
+  private reading: Promise<void> | undefined;
+  private nextReading: Promise<void> | undefined;
+  private readonly host: Host;
+
+  constructor(host: Host) {
+    this.host = host;
+  }
+
+  hasEnded(incarnation: string): boolean {
+    return this.ended.has(incarnation);
+  }
+
+  hasServingPeer(): boolean {
+    return [...this.hosts.values()].some(
+      ({ info, types }) =>
+        info.incarnation !== this.host.incarnation && info.state === HostState.SERVING && types.size > 0,
+    );
+  }
+
+  recentlyEnded(count: number): string[] {
+    return [...this.ended].slice(-count);
+  }
+
+  /** Takes in what a renewal said about the table. */
+  notice(version: number, settled: boolean): void {
+    if (version !== this.version || settled !== this.settled || this.era !== this.host.session.era) void this.refresh();
+  }
+
+  /** Resolves after a read that began no earlier than this call. */
+  refresh(): Promise<void> {
+    if (this.reading === undefined) return (this.reading = this.read());
+    return (this.nextReading ??= this.reading.then(() => {
+      this.nextReading = undefined;
+      return (this.reading ??= this.read());
+    }));
+  }
+
+  /** A read costs more in a larger fleet, so there an older copy counts as fresh. */
+  async refreshIfStale(): Promise<void> {
+    const freshMs = Math.max(50, 10 * this.hosts.size);
+    if (this.host.scheduler.now() - this.readAtMs >= freshMs) await (this.reading ?? this.refresh());
+  }
+
+  /** Waits until a host that is known to have been registered is found, or is found to have ended. */
+  async find(incarnation: string): Promise<HostView | undefined> {
+    while (!this.hosts.has(incarnation) && !this.ended.has(incarnation)) {
+      await this.refresh();
+      if (this.hosts.has(incarnation)) break;
+      if (this.settled) this.markEnded(incarnation);
+      else await this.host.scheduler.sleep(100);
+    }
+    return this.hosts.get(incarnation);
+  }
+
+  markEnded(incarnation: string): void {
+    if (this.ended.has(incarnation) || incarnation === this.host.incarnation) return;
+    this.ended.add(incarnation);
+    if (this.ended.size > endedHostsRemembered) this.ended.delete(this.ended.values().next().value ?? "");
+    const view = this.hosts.get(incarnation);
+    this.hosts.delete(incarnation);
+    this.host.onHostEnded(incarnation, view);
+  }
+
+  private async read(): Promise<void> {
+    const { session, scheduler } = this.host;
+    const table = await session.run((store, caller) => store.hosts(caller, caller.era === this.era ? this.version : 0));
+    this.era = session.era;
+    this.readAtMs = scheduler.now();
+    this.reading = undefined;
+    this.apply(table);
+  }
+
+  private apply({ version, settled, hosts }: HostTable): void {
+    const changed = version !== this.version || settled !== this.settled;
+    this.version = version;
+    this.settled = settled;
+    this.registered = hosts.map(({ incarnation }) => incarnation);
+    for (const { incarnation, load, info } of hosts) {
+      if (this.ended.has(incarnation)) continue;
+      const view = this.hosts.get(incarnation);
+      if (info !== undefined) this.hosts.set(incarnation, this.viewOf(info, load));
+      else if (view !== undefined && view.reportedLoad !== load) view.load = view.reportedLoad = load;
+    }
+    // Until a new era has settled, a live host may be missing only because it has not come back yet.
+    if (settled) {
+      const present = new Set(this.registered);
+      for (const incarnation of this.hosts.keys()) if (!present.has(incarnation)) this.markEnded(incarnation);
+    }
+    if (changed) this.host.onFleetChanged();
+  }
+
+  private viewOf(encoded: Uint8Array, load: number): HostView {
+    const info = fromBinary(HostInfoSchema, encoded);
+    const types = new Map(info.offering?.types.map((type) => [type.name, type]));
+    for (const [name, type] of types) this.knownTypes.set(name, type);
+    return { info, types, reportedLoad: load, load };
+  }
+}

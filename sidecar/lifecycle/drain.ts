@@ -1,0 +1,322 @@
+import type { Cancel } from "../../common/clock.ts";
+import type { Failure } from "../../common/error.ts";
+import { Capture } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { HostView } from "../fleet/directory.ts";
+import type { Host } from "../host.ts";
+import { type Departure, type Outcome, waveBytes } from "../move/departure.ts";
+import { leastLoaded, readsUnconverted } from "../routing/placement.ts";
+import type { Flushable } from "../scheduler.ts";
+import { isQuiet } from "../units/freezer.ts";
+import type { Unit } from "../units/unit.ts";
+import type { Obstacle, Progress } from "./progress.ts";
+import { type Choice, chooseTargets, type TargetRule } from "./targets.ts";
+
+export interface DrainPlan {
+  /** What is still to go. Without it, everything on the host, also what is yet to arrive. */
+  readonly units?: readonly Unit[];
+  rule(): TargetRule;
+  /** Asked while only units that cannot move now are left. False ends the drain. */
+  waitsFor(obstacle: Obstacle): boolean;
+  /** A self-timed unit with nowhere to go is parked at its safe point. */
+  readonly parksAtSafePoint: boolean;
+  readonly deadlineMs: () => number;
+  readonly progress: Progress;
+}
+
+interface Setback {
+  failures: number;
+  notBeforeMs: number;
+  obstacle: Obstacle;
+  /** App versions that could not restore the unit. */
+  readonly unreadableBy: Set<string>;
+}
+
+const waveUnits = 128;
+const wavesAtOnce = 3;
+const tickMs = 25;
+const failuresTolerated = 3;
+const shunMs = 250;
+/** The size assumed for an object before any of its type has been captured. It keeps the first waves small. */
+const unknownBytes = 64 * 2 ** 10;
+
+/** Moves units off this host in waves, while the rest keep serving. */
+export class Drain implements Flushable {
+  flushIsDue = false;
+  /** Resolves once no wave is left, with what stood in the way if any unit stays. */
+  readonly ended: Promise<Obstacle | undefined>;
+  private resolve: (obstacle: Obstacle | undefined) => void = () => {};
+  private queue: Unit[] = [];
+  private readonly waves = new Set<Departure>();
+  /** Units that have been asked to stop and are in no wave. */
+  private readonly stopping = new Set<Unit>();
+  private stopped: Unit[] = [];
+  private readonly setbacks = new Map<Unit, Setback>();
+  private readonly shunned = new Map<string, { untilMs: number; cause: Failure }>();
+  private readonly typicalBytes = new Map<TypeInfo, number>();
+  /** Valid for one flush. */
+  private readonly choices = new Map<string, Choice>();
+  private ending: { obstacle: Obstacle | undefined } | undefined;
+  private cancelTick: Cancel | undefined;
+  private readonly host: Host;
+  private readonly plan: DrainPlan;
+
+  constructor(host: Host, plan: DrainPlan) {
+    this.host = host;
+    this.plan = plan;
+    this.ended = new Promise((resolve) => (this.resolve = resolve));
+    this.tick();
+  }
+
+  /** Lets every unit that has not been cut over run on. */
+  cancel(obstacle: Obstacle | undefined): void {
+    this.ending ??= { obstacle };
+    this.cancelTick?.();
+    for (const wave of Array.from(this.waves)) wave.handle({ kind: "cancelled" });
+    for (const unit of [...this.stopping, ...this.stopped.splice(0)]) this.giveBack(unit);
+    this.stopping.clear();
+    if (this.waves.size === 0) this.resolve(this.ending.obstacle);
+  }
+
+  flush(): void {
+    if (this.ending !== undefined) return this.cancel(undefined);
+    const { lease, directory } = this.host;
+    this.choices.clear();
+    // A unit that froze now would wait for the store.
+    const storeIsUsable = lease.isValid() && lease.storeIsReachable() && directory.settled;
+    // Stopped units go first and at once, since they are paused and a running turn may be waiting for one of them.
+    const stopped = this.stopped.splice(0).reverse();
+    while (storeIsUsable && stopped.length > 0) this.startWave(stopped);
+    for (const unit of stopped) this.giveBack(unit);
+    while (storeIsUsable && this.waves.size < wavesAtOnce && this.queue.length > 0) this.startWave(this.queue);
+    if (this.waves.size === 0) this.review(storeIsUsable);
+    else this.plan.progress.waitingFor = undefined;
+  }
+
+  private tick(): void {
+    const { scheduler, directory } = this.host;
+    if (scheduler.now() >= this.plan.deadlineMs()) {
+      const late = {
+        reason: "DeadlineExceeded",
+        detail: `${this.remaining().length} units had not moved by the deadline`,
+      };
+      return this.cancel(this.plan.progress.waitingFor ?? late);
+    }
+    this.cancelTick = scheduler.after(tickMs, () => this.tick());
+    if (this.queue.length === 0) this.queue = this.remaining().reverse();
+    if (this.plan.progress.waitingFor !== undefined) void directory.refreshIfStale();
+    scheduler.requestFlush(this);
+  }
+
+  private remaining(): Unit[] {
+    return this.plan.units?.filter(({ phase }) => phase !== "gone") ?? [...this.host.residents.units];
+  }
+
+  /** With no wave under way: ends the drain, or notes what it waits for. */
+  private review(storeIsUsable: boolean): void {
+    const { residents, session } = this.host;
+    const { progress } = this.plan;
+    const remaining = this.remaining();
+    if (this.plan.units === undefined ? residents.isEmpty : remaining.length === 0) return this.cancel(undefined);
+    if (!storeIsUsable) {
+      progress.waitingFor = {
+        reason: "StoreUnavailable",
+        detail: session.trouble ?? "the store is recovering or does not answer",
+      };
+      return;
+    }
+    const obstacles = remaining.map((unit) => this.obstacleOf(unit));
+    const known = obstacles.filter((obstacle) => obstacle !== undefined);
+    const awaited = known.find((obstacle) => this.plan.waitsFor(obstacle));
+    progress.waitingFor = awaited ?? known[0];
+    if (known.length > 0 && known.length === obstacles.length && awaited === undefined) this.cancel(known[0]);
+  }
+
+  /** Undefined for a unit that may yet move as things are. */
+  private obstacleOf(unit: Unit): Obstacle | undefined {
+    if (unit.isPinned) return pinnedObstacle(unit);
+    if (unit.isTaken) return undefined;
+    const choice = this.choose(unit);
+    if ("reason" in choice) return choice;
+    const setback = this.setbacks.get(unit);
+    return setback !== undefined && setback.failures >= failuresTolerated ? setback.obstacle : undefined;
+  }
+
+  private choose(unit: Unit): Choice {
+    const types = typesOf(unit);
+    const setback = this.setbacks.get(unit);
+    const unreadableBy = setback?.unreadableBy ?? [];
+    const signature = `${types.map(({ name }) => name).join()} ${[...unreadableBy].join()}`;
+    let choice = this.choices.get(signature);
+    if (choice === undefined) this.choices.set(signature, (choice = this.chooseAfresh(types, setback)));
+    return choice;
+  }
+
+  private chooseAfresh(types: readonly TypeInfo[], setback: Setback | undefined): Choice {
+    const { directory, scheduler, links } = this.host;
+    const among = (hosts: readonly HostView[]): Choice =>
+      chooseTargets(this.host.info(), types, hosts, this.plan.rule());
+    const all = [...directory.hosts.values()];
+    const reading = all.filter(({ info }) => setback?.unreadableBy.has(info.appVersion) !== true);
+    const shunOf = ({ info }: HostView): Failure | undefined => {
+      const shun = this.shunned.get(info.incarnation);
+      return shun !== undefined && scheduler.now() < shun.untilMs ? shun.cause : undefined;
+    };
+    const choice = among(
+      reading.filter((view) => shunOf(view) === undefined && !links.isTroubled(view.info.incarnation)),
+    );
+    if ("hosts" in choice) return choice;
+    const unshunned = among(reading);
+    if ("hosts" in unshunned) {
+      const [view] = unshunned.hosts as [HostView];
+      return {
+        reason: "TargetUnavailable",
+        detail: `${view.info.hostId}: ${shunOf(view)?.message ?? "it cannot be reached"}`,
+      };
+    }
+    return setback !== undefined && "hosts" in among(all)
+      ? { reason: "StateIncompatible", detail: setback.obstacle.detail }
+      : unshunned;
+  }
+
+  /** Takes units from the end of `pool`, as many as make one wave. */
+  private startWave(pool: Unit[]): void {
+    const { scheduler, environment, links, departures } = this.host;
+    const nowMs = scheduler.now();
+    const units: Unit[] = [];
+    let target: HostView | undefined;
+    let bytes = 0;
+    for (let unit = pool.at(-1); unit !== undefined && units.length < this.waveLimit(target); unit = pool.at(-1)) {
+      const hasStopped = unit.phase === "frozen" && pool !== this.queue;
+      const setback = this.setbacks.get(unit);
+      const isDue = hasStopped || (unit.isFree && !unit.isPinned && (setback?.notBeforeMs ?? 0) <= nowMs);
+      const choice = isDue ? this.choose(unit) : undefined;
+      const hosts = choice !== undefined && "hosts" in choice ? choice.hosts : [];
+      if (hosts.length > 0 && (hasStopped || !unit.root.type.selfTimed)) {
+        bytes += this.bytesOf(unit);
+        if (target !== undefined && (!hosts.includes(target) || bytes > waveBytes)) break;
+        target ??= leastLoaded(hosts, environment.random) as HostView;
+        target.load += 1 + (unit.members?.size ?? 0);
+        unit.isTaken = true;
+        units.push(unit);
+      } else if (hasStopped) this.onStranded(unit);
+      else if (isDue && unit.root.type.selfTimed && (hosts.length > 0 || this.parks(unit)))
+        this.askForSafePoint(unit, hosts[0]);
+      pool.pop();
+    }
+    if (target === undefined) return;
+    const { info } = target;
+    const link = links.to(info.incarnation);
+    if (link === undefined) return units.forEach((unit) => this.giveBack(unit));
+    const wave: Departure = departures.start({
+      link,
+      units,
+      readers: readersFor(units, target),
+      loadCeiling: this.plan.rule().awaitingShare,
+      onOutcome: (unit, outcome) => this.onOutcome(unit, outcome, target),
+      onEnded: () => {
+        this.waves.delete(wave);
+        scheduler.requestFlush(this);
+      },
+    });
+    this.waves.add(wave);
+    this.choices.clear();
+  }
+
+  /** Smaller waves when few units are left, so that they spread over the targets. */
+  private waveLimit(target: HostView | undefined): number {
+    if (target === undefined) return 1;
+    const shares = Math.min(this.host.directory.hosts.size, 8);
+    return Math.min(waveUnits, Math.ceil(this.host.residents.units.size / shares));
+  }
+
+  private bytesOf(unit: Unit): number {
+    const sizes = unit
+      .objects()
+      .map(({ imageBytes, type }) => imageBytes || (this.typicalBytes.get(type) ?? unknownBytes));
+    return sizes.reduce((sum, size) => sum + size, unit.mailboxBytes);
+  }
+
+  private parks(unit: Unit): boolean {
+    const choice = this.choose(unit);
+    return this.plan.parksAtSafePoint && unit.root.type.selfTimed && "reason" in choice && !this.plan.waitsFor(choice);
+  }
+
+  private askForSafePoint(unit: Unit, likelyTarget: HostView | undefined): void {
+    const { freezer, scheduler } = this.host;
+    unit.isTaken = true;
+    const readers = likelyTarget && readersFor([unit], likelyTarget);
+    const remainingMs = this.plan.deadlineMs() - scheduler.now();
+    freezer.stop(unit, { capture: Capture.UNSPECIFIED, readers, remainingMs }, () => {});
+    this.awaitStop(unit);
+  }
+
+  private awaitStop(unit: Unit): void {
+    const listener = (failed: Failure | undefined): void => {
+      this.stopping.delete(unit);
+      if (failed === undefined) this.stopped.push(unit);
+      else this.onFailure(unit, failed, undefined);
+      this.host.scheduler.requestFlush(this);
+    };
+    if (unit.stop === undefined || unit.phase === "gone") this.giveBack(unit);
+    else if (unit.stop.isReady) listener(undefined);
+    else {
+      this.stopping.add(unit);
+      unit.stop.listener = listener;
+    }
+  }
+
+  private onStranded(unit: Unit): void {
+    if (!this.parks(unit) || !isQuiet(unit)) return this.giveBack(unit);
+    this.host.parker.park(unit, () => this.plan.progress.parked++);
+  }
+
+  private onOutcome(unit: Unit, outcome: Outcome, target: HostView): void {
+    const { scheduler, directory } = this.host;
+    for (const { type, imageBytes } of unit.objects()) {
+      if (imageBytes > 0 && imageBytes < waveBytes) this.typicalBytes.set(type, imageBytes);
+    }
+    if (outcome.kind === "moved") {
+      this.setbacks.delete(unit);
+      return this.plan.progress.countMove(target.info.hostId, outcome.pauseMs);
+    }
+    if (outcome.kind === "lagged") return this.awaitStop(unit);
+    if (!outcome.ofTarget) return this.onFailure(unit, outcome.failure, target);
+    unit.isTaken = false;
+    this.shunned.set(target.info.incarnation, { untilMs: scheduler.now() + shunMs, cause: outcome.failure });
+    void directory.refreshIfStale();
+  }
+
+  private onFailure(unit: Unit, { code, message }: Failure, target: HostView | undefined): void {
+    unit.isTaken = false;
+    if (unit.phase === "gone" || code === "Aborted") return;
+    const obstacle = { reason: "RelocationFailed", detail: `${unit.root.key}: ${message}` };
+    const setback = this.setbacks.get(unit) ?? { failures: 0, notBeforeMs: 0, obstacle, unreadableBy: new Set() };
+    this.setbacks.set(unit, setback);
+    setback.obstacle = obstacle;
+    if (code === "StateIncompatible" && target !== undefined) setback.unreadableBy.add(target.info.appVersion);
+    else if (code !== "Busy") setback.failures++;
+    setback.notBeforeMs = this.host.scheduler.now() + tickMs * 4 ** Math.min(setback.failures, 4);
+    if (code !== "Busy") this.host.log.warn({ object: unit.root.key, code, cause: message }, "a unit did not move");
+  }
+
+  private giveBack(unit: Unit): void {
+    unit.isTaken = false;
+    this.host.freezer.thaw(unit);
+  }
+}
+
+export function typesOf(unit: Unit): TypeInfo[] {
+  return unit.members === undefined ? [unit.root.type] : [...new Set(unit.objects().map(({ type }) => type))];
+}
+
+export function pinnedObstacle(unit: Unit): Obstacle {
+  return { reason: "RelocationDisabled", detail: `${unit.objects().find(({ type }) => type.pinned)?.key} is pinned` };
+}
+
+function readersFor(units: readonly Unit[], target: HostView): TypeInfo[] {
+  return [...new Set(units.flatMap(typesOf))].flatMap((type) => {
+    const reader = target.types.get(type.name);
+    return reader === undefined || readsUnconverted(reader, type) ? [] : reader;
+  });
+}

@@ -1,0 +1,163 @@
+import { create } from "@bufbuild/protobuf";
+import { HandoverError } from "../../common/error.ts";
+import { defaultTimeoutMs } from "../../common/limits.ts";
+import {
+  Mode,
+  type RelocateRequest,
+  type RelocateResponse,
+  type ShutdownResponse,
+  ShutdownResponseSchema,
+} from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Host } from "../host.ts";
+import type { Unit } from "../units/unit.ts";
+import { Closing } from "./closing.ts";
+import { blocked } from "./progress.ts";
+import { type OnProgress, Relocation } from "./relocation.ts";
+import type { Advice } from "./targets.ts";
+
+/** The longest that an empty host waits for its own calls to settle and its peers to acknowledge its last frames. */
+const lastWordsMs = 2_000;
+/** The most of the grace period that is left for the processes to exit, and at most a tenth of it. */
+const exitMs = 2_000;
+
+/** Preparing → Serving → Relocating → Relocated → Draining → Stopped, and the operations that lead through it. */
+export class Lifecycle {
+  state: HostState = HostState.SERVING;
+  /** The running or latest one. */
+  relocation: Relocation | undefined;
+  private closing: { readonly work: Closing; readonly ended: Promise<void> } | undefined;
+  private closeByMs = Infinity;
+  private shuttingDown: Promise<ShutdownResponse> | undefined;
+  private readonly host: Host;
+
+  constructor(host: Host) {
+    this.host = host;
+  }
+
+  get advice(): Advice {
+    return this.host.surroundings.advice;
+  }
+
+  get isClosing(): boolean {
+    return this.closing !== undefined;
+  }
+
+  get isTerminating(): boolean {
+    return this.relocation?.isTermination === true;
+  }
+
+  isResting(unit: Unit): boolean {
+    return this.closing?.work.isResting(unit) === true;
+  }
+
+  /** A terminating host that is the last of its type goes on starting objects while it waits for its replacement. */
+  startsObjects(type: string): boolean {
+    if (this.state === HostState.SERVING) return true;
+    if (!this.isTerminating || this.isClosing) return false;
+    const { directory, incarnation } = this.host;
+    return ![...directory.hosts.values()].some(
+      ({ info, types }) => info.incarnation !== incarnation && info.state === HostState.SERVING && types.has(type),
+    );
+  }
+
+  enter(state: HostState): void {
+    if (state === this.state) return;
+    this.state = state;
+    if (state !== HostState.SERVING) this.host.arrivals.decline();
+    this.host.app.send({ case: "stateChanged", value: { state } });
+    void this.host.lease.publish();
+  }
+
+  async relocate(request: RelocateRequest, onProgress?: OnProgress): Promise<RelocateResponse> {
+    const relocation = this.relocationFor(request);
+    if (!(relocation instanceof Relocation)) return relocation;
+    if (onProgress !== undefined) relocation.listeners.add(onProgress);
+    return relocation.finished;
+  }
+
+  onRelocationEnded(relocation: Relocation, isEmpty: boolean): void {
+    if (relocation === this.relocation && !this.isClosing)
+      this.enter(isEmpty ? HostState.RELOCATED : HostState.SERVING);
+  }
+
+  async resume(): Promise<HostState> {
+    if (this.isClosing || this.isTerminating) return this.state;
+    const { relocation } = this;
+    relocation?.cancel({ reason: "Cancelled", detail: "the host was told to resume" });
+    await relocation?.finished;
+    if (relocation === this.relocation && !this.isClosing) this.enter(HostState.SERVING);
+    await Promise.race([this.host.lease.publish(), this.host.scheduler.sleep(lastWordsMs)]);
+    return this.state;
+  }
+
+  /** Stops admission and parks everything. Returns how many units that has parked. A repeat can bring the deadline forward. */
+  async close(deadlineMs: number): Promise<number> {
+    this.closeByMs = Math.min(this.closeByMs, deadlineMs);
+    if (this.closing === undefined) {
+      const work = new Closing(this.host);
+      this.closing = { work, ended: work.run(() => this.closeByMs) };
+      this.enter(HostState.DRAINING);
+    }
+    await this.closing.ended;
+    return this.closing.work.parked;
+  }
+
+  shutdown(timeoutMs: number): Promise<ShutdownResponse> {
+    const deadlineMs = this.host.scheduler.now() + (timeoutMs || defaultTimeoutMs);
+    this.relocation?.cancel({ reason: "ShutdownRequested", detail: "the host is shutting down" });
+    const parked = this.close(deadlineMs);
+    return (this.shuttingDown ??= this.stop(parked));
+  }
+
+  private async stop(parking: Promise<number>): Promise<ShutdownResponse> {
+    const { scheduler, residents, router, links } = this.host;
+    const parked = await parking;
+    await this.relocation?.finished;
+    const untilMs = Math.min(this.closeByMs, scheduler.now() + lastWordsMs);
+    while (scheduler.now() < untilMs && !(links.areCaughtUp() && !router.awaitsLiveHosts())) await scheduler.sleep(5);
+    const abandoned = residents.units.size;
+    const response = create(ShutdownResponseSchema, { forced: abandoned > 0, parked, abandoned });
+    this.state = HostState.STOPPED;
+    await this.host.stop(response);
+    return response;
+  }
+
+  private relocationFor(request: RelocateRequest): Relocation | RelocateResponse {
+    const { scheduler, settings, residents } = this.host;
+    const refuse = (reason: string, detail: string): RelocateResponse =>
+      blocked({ reason, detail }, residents.units.size);
+    const current = this.relocation;
+    const isTermination = request.mode === Mode.TERMINATION;
+    const timeoutMs = request.timeoutMs || (isTermination ? settings.gracePeriodMs : defaultTimeoutMs);
+    const deadlineMs = scheduler.now() + timeoutMs - (isTermination ? Math.min(exitMs, timeoutMs / 10) : 0);
+    const version = isTermination ? undefined : versionOf(request, settings.appVersion);
+    if (current?.isTermination === true) {
+      if (isTermination) current.deadlineMs = Math.min(current.deadlineMs, deadlineMs);
+      if (this.isClosing) void this.close(current.deadlineMs);
+      return current;
+    }
+    if (this.isClosing) return refuse("ShutdownRequested", "the host is shutting down");
+    if (current !== undefined && current.result === undefined) {
+      if (isTermination)
+        current.cancel({ reason: "ShutdownRequested", detail: "the host is terminating, and that empties it" });
+      else if (current.version === version) return current;
+      else return refuse("OperationInProgress", `a relocation to version ${current.version} is running`);
+    }
+    this.relocation = new Relocation(this.host, request, version, deadlineMs);
+    return this.relocation;
+  }
+}
+
+function versionOf({ mode, targetVersion }: RelocateRequest, ownVersion: string): string {
+  if (mode === Mode.ROLLING_UPDATE && targetVersion === "") {
+    throw new HandoverError("InvalidArgument", "a RollingUpdate needs a target version");
+  }
+  if (mode === Mode.PLANNED_MAINTENANCE && targetVersion !== "" && targetVersion !== ownVersion) {
+    throw new HandoverError(
+      "InvalidArgument",
+      "PlannedMaintenance keeps the app version, so it takes no target version",
+    );
+  }
+  return targetVersion === "" ? ownVersion : targetVersion;
+}

@@ -1,0 +1,48 @@
+import { create } from "@bufbuild/protobuf";
+import { Outcome, type RelocateResponse, RelocateResponseSchema } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+
+export interface Obstacle {
+  readonly reason: string;
+  readonly detail: string;
+}
+
+/** The figures of one relocation. */
+export class Progress {
+  parked = 0;
+  /** What it waits for at the moment. */
+  waitingFor: Obstacle | undefined;
+  private readonly pausesMs: number[] = [];
+  private readonly targets = new Map<string, number>();
+  private readonly startedAtMs: number;
+
+  constructor(startedAtMs: number) {
+    this.startedAtMs = startedAtMs;
+  }
+
+  countMove(target: string, pauseMs: number): void {
+    this.pausesMs.push(pauseMs);
+    this.targets.set(target, (this.targets.get(target) ?? 0) + 1);
+  }
+
+  report(nowMs: number, remaining: number, outcome: Outcome, obstacle: Obstacle | undefined): RelocateResponse {
+    const pauses = Float64Array.from(this.pausesMs).sort();
+    const percentile = (fraction: number): number => pauses[Math.ceil(fraction * pauses.length) - 1] ?? 0;
+    return create(RelocateResponseSchema, {
+      outcome,
+      reason: obstacle?.reason,
+      detail: obstacle?.detail,
+      moved: pauses.length,
+      parked: this.parked,
+      remaining,
+      elapsedMs: nowMs - this.startedAtMs,
+      pauseP50Ms: percentile(0.5),
+      pauseP99Ms: percentile(0.99),
+      pauseMaxMs: percentile(1),
+      targets: Object.fromEntries(this.targets),
+    });
+  }
+}
+
+export function blocked({ reason, detail }: Obstacle, remaining: number): RelocateResponse {
+  return create(RelocateResponseSchema, { outcome: Outcome.BLOCKED, reason, detail, remaining });
+}

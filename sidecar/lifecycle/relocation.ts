@@ -1,0 +1,201 @@
+import {
+  Mode,
+  Outcome,
+  type RelocateRequest,
+  type RelocateResponse,
+} from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Host } from "../host.ts";
+import { Drain, type DrainPlan, pinnedObstacle, typesOf } from "./drain.ts";
+import { type Obstacle, Progress } from "./progress.ts";
+import { chooseTargets, type TargetRule, terminationRule } from "./targets.ts";
+
+export type OnProgress = (progress: RelocateResponse) => void;
+
+const reportMs = 100;
+const pollMs = 50;
+/** Waves that were cut over cannot be called back. An answer at the deadline waits this long for them. */
+const settleMs = 1_000;
+/** The longest that a terminating host waits for its replacement, and at most half of its time. */
+const replacementMs = 45_000;
+/** The most of the grace period that is kept for parking, and at most half of it. */
+const parkingMs = 15_000;
+/** How long a terminating host keeps trying hosts that are there but refuse or do not answer. */
+const refusalsMs = 5_000;
+
+/** Reasons that can pass without anybody doing anything. */
+export const isPassing = ({ reason }: Obstacle): boolean => reason === "TargetUnavailable";
+
+/** One Relocate operation, from its check to its outcome. */
+export class Relocation {
+  readonly finished: Promise<RelocateResponse>;
+  result: RelocateResponse | undefined;
+  deadlineMs: number;
+  readonly isTermination: boolean;
+  /** Undefined in a termination, which takes any. */
+  readonly version: string | undefined;
+  readonly listeners = new Set<OnProgress>();
+  readonly excludedHosts: Set<string>;
+  private readonly progress: Progress;
+  private readonly startedAtMs: number;
+  private drain: Drain | undefined;
+  private cancellation: Obstacle | undefined;
+  private readonly host: Host;
+
+  constructor(host: Host, request: RelocateRequest, version: string | undefined, deadlineMs: number) {
+    this.host = host;
+    this.isTermination = request.mode === Mode.TERMINATION;
+    this.version = version;
+    this.deadlineMs = deadlineMs;
+    this.excludedHosts = new Set(request.excludedHosts);
+    this.startedAtMs = host.scheduler.now();
+    this.progress = new Progress(this.startedAtMs);
+    this.finished = this.run();
+  }
+
+  cancel(obstacle: Obstacle): void {
+    this.cancellation ??= obstacle;
+    this.drain?.cancel(obstacle);
+  }
+
+  report(): RelocateResponse {
+    return this.result ?? this.figures(Outcome.UNSPECIFIED, this.progress.waitingFor);
+  }
+
+  private async run(): Promise<RelocateResponse> {
+    const { lifecycle, log, environment } = this.host;
+    void this.reportRegularly();
+    const obstacle = this.isTermination ? await this.terminate() : await this.relocate();
+    const result = (this.result = this.figures(obstacle === undefined ? Outcome.RELOCATED : Outcome.BLOCKED, obstacle));
+    const { moved, parked, remaining, elapsedMs } = result;
+    log.info(
+      { ...obstacle, moved, parked, remaining, elapsedMs },
+      obstacle ? "the relocation is blocked" : "the host is empty",
+    );
+    environment.observer?.drained(obstacle?.reason ?? "Relocated", elapsedMs);
+    lifecycle.onRelocationEnded(this, obstacle === undefined);
+    return result;
+  }
+
+  private async relocate(): Promise<Obstacle | undefined> {
+    const { scheduler, lifecycle } = this.host;
+    const rule = { version: this.version, excludedHosts: this.excludedHosts };
+    for (;;) {
+      const obstacle = (this.progress.waitingFor = await this.check(rule));
+      if (this.cancellation !== undefined) return this.cancellation;
+      if (obstacle === undefined) break;
+      if (!(isPassing(obstacle) || obstacle.reason === "StoreUnavailable") || scheduler.now() >= this.deadlineMs)
+        return obstacle;
+      await scheduler.sleep(Math.min(pollMs, this.deadlineMs - scheduler.now()));
+    }
+    lifecycle.enter(HostState.RELOCATING);
+    return this.runDrain({
+      rule: () => rule,
+      waitsFor: isPassing,
+      parksAtSafePoint: false,
+      deadlineMs: () => this.deadlineMs,
+    });
+  }
+
+  /** What would keep the host from being emptied, found out before anything has changed. */
+  private async check(rule: TargetRule): Promise<Obstacle | undefined> {
+    const { residents, directory, lease, session } = this.host;
+    const isFresh = await this.within(
+      directory.refresh(),
+      Math.min(settleMs, this.deadlineMs - this.host.scheduler.now()),
+    );
+    if (residents.units.size === 0) return undefined;
+    const hosts = [...directory.hosts.values()];
+    const checked = new Set<string>();
+    let found: Obstacle | undefined;
+    for (const unit of residents.units) {
+      if (unit.isPinned) return pinnedObstacle(unit);
+      const types = typesOf(unit);
+      if (checked.size === checked.add(types.map(({ name }) => name).join()).size) continue;
+      const choice = chooseTargets(this.host.info(), types, hosts, rule);
+      if ("reason" in choice) found ??= choice;
+    }
+    if (!isFresh && this.host.scheduler.now() >= this.deadlineMs && this.progress.waitingFor)
+      return this.progress.waitingFor;
+    if (isFresh && directory.settled && lease.storeIsReachable()) return found;
+    return { reason: "StoreUnavailable", detail: session.trouble ?? "the store is recovering or does not answer" };
+  }
+
+  private async terminate(): Promise<Obstacle | undefined> {
+    const { scheduler, lifecycle, directory, residents, incarnation, session } = this.host;
+    const allowedMs = (): number => this.deadlineMs - this.startedAtMs;
+    const mayWait = (): boolean => scheduler.now() - this.startedAtMs < Math.min(replacementMs, allowedMs() * 0.4);
+    const rule = (): TargetRule => {
+      const hosts = directory.registered.flatMap((each) => directory.hosts.get(each) ?? []);
+      const self = directory.hosts.get(incarnation);
+      if (self !== undefined) self.load = residents.size;
+      return {
+        ...(self && terminationRule(self, hosts, lifecycle.advice, mayWait())),
+        excludedHosts: this.excludedHosts,
+      };
+    };
+    let refusedSinceMs: number | undefined;
+    const waitsFor = (obstacle: Obstacle): boolean => {
+      if (obstacle.reason === "RelocationDisabled" || rule().awaitingShare !== undefined) return true;
+      if (!isPassing(obstacle) || !directory.hasServingPeer()) return false;
+      return scheduler.now() - (refusedSinceMs ??= scheduler.now()) < Math.min(refusalsMs, allowedMs() / 4);
+    };
+    lifecycle.enter(HostState.RELOCATING);
+    await this.within(directory.refresh(), settleMs);
+    const deadlineMs = (): number => this.deadlineMs - Math.min(parkingMs, allowedMs() / 2);
+    if (this.cancellation === undefined) await this.runDrain({ rule, waitsFor, parksAtSafePoint: true, deadlineMs });
+    this.progress.waitingFor = undefined;
+    this.progress.parked += await lifecycle.close(this.deadlineMs);
+    if (residents.isEmpty) return undefined;
+    const detail = `${residents.units.size} units could be neither moved nor parked`;
+    if (session.trouble !== undefined) return { reason: "StoreUnavailable", detail: `${detail}: ${session.trouble}` };
+    return { reason: scheduler.now() >= this.deadlineMs ? "DeadlineExceeded" : "RelocationFailed", detail };
+  }
+
+  private async runDrain(plan: Omit<DrainPlan, "progress">): Promise<Obstacle | undefined> {
+    this.drain = new Drain(this.host, { ...plan, progress: this.progress });
+    return awaitDrain(this.host, this.drain, plan.deadlineMs, () => this.cancellation);
+  }
+
+  private within(work: Promise<void>, limitMs: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      const cancel = this.host.scheduler.after(limitMs, () => resolve(false));
+      void work.then(cancel).then(() => resolve(true));
+    });
+  }
+
+  private async reportRegularly(): Promise<void> {
+    for (await this.host.scheduler.sleep(0); this.result === undefined; await this.host.scheduler.sleep(reportMs)) {
+      if (this.listeners.size === 0) continue;
+      const report = this.report();
+      for (const listener of this.listeners) listener(report);
+    }
+  }
+
+  private figures(outcome: Outcome, obstacle: Obstacle | undefined): RelocateResponse {
+    return this.progress.report(this.host.scheduler.now(), this.host.residents.units.size, outcome, obstacle);
+  }
+}
+
+/** A drain's end, or an answer soon after its deadline or cancellation if a wave is stuck on the store. */
+export function awaitDrain(
+  { scheduler }: Host,
+  drain: Drain,
+  deadlineMs: () => number,
+  cancellation: () => Obstacle | undefined,
+): Promise<Obstacle | undefined> {
+  return new Promise((resolve) => {
+    let cancel: () => void;
+    const watch = (wasOver: boolean): void => {
+      const isOver = cancellation() !== undefined || scheduler.now() >= deadlineMs();
+      if (wasOver)
+        resolve(cancellation() ?? { reason: "StoreUnavailable", detail: "a move is waiting for the store's word" });
+      else cancel = scheduler.after(isOver ? settleMs : reportMs, () => watch(isOver));
+    };
+    watch(false);
+    void drain.ended.then((obstacle) => {
+      cancel();
+      resolve(obstacle);
+    });
+  });
+}

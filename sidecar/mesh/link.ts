@@ -1,0 +1,180 @@
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { limits } from "../../common/limits.ts";
+import {
+  type Frame,
+  type FrameSchema,
+  type LinkRequest,
+  LinkRequestSchema,
+} from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import type { Flushable, Scheduler } from "../scheduler.ts";
+
+type FrameInit = MessageInitShape<typeof FrameSchema>;
+export type PeerBound = NonNullable<FrameInit["body"]>;
+
+interface Unacknowledged {
+  readonly frame: FrameInit;
+  readonly bytes: number;
+  readonly onAcknowledged: Acknowledgeable | undefined;
+}
+
+export interface Acknowledgeable {
+  acknowledged(link: Link, frameNumber: number): void;
+}
+
+interface Transfer {
+  readonly move: string;
+  rest: Uint8Array;
+}
+
+const fullBatchBytes = 2 ** 20;
+const frameOverheadBytes = 64;
+/** A request's acknowledgement usually rides on its reply. This is how long it waits for one. */
+const lazyAcknowledgementMs = 10;
+
+/** Numbered frames to and from one other incarnation, each delivered once and in order whatever the streams do. */
+export class Link implements Flushable {
+  flushIsDue = false;
+  readonly peer: string;
+  /** Keys for which the peer has not yet seen a refusal. Its calls to them are dropped. */
+  readonly refusing = new Set<string>();
+  acknowledged = 0;
+  backlogBytes = 0;
+  /** The highest frame number that can have reached the peer. */
+  everWritten = 0;
+  private readonly unacknowledged: Unacknowledged[] = [];
+  private written = 0;
+  private received = 0;
+  private receiptWritten = 0;
+  private receiptIsTimed = false;
+  private readonly transfers: Transfer[] = [];
+  private chunkBytesInFlight = 0;
+  private write: ((batch: LinkRequest) => void) | undefined;
+  private readonly scheduler: Scheduler;
+  private readonly handle: (link: Link, frame: Frame) => void;
+
+  constructor(peer: string, scheduler: Scheduler, handle: (link: Link, frame: Frame) => void) {
+    this.peer = peer;
+    this.scheduler = scheduler;
+    this.handle = handle;
+  }
+
+  get isCaughtUp(): boolean {
+    return this.unacknowledged.length === 0;
+  }
+
+  /** Returns the frame's number. */
+  send(body: PeerBound, payloadBytes: number = 0, onAcknowledged?: Acknowledgeable): number {
+    const bytes = payloadBytes + frameOverheadBytes;
+    this.backlogBytes += bytes;
+    this.scheduler.requestFlush(this);
+    return this.acknowledged + this.unacknowledged.push({ frame: { body } as FrameInit, bytes, onAcknowledged });
+  }
+
+  /** Sends `bytes` as a move's chunks. Moves take turns, and other frames wait for no more than the window. */
+  transfer(move: string, bytes: Uint8Array): void {
+    this.transfers.push({ move, rest: bytes });
+    this.admitChunks();
+  }
+
+  isTransferring(move: string): boolean {
+    return this.transfers.some((transfer) => transfer.move === move);
+  }
+
+  cancelTransfer(move: string): void {
+    const index = this.transfers.findIndex((transfer) => transfer.move === move);
+    if (index >= 0) this.transfers.splice(index, 1);
+  }
+
+  /** A stream has opened or, without `write`, has closed. A new one starts again from what is unacknowledged. */
+  attach(write: ((batch: LinkRequest) => void) | undefined): void {
+    this.write = write;
+    this.written = this.acknowledged;
+    this.receiptWritten = 0;
+    this.scheduler.requestFlush(this);
+  }
+
+  /** Throws if the batch does not fit what came before. */
+  receive({ first, frames, acknowledged }: LinkRequest): void {
+    if (!Number.isInteger(first) || first < 1 || first > this.received + 1) throw new Error("frames are missing");
+    if (!Number.isInteger(acknowledged) || acknowledged > this.everWritten)
+      throw new Error("an unsent frame is acknowledged");
+    let isAwaited = false;
+    for (let index = this.received + 1 - first; index < frames.length; index++) {
+      const frame = frames[index] as Frame;
+      const { body } = frame;
+      isAwaited ||= body.case === "chunk" || (body.case === "call" && !body.value.wantsReply);
+      this.received++;
+      this.handle(this, frame);
+    }
+    if (acknowledged > this.acknowledged) this.release(acknowledged);
+    if (isAwaited) this.scheduler.requestFlush(this);
+    else if (this.received > this.receiptWritten) this.acknowledgeLazily();
+  }
+
+  flush(): void {
+    const { write, unacknowledged } = this;
+    if (write === undefined) return;
+    const last = this.acknowledged + unacknowledged.length;
+    while (this.written < last || this.receiptWritten < this.received) {
+      const first = this.written + 1;
+      const frames: FrameInit[] = [];
+      for (let bytes = 0; this.written < last && bytes < fullBatchBytes; this.written++) {
+        const next = unacknowledged[this.written - this.acknowledged] as Unacknowledged;
+        frames.push(next.frame);
+        bytes += next.bytes;
+      }
+      this.everWritten = Math.max(this.everWritten, this.written);
+      // An acknowledgement means "accepted" only once every refusal before it has been read.
+      const isComplete = this.written === last;
+      if (isComplete) this.receiptWritten = this.received;
+      write(create(LinkRequestSchema, { first, frames, acknowledged: isComplete ? this.received : 0 }));
+      if (isComplete) return;
+    }
+  }
+
+  /** All that is left to say, when this side ends. */
+  farewell(): LinkRequest {
+    return create(LinkRequestSchema, {
+      first: this.acknowledged + 1,
+      frames: this.unacknowledged.map(({ frame }) => frame),
+      acknowledged: this.received,
+      farewell: true,
+    });
+  }
+
+  private release(upTo: number): void {
+    const released = this.unacknowledged.splice(0, upTo - this.acknowledged);
+    let frameNumber = this.acknowledged;
+    this.acknowledged = upTo;
+    this.written = Math.max(this.written, upTo);
+    for (const { frame, bytes, onAcknowledged } of released) {
+      this.backlogBytes -= bytes;
+      if (frame.body?.case === "chunk") this.chunkBytesInFlight -= bytes - frameOverheadBytes;
+      frameNumber++;
+      onAcknowledged?.acknowledged(this, frameNumber);
+    }
+    if (this.transfers.length > 0) this.admitChunks();
+  }
+
+  private admitChunks(): void {
+    while (this.chunkBytesInFlight < limits.transferWindowBytes) {
+      const transfer = this.transfers.shift();
+      if (transfer === undefined) return;
+      const bytes = transfer.rest.subarray(0, limits.chunkBytes);
+      transfer.rest = transfer.rest.subarray(bytes.length);
+      const last = transfer.rest.length === 0;
+      if (!last) this.transfers.push(transfer);
+      this.chunkBytesInFlight += bytes.length;
+      this.send({ case: "chunk", value: { move: transfer.move, bytes, last } }, bytes.length);
+    }
+  }
+
+  private acknowledgeLazily(): void {
+    if (this.receiptIsTimed) return;
+    this.receiptIsTimed = true;
+    this.scheduler.after(lazyAcknowledgementMs, () => {
+      this.receiptIsTimed = false;
+      if (this.received > this.receiptWritten) this.scheduler.requestFlush(this);
+    });
+  }
+}

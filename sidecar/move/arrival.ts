@@ -1,0 +1,218 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import type { Cancel } from "../../common/clock.ts";
+import { type Failure, failure } from "../../common/error.ts";
+import { Cause, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import {
+  CargoSchema,
+  type Chunk,
+  type Joining,
+  type MovingUnit,
+  type Offer,
+} from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { type Call, HostState, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Host } from "../host.ts";
+import type { Link } from "../mesh/link.ts";
+import { adoptOutbox } from "../routing/outbox.ts";
+import { weightOf } from "../routing/placement.ts";
+import { fillMailbox } from "../units/backlog.ts";
+import type { Demand } from "../units/residents.ts";
+import type { Resident, Unit } from "../units/unit.ts";
+
+interface Staged {
+  readonly unit: Unit;
+  readonly outbox: readonly Call[];
+}
+
+/** One wave on its way in. */
+interface Arrival {
+  readonly move: string;
+  readonly link: Link;
+  readonly demand: Demand;
+  readonly join: { readonly spot: Resident; readonly joining: Joining } | undefined;
+  phase: "receiving" | "restoring" | "restored" | "swapping";
+  chunks: Uint8Array[];
+  /** By index in the cargo. */
+  readonly staged: Map<number, Staged>;
+  cancelExpiry: Cancel | undefined;
+}
+
+/** A wave whose source has said nothing for this many move timeouts gives its room back. */
+const expiryTimeouts = 12;
+
+/** The target's side of a move. Until the store says that it has won, a unit here runs nothing and accepts nothing. */
+export class Arrivals {
+  private readonly running = new Map<string, Arrival>();
+  private readonly host: Host;
+
+  constructor(host: Host) {
+    this.host = host;
+  }
+
+  onOffer(link: Link, offer: Offer): void {
+    const { residents, joins } = this.host;
+    const { move, objects: demand, joining } = offer;
+    const spot = joining && joins.openSpot(joining);
+    const refusal = this.whyNot(offer) ?? (spot !== undefined && "code" in spot ? spot : residents.reserve(demand));
+    link.send({ case: "offerAnswer", value: { move, refusal, load: residents.occupancy() } });
+    if (refusal !== undefined) return;
+    const join = joining && { spot: spot as Resident, joining };
+    if (join !== undefined) join.spot.unit.changes++;
+    const arrival: Arrival = {
+      move,
+      link,
+      demand,
+      join,
+      phase: "receiving",
+      chunks: [],
+      staged: new Map(),
+      cancelExpiry: undefined,
+    };
+    this.running.set(move, arrival);
+    this.extend(arrival);
+  }
+
+  /** Throws if the cargo is malformed. */
+  onChunk(link: Link, { move, bytes, last }: Chunk): void {
+    const arrival = this.find(link, move);
+    if (arrival === undefined || arrival.phase === "swapping") return;
+    this.extend(arrival);
+    if (arrival.phase !== "receiving") return;
+    const chunks = [...arrival.chunks, bytes];
+    arrival.chunks = last ? [] : chunks;
+    if (last) this.restore(arrival, fromBinary(CargoSchema, chunks.length === 1 ? bytes : Buffer.concat(chunks)).units);
+  }
+
+  onCutover(link: Link, move: string): void {
+    const arrival = this.find(link, move);
+    if (arrival?.phase === "restored") void this.swap(arrival);
+  }
+
+  onAbort(link: Link, move: string): void {
+    const arrival = this.find(link, move);
+    if (arrival !== undefined && arrival.phase !== "swapping") this.end(arrival);
+  }
+
+  /** Gives up every wave that has not been cut over: from one source, or from all. */
+  decline(source?: Link): void {
+    for (const arrival of this.running.values())
+      if (source === undefined || arrival.link === source) this.giveUp(arrival);
+  }
+
+  private whyNot({ loadCeiling }: Offer): Failure | undefined {
+    const { lifecycle, lease, residents } = this.host;
+    if (lifecycle.state !== HostState.SERVING) return failure("TargetUnavailable", "the target is no longer serving");
+    if (!lease.isValid() || !lease.storeIsReachable())
+      return failure("TargetUnavailable", "the target cannot reach the store");
+    if (loadCeiling > 0 && residents.occupancy() / weightOf(this.host.info()) >= loadCeiling) {
+      return failure("FleetFull", "the target has its share");
+    }
+    return undefined;
+  }
+
+  private restore(arrival: Arrival, units: readonly MovingUnit[]): void {
+    arrival.phase = "restoring";
+    const failures: Record<number, Failure> = {};
+    let unanswered = units.length + 1;
+    const countAnswer = (): void => {
+      if (--unanswered > 0) return;
+      arrival.phase = "restored";
+      arrival.link.send({ case: "restored", value: { move: arrival.move, failures } });
+    };
+    units.forEach((moving, index) => {
+      this.stage(arrival, index, moving, (failed) => {
+        if (failed !== undefined) {
+          failures[index] = failed;
+          this.unstage(arrival, index);
+        }
+        countAnswer();
+      });
+    });
+    countAnswer();
+  }
+
+  private stage(
+    arrival: Arrival,
+    index: number,
+    { objects, backlog }: MovingUnit,
+    done: (failed?: Failure) => void,
+  ): void {
+    const { residents, loader } = this.host;
+    if (objects.some(({ key }) => residents.withKey(key) !== undefined || residents.unsettledKeys.has(key))) {
+      return done(failure("Busy", "the target has not settled an earlier move of the unit"));
+    }
+    const unit = residents.prepare(objects);
+    if (unit === undefined) return done(failure("StateIncompatible", "the target lacks one of the unit's types"));
+    const unrunnable = fillMailbox(unit, backlog?.mailbox ?? []);
+    if (unrunnable !== undefined) return done(unrunnable);
+    for (const { key } of objects) residents.unsettledKeys.add(key);
+    arrival.staged.set(index, { unit, outbox: backlog?.outbox ?? [] });
+    loader.load(unit, objects, Cause.MOVED, false, done);
+  }
+
+  private async swap(arrival: Arrival): Promise<void> {
+    const { session, residents, mailroom, joins } = this.host;
+    const { move, link, join } = arrival;
+    arrival.phase = "swapping";
+    arrival.cancelExpiry?.();
+    const staged = [...arrival.staged];
+    const swaps = staged.map(([, { unit }]) => ({
+      objects: unit.objects().map(({ key, epoch }) => ({ key, epoch })),
+      join: join && { spot: join.spot.key, shared: join.spot.type.kind === Kind.SPOT_WIDE },
+    }));
+    const epochs = await session.run((store, caller) => store.swap(caller, move, link.peer, swaps));
+    const lost = staged.flatMap(([index], position) => (epochs[position] === undefined ? index : []));
+    link.send({ case: "swapped", value: { move, lost } });
+    staged.forEach(([index, { unit, outbox }], position) => {
+      const epoch = epochs[position];
+      if (epoch === undefined) return;
+      arrival.staged.delete(index);
+      const objects = unit.objects();
+      for (const object of objects) {
+        object.epoch = epoch;
+        mailroom.noteWhereabouts(object.key);
+        residents.unsettledKeys.delete(object.key);
+      }
+      residents.addUnit(unit);
+      if (join === undefined) residents.open(unit);
+      else joins.enter(unit.root, join.spot, join.joining.payload);
+      adoptOutbox(this.host, objects, outbox);
+    });
+    this.end(arrival);
+  }
+
+  private unstage({ staged }: Arrival, index: number): void {
+    const { residents, loader, app } = this.host;
+    const unit = staged.get(index)?.unit;
+    if (unit === undefined) return;
+    staged.delete(index);
+    loader.forget(unit);
+    app.send({ case: "drop", value: { slot: unit.root.slot, reason: DropReason.UNUSED } });
+    for (const { key } of unit.objects()) residents.settleKey(key);
+  }
+
+  private giveUp(arrival: Arrival): void {
+    if (arrival.phase === "swapping") return;
+    arrival.link.send({ case: "abort", value: { move: arrival.move } });
+    this.end(arrival);
+  }
+
+  private end(arrival: Arrival): void {
+    const { move, demand, join, staged, cancelExpiry } = arrival;
+    cancelExpiry?.();
+    this.running.delete(move);
+    for (const index of staged.keys()) this.unstage(arrival, index);
+    this.host.residents.release(demand);
+    if (join !== undefined) join.spot.unit.changes--;
+  }
+
+  private extend(arrival: Arrival): void {
+    const { scheduler, settings } = this.host;
+    arrival.cancelExpiry?.();
+    arrival.cancelExpiry = scheduler.after(expiryTimeouts * settings.timings.moveTimeoutMs, () => this.giveUp(arrival));
+  }
+
+  private find(link: Link, move: string): Arrival | undefined {
+    const arrival = this.running.get(move);
+    return arrival?.link === link ? arrival : undefined;
+  }
+}

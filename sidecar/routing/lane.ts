@@ -1,0 +1,88 @@
+import type { Failure } from "../../common/error.ts";
+import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Acknowledgeable, Link } from "../mesh/link.ts";
+import type { Resident } from "../units/unit.ts";
+import type { Router } from "./router.ts";
+
+export type OnResult = (failure: Failure | undefined) => void;
+
+/** A call that this host has taken on, until it has its result. */
+export class PendingCall implements Acknowledgeable {
+  /** A "packed" call is in the outbox of a unit that is leaving. */
+  stage: "held" | "in-flight" | "accepted" | "packed" = "held";
+  isSettled = false;
+  /** Where it went or, once accepted, who owes the reply. Undefined while its unit is in the store. */
+  link: Link | undefined;
+  frameNumber = 0;
+  /** The epoch of the latest word on where it was carried. */
+  carriedAt = 0;
+  deadlineMs: number;
+  origin: Resident | undefined;
+  /** Set when the result is not for the app. */
+  onResult: OnResult | undefined;
+  readonly call: Call;
+  lane: Lane;
+  private readonly router: Router;
+
+  constructor(router: Router, call: Call, lane: Lane, deadlineMs: number) {
+    this.router = router;
+    this.call = call;
+    this.lane = lane;
+    this.deadlineMs = deadlineMs;
+  }
+
+  acknowledged(link: Link, frameNumber: number): void {
+    // A call that was refused and sent again has a newer frame.
+    const isCurrent = this.stage === "in-flight" && this.lane.inFlightLink === link && this.frameNumber === frameNumber;
+    if (isCurrent) this.router.acceptThrough(this);
+  }
+}
+
+/** Everything that this host sends to one object, in order and by one route at a time. It is also the route cache. */
+export class Lane {
+  readonly key: string;
+  /** The host to send to, or the one whose Route is awaited. */
+  link: Link | undefined;
+  /** What has to happen before anything more is sent. */
+  awaits: "route" | "room" | "activation" | "store" | "host" | undefined;
+  held: PendingCall[] = [];
+  heldBytes = 0;
+  inFlight: PendingCall[] = [];
+  inFlightBytes = 0;
+  inFlightLink: Link | undefined;
+  /** Set while the object's owner is being looked for. */
+  search: Search | undefined;
+  wasUsed = true;
+
+  constructor(key: string) {
+    this.key = key;
+  }
+
+  get isIdle(): boolean {
+    return this.awaits === undefined && this.held.length === 0 && this.inFlight.length === 0;
+  }
+
+  /** Removes and returns the held calls that `picks` chooses. */
+  takeHeld(picks: (pending: PendingCall) => boolean): PendingCall[] {
+    const taken: PendingCall[] = [];
+    this.held = this.held.filter((pending) => {
+      if (!picks(pending)) return true;
+      taken.push(pending);
+      this.heldBytes -= pending.call.payload.length;
+      return false;
+    });
+    return taken;
+  }
+}
+
+export interface Search {
+  /** A host that said it does not have the object. */
+  denier: string | undefined;
+  /** Hosts that would not start it, and why. */
+  readonly refusals: Map<string, Failure>;
+  /** An Instance Spot's first message, which went along with the Activate. */
+  first: PendingCall | undefined;
+  /** The object is to be started although nobody calls it. */
+  wakes: boolean;
+  attempts: number;
+}

@@ -1,0 +1,218 @@
+import { type Failure, failure } from "../../common/error.ts";
+import { typeOfKey } from "../../common/key.ts";
+import type { Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { type Call, Kind, Start, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { Batcher } from "../batcher.ts";
+import type { HostView } from "../fleet/directory.ts";
+import type { Host } from "../host.ts";
+import type { Link } from "../mesh/link.ts";
+import type { Location } from "../store/store.ts";
+import { checkCall, firstMessageId } from "../units/admission.ts";
+import type { Lane, PendingCall, Search } from "./lane.ts";
+import { hostsFor, isUserSpot, placeNew } from "./placement.ts";
+import type { Router } from "./router.ts";
+
+/** Refusals that hold for every host of the same app version. */
+const versionWide = new Set(["StateIncompatible", "SetAside"]);
+
+/** Finds the owner for a lane that has no route, and has the object started where there is none. */
+export class Locator {
+  private readonly lookups: Batcher<Lane>;
+  /** Lanes that wait for a host of their type. */
+  private readonly stranded = new Set<Lane>();
+  private readonly host: Host;
+  private readonly router: Router;
+
+  constructor(host: Host, router: Router) {
+    this.host = host;
+    this.router = router;
+    this.lookups = new Batcher(host.scheduler, (lanes) => this.lookUp(lanes));
+  }
+
+  locate(lane: Lane): void {
+    lane.awaits = "store";
+    lane.link = undefined;
+    searchOf(lane).attempts++;
+    this.lookups.add(lane);
+  }
+
+  /** Has an object started although no call waits for it. `denier` is a host that is known not to hold it. */
+  wake(key: string, denier?: string): void {
+    const lane = this.router.laneTo(key);
+    if (!lane.isIdle) return;
+    Object.assign(searchOf(lane), { wakes: true, denier });
+    this.locate(lane);
+  }
+
+  /** Looks again, if anything still needs the answer. */
+  resume(lane: Lane): void {
+    if (lane.held.length > 0 || lane.search?.first !== undefined || lane.search?.wakes === true) this.locate(lane);
+    else this.conclude(lane, undefined);
+  }
+
+  onFleetChanged(): void {
+    const lanes = [...this.stranded];
+    this.stranded.clear();
+    for (const lane of lanes) this.resume(lane);
+  }
+
+  onRoute(lane: Lane, from: Link, { owner, failure: refusal, tookFirst }: Route): void {
+    const wasActivation = lane.awaits === "activation";
+    for (const first of this.takeFirst(lane)) {
+      if (first.call.id === tookFirst) this.router.accept(first);
+      else this.router.holdAgain(lane, [first]);
+    }
+    const link = owner === "" ? undefined : this.host.links.to(owner);
+    if (link !== undefined) return this.conclude(lane, link);
+    const search = searchOf(lane);
+    search.denier = wasActivation ? undefined : from.peer;
+    if (refusal !== undefined) search.refusals.set(from.peer, refusal);
+    this.resume(lane);
+  }
+
+  takeFirst({ search }: Lane): PendingCall[] {
+    if (search?.first === undefined) return [];
+    const { first } = search;
+    search.first = undefined;
+    return [first];
+  }
+
+  private async lookUp(lanes: Lane[]): Promise<void> {
+    const { session, directory } = this.host;
+    const keys = lanes.map(({ key }) => key);
+    const { settled, locations } = await session.run((store, caller) => store.lookup(caller, keys));
+    if (keys.some((key) => !directory.knownTypes.has(typeOfKey(key)))) await directory.refresh();
+    else if (locations.some((location) => !location?.owner)) await directory.refreshIfStale();
+    lanes.forEach((lane, index) => this.decide(lane, locations[index], settled));
+  }
+
+  private decide(lane: Lane, location: Location | undefined, settled: boolean): void {
+    const search = searchOf(lane);
+    if (!settled && (!location?.owner || search.first !== undefined)) return this.retryLater(lane);
+    this.learnFateOfFirst(lane, location);
+    if (location?.owner) {
+      const link = this.host.links.to(location.owner);
+      if (link === undefined) return this.retryLater(lane);
+      // Only the recorded owner can clear up a record of an object that it does not hold.
+      if (location.owner === search.denier) return this.activate(lane, link, false, undefined);
+      return this.conclude(lane, link);
+    }
+
+    const typeName = typeOfKey(lane.key);
+    const type = this.host.directory.knownTypes.get(typeName);
+    if (type === undefined && location === undefined) {
+      return this.fail(
+        lane,
+        failure("UnknownType", `no host in the fleet serves the type ${JSON.stringify(typeName)}`),
+      );
+    }
+    if (location === undefined && type !== undefined) this.failCallsThatCreateNothing(lane, type);
+    if (lane.held.length === 0 && !(search.wakes && location !== undefined)) return this.conclude(lane, undefined);
+    this.place(lane, location === undefined ? type : undefined);
+  }
+
+  /** `newType` is the type of an object that does not exist yet. */
+  private place(lane: Lane, newType: TypeInfo | undefined): void {
+    const { directory, links, environment } = this.host;
+    const { refusals } = searchOf(lane);
+    const offering = hostsFor(typeOfKey(lane.key), directory.hosts.values());
+    const refusalBy = ({ info }: HostView): Failure | undefined =>
+      refusals.get(info.incarnation) ??
+      [...refusals].find(
+        ([other, { code }]) => versionWide.has(code) && directory.hosts.get(other)?.info.appVersion === info.appVersion,
+      )?.[1];
+    const willing = refusals.size === 0 ? offering : offering.filter((view) => refusalBy(view) === undefined);
+    const chosen = placeNew(willing, (incarnation) => links.isTroubled(incarnation), environment.random);
+    const link = chosen && links.to(chosen.info.incarnation);
+    if (chosen !== undefined && link !== undefined) {
+      chosen.load++;
+      const first = newType?.kind === Kind.INSTANCE_SPOT ? lane.held[0] : undefined;
+      return this.activate(lane, link, newType !== undefined, first?.call.mayRetire === false ? first : undefined);
+    }
+
+    const reasons = offering.map(refusalBy);
+    refusals.clear();
+    if (reasons.some((reason) => reason?.code === "TargetUnavailable")) return this.retryLater(lane);
+    const [reason] = reasons;
+    if (reason !== undefined) return this.fail(lane, reason);
+    if (lane.held.length === 0) return this.conclude(lane, undefined);
+    lane.awaits = "host";
+    if (this.stranded.add(lane).size === 1) void this.watchForHosts();
+  }
+
+  private async watchForHosts(): Promise<void> {
+    const { scheduler, directory } = this.host;
+    while (this.stranded.size > 0) {
+      await scheduler.sleep(200);
+      for (const lane of this.stranded) {
+        if (lane.held.length === 0 && this.stranded.delete(lane)) this.conclude(lane, undefined);
+      }
+      await directory.refreshIfStale();
+    }
+  }
+
+  private activate(lane: Lane, link: Link, create: boolean, first: PendingCall | undefined): void {
+    lane.link = link;
+    lane.awaits = "activation";
+    const value = { key: lane.key, create, first: first?.call };
+    const frameNumber = link.send({ case: "activate", value }, first?.call.payload.length);
+    if (first === undefined) return;
+    lane.takeHeld((pending) => pending === first);
+    this.router.markInFlight(first);
+    // The store keeps it, so its reply does not depend on that host.
+    first.link = undefined;
+    first.frameNumber = frameNumber;
+    searchOf(lane).first = first;
+  }
+
+  /** The host that was given a first message ended without an answer, and only the record can tell what it did. */
+  private learnFateOfFirst(lane: Lane, location: Location | undefined): void {
+    for (const first of this.takeFirst(lane)) {
+      if (location?.firstId !== firstMessageId(this.host.incarnation, first.call)) {
+        this.router.settle(first, failure("OutcomeUnknown", `the host that was to start ${lane.key} has ended`));
+      }
+      this.router.accept(first);
+      searchOf(lane).wakes = true;
+    }
+  }
+
+  private failCallsThatCreateNothing(lane: Lane, type: TypeInfo): void {
+    let mayCreate = false;
+    const refusalOf = (call: Call): Failure | undefined =>
+      checkCall(call, type, undefined) ?? whyNotStarted(call, type);
+    const failing = lane.takeHeld(
+      ({ call, isSettled }) => !(mayCreate ||= !isSettled && refusalOf(call) === undefined),
+    );
+    for (const pending of failing) this.router.settle(pending, refusalOf(pending.call));
+  }
+
+  private fail(lane: Lane, reason: Failure): void {
+    if (lane.search?.wakes === true) this.host.waker.onFailure(lane.key, reason);
+    for (const pending of lane.takeHeld(() => true)) this.router.settle(pending, reason);
+    this.conclude(lane, undefined);
+  }
+
+  private retryLater(lane: Lane): void {
+    const delayMs = Math.min(250, 10 * searchOf(lane).attempts);
+    this.host.scheduler.after(delayMs, () => this.resume(lane));
+  }
+
+  private conclude(lane: Lane, link: Link | undefined): void {
+    lane.link = link;
+    lane.awaits = lane.search = undefined;
+    if (link === undefined) this.router.forget(lane);
+    this.router.advance(lane);
+  }
+}
+
+function searchOf(lane: Lane): Search {
+  return (lane.search ??= { denier: undefined, refusals: new Map(), first: undefined, wakes: false, attempts: 0 });
+}
+
+function whyNotStarted({ key, generation, start }: Call, type: TypeInfo): Failure | undefined {
+  if (generation !== 0) return failure("StaleGeneration", `generation ${generation} of ${key} has been destroyed`);
+  if (start === Start.NEVER || (start === Start.UNSPECIFIED && isUserSpot(type))) {
+    return failure("NotFound", `${key} does not exist`);
+  }
+  return undefined;
+}

@@ -1,0 +1,70 @@
+import { clone } from "@bufbuild/protobuf";
+import { type Failure, failure } from "../../common/error.ts";
+import { type Call, CallSchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Host } from "../host.ts";
+import type { Resident } from "../units/unit.ts";
+import type { PendingCall } from "./lane.ts";
+
+/** The unaccepted sends of objects that are leaving. They go along, so that what an object sends later cannot pass them. */
+export class Outbox {
+  readonly calls: Call[] = [];
+  private readonly packed: PendingCall[] = [];
+  private readonly host: Host;
+
+  /** None of the objects' calls may be in flight. */
+  constructor(host: Host, objects: readonly Resident[]) {
+    this.host = host;
+    objects.forEach((object, index) => {
+      for (const pending of object.outbound ?? []) {
+        if (pending.stage !== "held" || pending.call.wantsReply) continue;
+        pending.stage = "packed";
+        this.packed.push(pending);
+        this.calls.push(Object.assign(clone(CallSchema, pending.call), { origin: index }));
+      }
+    });
+    for (const lane of new Set(this.packed.map(({ lane }) => lane))) lane.takeHeld(({ stage }) => stage === "packed");
+  }
+
+  /** The objects stay after all. */
+  unpack(): void {
+    for (const pending of this.packed.splice(0)) this.host.router.requeue(pending);
+  }
+
+  /** The objects have left, or with `failed` are lost. */
+  settle(failed?: Failure): void {
+    for (const pending of this.packed.splice(0)) this.host.router.settle(pending, failed);
+  }
+}
+
+/** Sends what arrived in a unit's outbox. Its sender was told that it is accepted, so it has no deadline. */
+export function adoptOutbox(host: Host, objects: readonly Resident[], calls: readonly Call[]): void {
+  for (const call of calls) host.router.submitOwn(call, objects[call.origin], Infinity, logFailure(host, call));
+}
+
+/**
+ * Lets a turn end that waits for what cannot come while the whole fleet is being parked. Its sends stay in its outbox.
+ * With `all`, also gives up on requests that a live host may yet answer.
+ */
+export function releaseStuckCalls(host: Host, object: Resident, all: boolean): void {
+  for (const pending of object.outbound ?? []) {
+    const { call, stage, lane, link } = pending;
+    if (pending.onResult !== undefined) continue;
+    if (!call.wantsReply) {
+      if (stage !== "held") continue;
+      host.app.send({ case: "result", value: { id: call.id } });
+      pending.deadlineMs = Infinity;
+      pending.onResult = logFailure(host, call);
+    } else if (stage === "held" && (all || lane.awaits === "host")) {
+      host.router.settle(pending, failure("TargetUnavailable", `no host can serve ${call.key} while this one stops`));
+    } else if (stage !== "held" && (all || (link === undefined && !host.directory.hasServingPeer()))) {
+      host.router.settle(pending, failure("OutcomeUnknown", `this host stops before ${call.key} can reply`));
+    }
+  }
+}
+
+function logFailure({ log }: Host, { key, handler }: Call): (failed: Failure | undefined) => void {
+  return (failed) => {
+    if (failed !== undefined)
+      log.warn({ object: key, handler, ...failed }, "a send that travelled with its sender failed");
+  };
+}

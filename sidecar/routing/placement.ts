@@ -1,0 +1,63 @@
+import type { Random } from "../../common/clock.ts";
+import { type HostInfo, HostState, Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { HostView } from "../fleet/directory.ts";
+
+/** Many hosts choose from the same stale loads. Each compares only a few, or they would all pick the same one. */
+const hostsCompared = 4;
+
+export function weightOf({ offering }: HostInfo): number {
+  return offering !== undefined && offering.weight > 0 ? offering.weight : 1;
+}
+
+export function isUserSpot({ kind }: TypeInfo): boolean {
+  return kind === Kind.SPOT_WIDE || kind === Kind.PER_ACTOR;
+}
+
+const versions = (listed: readonly number[]): readonly number[] => (listed.length === 0 ? [0] : listed);
+
+/** Whether `writer` can give its state a form that `reader` understands. */
+export function canRead(reader: TypeInfo, writer: TypeInfo): boolean {
+  return (
+    reader.kind === writer.kind && versions(writer.writes).some((version) => versions(reader.reads).includes(version))
+  );
+}
+
+export function readsUnconverted(reader: TypeInfo, writer: TypeInfo): boolean {
+  return versions(reader.reads).includes(writer.writes[0] ?? 0);
+}
+
+/** The hosts with the lowest rank. */
+export function bestRanked(hosts: readonly HostView[], rankOf: (host: HostView) => number): HostView[] {
+  const ranks = hosts.map(rankOf);
+  const best = Math.min(...ranks);
+  return hosts.filter((_, index) => ranks[index] === best);
+}
+
+export function leastLoaded(hosts: readonly HostView[], random: Random): HostView | undefined {
+  const pool = [...hosts];
+  const burden = (host: HostView): number => (host.load + 1) / weightOf(host.info);
+  let best: HostView | undefined;
+  for (let compared = 0; compared < hostsCompared && pool.length > 0; compared++) {
+    const [host] = pool.splice(Math.floor(random() * pool.length), 1) as [HostView];
+    if (best === undefined || burden(host) < burden(best)) best = host;
+  }
+  return best;
+}
+
+/** The hosts that may start an object of `type`. A terminating one does so only while nobody else can. */
+export function hostsFor(type: string, hosts: Iterable<HostView>): HostView[] {
+  const offering = [...hosts].filter(({ types }) => types.has(type));
+  const serving = offering.filter(({ info }) => info.state === HostState.SERVING);
+  return serving.length > 0
+    ? serving
+    : offering.filter(({ info }) => info.state === HostState.RELOCATING && info.departing);
+}
+
+export function placeNew(
+  candidates: readonly HostView[],
+  isTroubled: (incarnation: string) => boolean,
+  random: Random,
+): HostView | undefined {
+  const rankOf = ({ info }: HostView): number => (isTroubled(info.incarnation) ? 2 : info.departing ? 1 : 0);
+  return leastLoaded(bestRanked(candidates, rankOf), random);
+}

@@ -1,0 +1,306 @@
+import type { Cancel } from "../../common/clock.ts";
+import { defaultTimeoutMs, limits } from "../../common/limits.ts";
+import { type Failure, failure } from "../../common/error.ts";
+import type { Carried, Refused, Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import type { Call, Result } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Host } from "../host.ts";
+import type { Link } from "../mesh/link.ts";
+import type { Resident } from "../units/unit.ts";
+import { Lane, type OnResult, PendingCall } from "./lane.ts";
+import { Locator } from "./locator.ts";
+import { timeoutOf } from "./timeout.ts";
+
+/** A route that has not been used for this long, or at most twice as long, is forgotten. */
+const routeIdleMs = 5 * 60_000;
+/** Past this many routes, the idle ones are forgotten at once. */
+const routesKept = 250_000;
+const deadlineResolutionMs = 10;
+
+/** The sending side: keeps each call until a host accepts it, and each request until its reply. */
+export class Router {
+  readonly locator: Locator;
+  readonly calls = new Map<number, PendingCall>();
+  private readonly lanes = new Map<string, Lane>();
+  /** Lanes that still hold settled calls. */
+  private readonly thinned = new Set<Lane>();
+  private forgetRoutesAt = routesKept;
+  private pendingBytes = 0;
+  private lastOwnId = 0;
+  private sweepAtMs = Infinity;
+  private cancelSweep: Cancel | undefined;
+  private readonly host: Host;
+
+  constructor(host: Host) {
+    this.host = host;
+    this.locator = new Locator(host, this);
+    host.scheduler.every(routeIdleMs, () => this.forgetIdleRoutes());
+  }
+
+  /** Takes a call from the app. */
+  submit(call: Call, nowMs: number): void {
+    const lane = this.laneTo(call.key);
+    const bytes = call.payload.length;
+    let refusal: Failure | undefined;
+    if (bytes > limits.payloadBytes) {
+      refusal = failure("PayloadTooLarge", `the payload has ${bytes} bytes, and the limit is ${limits.payloadBytes}`);
+    } else if (lane.held.length >= limits.heldMessages || lane.heldBytes + bytes > limits.heldBytes) {
+      refusal = failure(
+        "Overloaded",
+        `${lane.held.length} messages are already waiting for ${call.key} to accept them`,
+      );
+    } else if (this.calls.size >= limits.pendingCalls || this.pendingBytes + bytes > limits.pendingBytes) {
+      refusal = failure("Overloaded", `this app has ${this.calls.size} unsettled calls`);
+    }
+    if (refusal !== undefined) return this.host.app.send({ case: "result", value: { id: call.id, failure: refusal } });
+    const pending = new PendingCall(this, call, lane, nowMs + (call.timeoutMs || defaultTimeoutMs));
+    call.timeoutMs = 0;
+    const origin = call.origin === 0 ? undefined : this.host.residents.inSlot(call.origin);
+    this.admit(pending, origin?.unit.phase === "frozen" ? undefined : origin);
+  }
+
+  /** Takes a call that the app here did not make: one from an arriving outbox, or the admin service's. */
+  submitOwn(call: Call, origin: Resident | undefined, timeoutMs: number, onResult: OnResult): void {
+    call.id = --this.lastOwnId;
+    call.origin = origin?.slot ?? 0;
+    const pending = new PendingCall(this, call, this.laneTo(call.key), this.host.scheduler.now() + timeoutMs);
+    pending.onResult = onResult;
+    this.admit(pending, origin);
+  }
+
+  cancel(id: number): void {
+    const pending = this.calls.get(id);
+    if (pending === undefined || pending.stage === "packed") return;
+    this.settle(pending, failure("Aborted", "the call was aborted", pending.stage !== "held"));
+    if (pending.stage !== "held") return;
+    // Dropped in bulk, so that aborting many calls does not take quadratic time.
+    this.thinned.add(pending.lane);
+    this.sweepBy(this.host.scheduler.now() + deadlineResolutionMs);
+  }
+
+  /** Some call is unsettled that a host may yet take or answer. */
+  awaitsLiveHosts(): boolean {
+    for (const { stage, lane, link } of this.calls.values()) {
+      if (stage === "held" ? lane.awaits !== "host" : link !== undefined) return true;
+    }
+    return false;
+  }
+
+  laneTo(key: string): Lane {
+    let lane = this.lanes.get(key);
+    if (lane === undefined) {
+      if (this.lanes.size >= this.forgetRoutesAt) this.forgetIdleRoutes();
+      this.lanes.set(key, (lane = new Lane(key)));
+    }
+    lane.wasUsed = true;
+    return lane;
+  }
+
+  /** Drops a route that is not worth keeping. */
+  forget(lane: Lane): void {
+    if (lane.isIdle && this.lanes.get(lane.key) === lane) this.lanes.delete(lane.key);
+  }
+
+  /** Takes back a packed call. Its lane may have been forgotten meanwhile. */
+  requeue(pending: PendingCall): void {
+    pending.lane = this.laneTo(pending.call.key);
+    this.hold(pending);
+  }
+
+  private hold(pending: PendingCall): void {
+    const { lane } = pending;
+    pending.stage = "held";
+    if (lane.held.length === 0 && lane.link !== undefined && this.hasRoom(lane))
+      return this.transmit(pending, lane.link);
+    lane.held.push(pending);
+    lane.heldBytes += pending.call.payload.length;
+    this.advance(lane);
+  }
+
+  /** Puts calls that were in flight and did not get through back at the front of their lane. */
+  holdAgain(lane: Lane, calls: readonly PendingCall[]): void {
+    for (const pending of calls) {
+      pending.stage = "held";
+      if (!pending.isSettled) lane.heldBytes += pending.call.payload.length;
+    }
+    lane.held = calls.filter(({ isSettled }) => !isSettled).concat(lane.held);
+    for (const pending of calls) this.countAnswered(pending);
+  }
+
+  /** Sends what the lane holds, or finds out where to. */
+  advance(lane: Lane): void {
+    const { link, held } = lane;
+    if (lane.awaits !== undefined || held.length === 0) return;
+    if (link === undefined) return this.locator.locate(lane);
+    let count = 0;
+    while (count < held.length && this.hasRoom(lane)) {
+      const pending = held[count++] as PendingCall;
+      lane.heldBytes -= pending.call.payload.length;
+      if (!pending.isSettled) this.transmit(pending, link);
+    }
+    held.splice(0, count);
+  }
+
+  /** `last` has been accepted, and so has everything before it in its lane. */
+  acceptThrough(last: PendingCall): void {
+    const { lane } = last;
+    for (let pending: PendingCall | undefined; pending !== last;) {
+      pending = lane.inFlight.shift() as PendingCall;
+      lane.inFlightBytes -= pending.call.payload.length;
+      this.accept(pending);
+    }
+    if (lane.held.length > 0 && lane.inFlight.length <= limits.inFlightMessages / 2) this.advance(lane);
+    else if (last.call.mayRetire) this.forget(lane);
+  }
+
+  accept(pending: PendingCall): void {
+    pending.stage = "accepted";
+    if (!pending.call.wantsReply) this.settle(pending, undefined);
+    this.countAnswered(pending);
+  }
+
+  markInFlight(pending: PendingCall): void {
+    pending.stage = "in-flight";
+    if (pending.origin !== undefined) pending.origin.unanswered++;
+  }
+
+  settle(pending: PendingCall, failed: Failure | undefined, result?: Result): void {
+    if (pending.isSettled) return;
+    const { id, payload } = pending.call;
+    pending.isSettled = true;
+    this.calls.delete(id);
+    this.pendingBytes -= payload.length;
+    pending.origin?.outbound?.delete(pending);
+    if (pending.onResult !== undefined) pending.onResult(failed);
+    else this.host.app.send({ case: "result", value: result ?? { id, failure: failed } }, result?.payload.length);
+  }
+
+  onResult(result: Result): void {
+    const pending = this.calls.get(result.id);
+    if (pending === undefined) return;
+    this.settle(pending, result.failure, result);
+    if (pending.call.mayRetire) this.forget(pending.lane);
+  }
+
+  onRefused(link: Link, { key, id, full }: Refused): void {
+    link.send({ case: "refusalSeen", value: { key } });
+    const lane = this.lanes.get(key);
+    const index = lane?.inFlightLink === link ? lane.inFlight.findIndex(({ call }) => call.id === id) : -1;
+    if (lane === undefined || index < 0) return;
+    const calls = this.takeInFlight(lane);
+    lane.awaits = full ? "room" : "route";
+    this.holdAgain(lane, calls.splice(index));
+    for (const pending of calls) this.accept(pending);
+  }
+
+  onRoute(link: Link, route: Route): void {
+    const lane = this.lanes.get(route.key);
+    if (lane?.link === link && lane.awaits !== undefined) this.locator.onRoute(lane, link, route);
+  }
+
+  onCarried({ ids, holder, epoch }: Carried): void {
+    for (const id of ids) {
+      const pending = this.calls.get(id);
+      if (pending === undefined || epoch < pending.carriedAt) continue;
+      pending.carriedAt = epoch;
+      pending.link = holder === "" ? undefined : this.host.links.to(holder);
+      // Without a link it waits for its deadline: a holder that has ended may still have passed it on.
+      if (holder === "") this.locator.wake(pending.call.key);
+    }
+  }
+
+  /** Frames up to `mayHaveArrived` may have reached the peer before it ended. Later ones surely did not. */
+  onLinkEnded(link: Link, mayHaveArrived: number): void {
+    const unknown = failure("OutcomeUnknown", "the object's host ended before it answered");
+    const affected = [...this.lanes.values()].filter((lane) => lane.link === link);
+    for (const lane of affected) {
+      lane.link = undefined;
+      lane.awaits = "store";
+      const calls = this.takeInFlight(lane);
+      const first = lane.search?.first;
+      if (first !== undefined && first.frameNumber > mayHaveArrived) calls.push(...this.locator.takeFirst(lane));
+      for (const pending of calls)
+        if (pending.frameNumber <= mayHaveArrived && pending.link === link) this.settle(pending, unknown);
+      // One that another host says it was given did get through.
+      for (const pending of calls) if (pending.carriedAt > 0) this.accept(pending);
+      this.holdAgain(
+        lane,
+        calls.filter(({ stage }) => stage === "in-flight"),
+      );
+    }
+    for (const pending of this.calls.values()) {
+      if (pending.stage === "accepted" && pending.link === link) this.settle(pending, unknown);
+    }
+    for (const lane of affected) this.locator.resume(lane);
+  }
+
+  private admit(pending: PendingCall, origin: Resident | undefined): void {
+    this.calls.set(pending.call.id, pending);
+    this.pendingBytes += pending.call.payload.length;
+    if (origin !== undefined) {
+      pending.origin = origin;
+      (origin.outbound ??= new Set()).add(pending);
+    }
+    if (pending.deadlineMs < this.sweepAtMs) this.sweepBy(pending.deadlineMs);
+    this.hold(pending);
+  }
+
+  private hasRoom(lane: Lane): boolean {
+    return (
+      lane.awaits === undefined &&
+      lane.inFlight.length < limits.inFlightMessages &&
+      lane.inFlightBytes < limits.inFlightBytes
+    );
+  }
+
+  private transmit(pending: PendingCall, link: Link): void {
+    const { lane, call } = pending;
+    this.markInFlight(pending);
+    lane.inFlight.push(pending);
+    lane.inFlightBytes += call.payload.length;
+    pending.link = lane.inFlightLink = link;
+    pending.frameNumber = link.send({ case: "call", value: call }, call.payload.length, pending);
+  }
+
+  private takeInFlight(lane: Lane): PendingCall[] {
+    lane.inFlightBytes = 0;
+    return lane.inFlight.splice(0);
+  }
+
+  private countAnswered({ origin }: PendingCall): void {
+    if (origin !== undefined && --origin.unanswered === 0) this.host.freezer.reconsider(origin.unit);
+  }
+
+  // One timer serves every deadline. Most calls settle long before theirs, so it seldom finds work.
+  private sweepBy(atMs: number): void {
+    if (atMs >= this.sweepAtMs) return;
+    const { scheduler } = this.host;
+    this.cancelSweep?.();
+    this.sweepAtMs = atMs;
+    this.cancelSweep = scheduler.after(atMs - scheduler.now(), () => this.sweep());
+  }
+
+  private sweep(): void {
+    const nowMs = this.host.scheduler.now();
+    let nextMs = Infinity;
+    for (const pending of this.calls.values()) {
+      if (pending.deadlineMs > nowMs || pending.stage === "packed") {
+        nextMs = Math.min(nextMs, pending.deadlineMs);
+        continue;
+      }
+      if (pending.stage === "held") this.thinned.add(pending.lane);
+      this.settle(pending, timeoutOf(pending, this.host));
+    }
+    for (const lane of this.thinned) lane.takeHeld(({ isSettled }) => isSettled);
+    this.thinned.clear();
+    this.sweepAtMs = Infinity;
+    this.sweepBy(Math.max(nextMs, nowMs + Math.max(deadlineResolutionMs, this.calls.size / 1_000)));
+  }
+
+  private forgetIdleRoutes(): void {
+    for (const lane of this.lanes.values()) {
+      if (!lane.wasUsed || this.lanes.size > routesKept / 2) this.forget(lane);
+      lane.wasUsed = false;
+    }
+    this.forgetRoutesAt = Math.max(routesKept, 2 * this.lanes.size);
+  }
+}

@@ -1,0 +1,69 @@
+import type { Cancel, Clock } from "../common/clock.ts";
+
+/** Something that gathers work and handles it once per turn of the event loop. */
+export interface Flushable {
+  flushIsDue: boolean;
+  flush(): void;
+}
+
+/** One incarnation's view of time. Once it is stopped nothing that it scheduled runs, so no part has to clean up. */
+export class Scheduler {
+  private readonly clock: Clock;
+  private readonly timers = new Set<Cancel>();
+  private readonly due: Flushable[] = [];
+  private stopped = false;
+
+  constructor(clock: Clock) {
+    this.clock = clock;
+  }
+
+  now(): number {
+    return this.clock.now();
+  }
+
+  after(delayMs: number, action: () => void): Cancel {
+    if (this.stopped) return () => {};
+    const cancel = this.clock.after(delayMs, () => {
+      this.timers.delete(cancel);
+      action();
+    });
+    this.timers.add(cancel);
+    return () => {
+      if (this.timers.delete(cancel)) cancel();
+    };
+  }
+
+  every(periodMs: number, action: () => void): void {
+    this.after(periodMs, () => {
+      this.every(periodMs, action);
+      action();
+    });
+  }
+
+  /** Never resolves once stopped. */
+  sleep(delayMs: number): Promise<void> {
+    return new Promise((resolve) => this.after(delayMs, resolve));
+  }
+
+  requestFlush(flushable: Flushable): void {
+    if (flushable.flushIsDue) return;
+    flushable.flushIsDue = true;
+    if (this.due.push(flushable) === 1) this.clock.defer(this.flushAll);
+  }
+
+  stop(): void {
+    this.stopped = true;
+    for (const cancel of this.timers) cancel();
+    this.timers.clear();
+  }
+
+  // What one flush hands to another goes out in the same turn, so a local call waits for no second one.
+  private readonly flushAll = (): void => {
+    for (const flushable of this.due) {
+      if (this.stopped) break;
+      flushable.flushIsDue = false;
+      flushable.flush();
+    }
+    this.due.length = 0;
+  };
+}

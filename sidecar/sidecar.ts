@@ -1,0 +1,198 @@
+import { create } from "@bufbuild/protobuf";
+import type { Cancel } from "../common/clock.ts";
+import { type Failure, failure, messageOf } from "../common/error.ts";
+import type { Wire } from "../common/wire.ts";
+import { Mode, type ShutdownResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
+import {
+  type AppBatch,
+  type Control,
+  type Hello,
+  type SidecarBatch,
+  SidecarBatchSchema,
+} from "../proto/gen/handover/app/v1/app_pb.ts";
+import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { Admin } from "./admin/admin.ts";
+import { answerControl } from "./admin/control.ts";
+import type { Environment } from "./environment.ts";
+import { Host, type Surroundings } from "./host.ts";
+import type { Advice } from "./lifecycle/targets.ts";
+import { acceptStream } from "./mesh/listener.ts";
+import type { Settings } from "./settings.ts";
+import type { Ending } from "./store/store.ts";
+
+const appProtocol = 1;
+const endingRetryMs = 250;
+
+/** A sidecar without its I/O: one incarnation for each app connection, of which at most one serves types. */
+export class Sidecar implements Surroundings {
+  readonly settings: Settings;
+  readonly environment: Environment;
+  readonly admin = new Admin(this);
+  /** Resolves after a Shutdown or a termination. */
+  readonly stopped: Promise<void>;
+  advice: Advice = { wantedVersion: "", replacementComing: false, wantedHosts: 0, departing: false };
+  /** The latest incarnation that served types. It may have ended. */
+  served: Host | undefined;
+  shutdown: ShutdownResponse | undefined;
+  isTerminating = false;
+  private readonly hosts = new Map<string, Host>();
+  private readonly endings = new Map<string, Cancel>();
+  private isClosed = false;
+  private resolveStopped: () => void = () => {};
+
+  constructor(settings: Settings, environment: Environment) {
+    this.settings = settings;
+    this.environment = environment;
+    this.stopped = new Promise((resolve) => (this.resolveStopped = resolve));
+  }
+
+  get serving(): Host | undefined {
+    return this.served?.hasEnded === false ? this.served : undefined;
+  }
+
+  /** Any incarnation through which the store and the fleet can be reached. */
+  get anyHost(): Host | undefined {
+    return [this.serving, ...this.hosts.values()].find((host) => host?.isReady === true && !host.hasEnded);
+  }
+
+  acceptApp(app: Wire<SidecarBatch>): Wire<AppBatch> {
+    let host: Host | undefined;
+    let isRefused = false;
+    const end = (reason: string): void => void host?.end(failure("SidecarUnavailable", reason));
+    return {
+      send: (batch) => {
+        if (isRefused || host?.hasEnded === true) return;
+        if (host === undefined) {
+          const [first] = batch.frames;
+          host = this.greet(first?.body.case === "hello" ? first.body.value : undefined, app);
+          isRefused = host === undefined;
+          return;
+        }
+        try {
+          if (!host.isReady && batch.frames.some(({ body }) => body.case !== "clock"))
+            throw new Error("the app did not wait for Welcome");
+          host.inbox.receive(batch);
+        } catch (error) {
+          this.environment.log.error({ err: error }, "a frame from the app could not be handled");
+          end(messageOf(error));
+        }
+      },
+      close: (reason) => end(`the link to the app ended: ${reason}`),
+    };
+  }
+
+  acceptPeer(peer: Wire<LinkResponse>): Wire<LinkRequest> {
+    return acceptStream(peer, (incarnation) => this.hosts.get(incarnation));
+  }
+
+  /** Empties the serving host within the grace period, and stops it. */
+  async terminate(): Promise<void> {
+    const { clock } = this.environment;
+    const deadlineMs = clock.now() + this.settings.gracePeriodMs;
+    await this.admin.relocate({ mode: Mode.TERMINATION });
+    await this.admin.shutdown({ timeoutMs: Math.max(1, Math.floor(deadlineMs - clock.now())) });
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await Promise.all(
+      [...this.hosts.values()].map((host) => host.end(failure("SidecarUnavailable", "the sidecar is exiting"))),
+    );
+    for (const cancel of this.endings.values()) cancel();
+  }
+
+  recordEnding(ending: Ending): Promise<void> {
+    const { store, clock } = this.environment;
+    return new Promise((resolve) => {
+      const attempt = async (): Promise<void> => {
+        this.endings.set(ending.incarnation, () => {});
+        try {
+          await store.end(ending);
+          this.endings.delete(ending.incarnation);
+          this.anyHost?.lease.renewNow();
+          resolve();
+        } catch {
+          if (this.isClosed) resolve();
+          else
+            this.endings.set(
+              ending.incarnation,
+              clock.after(endingRetryMs, () => void attempt()),
+            );
+        }
+      };
+      void attempt();
+    });
+  }
+
+  onControl(host: Host, control: Control): void {
+    if (control.request.case === "terminate") void this.terminate();
+    else void answerControl(this.admin, host, control);
+  }
+
+  onEnded(host: Host, shutdown: ShutdownResponse | undefined): void {
+    this.hosts.delete(host.incarnation);
+    if (shutdown !== undefined) this.markStopped(shutdown);
+  }
+
+  markStopped(shutdown: ShutdownResponse): void {
+    this.shutdown = shutdown;
+    // After the app has had its Goodbye.
+    this.environment.clock.after(1, this.resolveStopped);
+  }
+
+  private greet(hello: Hello | undefined, app: Wire<SidecarBatch>): Host | undefined {
+    if (hello !== undefined) this.endPrevious(hello.previousIncarnation);
+    const serves = (hello?.offering?.types.length ?? 0) > 0;
+    const refusal = this.refusalOf(hello, serves);
+    if (hello === undefined || refusal !== undefined) {
+      app.send(create(SidecarBatchSchema, { frames: [{ body: { case: "goodbye", value: refusal ?? {} } }] }));
+      app.close(refusal?.failure.message ?? "refused");
+      return undefined;
+    }
+    const host = new Host(this.newIncarnation(), hello, app, this);
+    this.hosts.set(host.incarnation, host);
+    if (serves) {
+      this.served = host;
+      this.shutdown = undefined;
+    }
+    void host.start().then(() => this.endPredecessors(host));
+    return host;
+  }
+
+  private refusalOf(
+    hello: Hello | undefined,
+    serves: boolean,
+  ): { failure: Failure; final?: boolean; stopped?: boolean } | undefined {
+    if (hello?.protocol !== appProtocol) {
+      const message = `the sidecar expects a Hello of protocol ${appProtocol}, and got ${hello?.protocol ?? "none"}`;
+      return { failure: failure("InvalidArgument", message), final: true };
+    }
+    if (this.isClosed) return { failure: failure("SidecarUnavailable", "the sidecar is exiting") };
+    if (serves && this.isTerminating) return { failure: failure("Closed", "the host is terminating"), stopped: true };
+    if (!serves || this.serving === undefined) return undefined;
+    return { failure: failure("AlreadyExists", "another app is already serving through this sidecar"), final: true };
+  }
+
+  /** The app says that it has discarded this incarnation, which is proof enough that it has ended. */
+  private endPrevious(incarnation: string): void {
+    const host = this.hosts.get(incarnation);
+    if (host !== undefined) void host.end(failure("SidecarUnavailable", "the app has connected again"));
+    else if (incarnation !== "" && !this.endings.has(incarnation)) void this.recordEnding({ incarnation });
+  }
+
+  /** This process holds the address, so an earlier sidecar that had it under the same host id is gone. */
+  private endPredecessors({ directory }: Host): void {
+    for (const [incarnation, { info }] of directory.hosts) {
+      const isSamePlace = info.hostId === this.settings.hostId && info.address === this.settings.address;
+      if (isSamePlace && !this.hosts.has(incarnation)) this.endPrevious(incarnation);
+    }
+  }
+
+  private newIncarnation(): string {
+    const part = (): string =>
+      Math.floor(this.environment.random() * 36 ** 6)
+        .toString(36)
+        .padStart(6, "0");
+    return part() + part() + part();
+  }
+}

@@ -1,0 +1,192 @@
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { type Failure, failure, messageOf } from "../../common/error.ts";
+import { typeOfKey } from "../../common/key.ts";
+import { Cause } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { Activate } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { type Backlog, BacklogSchema, EntrySchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { Batcher } from "../batcher.ts";
+import type { Host } from "../host.ts";
+import type { Link } from "../mesh/link.ts";
+import { adoptOutbox } from "../routing/outbox.ts";
+import type { Claim, Claimed, ClaimedUnit } from "../store/store.ts";
+import { checkCall, firstMessageId } from "./admission.ts";
+import { fillMailbox } from "./backlog.ts";
+import type { Demand } from "./residents.ts";
+import type { Unit } from "./unit.ts";
+
+interface Activation {
+  readonly claim: Claim;
+  readonly demand: Demand;
+  /** Called once, with what to tell the host that asked. */
+  readonly finish: (answer: Answer) => void;
+}
+
+/** With neither `owner` nor `failure`, the answer is wherever the object is by then. */
+interface Answer {
+  readonly owner?: string;
+  readonly failure?: Failure;
+  readonly tookFirst?: boolean;
+}
+
+const causes = { new: Cause.NEW, parked: Cause.PARKED, crashed: Cause.CRASHED } as const;
+/** From this many crashes on, the app reports the unit's turns, so that the next crash can be blamed on one. */
+const tracedFromCrashes = 2;
+const probationMs = 60_000;
+
+/** Starts objects that have no owner: new ones, parked ones, and those of a host that died. */
+export class Activations {
+  private readonly claims: Batcher<Activation>;
+  private readonly host: Host;
+
+  constructor(host: Host) {
+    this.host = host;
+    this.claims = new Batcher(host.scheduler, (activations) => this.claim(activations));
+  }
+
+  onActivate(link: Link, { key, create: creates, first }: Activate): void {
+    const type = this.host.residents.types.get(typeOfKey(key));
+    const isKept = first !== undefined && type !== undefined && checkCall(first, type, 0) === undefined;
+    const kept = isKept
+      ? {
+          id: firstMessageId(link.peer, first),
+          bytes: toBinary(EntrySchema, create(EntrySchema, { caller: link.peer, call: first, first: true })),
+        }
+      : undefined;
+    this.activate({ key, create: creates, first: kept, appVersion: this.host.settings.appVersion }, (answer) => {
+      const { owner, failure: failed, tookFirst } = answer;
+      if (owner === undefined && failed === undefined && tookFirst !== true)
+        return this.host.mailroom.addWaiter(link, key);
+      const value = {
+        key,
+        owner: owner ?? (failed ? "" : this.host.incarnation),
+        failure: failed,
+        tookFirst: tookFirst ? first?.id : 0,
+      };
+      link.send({ case: "route", value });
+    });
+  }
+
+  private activate(claim: Claim, answer: (answer: Answer) => void): void {
+    const { residents, lifecycle, mailroom } = this.host;
+    const { key } = claim;
+    if (residents.withKey(key) !== undefined || residents.unsettledKeys.has(key)) return answer({});
+    mailroom.noteWhereabouts(key);
+    residents.unsettledKeys.add(key);
+    const finish = (result: Answer): void => {
+      residents.settleKey(key);
+      answer(result);
+    };
+    const demand = { [typeOfKey(key)]: 1 };
+    const refusal = lifecycle.startsObjects(typeOfKey(key))
+      ? residents.reserve(demand)
+      : failure("TargetUnavailable", "the host takes no new objects");
+    if (refusal === undefined) this.claims.add({ claim, demand, finish });
+    else if (claim.create) finish({ failure: refusal });
+    else void this.disown(claim).then(() => finish({ failure: refusal }));
+  }
+
+  /** If the store names this host as the owner of what it does not hold, nobody else can take it until it lets go. */
+  private async disown(claim: Claim): Promise<void> {
+    const { session, incarnation } = this.host;
+    const { locations } = await session.run((store, caller) => store.lookup(caller, [claim.key]));
+    const [location] = locations;
+    if (location?.owner !== incarnation) return;
+    const key = location.shared ? location.spot : claim.key;
+    if (key !== claim.key) return new Promise((resolve) => this.activate({ ...claim, key }, () => resolve()));
+    const operation = session.newOperation();
+    const [claimed] = await session.run((store, caller) => store.claim(caller, operation, [claim]));
+    if (claimed?.kind === "claimed") await this.giveBack(claimed);
+  }
+
+  private async claim(activations: Activation[]): Promise<void> {
+    const { session, residents } = this.host;
+    const operation = session.newOperation();
+    const claims = activations.map(({ claim }) => claim);
+    const results = await session.run((store, caller) => store.claim(caller, operation, claims));
+    activations.forEach((activation, index) => {
+      residents.release(activation.demand);
+      this.onClaimed(activation, results[index] as Claimed);
+    });
+  }
+
+  private onClaimed({ claim, finish }: Activation, claimed: Claimed): void {
+    switch (claimed.kind) {
+      case "absent":
+        return finish({ owner: "" });
+      case "taken":
+        return finish({ owner: claimed.owner });
+      case "set-aside": {
+        const message = `${claim.key} crashed host after host, and is set aside until another app version can take it`;
+        return finish({ failure: failure("SetAside", message) });
+      }
+      case "member":
+        return this.activate({ key: claimed.root, create: false, appVersion: claim.appVersion }, (answer) => {
+          const isHere = answer.owner === undefined && answer.failure === undefined;
+          // The root may still be on its way in. The pause keeps the asker from spinning meanwhile.
+          if (isHere && this.host.residents.withKey(claim.key) === undefined)
+            this.host.scheduler.after(10, () => finish(answer));
+          else finish(answer);
+        });
+      case "claimed": {
+        const tookFirst = claim.first !== undefined && claimed.first?.id === claim.first.id;
+        return this.install(claimed, (failed) => finish(failed ? { failure: failed } : { tookFirst }));
+      }
+    }
+  }
+
+  private install(claimed: ClaimedUnit, done: (failed?: Failure) => void): void {
+    const { residents, loader, mailroom, scheduler, environment, log } = this.host;
+    const { epoch, objects, members, crashes, cause } = claimed;
+    const giveBack = (failed: Failure): void => {
+      log.warn(
+        { object: objects[0]?.key, cause: failed.message },
+        "a unit could not be restored, and stays in the store",
+      );
+      void this.giveBack(claimed).then(() => done(failed));
+    };
+    // A member that left here for a host that has since died is still frozen here, until its move has been settled.
+    if (objects.some(({ key }) => residents.withKey(key) !== undefined)) {
+      return giveBack(failure("TargetUnavailable", "the host has not settled an earlier move of the unit"));
+    }
+    const unit = residents.prepare(objects.map((object) => ({ ...object, epoch })));
+    if (unit === undefined)
+      return giveBack(failure("StateIncompatible", "the host lacks the type of one of the Spot's members"));
+    const backlog = readBacklog(claimed, unit);
+    if ("code" in backlog) return giveBack(backlog);
+    if (crashes > 0) unit.stableAtMs = scheduler.now() + probationMs;
+    residents.addUnit(unit);
+    for (const { key } of objects) mailroom.noteWhereabouts(key);
+    const contents = objects.map(({ snapshot }, index) => ({
+      image: snapshot?.bytes,
+      checkpointAgeMs: snapshot?.ageMs,
+      members: index === 0 ? [...members] : undefined,
+    }));
+    loader.load(unit, contents, causes[cause], crashes >= tracedFromCrashes, (failed) => {
+      if (unit.phase === "gone") return done();
+      if (failed !== undefined) {
+        residents.remove(unit.root);
+        return giveBack(failure("StateIncompatible", failed.message));
+      }
+      environment.observer?.activated(cause);
+      adoptOutbox(this.host, unit.objects(), backlog.outbox);
+      residents.open(unit);
+      done();
+    });
+  }
+
+  private giveBack({ objects, epoch, backlog, cause }: ClaimedUnit): Promise<void> {
+    const parking = { objects: objects.map(({ key }) => ({ key, epoch })), backlog, crashed: cause !== "parked" };
+    return this.host.session.run((store, caller) => store.park(caller, [parking]));
+  }
+}
+
+/** Fills the unit's mailbox from the store. */
+function readBacklog({ backlog: stored, first }: ClaimedUnit, unit: Unit): Backlog | Failure {
+  try {
+    const backlog = stored === undefined ? create(BacklogSchema) : fromBinary(BacklogSchema, stored);
+    if (first !== undefined) backlog.mailbox.unshift(fromBinary(EntrySchema, first.bytes));
+    return fillMailbox(unit, backlog.mailbox) ?? backlog;
+  } catch (error) {
+    return failure("StateIncompatible", `the stored messages of ${unit.root.key} cannot be read: ${messageOf(error)}`);
+  }
+}

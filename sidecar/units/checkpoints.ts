@@ -1,0 +1,119 @@
+import { failure } from "../../common/error.ts";
+import type { Checkpoint, Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { batchItems } from "../batcher.ts";
+import type { Host } from "../host.ts";
+import type { Flushable } from "../scheduler.ts";
+import type { Resident, Unit } from "./unit.ts";
+
+/** Objects of one unit that are to be written together, and the Checkpoint frames that wait for it. */
+interface Group {
+  readonly unit: Unit;
+  readonly objects: Set<Resident>;
+  readonly ids: number[];
+  readonly sinceMs: number;
+}
+
+const batchBytes = 2 ** 20;
+const retryMs = 100;
+
+/** Writes checkpoints, one store call at a time, so that an older image never lands on a newer one. */
+export class Checkpoints implements Flushable {
+  flushIsDue = false;
+  /** A turn waits for these, so they go first. */
+  private readonly awaited = new Map<Unit, Group>();
+  private readonly periodic = new Map<Unit, Group>();
+  private isWriting = false;
+  private readonly host: Host;
+
+  constructor(host: Host) {
+    this.host = host;
+  }
+
+  onCheckpoint({ id, images }: Checkpoint): void {
+    const { residents, scheduler } = this.host;
+    const objects = new Set<Resident>();
+    for (const image of images) {
+      const object = residents.inSlot(image.slot);
+      if (object === undefined) continue;
+      object.unsavedImage = image;
+      object.imageBytes = image.bytes.length;
+      objects.add(object);
+    }
+    const ids = id === 0 ? [] : [id];
+    const [first] = objects;
+    if (first === undefined) this.confirm(ids, images.length === 0);
+    else this.enqueue({ unit: first.unit, objects, ids, sinceMs: scheduler.now() });
+  }
+
+  flush(): void {
+    if (!this.isWriting && this.awaited.size + this.periodic.size > 0) void this.write();
+  }
+
+  private enqueue(group: Group): void {
+    const { unit } = group;
+    const merged = this.awaited.get(unit) ?? this.periodic.get(unit) ?? group;
+    if (merged !== group) {
+      for (const object of group.objects) merged.objects.add(object);
+      merged.ids.push(...group.ids);
+    }
+    if (merged.ids.length > 0) this.periodic.delete(unit);
+    (merged.ids.length > 0 ? this.awaited : this.periodic).set(unit, merged);
+    this.host.scheduler.requestFlush(this);
+  }
+
+  private takeBatch(): Group[] {
+    const batch: Group[] = [];
+    // Each queue gets its share of every call, so neither can starve the other.
+    for (const queue of [this.awaited, this.periodic]) {
+      let bytes = 0;
+      let count = 0;
+      for (const [unit, group] of queue) {
+        if (count++ === batchItems || bytes >= batchBytes) break;
+        queue.delete(unit);
+        batch.push(group);
+        for (const { imageBytes } of group.objects) bytes += imageBytes;
+      }
+    }
+    return batch;
+  }
+
+  private async write(): Promise<void> {
+    const { session, residents, scheduler, environment } = this.host;
+    this.isWriting = true;
+    const groups = this.takeBatch();
+    const isHere = (object: Resident): boolean => residents.inSlot(object.slot) === object;
+    let contents: { object: Resident; image: Image }[][] = [];
+    const written = await session.run((store, caller) => {
+      const nowMs = scheduler.now();
+      contents = groups.map(({ objects }) =>
+        [...objects].flatMap((object) =>
+          object.unsavedImage && isHere(object) ? { object, image: object.unsavedImage } : [],
+        ),
+      );
+      const snapshots = contents.map((group) =>
+        group.map(({ object: { key, epoch, unit }, image: { bytes, wakeful } }) => {
+          return { key, epoch, bytes, wakeful, stable: nowMs >= unit.stableAtMs };
+        }),
+      );
+      return store.save(caller, snapshots);
+    });
+    let saved = 0;
+    groups.forEach((group, index) => {
+      const content = contents[index] ?? [];
+      // The epoch changed under the write, through a fence or a join, or the unit has left.
+      if (content.length > 0 && written[index] !== true)
+        return void scheduler.after(retryMs, () => this.enqueue(group));
+      for (const { object, image } of content) if (object.unsavedImage === image) object.unsavedImage = undefined;
+      saved += content.length;
+      this.confirm(group.ids, content.length > 0 || [...group.objects].every(isHere));
+    });
+    environment.observer?.saved(saved, scheduler.now() - Math.min(...groups.map(({ sinceMs }) => sinceMs)));
+    this.isWriting = false;
+    scheduler.requestFlush(this);
+  }
+
+  private confirm(ids: readonly number[], isSaved: boolean): void {
+    const failed = isSaved ? undefined : failure("OutcomeUnknown", "the object left this host before it was saved");
+    for (const id of ids) this.host.app.send({ case: "saved", value: { id, failure: failed } });
+  }
+}

@@ -1,0 +1,52 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Failure } from "../../common/error.ts";
+import { Cause, type Loaded, type LoadedObjectSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { Host } from "../host.ts";
+import type { Unit } from "./unit.ts";
+
+export type Contents = Pick<
+  MessageInitShape<typeof LoadedObjectSchema>,
+  "image" | "unsaved" | "checkpointAgeMs" | "members"
+>;
+
+/** Has the app restore units. */
+export class Loader {
+  private readonly listeners = new Map<number, (failed: Failure | undefined) => void>();
+  private readonly host: Host;
+
+  constructor(host: Host) {
+    this.host = host;
+  }
+
+  /** `contents` is in the order of the unit's objects. A new unit has nothing to restore, and `listener` runs at once. */
+  load(
+    unit: Unit,
+    contents: readonly Contents[],
+    cause: Cause,
+    traced: boolean,
+    listener: (failed: Failure | undefined) => void,
+  ): void {
+    let bytes = 0;
+    const objects = unit.objects().map((object, index) => {
+      const { slot, key, generation } = object;
+      const { image, unsaved, checkpointAgeMs, members } = contents[index] ?? {};
+      bytes += object.imageBytes = image?.length ?? 0;
+      return { slot, key, generation, image, unsaved, checkpointAgeMs, members };
+    });
+    const awaitsFirst = unit.mailbox[0]?.isFirst === true;
+    this.host.app.send({ case: "load", value: { objects, cause, traced, awaitsFirst } }, bytes);
+    if (cause === Cause.NEW) listener(undefined);
+    else this.listeners.set(unit.root.slot, listener);
+  }
+
+  /** The unit has been dropped, and its Loaded may never come. */
+  forget(unit: Unit): void {
+    this.listeners.delete(unit.root.slot);
+  }
+
+  onLoaded({ unit, failure }: Loaded): void {
+    const listener = this.listeners.get(unit);
+    this.listeners.delete(unit);
+    listener?.(failure);
+  }
+}

@@ -1,0 +1,109 @@
+import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { Call, TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { PendingCall } from "../routing/lane.ts";
+import type { Stop } from "./freezer.ts";
+
+/** A message that an object has accepted and not run. */
+export interface Mail {
+  readonly to: Resident;
+  /** The incarnation that awaits the reply. */
+  readonly caller: string;
+  readonly call: Call;
+  readonly isFirst: boolean;
+}
+
+export interface Identity {
+  readonly key: string;
+  readonly generation: number;
+  readonly epoch: number;
+  readonly spot: string;
+}
+
+/** An object on this host. */
+export class Resident {
+  readonly slot: number;
+  readonly key: string;
+  readonly type: TypeInfo;
+  readonly generation: number;
+  epoch: number;
+  spot: string;
+  unit: Unit;
+  /** A message in the mailbox may end the object, so nothing is accepted behind it. */
+  mayRetire = false;
+  /** Its unsettled calls, and how many of them no host has accepted or refused. */
+  outbound: Set<PendingCall> | undefined;
+  unanswered = 0;
+  /** Its newest checkpoint, until the store has it. */
+  unsavedImage: Image | undefined;
+  /** The size of its latest image, or 0 before the first. */
+  imageBytes = 0;
+
+  /** Without `unit`, it is the root of a new one. */
+  constructor(slot: number, type: TypeInfo, { key, generation, epoch, spot }: Identity, unit?: Unit) {
+    this.slot = slot;
+    this.key = key;
+    this.type = type;
+    this.generation = generation;
+    this.epoch = epoch;
+    this.spot = spot;
+    this.unit = unit ?? new Unit(this);
+    if (unit !== undefined) (unit.members ??= new Set()).add(this);
+  }
+}
+
+/** One queue of turns: an object alone, or a SpotWide Spot with its members. It moves as a whole. */
+export class Unit {
+  readonly root: Resident;
+  members: Set<Resident> | undefined;
+  /** A "stopping" unit has been asked to freeze, and takes turns and messages until it says that it has. */
+  phase: "loading" | "running" | "stopping" | "frozen" | "gone" = "loading";
+  mailbox: Mail[] = [];
+  mailboxBytes = 0;
+  /** How much of the mailbox the app has been handed. */
+  handed = 0;
+  handedBytes = 0;
+  /** A move, a join or a parking has the unit to itself. */
+  isTaken = false;
+  /** What has taken it is a join or leave of one of its objects, so others may still join it. */
+  isLosingMember = false;
+  /** Joins into it and destructions within it that are under way. It cannot leave as a whole until they end. */
+  changes = 0;
+  joins = 0;
+  /** The unit, or the one member, whose record may be changing right now. */
+  committing: "unit" | Resident | undefined;
+  stop: Stop | undefined;
+  /** Until then, a crash counts against a unit that has crashed before. */
+  stableAtMs = 0;
+
+  constructor(root: Resident) {
+    this.root = root;
+  }
+
+  /** The root first. */
+  objects(): Resident[] {
+    return this.members === undefined ? [this.root] : [this.root, ...this.members];
+  }
+
+  get isPinned(): boolean {
+    return this.objects().some(({ type }) => type.pinned);
+  }
+
+  /** Nothing stands in the way of moving or parking it as a whole. */
+  get isFree(): boolean {
+    return this.phase === "running" && !this.isTaken && this.changes === 0;
+  }
+
+  push(mail: Mail): void {
+    this.mailbox.push(mail);
+    this.mailboxBytes += mail.call.payload.length;
+    if (mail.call.mayRetire) mail.to.mayRetire = true;
+  }
+
+  /** Removes one object's mail. Only for a unit whose mail the app does not hold. */
+  takeMailOf(object: Resident): Mail[] {
+    const taken = this.mailbox.filter(({ to }) => to === object);
+    this.mailbox = this.mailbox.filter(({ to }) => to !== object);
+    for (const { call } of taken) this.mailboxBytes -= call.payload.length;
+    return taken;
+  }
+}
