@@ -1,4 +1,5 @@
 // What objects and callers write down while the load runs. Nothing here judges: that is the checker's job.
+import { toFailure } from "../common/error.ts";
 
 /** Numbers in the order in which they came, as pairs of first and last. An unbroken count takes one pair. */
 export type Runs = number[];
@@ -64,10 +65,23 @@ export interface Books {
   lastTickEpoch: number;
   /** By the other party's key. */
   readonly visits: Map<string, Visits>;
+  /** Joins that a player asked for and has heard nothing of. Below zero, it has heard too often. */
+  joinsOwed: number;
+  readonly joinFailures: string[];
 }
 
 export function newBooks(): Books {
-  return { turns: 0, lives: [newLife(0)], owners: [], ticks: [], skippedTicks: 0, lastTickEpoch: 0, visits: new Map() };
+  return {
+    turns: 0,
+    lives: [newLife(0)],
+    owners: [],
+    ticks: [],
+    skippedTicks: 0,
+    lastTickEpoch: 0,
+    visits: new Map(),
+    joinsOwed: 0,
+    joinFailures: [],
+  };
 }
 
 export function newStream(sender: string, target: string): Stream {
@@ -95,6 +109,7 @@ export function noteTick(books: Books, index: number, skipped: number, epoch: nu
 
 export function noteRecovery(books: Books, epoch: number): void {
   books.lives.push(newLife(epoch));
+  books.joinsOwed = 0;
 }
 
 export function noteVisit(books: Books, other: string, event: "arrivals" | "departures"): void {
@@ -114,6 +129,11 @@ export function noteCall(stream: Stream): number {
 export function noteSettled({ unsettled }: Stream, number: number): void {
   const last = unsettled.pop()!;
   if (last !== number) unsettled[unsettled.indexOf(number)] = last;
+}
+
+export function noteFailure(stream: Stream, number: number, caught: unknown): void {
+  const { code, message, mayHaveRun = false } = toFailure(caught);
+  stream.failed.push({ number, code, message, mayHaveRun });
 }
 
 export function noteReceipt(stream: Stream, number: number, text: string, receipt: Receipt): void {

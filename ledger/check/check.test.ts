@@ -7,7 +7,7 @@ import { check } from "./index.ts";
 class Story {
   books = note.newBooks();
   stream = note.newStream("caller", "actor/a");
-  audit = { host: "A", epoch: 1, intact: true, ticking: false, company: [], joinsOwed: 0 };
+  audit = { host: "A", epoch: 1, intact: true, ticking: false, company: [] };
   others = [];
   #checkpoint = note.newBooks();
 

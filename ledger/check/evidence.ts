@@ -7,12 +7,10 @@ export interface Audit {
   readonly epoch: number;
   /** Its padding and generation are the ones that it was opened with. */
   readonly intact: boolean;
-  /** It was given a timer. */
+  /** It should have a timer. */
   readonly ticking: boolean;
   /** By the SDK's word: a room's members, or the room that a player is in, as keys. */
   readonly company: readonly string[];
-  /** Joins that a player asked for and has heard nothing of. Below zero, it has heard too often. */
-  readonly joinsOwed: number;
 }
 
 export interface Evidence {

@@ -8,7 +8,8 @@ interface Run {
   readonly life: number;
 }
 
-const codesOfACrash = new Set([
+/** The ways in which a call may fail while hosts or the store come and go. */
+export const codesOfACrash: ReadonlySet<string> = new Set([
   "OutcomeUnknown",
   "DeadlineExceeded",
   "SidecarUnavailable",

@@ -31,7 +31,8 @@ export function checkCompany(
       );
     }
   }
-  if (!rules.crashes && audit.joinsOwed !== 0) {
-    report("callback", `its joins and the callbacks that ended them differ by ${audit.joinsOwed}`);
-  }
+  if (rules.crashes) return;
+  const { joinsOwed, joinFailures } = audit.books;
+  if (joinsOwed !== 0) report("callback", `its joins and the callbacks that ended them differ by ${joinsOwed}`);
+  for (const failure of joinFailures) report("failed", `a join failed as ${failure}`);
 }

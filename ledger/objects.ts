@@ -1,0 +1,196 @@
+import { isDeepStrictEqual } from "node:util";
+import {
+  type ActorSelf,
+  type Address,
+  type AnyActor,
+  type AnySpot,
+  defineActor,
+  defineSpot,
+  type Directory,
+  type Ref,
+  type Self,
+} from "../sdk/index.ts";
+import * as note from "./books.ts";
+import type { Books, Receipt, Stream } from "./books.ts";
+import type { Audit } from "./check/evidence.ts";
+import { type Padding, paddingFor } from "./padding.ts";
+
+export const actorType = "ledger-actor";
+export const roomTypes = { SpotWide: "ledger-spotwide-room", PerActor: "ledger-peractor-room" } as const;
+
+export interface Setup {
+  /** Tells a repeat of the opening from another run that chose the same ids. */
+  readonly run: string;
+  readonly stateBytes: number;
+  /** 0 is no timer. */
+  readonly tickMs: number;
+  /** Whom it sends to. */
+  readonly peer: Address;
+  readonly timeoutMs: number;
+  readonly save: boolean;
+  /** A player's first room. */
+  readonly room?: Address;
+}
+
+export interface Message {
+  readonly from: string;
+  readonly number: number;
+  readonly text: string;
+  /** For `hop`. */
+  readonly room?: Address;
+}
+
+interface State {
+  readonly books: Books;
+  opened?: { readonly setup: Setup; readonly generation: number; readonly padding: Padding };
+  ticking: boolean;
+}
+
+type LedgerSelf = Self<State, unknown, { tick: undefined }>;
+
+export function keyOfAddress({ type, id }: Address): string {
+  return `${type}/${id}`;
+}
+
+export function refTo(directory: Directory, { type, id }: Address): Ref {
+  return type === actorType ? directory.actor(type, id) : directory.spot(type, id);
+}
+
+/** The types that a host serves for the ledger. No other app, earlier or later, may be given the same `host`. */
+export function ledgerTypes(host: string): { actors: AnyActor[]; spots: AnySpot[] } {
+  function record({ state: { books }, epoch }: LedgerSelf, { from, number, text }: Message): Receipt {
+    note.noteMessage(books, from, number);
+    return [number, text, host, epoch, note.noteTurn(books, host, epoch)];
+  }
+
+  function recordThen(next: (self: LedgerSelf) => Promise<unknown>) {
+    return async (self: LedgerSelf, message: Message): Promise<Receipt> => {
+      const receipt = record(self, message);
+      await next(self);
+      return receipt;
+    };
+  }
+
+  function audit(self: LedgerSelf, company: readonly Address[]): Audit {
+    const { state, epoch } = self;
+    const { books, opened } = state;
+    // The timer has shown that it came along, and the run is over.
+    if (books.lastTickEpoch === epoch && self.timers.clear("tick")) state.ticking = false;
+    const intact =
+      opened?.generation === self.generation &&
+      isDeepStrictEqual(opened.padding, paddingFor(keyOfAddress(self), opened.setup.stateBytes));
+    return { books, host, epoch, intact, ticking: state.ticking, company: company.map(keyOfAddress) };
+  }
+
+  const shared = {
+    state: (): State => ({ books: note.newBooks(), ticking: false }),
+    timers: {
+      tick({ state: { books }, epoch }: LedgerSelf, tick: { index: number; skipped: number }): void {
+        note.noteTurn(books, host, epoch);
+        note.noteTick(books, tick.index, tick.skipped, epoch);
+      },
+    },
+    onRecover: (self: LedgerSelf): void => note.noteRecovery(self.state.books, self.epoch),
+  };
+  const handlers = {
+    record,
+    save: recordThen((self) => self.save()),
+    ask: recordThen((self) => callPeer(self, "request")),
+    tell: recordThen((self) => callPeer(self, "send")),
+    /** Does not wait, so the message may have to travel with its sender. A failure shows as a loss. */
+    post(self: LedgerSelf, message: Message): Receipt {
+      const { stream, peer } = streamToPeer(self);
+      peer.send("record", { from: stream.sender, number: ++stream.count, text: "" }).catch(() => {});
+      return record(self, message);
+    },
+  };
+
+  const actor = defineActor({
+    ...shared,
+    type: actorType,
+    handlers: {
+      ...handlers,
+      /** Returns whether the Actor is where it belongs. */
+      async open(self, setup: Setup): Promise<boolean> {
+        await open(self, setup);
+        if (setup.room === undefined || self.currentSpot !== undefined) return self.state.books.joinsOwed <= 0;
+        hop(self, setup.room);
+        return false;
+      },
+      hop(self, message: Message): Receipt {
+        hop(self, message.room!);
+        return record(self, message);
+      },
+      audit: (self): Audit => audit(self, self.currentSpot ? [self.currentSpot] : []),
+    },
+    onJoined({ state: { books } }, { spot }) {
+      books.joinsOwed--;
+      note.noteVisit(books, keyOfAddress(spot), "arrivals");
+    },
+    onJoinFailed({ state: { books } }, { error }) {
+      books.joinsOwed--;
+      books.joinFailures.push(`${error.code}: ${error.message}`);
+    },
+    onLeft: (self, { spot }) => note.noteVisit(self.state.books, keyOfAddress(spot), "departures"),
+  });
+
+  const rooms = (["SpotWide", "PerActor"] as const).map((mode) =>
+    defineSpot({
+      ...shared,
+      type: roomTypes[mode],
+      mode,
+      handlers: {
+        ...handlers,
+        open: (self, setup: Setup): Promise<boolean> => open(self, setup).then(() => true),
+        audit: (self): Audit => audit(self, [...self.members]),
+      },
+      onJoined: (self, member) => note.noteVisit(self.state.books, keyOfAddress(member), "arrivals"),
+      onLeave: (self, member) => note.noteVisit(self.state.books, keyOfAddress(member), "departures"),
+    }),
+  );
+  return { actors: [actor], spots: rooms };
+}
+
+async function open(self: LedgerSelf, setup: Setup): Promise<void> {
+  const { state, generation } = self;
+  if (state.opened === undefined) {
+    state.opened = { setup, generation, padding: paddingFor(keyOfAddress(self), setup.stateBytes) };
+    state.ticking = setup.tickMs > 0;
+    if (state.ticking) self.timers.set("tick", { everyMs: setup.tickMs });
+  }
+  if (state.opened.setup.run !== setup.run) throw new Error("another run has used this id: choose another prefix");
+  if (setup.save) await self.save();
+}
+
+function hop(self: ActorSelf<State, unknown, { tick: undefined }>, room: Address): void {
+  const { books } = self.state;
+  // A later wish would replace one that is waiting, and the callbacks could not be counted.
+  if (books.joinsOwed > 0 || self.currentSpot?.id === room.id) return;
+  books.joinsOwed++;
+  self.join(self.spot(room.type, room.id), undefined, { timeoutMs: setupOf(self).timeoutMs });
+}
+
+async function callPeer(self: LedgerSelf, how: "request" | "send"): Promise<void> {
+  const { stream, peer } = streamToPeer(self);
+  const number = note.noteCall(stream);
+  try {
+    const message: Message = { from: stream.sender, number, text: "" };
+    const reply = await peer[how]("record", message, { timeoutMs: setupOf(self).timeoutMs });
+    if (how === "request") note.noteReceipt(stream, number, "", reply as Receipt);
+  } catch (caught) {
+    note.noteFailure(stream, number, caught);
+  }
+  note.noteSettled(stream, number);
+}
+
+/** A recovered object has forgotten how far it had counted, so each life is a sender of its own. */
+function streamToPeer(self: LedgerSelf): { stream: Stream; peer: Ref } {
+  const { peer } = setupOf(self);
+  const { sent, since } = self.state.books.lives.at(-1)!;
+  return { stream: (sent[0] ??= note.newStream(`${self.id}@${since}`, keyOfAddress(peer))), peer: refTo(self, peer) };
+}
+
+function setupOf({ state: { opened } }: LedgerSelf): Setup {
+  if (opened === undefined) throw new Error("the object has lost the state that it was opened with");
+  return opened.setup;
+}
