@@ -5,9 +5,12 @@ type Value = string | number | boolean | Uint8Array;
 /** A script's arguments, in the order in which its `text`, `number`, `flag`, `optional` and `list` read them. */
 export class Arguments {
   readonly values: Argument[] = [];
+  /** The size of the binary ones. */
+  bytes = 0;
 
   add(...values: Value[]): this {
     for (const value of values) {
+      if (typeof value === "object") this.bytes += value.length;
       if (typeof value === "boolean") this.values.push(value ? "1" : "0");
       else if (typeof value === "object") this.values.push(Buffer.from(value.buffer, value.byteOffset, value.length));
       else this.values.push(value);

@@ -10,6 +10,8 @@ export interface Access extends Credentials {
   readonly database: number;
 }
 
+const tickMs = 500;
+
 export type Argument = string | number | Buffer;
 
 /** One connection that never reconnects, queues or repeats a command, any of which could make a write land twice or late. */
@@ -20,8 +22,11 @@ export class Client {
   /** ioredis rejects commands with "Connection is closed", and tells the cause only to a listener. */
   #fault: unknown;
 
-  /** The connection ends when the server owes an answer and has sent nothing for `silenceMs`. */
-  constructor(address: Address, access: Access, silenceMs: number) {
+  #unanswered = 0;
+  readonly #watchdog: NodeJS.Timeout;
+
+  /** The connection ends when the server owes an answer and has sent nothing for `patienceMs()`. */
+  constructor(address: Address, access: Access, patienceMs: () => number) {
     const { username, password, tls, database } = access;
     this.address = address;
     this.#access = access;
@@ -38,15 +43,27 @@ export class Client {
       enableOfflineQueue: false,
       enableReadyCheck: false,
       disableClientInfo: true,
-      connectTimeout: silenceMs,
-      socketTimeout: silenceMs,
+      connectTimeout: 0,
       disconnectTimeout: 0,
     });
     this.#redis.on("error", (fault) => (this.#fault ??= fault));
+
+    // Silence, unlike a command's duration, does not grow with its reply. Counting ticks leaves out our own stalls.
+    let [bytesRead, silentMs] = [0, 0];
+    this.#watchdog = setInterval(() => {
+      const before = bytesRead;
+      bytesRead = this.#redis.stream?.bytesRead ?? 0;
+      silentMs = this.#unanswered > 0 && bytesRead === before ? silentMs + tickMs : 0;
+      if (silentMs <= patienceMs()) return;
+      this.#fault ??= `no answer for ${Math.floor(silentMs / 1_000)} s`;
+      this.close();
+    }, tickMs);
   }
 
   async connect(): Promise<void> {
+    this.#unanswered++;
     await this.#redis.connect().catch((caught: unknown) => (this.#fault ??= caught));
+    this.#unanswered--;
     // A refused SELECT leaves the connection open, on the wrong database.
     if (this.#fault !== undefined) throw this.#explain(this.#fault);
   }
@@ -57,14 +74,18 @@ export class Client {
 
   /** Text in the reply comes as `Buffer`. Throws InvalidArgument where settings have to change, else StoreUnavailable. */
   async send<Reply>(command: string, args: Argument[]): Promise<Reply> {
+    this.#unanswered++;
     try {
       return (await this.#redis.callBuffer(command, args)) as Reply;
     } catch (caught) {
       throw this.#explain(this.#fault ?? caught);
+    } finally {
+      this.#unanswered--;
     }
   }
 
   close(): void {
+    clearInterval(this.#watchdog);
     if (this.#redis.status !== "end") this.#redis.disconnect();
   }
 
@@ -84,8 +105,7 @@ export class Client {
     if (/^(NOPERM|FORMAT|WRONGTYPE|ERR (DB index|unknown command|This instance))|certificate/.test(said)) {
       return misconfigured(`cannot be used: ${said}`);
     }
-    const unanswered =
-      this.#redis.status !== "ready" && /ECONNRESET|ETIMEDOUT|closed|TLS|SSL|Socket timeout/.test(said);
+    const unanswered = this.#redis.status !== "ready" && /ECONNRESET|ETIMEDOUT|closed|TLS|SSL|no answer/.test(said);
     const hint = unanswered ? ` (tried ${tls === undefined ? "without" : "with"} TLS)` : "";
     return new HandoverError("StoreUnavailable", `${where} is unavailable: ${said}${hint}`, { cause: said });
   }

@@ -9,14 +9,28 @@ import { StoreRefusal, retentionMs } from "../store.ts";
 
 const rooms = ["room/1", "room/1ÿ"];
 const keys = [...rooms, "t/a", "t/\uff5e", "t/😀"];
+const weights = {
+  claim: 4,
+  join: 3,
+  swap: 1,
+  save: 3,
+  park: 2,
+  destroy: 1,
+  discard: 1,
+  end: 2,
+  mark: 1,
+  assert: 1,
+  renew: 1,
+  backUp: 1,
+  fault: 1,
+  return: 1,
+  wait: 1,
+};
 const rarely = fc.nat(5).map((value) => value === 5);
 
 // Steps name hosts and objects by position, since each store has epochs, eras and beats of its own.
 const step = fc.record({
-  kind: fc.constantFrom(
-    ...["claim", "claim", "claim", "claim", "join", "join", "join", "swap", "save", "save", "save", "park", "park"],
-    ...["destroy", "discard", "end", "end", "mark", "assert", "renew", "backUp", "fault", "return", "wait"],
-  ),
+  kind: fc.oneof(...Object.entries(weights).map(([kind, weight]) => ({ arbitrary: fc.constant(kind), weight }))),
   host: fc.nat(2),
   other: fc.nat(2),
   key: fc.constantFrom(...keys),

@@ -4,7 +4,7 @@ import type { Access } from "./client.ts";
 import { formatAddress } from "./url.ts";
 import type { Address, RedisUrl } from "./url.ts";
 
-const silenceMs = 2_000;
+const patienceMs = 2_000;
 
 type ClusterNode = [host: Buffer | null, port: number];
 type SlotRange = [first: number, last: number, primary: ClusterNode, ...replicas: ClusterNode[]];
@@ -37,7 +37,7 @@ export class Directory {
       if (this.#closed) break;
       try {
         if (this.#client === undefined) {
-          this.#client = new Client(source, this.#access, silenceMs);
+          this.#client = new Client(source, this.#access, () => patienceMs);
           await this.#client.connect();
         }
         return await (this.#url.topology === "sentinel"

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { HandoverError, messageOf } from "../../../common/error.ts";
 import type { Log } from "../../../common/log.ts";
+import type { Arguments } from "./arguments.ts";
 import { Client } from "./client.ts";
 import type { Access, Argument } from "./client.ts";
 import { Directory } from "./directory.ts";
@@ -15,10 +16,11 @@ import type { RedisUrl } from "./url.ts";
 export type Lane = "hosts" | "objects" | "snapshots";
 type Lanes = Readonly<Record<Lane, Client>>;
 
-// Silence is measured between received bytes, so only an upload needs time in proportion to its size.
-const silenceMs = 5_000;
-const uploadSilenceMs = 120_000;
+const patienceMs = 5_000;
+// A server says nothing while it receives a large snapshot, and nothing on any lane while it stores one.
+const slowestUploadBytesPerMs = 2_000;
 const reconnectMs = 100;
+const misconfiguredReconnectMs = 1_000;
 const directoryPollMs = 1_000;
 
 /** Replies after which only a new connection helps: the server is no longer the primary, or has lost the scripts. */
@@ -37,6 +39,9 @@ export class Link {
   #lanes: Lanes | undefined;
   /** Why calls fail at the moment. */
   #outage: string | undefined = "not connected yet";
+  #uploadingBytes = 0;
+  /** Cuts short the wait in `#watch`. */
+  #wake: () => void = () => {};
 
   constructor(url: RedisUrl, access: Access, keyStem: string, log: Log) {
     this.#url = url;
@@ -56,17 +61,20 @@ export class Link {
     void this.#maintain();
   }
 
-  async run(lane: Lane, script: Script, args: Argument[]): Promise<unknown> {
+  async run(lane: Lane, script: Script, { values, bytes }: Arguments): Promise<unknown> {
     const lanes = this.#lanes;
     if (this.#outage !== undefined || lanes === undefined) {
       throw new HandoverError("StoreUnavailable", this.#outage ?? "not connected");
     }
+    this.#uploadingBytes += bytes;
     try {
-      return await this.#evaluate(lanes[lane], script, args);
+      return await this.#evaluate(lanes[lane], script, values);
     } catch (caught) {
       const { cause, message } = caught as HandoverError;
       if (typeof cause === "string" && outdated.test(cause)) this.#drop(lanes, message);
       throw caught;
+    } finally {
+      this.#uploadingBytes -= bytes;
     }
   }
 
@@ -88,11 +96,9 @@ export class Link {
   async #connect(): Promise<void> {
     const address = await this.#directory.primary();
     this.#closing.signal.throwIfAborted();
-    const lanes: Lanes = {
-      hosts: new Client(address, this.#access, silenceMs),
-      objects: new Client(address, this.#access, silenceMs),
-      snapshots: new Client(address, this.#access, uploadSilenceMs),
-    };
+    const lane = (): Client =>
+      new Client(address, this.#access, () => patienceMs + this.#uploadingBytes / slowestUploadBytesPerMs);
+    const lanes: Lanes = { hosts: lane(), objects: lane(), snapshots: lane() };
     this.#lanes = lanes;
     const prepare = async (client: Client): Promise<void> => {
       await client.connect();
@@ -123,8 +129,6 @@ export class Link {
     this.#wake();
   }
 
-  #wake: () => void = () => {};
-
   async #maintain(): Promise<void> {
     const { signal } = this.#closing;
     while (!signal.aborted) {
@@ -136,15 +140,18 @@ export class Link {
   async #reconnect(): Promise<void> {
     const { signal } = this.#closing;
     let reported: string | undefined;
+    let misconfigured = false;
     for (;;) {
       try {
-        await sleep(reconnectMs * (0.5 + Math.random()), undefined, { signal });
+        await sleep((misconfigured ? misconfiguredReconnectMs : reconnectMs) * (0.5 + Math.random()), undefined, {
+          signal,
+        });
         await this.#connect();
         break;
       } catch (caught) {
         if (signal.aborted) return;
         this.#outage = messageOf(caught);
-        const misconfigured = caught instanceof HandoverError && caught.code === "InvalidArgument";
+        misconfigured = caught instanceof HandoverError && caught.code === "InvalidArgument";
         if (misconfigured && reported !== this.#outage) {
           reported = this.#outage;
           this.#log.error({ reason: reported }, "the store cannot be used until this is put right");

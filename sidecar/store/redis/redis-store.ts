@@ -189,7 +189,7 @@ class RedisStore implements Contract.Store {
   }
 
   async #run<Reply extends unknown[]>(lane: Lane, args: Arguments, script: Script = scripts.essential): Promise<Reply> {
-    const reply = await this.#link.run(lane, script, args.values);
+    const reply = await this.#link.run(lane, script, args);
     if (Buffer.isBuffer(reply)) throw new StoreRefusal(reply.toString() as Contract.RefusalReason);
     return reply as Reply;
   }
