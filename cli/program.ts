@@ -17,7 +17,7 @@ export function createProgram(): Command {
     .description("Roll a fleet from v1 to v2 under load, with no Redis and no cluster.")
     .action(async () => {
       const { runDemo } = await import("./demo.ts");
-      await runDemo();
+      process.exitCode = await runDemo();
     });
   return program;
 }
