@@ -1,5 +1,4 @@
 import { create, toBinary } from "@bufbuild/protobuf";
-import { sleep } from "../common/clock.ts";
 import { type Failure, failure, messageOf } from "../common/error.ts";
 import type { Log } from "../common/log.ts";
 import type { Wire } from "../common/wire.ts";
@@ -279,10 +278,8 @@ export class Host {
     );
     links.close(mayStillSpeak);
     for (const listener of Array.from(this.closeListeners)) listener();
+    // The app may itself have asked for the shutdown. Its answer follows this method's end, and has to go first.
+    if (shutdown !== undefined) this.environment.clock.after(0, sayGoodbye);
     surroundings.onEnded(this, shutdown);
-    if (shutdown === undefined) return;
-    // The app may itself have asked for the shutdown, and its answer goes first.
-    await sleep(this.environment.clock, 0);
-    sayGoodbye();
   }
 }

@@ -48,8 +48,9 @@ export class Lease {
   /** Resolves once the store has this host's current info. */
   publish(): Promise<void> {
     this.infoChanged = true;
+    const published = new Promise<void>((resolve) => this.published.push(resolve));
     this.renewNow();
-    return new Promise((resolve) => this.published.push(resolve));
+    return published;
   }
 
   renewNow(): void {
