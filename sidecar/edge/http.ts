@@ -5,14 +5,13 @@ import type { AddressInfo } from "node:net";
 import { formatAddress, type Address } from "../../common/address.ts";
 import { HandoverError, messageOf } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
-import type { StatusResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Admin } from "../admin/admin.ts";
 import { hostStateName } from "./host-state.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Readiness } from "./readiness.ts";
 
 export interface HttpParts {
-  readonly status: () => StatusResponse;
+  readonly admin: Pick<Admin, "state" | "status">;
   readonly terminate: () => Promise<void>;
   readonly readiness: Readiness;
   readonly metrics: Metrics;
@@ -65,11 +64,11 @@ async function answer({ url = "", headers }: IncomingMessage, parts: HttpParts):
     case "/livez":
       return [200, "alive\n"];
     case "/readyz": {
-      const state = parts.status().host?.state ?? HostState.PREPARING;
+      const state = parts.admin.state();
       return parts.readiness.isReady(state) ? [200, "ready\n"] : [503, `not ready: ${hostStateName(state)}\n`];
     }
     case "/metrics":
-      return [200, await parts.metrics.render(parts.status()), parts.metrics.contentType];
+      return [200, await parts.metrics.render(parts.admin.status()), parts.metrics.contentType];
     case "/prestop":
       if (parts.prestopToken === undefined || !matches(headers.authorization, `Bearer ${parts.prestopToken}`)) {
         return [403, "the preStop token is missing or wrong\n"];

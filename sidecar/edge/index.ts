@@ -107,7 +107,7 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
     }
     if (http && metrics) {
       const { listenHttp } = await import("./http.ts");
-      const parts = { status: () => core.admin.status(), terminate, readiness, metrics, prestopToken, log };
+      const parts = { admin: core.admin, terminate, readiness, metrics, prestopToken, log };
       const listener = await listenHttp(http, parts);
       listeners.push(listener);
       httpAddress = listener.address;

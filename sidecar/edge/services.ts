@@ -36,10 +36,10 @@ export function adminHandlers(core: () => Sidecar, onShutdownAnswered: () => voi
       );
     },
     shutdown: (request) => core().admin.shutdown(request).finally(onShutdownAnswered),
-    resume: (request) => core().admin.resume(request),
+    resume: () => core().admin.resume(),
     advise: (request) => core().admin.advise(request),
     status: () => core().admin.status(),
-    listHosts: (request) => core().admin.listHosts(request),
+    listHosts: () => core().admin.listHosts(),
     listObjects: (request) => core().admin.listObjects(request),
     inspect: (request) => core().admin.inspect(request),
     move: (request) => core().admin.move(request),
