@@ -1,0 +1,109 @@
+import type {
+  ActorDefinition,
+  ActorHooks,
+  AnyActor,
+  CarriableState,
+  EntrySpotDefinition,
+  EntrySpotOptions,
+  Handlers,
+  ObjectOptions,
+  Policy,
+  SpotDefinition,
+  SpotMode,
+  SpotOptions,
+  StateAdapter,
+  TimerPayloads,
+} from "./api/definition.ts";
+import type { ActorSelf, SpotSelf } from "./api/self.ts";
+import type { Class } from "./codec/index.ts";
+import { Blueprint, EntrySpot } from "./runtime/blueprint.ts";
+
+type None = Record<never, never>;
+
+/** Defines a type of Actor. Throws InvalidDefinition for options that contradict each other. */
+export function defineActor<
+  const Type extends string,
+  State,
+  Local = undefined,
+  Name extends string = never,
+  Declared = None,
+  Own extends Handlers<ActorSelf<State, Local, TimerPayloads<Name, Declared>>> = None,
+  Args = undefined,
+  Chosen extends Policy<State> = "preserve",
+  Classes extends Class = never,
+>(
+  options: ObjectOptions<
+    ActorSelf<State, Local, TimerPayloads<Name, Declared>>,
+    Type,
+    State,
+    Local,
+    Name,
+    Declared,
+    Own,
+    Args,
+    Chosen,
+    Classes
+  > &
+    ActorHooks<ActorSelf<State, Local, TimerPayloads<Name, Declared>>> & {
+      readonly handlers?: Handlers<ActorSelf<State, Local, TimerPayloads<Name, Declared>>>;
+    } & NoInfer<CarriableState<State, Chosen, Classes>>,
+): ActorDefinition<Type, { state: State; handlers: Own; args: Args; join: never }>;
+export function defineActor(options: object): object {
+  return new Blueprint("actor", options);
+}
+
+/** Defines a type of User Spot or Instance Spot. Throws InvalidDefinition for options that contradict each other. */
+export function defineSpot<
+  const Type extends string,
+  State,
+  Mode extends SpotMode = "SpotWide",
+  Of extends AnyActor = AnyActor,
+  Local = undefined,
+  Name extends string = never,
+  Declared = None,
+  Own extends Handlers<SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>> = None,
+  Args = undefined,
+  Request = undefined,
+  Reply = undefined,
+  Chosen extends Policy<State> = "preserve",
+  Classes extends Class = never,
+>(
+  options: ObjectOptions<
+    SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>,
+    Type,
+    State,
+    Local,
+    Name,
+    Declared,
+    Own,
+    Args,
+    Chosen,
+    Classes
+  > &
+    SpotOptions<SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>, Mode, Of, Request, Reply> & {
+      readonly handlers?: Handlers<SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>>;
+    } & NoInfer<CarriableState<State, Chosen, Classes>>,
+): SpotDefinition<
+  Type,
+  Mode,
+  { state: State; handlers: Own; args: Args; join: { request: Request; reply: Awaited<Reply> } }
+>;
+export function defineSpot(options: object): object {
+  return new Blueprint("spot", options);
+}
+
+/** Defines the callbacks of a host's Entry Spot. It goes in `spots`, with the others. */
+export function defineEntrySpot<Of extends AnyActor = AnyActor>(options: EntrySpotOptions<Of>): EntrySpotDefinition {
+  return new EntrySpot(options);
+}
+
+/**
+ * The policy `preserve`, for state that the codec cannot carry as it is. `capture` returns bytes or anything else that
+ * the codec carries. Both are synchronous, and may be called again for the same move.
+ */
+export function preserveStateWith<State, Saved>(adapter: {
+  capture(state: State): Saved;
+  restore(saved: Saved): State;
+}): StateAdapter<State> {
+  return adapter;
+}

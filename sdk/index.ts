@@ -1,0 +1,29 @@
+export { type ErrorCode, HandoverError } from "../common/error.ts";
+export type { Log } from "../common/log.ts";
+export type { Address, CallOptions, Directory, Listed, Page, Ref, SpotRef } from "./api/calls.ts";
+export type {
+  ActorDefinition,
+  AnyActor,
+  AnySpot,
+  EntrySpotDefinition,
+  SpotDefinition,
+  StateOf,
+} from "./api/definition.ts";
+export type { Fleet, Host, HostOptions, HostState, HostStatus, HostSummary, Relocation, Shutdown } from "./api/host.ts";
+export type {
+  ActorSelf,
+  CloseReason,
+  Joined,
+  LeaveReason,
+  Left,
+  Member,
+  Members,
+  Outcome,
+  Recovery,
+  Self,
+  SpotSelf,
+} from "./api/self.ts";
+export { payload, type Tick, type TimerOptions, type Timers } from "./api/timers.ts";
+export { defineActor, defineEntrySpot, defineSpot, preserveStateWith } from "./define.ts";
+export { refuse } from "./refuse.ts";
+export { connect, type ConnectOptions, serve } from "./serve.ts";

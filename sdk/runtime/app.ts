@@ -1,0 +1,115 @@
+import { HandoverError } from "../../common/error.ts";
+import type { SidecarFrame } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Host, HostOptions } from "../api/host.ts";
+import { ignore } from "./calls.ts";
+import type { AppEnvironment } from "./environment.ts";
+import { requestFreeze, withdrawFreeze } from "./freeze.ts";
+import { HostHandle } from "./host.ts";
+import { joinFailed } from "./joins.ts";
+import { Runtime } from "./runtime.ts";
+
+export type { AppEnvironment };
+
+export interface App {
+  /** Resolves once the host is serving. */
+  readonly ready: Promise<void>;
+  readonly host: Host;
+  /** What SIGTERM does: the host empties and stops. Without a sidecar it stops at once. */
+  terminate(): void;
+  /** What a crash does: hangs up without a word. */
+  abort(): void;
+}
+
+/** Runs an app's objects and calls. With no types in `options` it is a plain caller. */
+export function startApp(options: HostOptions, environment: AppEnvironment): App {
+  let becomeReady = ignore;
+  let neverReady: (error: HandoverError) => void = ignore;
+  let stop = ignore;
+  let terminating = false;
+  const ready = new Promise<void>((resolve, reject) => ([becomeReady, neverReady] = [resolve, reject]));
+  const stopped = new Promise<void>((resolve) => (stop = resolve));
+  ready.catch(ignore);
+
+  const runtime: Runtime = new Runtime(options, environment, {
+    opened() {
+      runtime.hostState = HostState.SERVING;
+      runtime.calls.linkOpened();
+      becomeReady();
+    },
+    received: (body) => receive(runtime, body),
+    lost(reason) {
+      if (!link.hasEnded)
+        log.warn({ reason, objects: runtime.residents.count }, "lost the sidecar, and with it every object");
+      runtime.hostState = HostState.PREPARING;
+      discardAll(runtime, reason);
+      if (terminating) link.end(reason);
+    },
+    ended(error) {
+      if (error && link.welcome) log.error({ err: error }, "the sidecar will not take this app back");
+      runtime.hostState = HostState.STOPPED;
+      discardAll(runtime, "the connection has been closed");
+      runtime.agenda.close();
+      neverReady(error ?? new HandoverError("Closed", "the host stopped before it was serving"));
+      stop();
+    },
+  });
+  const { link, log } = runtime;
+  link.dial();
+
+  return {
+    ready,
+    // The handle is untyped inside. The definitions that callers pass give it its types.
+    host: new HostHandle(runtime, stopped) as unknown as Host,
+    terminate() {
+      if (terminating) return;
+      terminating = true;
+      if (link.isOpen) link.send({ case: "control", value: { request: { case: "terminate", value: {} } } });
+      else link.end("terminated");
+    },
+    abort: () => link.end("aborted"),
+  };
+}
+
+function discardAll(runtime: Runtime, reason: string): void {
+  runtime.residents.discardAll();
+  runtime.calls.linkLost(reason);
+  runtime.control.linkLost(reason);
+  runtime.checkpoints.linkLost(reason);
+}
+
+function receive(runtime: Runtime, body: SidecarFrame["body"]): void {
+  const { residents } = runtime;
+  switch (body.case) {
+    case "run":
+      return residents.object(body.value.slot)?.unit.accept(body.value);
+    case "result":
+      return runtime.calls.settle(body.value);
+    case "lease":
+      runtime.link.send({ case: "clock", value: { nowMs: runtime.clock.now() } });
+      return residents.extendLease(body.value.untilMs);
+    case "load":
+      return residents.load(body.value);
+    case "open":
+      return residents.open(body.value);
+    case "drop":
+      return residents.drop(body.value);
+    case "freeze":
+      return requestFreeze(residents.unit(body.value.unit), body.value);
+    case "unfreeze":
+      return withdrawFreeze(residents.unit(body.value.unit));
+    case "saved":
+      return runtime.checkpoints.settle(body.value);
+    case "resave":
+      return runtime.checkpoints.resaveAll();
+    case "joinFailed":
+      return joinFailed(residents.object(body.value.slot), body.value.failure);
+    case "controlResult":
+      return runtime.control.settle(body.value);
+    case "stateChanged":
+      runtime.hostState = body.value.state;
+      return;
+    default:
+      return;
+  }
+}

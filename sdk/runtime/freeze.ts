@@ -1,0 +1,91 @@
+import { failure, type Failure, HandoverError, toFailure } from "../../common/error.ts";
+import { Capture, type Freeze, type Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { captureImages, sizeOf } from "./image.ts";
+import type { LiveObject } from "./live-object.ts";
+import type { TurnSelf } from "./self.ts";
+import { runHook, type Work } from "./turn.ts";
+import type { Unit } from "./unit.ts";
+
+/** A Freeze whose answer is due. */
+export interface PendingFreeze {
+  readonly frame: Freeze;
+  readonly deadline: number;
+  readonly awaitsSafePoint: boolean;
+}
+
+export function requestFreeze(unit: Unit | undefined, frame: Freeze): void {
+  if (unit?.phase !== "running" || frame.attempt <= unit.answeredAttempt) return;
+  const { root } = unit;
+  const awaitsSafePoint = root.blueprint.selfTimed && frame.capture === Capture.UNSPECIFIED;
+  if (awaitsSafePoint && !unit.freeze?.awaitsSafePoint && root.blueprint.hooks.onRelocationWaiting) {
+    unit.addChore({
+      object: root,
+      name: "onRelocationWaiting",
+      perform: (self) =>
+        self.relocation && !root.blank && root.safePoint !== "continued" && runHook(self, "onRelocationWaiting"),
+    });
+  }
+  unit.freeze = { frame, deadline: unit.runtime.clock.now() + frame.remainingMs, awaitsSafePoint };
+  unit.pump();
+}
+
+export function withdrawFreeze(unit: Unit | undefined): void {
+  if (unit?.freeze !== undefined) refuseFreeze(unit, unit.freeze, failure("Aborted", "the freeze was withdrawn"));
+}
+
+/** Between turns: whether this is the moment. */
+export function mayStop({ root }: Unit, freeze: PendingFreeze): boolean {
+  return !freeze.awaitsSafePoint || root.blank || root.safePoint === "continued";
+}
+
+export function answerFreeze(unit: Unit, freeze: PendingFreeze): void {
+  let images: Image[];
+  try {
+    images = captureImages(objectsToCapture(unit, freeze.frame), freeze.frame.readers);
+  } catch (caught) {
+    unit.runtime.log.error({ key: unit.root.key, err: caught }, "this state cannot be moved");
+    return refuseFreeze(unit, freeze, toFailure(caught));
+  }
+  unit.freeze = undefined;
+  unit.stop("frozen");
+  unit.runtime.link.sendWhole(
+    { case: "frozen", value: { $typeName: "handover.app.v1.Frozen", unit: unit.root.slot, images } },
+    sizeOf(images),
+  );
+}
+
+function refuseFreeze(unit: Unit, freeze: PendingFreeze, why: Failure): void {
+  unit.freeze = undefined;
+  unit.answeredAttempt = freeze.frame.attempt;
+  unit.runtime.link.send({ case: "frozen", value: { unit: unit.root.slot, failure: why } });
+}
+
+function objectsToCapture(unit: Unit, { capture, member }: Freeze): LiveObject[] {
+  if (capture === Capture.NOTHING) return [];
+  if (capture !== Capture.MEMBER) return unit.objects;
+  const object = unit.runtime.residents.object(member);
+  if (object?.unit !== unit) throw new HandoverError("NotFound", "the member is no longer in its unit");
+  return [object];
+}
+
+export function deferSafePoint(self: TurnSelf): void {
+  const { live } = self;
+  if (!live.blueprint.selfTimed) {
+    throw new HandoverError(
+      "InvalidDefinition",
+      `the type "${self.type}" has safe points only if it is a SpotWide Spot with \`selfTimed: true\``,
+    );
+  }
+  if (self.turn.work.name === "onRelocationReady") {
+    throw new HandoverError("InvalidArgument", "a safe point in onRelocationReady would run that hook again, for ever");
+  }
+  live.safePoint ??= "continued";
+}
+
+/** The turn that tells a Spot how its safe point ended, if that is still due. */
+export function safePointOutcome(root: LiveObject): Work | undefined {
+  const outcome = root.safePoint;
+  if (outcome === undefined) return undefined;
+  root.safePoint = undefined;
+  return { object: root, name: "onRelocationReady", perform: (self) => runHook(self, "onRelocationReady", outcome) };
+}

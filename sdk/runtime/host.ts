@@ -1,0 +1,82 @@
+import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { type HostInfo, HostState as WireState } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { HostState, HostStatus, HostSummary, Relocation, Shutdown } from "../api/host.ts";
+import { Caller } from "./caller.ts";
+import { ignore } from "./calls.ts";
+import { checkedMs } from "./payload.ts";
+import type { Runtime } from "./runtime.ts";
+
+const stateNames = new Map<WireState | undefined, HostState>([
+  [WireState.SERVING, "Serving"],
+  [WireState.RELOCATING, "Relocating"],
+  [WireState.RELOCATED, "Relocated"],
+  [WireState.DRAINING, "Draining"],
+  [WireState.STOPPED, "Stopped"],
+]);
+
+/** What `serve` and `connect` return. */
+export class HostHandle extends Caller {
+  readonly runtime: Runtime;
+  readonly stopped: Promise<void>;
+
+  constructor(runtime: Runtime, stopped: Promise<void>) {
+    super();
+    this.runtime = runtime;
+    this.stopped = stopped;
+  }
+
+  get appVersion(): string {
+    return this.runtime.link.welcome?.appVersion ?? "";
+  }
+
+  get state(): HostState {
+    return stateNames.get(this.runtime.hostState) ?? "Preparing";
+  }
+
+  async hosts(): Promise<HostSummary[]> {
+    const { hosts } = await this.runtime.control.ask({ case: "listHosts", value: {} });
+    return hosts.map(({ host }) => summaryOf(host));
+  }
+
+  async status(): Promise<HostStatus> {
+    const status = await this.runtime.control.ask({ case: "status", value: {} });
+    const { actors, spots, pinnedUnits, queuedMessages, storeReachable } = status;
+    return { ...summaryOf(status.host), actors, spots, pinnedUnits, queuedMessages, storeReachable };
+  }
+
+  async relocate(options: { targetVersion?: string; timeoutMs?: number } = {}): Promise<Relocation> {
+    const value = { targetVersion: options.targetVersion, timeoutMs: checkedMs("timeoutMs", options.timeoutMs) };
+    const { outcome, reason, detail, moved, remaining } = await this.runtime.control.ask(
+      { case: "relocate", value },
+      value.timeoutMs,
+    );
+    return { outcome: outcome === Outcome.RELOCATED ? "Relocated" : "Blocked", reason, detail, moved, remaining };
+  }
+
+  async shutdown(options: { timeoutMs?: number } = {}): Promise<Shutdown> {
+    const value = { timeoutMs: checkedMs("timeoutMs", options.timeoutMs) };
+    const { forced, parked, abandoned } = await this.runtime.control.ask({ case: "shutdown", value }, value.timeoutMs);
+    return { outcome: forced ? "ForceStopped" : "Stopped", parked, abandoned };
+  }
+
+  async resume(): Promise<void> {
+    await this.runtime.control.ask({ case: "resume", value: {} });
+  }
+
+  async close(): Promise<void> {
+    const { calls, link, catalogue } = this.runtime;
+    await calls.settled();
+    // Without a sidecar there is nothing left to park.
+    if (catalogue.types.size > 0) await this.shutdown().catch(ignore);
+    link.flush();
+    link.end("closed by the app");
+  }
+}
+
+function summaryOf(host: HostInfo | undefined): HostSummary {
+  return {
+    hostId: host?.hostId ?? "",
+    appVersion: host?.appVersion ?? "",
+    state: stateNames.get(host?.state) ?? "Preparing",
+  };
+}

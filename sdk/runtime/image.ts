@@ -1,0 +1,143 @@
+import { HandoverError, messageOf } from "../../common/error.ts";
+import { limits } from "../../common/limits.ts";
+import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Recovery } from "../api/self.ts";
+import { plainCodec } from "../codec/index.ts";
+import type { Blueprint } from "./blueprint.ts";
+import { restoreJoins, saveJoins } from "./joins.ts";
+import type { LiveObject } from "./live-object.ts";
+import { noBytes } from "./payload.ts";
+import { restoreRoster, saveRoster } from "./roster.ts";
+import { restoreTimers, saveTimers } from "./timers.ts";
+import { isWakeful } from "./unit.ts";
+
+// An image is a header, the parts (an encoded record, or nothing), and the encoded state. The header holds the format
+// and what follows in a byte each, then the state's version and the parts' length in four bytes each, big-endian.
+const format = 1;
+const headerBytes = 10;
+const contents = { blank: 0, stateless: 1, state: 2 };
+
+/** Something that the SDK keeps with an object. Times in it count from `now`, since hosts share no clock. */
+interface Part {
+  /** Undefined when there is nothing to keep. */
+  save(object: LiveObject, now: number): unknown;
+  restore(object: LiveObject, saved: never, now: number): void;
+}
+
+const parts: Readonly<Record<string, Part>> = {
+  timers: { save: saveTimers, restore: restoreTimers },
+  joins: { save: saveJoins, restore: restoreJoins },
+  roster: { save: saveRoster, restore: restoreRoster },
+  recovered: {
+    save: (object) => object.recovered,
+    restore: (object, saved: Recovery) => void (object.recovered = saved),
+  },
+  safePoint: { save: (object) => object.safePoint && true, restore: (object) => void (object.safePoint = "relocated") },
+};
+const partList = Object.entries(parts);
+
+/**
+ * The images of one unit, in versions that `readers` can read.
+ * Throws NotSerializable, StateIncompatible or StateTooLarge, and names the object.
+ */
+export function captureImages(objects: readonly LiveObject[], readers: readonly TypeInfo[] = []): Image[] {
+  const images = objects.map((object): Image => {
+    try {
+      const bytes = capture(object, readers);
+      return {
+        $typeName: "handover.app.v1.Image",
+        slot: object.slot,
+        bytes,
+        wakeful: isWakeful(object),
+        unsaved: object.changed,
+      };
+    } catch (caught) {
+      const code = caught instanceof HandoverError ? caught.code : "NotSerializable";
+      throw new HandoverError(code, `${JSON.stringify(object.key)}: ${messageOf(caught)}`, { cause: caught });
+    }
+  });
+  const bytes = sizeOf(images);
+  if (bytes <= limits.stateBytes) return images;
+  throw new HandoverError(
+    "StateTooLarge",
+    `${JSON.stringify(objects[0]?.key)} has ${bytes} bytes of state, and the limit is ${limits.stateBytes}`,
+  );
+}
+
+export function sizeOf(images: readonly Image[]): number {
+  return images.reduce((sum, image) => sum + image.bytes.length, 0);
+}
+
+function capture(object: LiveObject, readers: readonly TypeInfo[]): Uint8Array {
+  const { blueprint } = object;
+  let version = blueprint.stateVersion;
+  let state: Uint8Array | undefined;
+  if (!object.blank && blueprint.policy !== "recreate") {
+    version = versionFor(
+      blueprint,
+      readers.find(({ name }) => name === blueprint.type),
+    );
+    state = encodeState(object, version);
+  }
+
+  const now = object.runtime.clock.now();
+  let saved: Record<string, unknown> | undefined;
+  for (const [name, part] of partList) {
+    const value = part.save(object, now);
+    if (value !== undefined) (saved ??= {})[name] = value;
+  }
+  const encodedParts = saved === undefined ? noBytes : plainCodec.encode(saved, "image");
+
+  const image = Buffer.allocUnsafe(headerBytes + encodedParts.length + (state?.length ?? 0));
+  image[0] = format;
+  image[1] = object.blank ? contents.blank : state === undefined ? contents.stateless : contents.state;
+  image.writeUInt32BE(version, 2);
+  image.writeUInt32BE(encodedParts.length, 6);
+  image.set(encodedParts, headerBytes);
+  if (state !== undefined) image.set(state, headerBytes + encodedParts.length);
+  return image;
+}
+
+function versionFor({ stateVersion, migrateTo }: Blueprint, reader: TypeInfo | undefined): number {
+  if (reader === undefined) return stateVersion;
+  const version = [stateVersion, ...migrateTo.keys()].find((each) => reader.reads.includes(each));
+  if (version !== undefined) return version;
+  throw new HandoverError(
+    "StateIncompatible",
+    `the target reads state version ${reader.reads.join(", ")}, which \`migrate.to\` does not write`,
+  );
+}
+
+function encodeState({ blueprint, state }: LiveObject, version: number): Uint8Array {
+  const { adapter, codec, migrateTo } = blueprint;
+  const migrate = migrateTo.get(version);
+  return codec.encode(migrate ? migrate(state) : adapter ? adapter.capture(state) : state, "state");
+}
+
+/** `capturedAt` is the moment, on this host's clock, from which the image's times count. */
+export function restoreImage(object: LiveObject, bytes: Uint8Array, capturedAt: number): void {
+  const image = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (image[0] !== format) throw new Error(`the image has format ${image[0]}, and this SDK reads format ${format}`);
+  const stateAt = headerBytes + image.readUInt32BE(6);
+  if (image[1] !== contents.blank) {
+    const state = image[1] === contents.state ? image.subarray(stateAt) : undefined;
+    object.state = decodeState(object.blueprint, state, image.readUInt32BE(2));
+    object.blank = false;
+  }
+  if (stateAt === headerBytes) return;
+  const saved = plainCodec.decode(image.subarray(headerBytes, stateAt)) as Record<string, never>;
+  for (const [name, value] of Object.entries(saved)) {
+    if (!Object.hasOwn(parts, name)) throw new Error(`the image has a part "${name}" that this SDK does not know`);
+    parts[name]?.restore(object, value, capturedAt);
+  }
+}
+
+function decodeState(blueprint: Blueprint, bytes: Uint8Array | undefined, version: number): unknown {
+  const { adapter, codec, migrateFrom, stateVersion } = blueprint;
+  if (bytes === undefined || (blueprint.policy === "recreate" && version !== stateVersion)) return blueprint.state();
+  if (version === stateVersion) return adapter ? adapter.restore(codec.decode(bytes)) : codec.decode(bytes);
+  const migrate = migrateFrom.get(version);
+  if (migrate === undefined) throw new Error(`the state has version ${version}, which \`migrate.from\` does not read`);
+  return migrate(codec.decode(bytes));
+}

@@ -1,0 +1,196 @@
+import { sleep } from "../../common/clock.ts";
+import { type ErrorCode, HandoverError } from "../../common/error.ts";
+import { keyOf } from "../../common/key.ts";
+import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Address, CallOptions, ReserveOptions } from "../api/calls.ts";
+import { type Codec, plainCodec } from "../codec/index.ts";
+import { Blueprint } from "./blueprint.ts";
+import type { Caller } from "./caller.ts";
+import { newCall } from "./calls.ts";
+import type { Found } from "./lifecycle.ts";
+import { checkedMs, encodePayload } from "./payload.ts";
+import type { Reservation } from "./roster.ts";
+
+const closingPollMs = { first: 5, longest: 200 };
+
+export function hasCode(caught: unknown, ...codes: ErrorCode[]): boolean {
+  return caught instanceof HandoverError && codes.includes(caught.code);
+}
+
+/** A reference. Whatever is wrong with it shows as the rejection of a call, like every other failure. */
+export class ObjectRef {
+  readonly type: string;
+  readonly id: string;
+  readonly generation: number | undefined;
+  readonly #caller: Caller;
+  readonly #given: Blueprint | string;
+  readonly #toSpot: boolean;
+  #key: string | undefined;
+
+  constructor(caller: Caller, type: Blueprint | string, id: string, toSpot: boolean, generation: number | undefined) {
+    this.type = type instanceof Blueprint ? type.type : type;
+    this.id = id;
+    this.generation = generation;
+    this.#caller = caller;
+    this.#given = type;
+    this.#toSpot = toSpot;
+  }
+
+  get codec(): Codec {
+    return this.#given instanceof Blueprint ? this.#given.codec : this.#caller.runtime.catalogue.codecOf(this.type);
+  }
+
+  /** Throws for a reference that can name no object. */
+  checkedKey(): string {
+    if (this.#key !== undefined) return this.#key;
+    const key = keyOf(this.type, this.id);
+    if (this.#given instanceof Blueprint && (this.#given.kind === "spot") !== this.#toSpot) {
+      throw new HandoverError(
+        "WrongType",
+        `"${this.type}" is ${this.#toSpot ? "an Actor, and not a Spot" : "a Spot, and not an Actor"}`,
+      );
+    }
+    if (this.generation !== undefined && !(Number.isSafeInteger(this.generation) && this.generation > 0)) {
+      throw new HandoverError("InvalidArgument", "a generation is a whole number above 0");
+    }
+    return (this.#key = key);
+  }
+
+  request(handler: string, payload?: unknown, options?: CallOptions): Promise<unknown> {
+    try {
+      return this.#caller.track(this.#message(handler, payload, true, options));
+    } catch (caught) {
+      return this.#caller.track(Promise.reject(caught));
+    }
+  }
+
+  send(handler: string, payload?: unknown, options?: CallOptions): Promise<unknown> {
+    try {
+      return this.#message(handler, payload, false, options);
+    } catch (caught) {
+      const failed = Promise.reject(caught);
+      this.#caller.runtime.calls.reportUnawaited(failed, `${this.type}/${this.id}`, handler, caught);
+      return failed;
+    }
+  }
+
+  create(args?: unknown, options?: CallOptions): Promise<ObjectRef> {
+    return this.#caller.track(this.#create("$create", args, options));
+  }
+
+  getOrCreate(args?: unknown, options?: CallOptions): Promise<ObjectRef> {
+    return this.#caller.track(this.#create("$getOrCreate", args, options));
+  }
+
+  find(options?: CallOptions): Promise<ObjectRef | undefined> {
+    return this.#caller.track(this.#find(options).then((found) => found && this.#pinned(found.generation)));
+  }
+
+  destroy(options: CallOptions = {}): Promise<void> {
+    return this.#caller.track(this.#destroy(options));
+  }
+
+  reserve(party: readonly Address[], options: ReserveOptions = {}): Promise<void> {
+    return this.#caller.track(this.#reserve(party, options));
+  }
+
+  #message(handler: string, payload: unknown, wantsReply: boolean, options: CallOptions | undefined): Promise<unknown> {
+    if (typeof handler !== "string" || handler === "" || handler.startsWith("$")) {
+      throw new HandoverError("UnknownHandler", `the type "${this.type}" has no handler ${JSON.stringify(handler)}`);
+    }
+    const { codec } = this;
+    const call = this.#call(handler, encodePayload(codec, payload, "payload"), Start.UNSPECIFIED, wantsReply, options);
+    return this.#caller.runtime.calls.start(call, codec, options?.signal);
+  }
+
+  #call(
+    handler: string,
+    payload: Uint8Array,
+    start: Start,
+    wantsReply: boolean,
+    options: CallOptions | undefined,
+  ): Call {
+    const call = newCall(this.checkedKey(), handler, payload, start, checkedMs("timeoutMs", options?.timeoutMs));
+    call.wantsReply = wantsReply;
+    call.generation = this.generation ?? 0;
+    call.toSpot = this.#toSpot;
+    call.origin = this.#caller.originFor(call.key, wantsReply);
+    return call;
+  }
+
+  #system(
+    handler: string,
+    payload: unknown,
+    start: Start,
+    mayRetire: boolean,
+    options?: CallOptions,
+  ): Promise<unknown> {
+    const call = this.#call(handler, encodePayload(this.codec, payload, "args"), start, true, options);
+    call.mayRetire = mayRetire;
+    return this.#caller.runtime.calls.start(call, plainCodec, options?.signal);
+  }
+
+  #pinned(generation: number): ObjectRef {
+    return new ObjectRef(this.#caller, this.#given, this.id, this.#toSpot, generation);
+  }
+
+  async #create(handler: string, args: unknown, options: CallOptions | undefined): Promise<ObjectRef> {
+    const found = (await this.#system(handler, args, Start.ALWAYS, true, options)) as Found;
+    return this.#pinned(found.generation);
+  }
+
+  async #find(options: CallOptions | undefined): Promise<Found | undefined> {
+    try {
+      return (await this.#system("$find", undefined, Start.NEVER, false, options)) as Found;
+    } catch (caught) {
+      if (hasCode(caught, "NotFound", "StaleGeneration")) return undefined;
+      throw caught;
+    }
+  }
+
+  async #reserve(party: readonly Address[], options: ReserveOptions): Promise<void> {
+    const reservation: Reservation = {
+      members: party.map(({ type, id }) => keyOf(type, id)),
+      holdMs: checkedMs("holdMs", options.holdMs ?? 15_000),
+    };
+    await this.#system("$reserve", reservation, Start.NEVER, false, options);
+  }
+
+  async #destroy({ timeoutMs, signal }: CallOptions): Promise<void> {
+    const { clock } = this.#caller.runtime;
+    const deadline = clock.now() + checkedMs("timeoutMs", timeoutMs);
+    const left = (): CallOptions => ({ timeoutMs: Math.max(1, deadline - clock.now()), signal });
+    if (await this.#tryDestroy(left())) return;
+
+    // The Spot is sending its members away. The id may be taken again at any time, so the rest is pinned.
+    const found = await this.#find(left());
+    if (!found?.closing) return;
+    const closing = this.#pinned(found.generation);
+    for (
+      let waitMs = closingPollMs.first;
+      clock.now() + waitMs < deadline;
+      waitMs = Math.min(2 * waitMs, closingPollMs.longest)
+    ) {
+      await sleep(clock, waitMs);
+      try {
+        if (await closing.#tryDestroy(left())) return;
+      } catch (caught) {
+        if (hasCode(caught, "NotFound", "StaleGeneration")) return;
+        throw caught;
+      }
+    }
+    throw new HandoverError("DeadlineExceeded", "the Spot is closing, and its members have not all left yet", {
+      mayHaveRun: true,
+    });
+  }
+
+  async #tryDestroy(options: CallOptions): Promise<boolean> {
+    try {
+      await this.#system("$destroy", undefined, Start.NEVER, true, options);
+      return true;
+    } catch (caught) {
+      if (hasCode(caught, "SpotClosing")) return false;
+      throw caught;
+    }
+  }
+}

@@ -1,0 +1,57 @@
+import { pino } from "pino";
+import { systemClock } from "../common/clock.ts";
+import { HandoverError } from "../common/error.ts";
+import { dialFramed } from "../common/framed-socket.ts";
+import type { Log } from "../common/log.ts";
+import { AppBatchSchema, SidecarBatchSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
+import type { Fleet, Host, HostOptions } from "./api/host.ts";
+import { type App, startApp } from "./runtime/app.ts";
+import { holdSigterm } from "./sigterm.ts";
+
+export interface ConnectOptions {
+  /** The sidecar's socket. HANDOVER_SOCKET unless given. */
+  readonly socket?: string;
+  /** How long to wait for a sidecar that is not there yet: 8 s for `serve` and 1 s for `connect`, unless given. */
+  readonly waitMs?: number;
+  /** A pino logger, or anything with its four methods. JSON lines on stderr unless given. */
+  readonly log?: Log;
+}
+
+/**
+ * Makes this process a host, and resolves once it is serving. From then on SIGTERM first empties the host, and only
+ * afterwards reaches the app's own listeners or ends the process.
+ */
+export async function serve(options: HostOptions & ConnectOptions): Promise<Host> {
+  if ((options.actors?.length ?? 0) + (options.spots?.length ?? 0) === 0) {
+    throw new HandoverError("InvalidArgument", "serve() needs `actors` or `spots`; a plain caller uses connect()");
+  }
+  const app = start(options, options, 8_000);
+  holdSigterm(() => app.terminate(), app.host.stopped);
+  await app.ready;
+  return app.host;
+}
+
+/** Connects as a plain caller, which serves nothing. */
+export async function connect(options: ConnectOptions = {}): Promise<Fleet> {
+  const app = start({}, options, 1_000);
+  await app.ready;
+  return app.host;
+}
+
+function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: number): App {
+  const socket = (options.socket ?? process.env["HANDOVER_SOCKET"] ?? "").trim();
+  if (socket === "") {
+    throw new HandoverError(
+      "SidecarUnavailable",
+      "no sidecar is named: set HANDOVER_SOCKET, or the option `socket`, to the path given to `handover sidecar --socket`",
+    );
+  }
+  return startApp(served, {
+    connect: (incoming) => dialFramed(socket, AppBatchSchema, SidecarBatchSchema, incoming),
+    clock: systemClock,
+    random: Math.random,
+    log: options.log ?? pino({ name: "handover" }, process.stderr),
+    sidecarName: `the sidecar at ${socket}`,
+    waitMs: options.waitMs ?? defaultWaitMs,
+  });
+}
