@@ -1,0 +1,41 @@
+import { Command, InvalidArgumentError } from "commander";
+import { simulate } from "./simulate.ts";
+
+interface Options {
+  readonly from: number;
+  readonly seeds: number;
+  readonly trace?: true;
+  readonly keepGoing?: true;
+}
+
+function wholeNumber(text: string): number {
+  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("It has to be a whole number of at most nine digits.");
+  return Number(text);
+}
+
+const { from, seeds, trace, keepGoing } = new Command("npm run sim --")
+  .description("Runs the sidecar and the SDK on a simulated clock, network and store, and checks the promises.")
+  .option("--from <seed>", "the first seed", wholeNumber, 1)
+  .option("--seeds <count>", "how many seeds to run", wholeNumber, 2_000)
+  .option("--trace", "print every frame, store call, log line and fault")
+  .option("--keep-going", "go on after a violation")
+  .parse()
+  .opts<Options>();
+
+const totals = new Map<string, number>();
+let passed = 0;
+let failed = 0;
+for (let seed = from; seed < from + seeds && (failed === 0 || keepGoing); seed++) {
+  const { violation, steps, counts } = await simulate(seed, trace && console.log);
+  for (const [what, count] of Object.entries({ steps, ...counts })) totals.set(what, (totals.get(what) ?? 0) + count);
+  if (violation === undefined) passed++;
+  else {
+    failed++;
+    console.log(`seed ${seed}: ${violation}`);
+    if (!keepGoing) console.log(`To watch it: npm run sim -- --from ${seed} --seeds 1 --trace`);
+  }
+}
+console.log(Array.from(totals, ([what, count]) => `${what} ${count}`).join(", "));
+console.log(`${(performance.now() / 1000).toFixed(1)} s`);
+console.log(`sim: ${passed} passed, ${failed} failed`);
+process.exitCode = failed === 0 ? 0 : 1;
