@@ -22,6 +22,7 @@ import type { Ending } from "./store/store.ts";
 
 const appProtocol = 1;
 const endingRetryMs = 250;
+const exitMs = 3_000;
 
 /** A sidecar without its I/O: one incarnation for each app connection, of which at most one serves types. */
 export class Sidecar implements Surroundings {
@@ -38,6 +39,8 @@ export class Sidecar implements Surroundings {
   private readonly hosts = new Map<string, Host>();
   private readonly endings = new Map<string, Cancel>();
   private isClosed = false;
+  /** A sidecar that has been shut down usually exits. Only one that is still there after this lets an app serve again. */
+  private exitsByMs = -Infinity;
   private resolveStopped: () => void = () => {};
 
   constructor(settings: Settings, environment: Environment) {
@@ -136,6 +139,7 @@ export class Sidecar implements Surroundings {
 
   markStopped(shutdown: ShutdownResponse): void {
     this.shutdown = shutdown;
+    this.exitsByMs = this.environment.clock.now() + exitMs;
     // After the app has had its Goodbye.
     this.environment.clock.after(1, this.resolveStopped);
   }
@@ -169,6 +173,8 @@ export class Sidecar implements Surroundings {
     }
     if (this.isClosed) return { failure: failure("SidecarUnavailable", "the sidecar is exiting") };
     if (serves && this.isTerminating) return { failure: failure("Closed", "the host is terminating"), stopped: true };
+    if (serves && this.environment.clock.now() < this.exitsByMs)
+      return { failure: failure("Closed", "the host has just stopped") };
     if (!serves || this.serving === undefined) return undefined;
     return { failure: failure("AlreadyExists", "another app is already serving through this sidecar"), final: true };
   }

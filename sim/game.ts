@@ -156,6 +156,11 @@ export function gameTypes({ oracle, timeline, profile }: World, program: Program
       },
       audit: (self) => audit(self, self.currentSpot ? [self.currentSpot] : []),
     },
+    // The store knows its Spot, and its checkpoint may not.
+    onRecover(self) {
+      turn(self, true);
+      self.state.company = self.currentSpot ? [keyOf(self.currentSpot)] : [];
+    },
     onJoined(self, { spot }) {
       oracle.count("joins");
       note(self, spot, true);

@@ -250,10 +250,8 @@ export class Oracle {
       if (outcome !== "accepted" || runs > 0 || this.isLossy) continue;
       const senderCrashed =
         !("pod" in sender) && (sender.recoveredAtTurn > atTurn || (sender.isDestroyed && this.mayHaveCrashed));
-      // A send to a room or a mayfly can be accepted and then find that it has gone.
-      const mayBeGone = /^(room|hall|stage)/.test(key)
-        ? "destructions" in this.counts
-        : key.startsWith("mayfly") && this.mayHaveCrashed;
+      // What a crash took may have been a new generation, or one that was destroyed before it could be told.
+      const mayBeGone = this.mayHaveCrashed && this.world.profile.parking && !/^(worker|shrine)/.test(key);
       if (!senderCrashed && !mayBeGone && (this.recoveredAtTurn.get(key) ?? 0) <= atTurn)
         return `message ${id} to ${key} was accepted and has not run`;
     }

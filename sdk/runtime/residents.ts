@@ -87,8 +87,9 @@ export class Residents {
     if (unit === undefined) return;
     if (frame.traced) unit.tracedUntil = now + tracedMs;
     unit.awaitsFirst = frame.awaitsFirst;
-    if (frame.cause !== Cause.NEW)
-      link.sendWhole({ case: "loaded", value: { $typeName: "handover.app.v1.Loaded", unit: slot } }, 0);
+    if (frame.cause === Cause.NEW) return;
+    const blank = unit.root.blank && frame.objects[0]?.members.length === 0;
+    link.sendWhole({ case: "loaded", value: { $typeName: "handover.app.v1.Loaded", unit: slot, blank } }, 0);
   }
 
   open(frame: Open): void {

@@ -2,6 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Failure } from "../../common/error.ts";
 import { Cause, type Loaded, type LoadedObjectSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Host } from "../host.ts";
+import { isUserSpot } from "../routing/placement.ts";
 import type { Unit } from "./unit.ts";
 
 export type Contents = Pick<
@@ -11,7 +12,7 @@ export type Contents = Pick<
 
 /** Has the app restore units. */
 export class Loader {
-  private readonly listeners = new Map<number, (failed: Failure | undefined) => void>();
+  private readonly listeners = new Map<number, (failed: Failure | undefined, blank: boolean) => void>();
   private readonly host: Host;
 
   constructor(host: Host) {
@@ -35,8 +36,12 @@ export class Loader {
     });
     const awaitsFirst = unit.mailbox[0]?.isFirst === true;
     this.host.app.send({ case: "load", value: { objects, cause, traced, awaitsFirst } }, bytes);
-    if (cause === Cause.NEW) listener(undefined);
-    else this.listeners.set(unit.root.slot, listener);
+    const onLoaded = (failed: Failure | undefined, blank: boolean): void => {
+      unit.root.isBlank = blank && isUserSpot(unit.root.type);
+      listener(failed);
+    };
+    if (cause === Cause.NEW) onLoaded(undefined, true);
+    else this.listeners.set(unit.root.slot, onLoaded);
   }
 
   /** The unit has been dropped, and its Loaded may never come. */
@@ -44,9 +49,9 @@ export class Loader {
     this.listeners.delete(unit.root.slot);
   }
 
-  onLoaded({ unit, failure }: Loaded): void {
+  onLoaded({ unit, failure, blank }: Loaded): void {
     const listener = this.listeners.get(unit);
     this.listeners.delete(unit);
-    listener?.(failure);
+    listener?.(failure, blank);
   }
 }

@@ -2,7 +2,7 @@ import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { type Failure, failure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import { type Done, MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { type Call, CallSchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { type Call, CallSchema, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "../mesh/link.ts";
 import { checkCall } from "./admission.ts";
@@ -33,7 +33,9 @@ export class Mailroom {
     const object = this.host.residents.withKey(key);
     if (object === undefined || !this.admits(object, link)) return this.refuse(link, call, false);
     const { unit } = object;
-    const invalid = checkCall(call, object.type, object.generation);
+    const invalid =
+      checkCall(call, object.type, object.generation) ??
+      (object.isBlank && !call.mayRetire ? failure("NotFound", `${key} does not exist`) : undefined);
     if (invalid !== undefined) return void link.send({ case: "result", value: { id: call.id, failure: invalid } });
     if (unit.mailbox.length >= limits.mailboxMessages || unit.mailboxBytes >= limits.mailboxBytes) {
       return this.refuse(link, call, true);
@@ -72,6 +74,7 @@ export class Mailroom {
     unit.handedBytes -= mail.call.payload.length;
     unit.mailboxBytes -= mail.call.payload.length;
     if (mail.call.mayRetire) object.mayRetire = false;
+    if (mail.call.start === Start.ALWAYS) object.isBlank = false;
     if (done.retire && mail.call.mayRetire) this.host.retirement.retire(mail, done);
     else this.reply(mail, done);
     this.handOut(unit);

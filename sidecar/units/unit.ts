@@ -30,6 +30,8 @@ export class Resident {
   unit: Unit;
   /** A message in the mailbox may end the object, so nothing is accepted behind it. */
   mayRetire = false;
+  /** A User Spot that has a record and has not been created. */
+  isBlank = false;
   /** Its unsettled calls, and how many of them no host has accepted or refused. */
   outbound: Set<PendingCall> | undefined;
   unanswered = 0;
