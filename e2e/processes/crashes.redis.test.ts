@@ -1,0 +1,140 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect, test } from "vitest";
+import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { until } from "../../sidecar/store/fixtures/redis-server.ts";
+import { endlessLeaseFlags, figure, scaled, timingFlags } from "./fixtures/pace.ts";
+import { expectClean, goesOn, notesOf, relocate, Scene, unitsOn } from "./fixtures/scene.ts";
+
+test("the only host is terminated and one starts a minute later: state, messages and timers are there", async () => {
+  const scene = await Scene.start();
+  const a = await scene.host("a", { flags: ["--grace-period", "8s"] });
+  const load = await scene.load({ timeoutMs: 150_000 });
+  await scene.probe("clock").request("tickEvery", 100);
+  // More work than the grace period has time for.
+  const texts = Array.from({ length: 100 }, (_, i) => `${i}`);
+  const delayMs = (i) => (i < 50 ? 200 : 0);
+  await Promise.all(texts.map((text, i) => scene.probe("queue").send("noteSlowly", { text, delayMs: delayMs(i) })));
+
+  expect(await Promise.all([a.app.terminate(), a.child.terminate()])).toEqual(["SIGTERM", 0]);
+  await sleep(scaled(60_000));
+  const b = await scene.host("b");
+  const servingAt = performance.now();
+  await b.app.line("tick of clock");
+  figure("parked timer runs after the next host serves", performance.now() - servingAt, "ms");
+
+  const queue = await scene.report("queue");
+  expect(notesOf(queue)).toEqual(texts);
+  expect([queue.notes[0].host, queue.notes.at(-1).host, queue.recovered]).toEqual(["a", "b", undefined]);
+  await goesOn(load);
+  expectClean(await load.stop());
+});
+
+describe("kill -9", () => {
+  test.for([
+    ["the app", endlessLeaseFlags, (host) => host.app.kill()],
+    ["the sidecar", endlessLeaseFlags, (host) => host.child.kill()],
+    ["both", timingFlags, (host) => Promise.all([host.child.kill(), host.app.kill()])],
+  ])("of %s: objects answer from their checkpoints, and keep what save() confirmed", async ([what, flags, kill]) => {
+    const scene = await Scene.start({ flags });
+    const a = await scene.host("a");
+    await scene.probe("saved").request("save", "confirmed");
+    await scene.probe("saved").request("note", "unsaved");
+    await scene.probe("new").request("note", "unsaved");
+    const before = await scene.report("saved");
+    await scene.host("b");
+    const load = await scene.load({ crashes: true, timeoutMs: 50_000 });
+
+    const killedAt = performance.now();
+    await kill(a);
+    // As the kubelet would. The app's word that it has discarded everything needs a sidecar to carry it.
+    if (what === "the sidecar") await scene.fleet.startSidecar("a");
+    const after = await scene.report("saved");
+    figure(`kill -9 of ${what}, until an object answers`, performance.now() - killedAt, "ms");
+
+    // A copy that the app had kept would know the unsaved note.
+    expect(notesOf(after)).toEqual(["confirmed"]);
+    expect(after.recovered.checkpointAgeMs).toBeGreaterThan(0);
+    expect(after.epoch).toBeGreaterThan(before.epoch);
+    expect(await scene.report("new")).toMatchObject({ notes: [], recovered: { checkpointAgeMs: undefined } });
+    await goesOn(load);
+    expect(expectClean(await load.stop()).recoveries).toBeGreaterThan(0);
+  });
+});
+
+test("a host is frozen past its lease and thawed: no effect of the late copy gets out", async () => {
+  const scene = await Scene.start();
+  const a = await scene.host("a");
+  await scene.probe("late").request("save", "confirmed");
+  const load = await scene.load({ crashes: true, timeoutMs: 50_000 });
+  await scene.host("b");
+  const lateReply = scene.probe("late").request("actAfterThaw", "witness", { timeoutMs: 120_000 });
+  const outcome = lateReply.catch((error) => error.code);
+  await a.app.line("waiting for the thaw");
+
+  const frozenAt = performance.now();
+  for (const child of [a.child, a.app]) child.freeze();
+  expect(await scene.report("late")).toMatchObject({ host: "b" });
+  figure("frozen host, until an object answers elsewhere", performance.now() - frozenAt, "ms");
+  await scene.probe("late").request("save", "by the new owner");
+  for (const child of [a.app, a.child]) child.thaw();
+  await a.app.line("acted late");
+  await until("the thawed host has begun afresh", () => a.child.output.split("an app has connected").length > 2);
+
+  expect(await outcome).toBe("OutcomeUnknown");
+  await goesOn(load);
+  expect(expectClean(await load.stop()).recoveries).toBeGreaterThan(0);
+  expect(notesOf(await scene.report("witness"))).toEqual([]);
+  expect(notesOf(await scene.report("late"))).toEqual(["confirmed", "by the new owner"]);
+  const stored = await scene.fleet.redis.admin.hgetBuffer("handover:{default}:snapshots", "probe/late");
+  expect(stored.includes("by the new owner")).toBe(true);
+});
+
+test("a target is frozen mid-move and thawed after the source gave up: its copy never runs", async () => {
+  const scene = await Scene.start({ flags: endlessLeaseFlags });
+  const a = await scene.host("a");
+  const load = await scene.load({ rooms: 0 });
+  const b = await scene.proxiedHost("b");
+  const held = b.proxy.hold("swap");
+  const relocation = relocate(a, 1_000 + 3_000);
+  const swap = await held;
+  for (const child of [b.child, b.app]) child.freeze();
+
+  expect(await relocation).toMatchObject({ outcome: Outcome.BLOCKED, moved: 0 });
+  await goesOn(load);
+  // The target has been told to swap, and now tries again.
+  swap.reset();
+  const repeated = b.proxy.hold("swap");
+  for (const child of [b.app, b.child]) child.thaw();
+  const repeat = await repeated;
+  expect(await repeat.deliverUnanswered()).not.toMatch(/:\d+/);
+  repeat.reset();
+  await until("the target has dropped its copies", async () => (await unitsOn(b)) === 0);
+  await goesOn(load);
+  const verdict = expectClean(await load.stop());
+  expect(verdict.moves).toBe(0);
+  figure("frozen target, slowest call", verdict.pauseMs.max, "ms");
+});
+
+test("a 100 ms timer held for 30 s does not come back as a flood, and a blocked app is not a dead app", async () => {
+  const scene = await Scene.start();
+  const a = await scene.host("a");
+  await scene.probe("clock").request("tickEvery", 100);
+  await scene.host("b");
+  const load = await scene.load({ timeoutMs: 90_000 });
+
+  a.app.freeze();
+  await sleep(scaled(30_000));
+  a.app.thaw();
+  const { ticks, host, recovered } = await until("the timer has gone on", async () => {
+    const report = await scene.report("clock");
+    const resumed = report.ticks.findIndex(({ elapsedMs }) => elapsedMs > scaled(29_000));
+    return resumed >= 0 && report.ticks.length > resumed + 5 && { ...report, ticks: report.ticks.slice(resumed) };
+  });
+
+  expect([host, recovered]).toEqual(["a", undefined]);
+  expect(ticks[0].skipped).toBeGreaterThan(scaled(290) - 2);
+  // No more ticks have run since than there were periods.
+  const sinceMs = ticks.slice(1).reduce((sum, { elapsedMs }) => sum + elapsedMs, 0);
+  expect(ticks.length).toBeLessThanOrEqual(sinceMs / 100 + 3);
+  expectClean(await load.stop());
+});

@@ -1,0 +1,65 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, onTestFinished, test } from "vitest";
+import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { startSentinelGroup } from "../../sidecar/store/fixtures/redis-groups.ts";
+import { until } from "../../sidecar/store/fixtures/redis-server.ts";
+import { figure, scaled } from "./fixtures/pace.ts";
+import { expectClean, goesOn, notesOf, relocate, Scene, unitsOn } from "./fixtures/scene.ts";
+
+const incarnationsOf = (hosts) =>
+  Promise.all(hosts.map(async ({ admin }) => (await admin.status({})).host.incarnation));
+
+test("Redis frozen for 10 s with its sockets open: no call fails", async () => {
+  const scene = await Scene.start();
+  await Promise.all([scene.host("a"), scene.host("b")]);
+  const load = await scene.load();
+  await scene.report("p");
+
+  scene.fleet.redis.freeze();
+  const frozen = sleep(scaled(10_000));
+  // The store is not on the path of a call.
+  await scene.probe("p").request("note", "meanwhile");
+  await frozen;
+  scene.fleet.redis.thaw();
+
+  await goesOn(load);
+  expect(expectClean(await load.stop()).failed).toBe(0);
+});
+
+test.for(["frozen for 60 s", "restarted empty", "failed over to a stale replica"])(
+  "Redis %s in mid-drain: no object loses memory or gains a second owner, and nothing needs a restart",
+  async (fault) => {
+    const group = fault.startsWith("failed over") ? await startSentinelGroup() : undefined;
+    onTestFinished(() => group?.stop());
+    const scene = await Scene.start({ redisUrl: group?.url });
+    const a = await scene.host("a");
+    const load = await scene.load({ actors: 2_000, tickMs: 5_000, timeoutMs: 150_000 });
+    await scene.probe("p").request("note", "only in memory");
+    const b = await scene.host("b");
+    const incarnations = await incarnationsOf([a, b]);
+    await group?.stallReplica();
+
+    // This turn outlasts the first waves, so the drain is still under way when the fault comes.
+    await scene.probe("p").send("dawdle", { delayMs: 2_000 });
+    const relocation = relocate(a, 150_000);
+    await until("some units have moved", async () => (await a.admin.status({})).relocation?.moved);
+    if (group !== undefined) await group.failOver();
+    else if (fault === "restarted empty") await scene.fleet.redis.restart({ empty: true });
+    else {
+      scene.fleet.redis.freeze();
+      await sleep(scaled(60_000));
+      scene.fleet.redis.thaw();
+    }
+    const backAt = performance.now();
+
+    expect(await relocation).toMatchObject({ outcome: Outcome.RELOCATED });
+    figure(`Redis ${fault}, from its return until the drain ends`, performance.now() - backAt, "ms");
+    await goesOn(load);
+    const verdict = expectClean(await load.stop());
+    expect(Object.keys(verdict.hosts)).toEqual([expect.stringMatching(/^b#/)]);
+    expect(await unitsOn(a)).toBe(0);
+    expect(notesOf(await scene.report("p"))).toEqual(["only in memory"]);
+    expect(await incarnationsOf([a, b])).toEqual(incarnations);
+    figure(`Redis ${fault}, slowest call`, verdict.pauseMs.max, "ms");
+  },
+);
