@@ -36,11 +36,12 @@ export class Sidecar implements Surroundings {
   served: Host | undefined;
   shutdown: ShutdownResponse | undefined;
   isTerminating = false;
+  /** A sidecar that is shut down usually exits. Only one that is still there after this lets an app serve again. */
+  exitsByMs = -Infinity;
   private readonly hosts = new Map<string, Host>();
   private readonly endings = new Map<string, Cancel>();
   private isClosed = false;
-  /** A sidecar that has been shut down usually exits. Only one that is still there after this lets an app serve again. */
-  private exitsByMs = -Infinity;
+
   private resolveStopped: () => void = () => {};
 
   constructor(settings: Settings, environment: Environment) {

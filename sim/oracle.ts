@@ -57,6 +57,7 @@ export class Oracle {
   /** How often things happened, to show that the runs reach them. */
   readonly counts: Record<string, number> = {};
   readonly tickedAtMs = new Map<string, number>();
+  private readonly refusedLater = new Set<unknown>();
   private turns = 0;
   private streams = 0;
   private readonly sent: Sent[] = [];
@@ -163,7 +164,7 @@ export class Oracle {
       sent.outcome = mayHaveRun ? "unknown" : "refused";
       const isExcused = this.mayHaveCrashed || this.isLossy || ordinaryRefusals.has(code);
       // A turn cannot wait for an object that has been parked with no host to wake on.
-      const isCutShort = "parks" in this.counts && !("pod" in sent.sender);
+      const isCutShort = this.world.profile.parking && !("pod" in sent.sender) && message.includes("stops");
       if (!isExcused && !isCutShort) this.fail(2, `message ${id} to ${sent.key} failed as ${code}: ${message}`);
     }
   }
@@ -186,6 +187,14 @@ export class Oracle {
   onTick(key: string): void {
     this.count("ticks");
     this.tickedAtMs.set(key, this.world.timeline.nowMs);
+  }
+
+  onWarning({ object, code, err }: Record<string, unknown>, message: string): void {
+    if (message.includes("could not be handled"))
+      this.fail("settling", err instanceof Error ? String(err.stack) : message);
+    // Its sender had left by then, so the log is the only one to tell.
+    const isExcused = ordinaryRefusals.has(String(code)) || this.mayHaveCrashed;
+    if (message.includes("travelled with its sender") && isExcused) this.refusedLater.add(object);
   }
 
   onNewEra(): void {
@@ -248,6 +257,7 @@ export class Oracle {
       if (outcome === undefined && "pod" in sender && sender.process.isAlive)
         return `message ${id} to ${key} has no result`;
       if (outcome !== "accepted" || runs > 0 || this.isLossy) continue;
+      if (this.refusedLater.has(key) && !("pod" in sender)) continue;
       const senderCrashed =
         !("pod" in sender) && (sender.recoveredAtTurn > atTurn || (sender.isDestroyed && this.mayHaveCrashed));
       // What a crash took may have been a new generation, or one that was destroyed before it could be told.

@@ -1,4 +1,4 @@
-import { type Log, silentLog } from "../common/log.ts";
+import type { Log } from "../common/log.ts";
 import type { Wire } from "../common/wire.ts";
 import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Timings } from "../sidecar/settings.ts";
@@ -121,10 +121,13 @@ export class World {
   }
 
   logOf({ name }: Process): Log {
-    if (this.tracer === undefined) return silentLog;
     const write = (fields: object, message: string): void =>
       this.trace(() => `${name} logs: ${message} ${brief(fields)}`);
-    return { debug: write, info: write, warn: write, error: write };
+    const warn = (fields: Record<string, unknown>, message: string): void => {
+      write(fields, message);
+      this.oracle.onWarning(fields, message);
+    };
+    return { debug: write, info: write, warn, error: warn };
   }
 }
 

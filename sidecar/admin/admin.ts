@@ -47,6 +47,7 @@ export class Admin {
     const { sidecar } = this;
     const host =
       sidecar.serving ?? (sidecar.served?.lifecycle.state === HostState.STOPPED ? sidecar.served : undefined);
+    if (sidecar.shutdown === undefined) sidecar.exitsByMs = Infinity;
     const cutShort = (): wire.ShutdownResponse => {
       const abandoned = host?.residents.units.size ?? 0;
       if (sidecar.shutdown === undefined)

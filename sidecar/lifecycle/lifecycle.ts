@@ -115,7 +115,12 @@ export class Lifecycle {
     const parked = await parking;
     await this.relocation?.finished;
     const untilMs = Math.min(this.closeByMs, scheduler.now() + lastWordsMs);
-    while (scheduler.now() < untilMs && !(links.areCaughtUp() && !router.awaitsLiveHosts())) await scheduler.sleep(5);
+    // What an object sent before it was destroyed has no outbox to travel in, so it gets all the time there is.
+    const hasMoreToSay = (nowMs: number): boolean =>
+      nowMs < untilMs
+        ? !links.areCaughtUp() || router.awaitsLiveHosts(false)
+        : nowMs < this.closeByMs && router.awaitsLiveHosts(true);
+    while (hasMoreToSay(scheduler.now())) await scheduler.sleep(5);
     const abandoned = residents.units.size;
     const response = create(ShutdownResponseSchema, { forced: abandoned > 0, parked, abandoned });
     this.state = HostState.STOPPED;

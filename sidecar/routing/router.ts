@@ -77,9 +77,10 @@ export class Router {
     this.sweepBy(this.host.scheduler.now() + deadlineResolutionMs);
   }
 
-  /** Some call is unsettled that a host may yet take or answer. */
-  awaitsLiveHosts(): boolean {
-    for (const { stage, lane, link } of this.calls.values()) {
+  /** Some call is unsettled that a host may yet take or answer. With `ofObjects`, only the sends of objects count. */
+  awaitsLiveHosts(ofObjects: boolean): boolean {
+    for (const { stage, lane, link, call } of this.calls.values()) {
+      if (ofObjects && (call.origin === 0 || call.wantsReply)) continue;
       if (stage === "held" ? lane.awaits !== "host" : link !== undefined) return true;
     }
     return false;

@@ -23,7 +23,12 @@ export class Retirement {
     // A member can have joined after the Spot's last turn began. It lives on in the Entry Spot.
     if (isRoot) for (const member of unit.members ?? []) this.host.joins.evict(member);
     residents.remove(object);
-    this.destructions.add({ mail, done });
+    // A join that is under way has to end first, or its swap could meet the id's next generation.
+    const destroyWhenAlone = (): void => {
+      if (isRoot && unit.changes > 1) this.host.scheduler.after(5, destroyWhenAlone);
+      else this.destructions.add({ mail, done });
+    };
+    destroyWhenAlone();
   }
 
   private async destroy(destructions: { mail: Mail; done: Done }[]): Promise<void> {
