@@ -9,6 +9,7 @@ import {
   type Directory,
   type Ref,
   type Self,
+  type Tick,
 } from "../sdk/index.ts";
 import * as note from "./books.ts";
 import type { Books, Receipt, Stream } from "./books.ts";
@@ -56,8 +57,11 @@ export function refTo(directory: Directory, { type, id }: Address): Ref {
   return type === actorType ? directory.actor(type, id) : directory.spot(type, id);
 }
 
-/** The types that a host serves for the ledger. No other app, earlier or later, may be given the same `host`. */
-export function ledgerTypes(host: string): { actors: AnyActor[]; spots: AnySpot[] } {
+/**
+ * The types that a host serves for the ledger. No other app, earlier or later, may be given the same `host`.
+ * `onTick` hears the key of each object that ticks here.
+ */
+export function ledgerTypes(host: string, onTick?: (key: string) => void): { actors: AnyActor[]; spots: AnySpot[] } {
   function record({ state: { books }, epoch }: LedgerSelf, { from, number, text }: Message): Receipt {
     note.noteMessage(books, from, number);
     return [number, text, host, epoch, note.noteTurn(books, host, epoch)];
@@ -85,9 +89,12 @@ export function ledgerTypes(host: string): { actors: AnyActor[]; spots: AnySpot[
   const shared = {
     state: (): State => ({ books: note.newBooks(), ticking: false }),
     timers: {
-      tick({ state: { books }, epoch }: LedgerSelf, tick: { index: number; skipped: number }): void {
+      tick(self: LedgerSelf, tick: Tick): void {
+        const { epoch } = self;
+        const { books } = self.state;
         note.noteTurn(books, host, epoch);
         note.noteTick(books, tick.index, tick.skipped, epoch);
+        onTick?.(keyOfAddress(self));
       },
     },
     onRecover: (self: LedgerSelf): void => note.noteRecovery(self.state.books, self.epoch),

@@ -21,8 +21,9 @@ export interface Mix {
 export interface Workload {
   /** Actors that join no room. */
   readonly actors: number;
-  /** Every other one is SpotWide, and the rest PerActor. */
   readonly rooms: number;
+  /** "mixed" is half of each. */
+  readonly roomMode: "mixed" | keyof typeof roomTypes;
   readonly playersPerRoom: number;
   readonly stateBytes: number;
   readonly roomStateBytes: number;
@@ -45,6 +46,7 @@ export interface Workload {
 export const defaultWorkload: Workload = {
   actors: 1_000,
   rooms: 0,
+  roomMode: "mixed",
   playersPerRoom: 8,
   stateBytes: 1_024,
   roomStateBytes: 1_024,
@@ -80,7 +82,7 @@ export interface Cast {
 }
 
 export function castFor(workload: Workload, prefix: string): Cast {
-  const { stateBytes, largeStateBytes, tickMs, playersPerRoom } = workload;
+  const { stateBytes, largeStateBytes, tickMs, playersPerRoom, roomMode } = workload;
   const actorAt = (name: string): Address => ({ type: actorType, id: `${prefix}-${name}` });
   const line = Array.from({ length: workload.actors }, (_, i) => ({ address: actorAt(`a${i}`), stateBytes }));
   if (largeStateBytes > 0) line.unshift({ address: actorAt("large"), stateBytes: largeStateBytes });
@@ -90,7 +92,8 @@ export function castFor(workload: Workload, prefix: string): Cast {
 
   const rooms: Role[] = [];
   for (let i = 0; i < workload.rooms; i++) {
-    const room = { type: i % 2 === 0 ? roomTypes.SpotWide : roomTypes.PerActor, id: `${prefix}-r${i}` };
+    const mode = roomMode !== "mixed" ? roomMode : i % 2 === 0 ? "SpotWide" : "PerActor";
+    const room = { type: roomTypes[mode], id: `${prefix}-r${i}` };
     const players = Array.from({ length: playersPerRoom }, (_, seat) => actorAt(`p${i * playersPerRoom + seat}`));
     for (const address of players) actors.push({ address, stateBytes, tickMs, peer: room, mayAsk: false, room });
     const { roomStateBytes, roomTickMs } = workload;
