@@ -51,8 +51,8 @@ spec:
                   fieldPath: .targetVersion
                   message: the mode RollingUpdate needs a targetVersion, and PlannedMaintenance takes none
                 - rule: >-
-                    self.?podName == oldSelf.?podName && self.?podUID == oldSelf.?podUID &&
-                    self.?nodeName == oldSelf.?nodeName && has(self.selector) == has(oldSelf.selector)
+                    has(self.podName) == has(oldSelf.podName) && has(self.podUID) == has(oldSelf.podUID) &&
+                    has(self.nodeName) == has(oldSelf.nodeName)
                   message: podName, podUID, nodeName and selector cannot change; apply another HostDrain
               properties:
                 podName:
@@ -62,11 +62,16 @@ spec:
                   x-kubernetes-validations:
                     - rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                       message: must be the bare name of a pod, such as game-0
+                    - rule: self == oldSelf
+                      message: cannot change; apply another HostDrain
                 podUID:
                   type: string
                   description: With podName, only the pod that has this UID, and never a later one of the same name.
                   minLength: 1
                   maxLength: 36
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: cannot change; apply another HostDrain
                 nodeName:
                   type: string
                   description: Empty this namespace's handover pods on that node. The node itself is not cordoned.
@@ -74,6 +79,8 @@ spec:
                   x-kubernetes-validations:
                     - rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                       message: must be the bare name of a node, such as node-1
+                    - rule: self == oldSelf
+                      message: cannot change; apply another HostDrain
                 selector:
                   type: object
                   description: Empty this namespace's handover pods that have these labels.

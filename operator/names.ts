@@ -12,7 +12,7 @@ export const annotations = {
   /** Which container is the app. */
   container: "handover.dev/container",
   /** On a pod that a HostDrain has taken out of service, so that it is resumed even if nobody sees the deletion. */
-  cordoned: "handover.dev/cordoned",
+  cordonedBy: "handover.dev/cordoned-by",
   deletionCost: "controller.kubernetes.io/pod-deletion-cost",
   /** The deletion cost as the operator last wrote it. Any other cost is the user's, and stays. */
   units: "handover.dev/units",

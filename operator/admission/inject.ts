@@ -84,7 +84,7 @@ export function inject({ metadata = {}, spec = { containers: [] } }: V1Pod, inje
     terminationGracePeriodSeconds: graceSeconds,
     [`containers/${index}/env`]: [...(app.env ?? []).filter(({ name }) => name !== socket.name), socket],
     [`containers/${index}/volumeMounts`]: [...(app.volumeMounts ?? []), socketMount],
-    [`containers/${index}/lifecycle`]: { ...app.lifecycle, preStop },
+    [`containers/${index}/lifecycle`]: Object.assign({}, app.lifecycle, { preStop }),
   };
   return { patch: Object.entries(changes).map(([path, value]) => ({ op: "add", path: `/spec/${path}`, value })) };
 }

@@ -1,6 +1,7 @@
 import { HandoverError, messageOf } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
 import { Mode, Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { timeLeftMs, type Host } from "../fleet/host.ts";
 import { quickly, type Sidecars } from "../fleet/sidecars.ts";
 import { pause } from "../waiting.ts";
@@ -17,6 +18,8 @@ export interface OperationsOptions {
 
 export interface RelocationOrder {
   readonly attempt: string;
+  /** An earlier leader may have sent it already. */
+  readonly begun: boolean;
   readonly targetVersion: string | undefined;
   readonly excludedHosts: string[];
   readonly deadlineMs: number;
@@ -95,16 +98,21 @@ export class Operations {
   }
 
   async #relocate(operation: Operation, order: RelocationOrder): Promise<void> {
-    const { targetVersion, excludedHosts, deadlineMs } = order;
+    const { begun, targetVersion, excludedHosts, deadlineMs } = order;
     const mode = targetVersion === undefined ? Mode.PLANNED_MAINTENANCE : Mode.ROLLING_UPDATE;
     const failure = await this.#persist(operation, deadlineMs, async (host, timeoutMs, signal) => {
       const each = (report: RelocateResponse): void => {
         const outcome = report.outcome === Outcome.RELOCATED ? "Relocated" : "Blocked";
         this.#report(operation, progressOf(report, report.outcome === Outcome.UNSPECIFIED ? "Relocating" : outcome));
       };
-      await this.#options.sidecars
-        .of(host)
-        .relocate({ mode, targetVersion, excludedHosts, timeoutMs }, each, { timeoutMs: timeoutMs + answerMs, signal });
+      const admin = this.#options.sidecars.of(host);
+      // Asked again, a host that was emptied between two leaders would answer that nothing moved.
+      const status = begun ? await admin.status({}, quickly) : undefined;
+      if (status?.host?.state === HostState.RELOCATED && status.relocation) return each(status.relocation);
+      await admin.relocate({ mode, targetVersion, excludedHosts, timeoutMs }, each, {
+        timeoutMs: timeoutMs + answerMs,
+        signal,
+      });
     });
     if (failure === undefined) return;
     const message = `The sidecar did not take the request: ${failure}`;
@@ -115,11 +123,6 @@ export class Operations {
     let emptied = false;
     const failure = await this.#persist(operation, deadlineMs, async (host, timeoutMs, signal) => {
       const admin = this.#options.sidecars.of(host);
-      // A plain caller, such as a gateway, holds nothing, and needs its sidecar until its own end.
-      const { host: info } = await admin.status({}, quickly);
-      if (info?.incarnation && !info.offering?.types.length) {
-        return this.#report(operation, { phase: "Terminated", ...nothingYet });
-      }
       const each = (report: RelocateResponse): void => {
         emptied = report.outcome === Outcome.RELOCATED;
         this.#report(operation, progressOf(report, "Terminating"));

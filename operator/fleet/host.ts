@@ -17,6 +17,8 @@ export interface Host {
   readonly appVersion: string;
   readonly hasSidecar: boolean;
   readonly sidecarRunning: boolean;
+  /** It has passed its startup probe, and so takes calls. */
+  readonly sidecarStarted: boolean;
   /** Of the mesh and the admin service. */
   readonly address: string | undefined;
   readonly ready: boolean;
@@ -28,7 +30,8 @@ export interface Host {
   readonly deletion: { readonly deadlineMs: number; readonly graceMs: number } | undefined;
   /** No longer in the API server. That alone proves nothing about its processes. */
   readonly gone: boolean;
-  readonly cordoned: boolean;
+  /** The name of the HostDrain that last took it out of service, until it is resumed. */
+  readonly cordonedBy: string | undefined;
   /** The deletion cost that the operator set, or "foreign" for one that somebody else did. */
   readonly deletionCost: number | "foreign" | undefined;
 }
@@ -55,7 +58,7 @@ export function hostOf({ metadata = {}, spec, status = {} }: V1Pod): Host {
   const sidecar = spec?.initContainers?.find(({ name }) => name === sidecarName);
   const port = sidecar?.ports?.find(({ name }) => name === meshPortName)?.containerPort;
   const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
-  const state = status.initContainerStatuses?.find(({ name }) => name === sidecarName)?.state;
+  const { state, started } = status.initContainerStatuses?.find(({ name }) => name === sidecarName) ?? {};
   const condition = (type: string): string | undefined => status.conditions?.find((one) => one.type === type)?.status;
   const ip = status.podIP?.includes(":") ? `[${status.podIP}]` : status.podIP;
   const cost = metadata.annotations?.[annotations.deletionCost];
@@ -72,6 +75,7 @@ export function hostOf({ metadata = {}, spec, status = {} }: V1Pod): Host {
     appVersion: appVersionOf(metadata.labels),
     hasSidecar: port !== undefined,
     sidecarRunning: state?.running !== undefined,
+    sidecarStarted: state?.running !== undefined && started === true,
     address: ip && port ? `${ip}:${port}` : undefined,
     ready: condition("Ready") === "True",
     stuck: condition("PodScheduled") === "False" || containers.some(isBackingOff),
@@ -87,7 +91,7 @@ export function hostOf({ metadata = {}, spec, status = {} }: V1Pod): Host {
       graceMs: deletionGracePeriodSeconds * 1000,
     },
     gone: false,
-    cordoned: metadata.annotations?.[annotations.cordoned] !== undefined,
+    cordonedBy: metadata.annotations?.[annotations.cordonedBy],
     deletionCost: cost === undefined ? undefined : ownCost ? Number(cost) : "foreign",
   };
 }

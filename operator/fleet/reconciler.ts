@@ -51,7 +51,7 @@ export class HostReconciler {
     if (host.deletion) return this.#terminate(host, done);
     if (host.gone) return undefined;
     const evictInMs = await this.#followDrains(host, done);
-    if (!host.sidecarRunning) return undefined;
+    if (!host.sidecarStarted) return undefined;
     if (Date.now() - (done.polledAtMs ?? 0) >= pollMs) await this.#poll(host, done);
     await this.#advise(host, done);
     return Math.min(evictInMs ?? pollMs, (done.polledAtMs ?? 0) + pollMs - Date.now());
@@ -137,20 +137,22 @@ export class HostReconciler {
     if (deleting) return this.#evict(host, deleting, done);
     if (emptied.length > 0) return undefined;
     operations.dropRelocation(host.uid);
-    if (!host.cordoned) return undefined;
+    if (host.cordonedBy === undefined) return undefined;
     if (host.sidecarRunning) await sidecars.of(host).resume({}, quickly);
-    await this.#annotate(host, { [annotations.cordoned]: null });
+    await this.#annotate(host, { [annotations.cordonedBy]: null });
     return undefined;
   }
 
   async #relocate(host: Host, { drain, entry }: Claim): Promise<undefined> {
     const { roster, operations } = this.#context;
-    if (!host.cordoned) await this.#annotate(host, { [annotations.cordoned]: drain.metadata.name });
+    const begun = host.cordonedBy === drain.metadata.name;
+    if (!begun) await this.#annotate(host, { [annotations.cordonedBy]: drain.metadata.name });
     const others = drain.status?.hosts.filter(
       ({ podUID }) => podUID !== host.uid && roster.host(podUID)?.gone === false,
     );
     operations.ensureRelocation(host, {
       attempt: attemptOf(drain, entry),
+      begun,
       targetVersion: drain.spec.targetVersion,
       excludedHosts: others?.map(({ podName }) => podName) ?? [],
       deadlineMs: Date.parse(entry.startedAt ?? "") + parseDuration(drain.spec.timeout),

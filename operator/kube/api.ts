@@ -85,6 +85,6 @@ function reasonIn(answer: string): string {
   try {
     return (JSON.parse(answer) as { message?: string }).message ?? answer;
   } catch {
-    return answer;
+    return answer.trim();
   }
 }
