@@ -11,6 +11,13 @@ import { Runtime } from "./runtime.ts";
 
 export type { AppEnvironment };
 
+export interface Activity {
+  /** A call or an operation has no answer yet. */
+  readonly waiting: boolean;
+  /** App code is in the middle of a turn or of background work. */
+  readonly working: boolean;
+}
+
 export interface App {
   /** Resolves once the host is serving. */
   readonly ready: Promise<void>;
@@ -19,6 +26,8 @@ export interface App {
   terminate(): void;
   /** What a crash does: hangs up without a word. */
   abort(): void;
+  /** For whoever drives a fake clock. */
+  activity(): Activity;
 }
 
 /** Runs an app's objects and calls. With no types in `options` it is a plain caller. */
@@ -68,6 +77,10 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       else link.end("terminated");
     },
     abort: () => link.end("aborted"),
+    activity: () => ({
+      waiting: runtime.calls.isWaiting || runtime.control.isWaiting,
+      working: !link.hasEnded && runtime.working > 0,
+    }),
   };
 }
 

@@ -33,8 +33,10 @@ export function startBackground(
 
   const encode = (outcome: Outcome<unknown>): Uint8Array =>
     encodePayload(blueprint.codec, { handler, key, outcome } satisfies Finished, "result");
+  runtime.working++;
   void Promise.resolve()
     .then(work)
+    .finally(() => runtime.working--)
     .then((value) => encode({ ok: true, value }))
     .catch((caught: unknown) => encode({ ok: false, error: messageOf(caught) }))
     .then((payload) => {

@@ -1,3 +1,4 @@
+import { sleep } from "../../common/clock.ts";
 import { fromFailure, HandoverError, toFailure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import type { Call, Result, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
@@ -59,11 +60,23 @@ export class Calls {
   readonly #sweeper = new ActionAlarm(() => this.#sweep());
   #lastId = 0;
   #bytes = 0;
+  #pauses = 0;
   #quietUntil = -Infinity;
   #unlogged = 0;
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
+  }
+
+  get isWaiting(): boolean {
+    return this.#pending.size + this.#pauses > 0;
+  }
+
+  /** The wait between two calls of one operation. */
+  async pause(waitMs: number): Promise<void> {
+    this.#pauses++;
+    await sleep(this.#runtime.clock, waitMs);
+    this.#pauses--;
   }
 
   /** Throws if the call cannot be made. The reply is decoded with `codec`. */

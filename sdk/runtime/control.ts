@@ -20,6 +20,10 @@ export class Control {
     this.#runtime = runtime;
   }
 
+  get isWaiting(): boolean {
+    return this.#waiting.size > 0;
+  }
+
   /** `takesMs` is the operation's own deadline. */
   ask<Name extends Operation>(request: Request & { case: Name }, takesMs: number = 0): Promise<Answer<Name>> {
     const { link, agenda, clock } = this.#runtime;

@@ -14,8 +14,8 @@ export interface AppEnvironment {
   /** How long the first connection may keep failing. For ever unless given. Later ones are always tried for ever. */
   readonly waitMs?: number;
   /**
-   * Called after each message and tick, with the key of the unit's root. The unit takes no further one until the
-   * promise settles, but it can be frozen. The test kit moves it meanwhile.
+   * Called with the key of a unit's root whenever it could move: after each message and tick, or at a safe point. The
+   * unit takes no further one until the promise settles, but it can be frozen. The test kit moves it meanwhile.
    */
-  readonly betweenTurns?: (key: string, movable: boolean) => Promise<void> | undefined;
+  readonly betweenTurns?: (key: string) => Promise<void> | undefined;
 }

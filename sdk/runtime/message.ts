@@ -93,7 +93,12 @@ export class Message implements Work {
       }
       return toFailure(caught);
     }
-    logThrown(object, name, caught);
+    if (!this.#run.wantsReply) logThrown(object, name, caught);
+    else
+      object.runtime.log.warn(
+        { key: object.key, handler: name, err: caught },
+        "a handler threw, and its caller was told",
+      );
     // The code of a call that the handler made says nothing about this one, which did run.
     const message = caught instanceof HandoverError ? `${caught.code}: ${caught.message}` : messageOf(caught);
     return failure("HandlerFailed", message.slice(0, failureChars), true);

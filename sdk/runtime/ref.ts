@@ -1,4 +1,3 @@
-import { sleep } from "../../common/clock.ts";
 import { type ErrorCode, HandoverError } from "../../common/error.ts";
 import { keyOf } from "../../common/key.ts";
 import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
@@ -157,7 +156,7 @@ export class ObjectRef {
   }
 
   async #destroy({ timeoutMs, signal }: CallOptions): Promise<void> {
-    const { clock } = this.#caller.runtime;
+    const { clock, calls } = this.#caller.runtime;
     const deadline = clock.now() + checkedMs("timeoutMs", timeoutMs);
     const left = (): CallOptions => ({ timeoutMs: Math.max(1, deadline - clock.now()), signal });
     if (await this.#tryDestroy(left())) return;
@@ -171,7 +170,7 @@ export class ObjectRef {
       clock.now() + waitMs < deadline;
       waitMs = Math.min(2 * waitMs, closingPollMs.longest)
     ) {
-      await sleep(clock, waitMs);
+      await calls.pause(waitMs);
       try {
         if (await closing.#tryDestroy(left())) return;
       } catch (caught) {

@@ -27,6 +27,8 @@ export class Runtime {
   readonly residents: Residents = new Residents(this);
   readonly checkpoints: Checkpoints = new Checkpoints(this);
   hostState: HostState = HostState.PREPARING;
+  /** The turns and the background work that are under way. */
+  working: number = 0;
 
   constructor(options: HostOptions, environment: AppEnvironment, listener: LinkListener) {
     this.clock = environment.clock;

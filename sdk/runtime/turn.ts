@@ -71,6 +71,7 @@ export class Turn extends Alarm {
   begin(): void {
     const { unit, work } = this;
     unit.turn = this;
+    unit.runtime.working++;
     this.#trace(true);
     try {
       const result = work.perform(new TurnSelf(this, work.object));
@@ -135,6 +136,7 @@ export class Turn extends Alarm {
     const { runtime } = unit;
     this.ended = true;
     unit.turn = undefined;
+    runtime.working--;
     unit.lastTurnAt = runtime.clock.now();
     runtime.agenda.clear(this);
     if (!this.#warned && unit.lastTurnAt - this.startedAt >= runtime.longTurnMs) this.ring();
@@ -143,7 +145,7 @@ export class Turn extends Alarm {
     if (work.finish !== undefined) work.finish(this);
     else if (this.failed && !(this.error instanceof Refusal)) logThrown(work.object, work.name, this.error);
     if (this.#afterwards !== undefined) for (const action of this.#afterwards) action();
-    if (runtime.betweenTurns !== undefined && work.finish !== undefined && unit.phase === "running") unit.pause();
+    if (runtime.betweenTurns !== undefined) unit.pause(work);
     unit.pump();
   }
 

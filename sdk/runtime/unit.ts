@@ -102,11 +102,14 @@ export class Unit {
   }
 
   /** Lets the test kit come between two turns. */
-  pause(): void {
-    const movable =
-      this.objects.every(({ blueprint }) => blueprint.policy !== "pinned") &&
-      (!this.root.blueprint.selfTimed || this.root.safePoint === "continued");
-    const pause = this.runtime.betweenTurns?.(this.root.key, movable);
+  pause(after: Work): void {
+    const { root } = this;
+    if (this.#held || this.phase !== "running" || this.objects.some(({ blueprint }) => blueprint.policy === "pinned"))
+      return;
+    // A move runs hooks, and makes a join ask for approval again, so moving after those would never end.
+    const wouldRepeat = after.finish === undefined || after.name === "$approve";
+    if (root.blueprint.selfTimed ? root.safePoint !== "continued" : wouldRepeat) return;
+    const pause = this.runtime.betweenTurns?.(root.key);
     this.#held = pause !== undefined;
     void pause?.then(() => {
       this.#held = false;

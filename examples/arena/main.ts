@@ -1,0 +1,4 @@
+import { serve } from "handover";
+import { arenaGame } from "./game.ts";
+
+await serve(arenaGame);

@@ -1,0 +1,4 @@
+import { serve } from "handover";
+import { bingo } from "./game.ts";
+
+await serve(bingo);

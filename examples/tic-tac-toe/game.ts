@@ -1,0 +1,126 @@
+import { defineActor, defineSpot, preserveStateWith, refuse, type SpotSelf } from "handover";
+import { Board, type Mark } from "./board.ts";
+
+export interface View {
+  readonly board: string;
+  readonly next: Mark;
+  readonly seats: Partial<Record<Mark, string>>;
+  readonly result: Mark | "draw" | undefined;
+}
+
+interface Profile {
+  wins: number;
+  mark?: Mark;
+}
+
+interface Table {
+  board: Board;
+  seats: Partial<Record<Mark, string>>;
+  result?: Mark | "draw";
+}
+
+const moveMs = 30_000;
+const closeMs = 5_000;
+
+export const player = defineActor({
+  type: "player",
+  state: (): Profile => ({ wins: 0 }),
+  handlers: {
+    play(self): void {
+      void self.spot(lobby, "main").send("enter", self.id);
+    },
+    sitDown(self, seat: { game: string; mark: Mark }): void {
+      self.join(self.spot(game, seat.game), seat.mark);
+    },
+    place(self, cell: number): View {
+      const table = self.memberOf(game) ?? refuse("you are not in a game");
+      return table.call("place", { player: self.id, cell });
+    },
+    won: (self) => ++self.state.wins,
+    profile: (self) => ({ ...self.state, game: self.currentSpot?.id }),
+  },
+  onJoined(self, joined) {
+    if (joined.is(game)) self.state.mark = joined.reply.mark;
+  },
+  onLeft(self) {
+    self.state.mark = undefined;
+  },
+});
+
+/** Pairs players. As an Instance Spot, it starts on its first message. */
+export const lobby = defineSpot({
+  type: "lobby",
+  mode: "Instance",
+  state: (): { waiting?: string } => ({}),
+  handlers: {
+    async enter(self, id: string): Promise<void> {
+      const { waiting } = self.state;
+      if (waiting === undefined || waiting === id) {
+        self.state.waiting = id;
+        return;
+      }
+      const [x, o] = [self.actor(player, waiting), self.actor(player, id)];
+      const table = await self.create(game);
+      await table.reserve([x, o]);
+      self.state.waiting = undefined;
+      void x.send("sitDown", { game: table.id, mark: "X" });
+      void o.send("sitDown", { game: table.id, mark: "O" });
+    },
+  },
+});
+
+export const game = defineSpot({
+  type: "game",
+  members: [player],
+  maxMembers: 2,
+  state: (): Table => ({ board: new Board(), seats: {} }),
+  policy: preserveStateWith({
+    capture: (table: Table) => ({ ...table, board: table.board.toString() }),
+    restore: (saved) => ({ ...saved, board: new Board(saved.board) }),
+  }),
+  onStart(self) {
+    self.timers.set("close", { afterMs: moveMs });
+  },
+  onJoin(self, candidate, mark: Mark) {
+    if ((self.state.seats[mark] ?? candidate.id) !== candidate.id) refuse(`${mark} is taken`);
+    self.state.seats[mark] = candidate.id;
+    return { mark };
+  },
+  onJoined(self) {
+    if (self.members.size < 2) return;
+    self.timers.clear("close");
+    self.timers.set("forfeit", { afterMs: moveMs });
+  },
+  handlers: {
+    place(self, move: { player: string; cell: number }): View {
+      const { board, seats, result } = self.state;
+      if (result !== undefined) refuse("the game is over");
+      if (self.members.size < 2 || seats[board.next] !== move.player) refuse("it is not your turn");
+      if (!board.isFree(move.cell)) refuse("that cell is not free");
+      board.place(move.cell);
+      self.timers.set("forfeit", { afterMs: moveMs });
+      if (board.result !== undefined) finish(self, board.result);
+      return view(self.state);
+    },
+    view: (self) => view(self.state),
+  },
+  timers: {
+    forfeit: (self) => finish(self, self.state.board.next === "X" ? "O" : "X"),
+    close: (self) => self.destroy(),
+  },
+});
+
+type GameSelf = SpotSelf<Table, undefined, Record<"forfeit" | "close", undefined>, typeof player>;
+
+function finish(self: GameSelf, result: Mark | "draw"): void {
+  self.state.result = result;
+  if (result !== "draw") self.members.get(self.state.seats[result] ?? "")?.call("won");
+  self.timers.clear("forfeit");
+  self.timers.set("close", { afterMs: closeMs });
+}
+
+function view({ board, seats, result }: Table): View {
+  return { board: board.toString(), next: board.next, seats, result };
+}
+
+export const ticTacToe = { actors: [player], spots: [lobby, game] };

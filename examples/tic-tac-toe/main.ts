@@ -1,0 +1,4 @@
+import { serve } from "handover";
+import { ticTacToe } from "./game.ts";
+
+await serve(ticTacToe);

@@ -1,0 +1,1 @@
+export { startTestFleet, type TestFleet, type TestFleetOptions, type TestHostOptions } from "./test-fleet.ts";

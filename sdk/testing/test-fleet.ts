@@ -1,0 +1,224 @@
+import { type Random, sleep } from "../../common/clock.ts";
+import { HandoverError, messageOf } from "../../common/error.ts";
+import { keyOf } from "../../common/key.ts";
+import { type Log, silentLog } from "../../common/log.ts";
+import { Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import type { Sidecar } from "../../sidecar/sidecar.ts";
+import type { Address, Directory } from "../api/calls.ts";
+import type { Host, HostOptions } from "../api/host.ts";
+import type { Activity } from "../runtime/app.ts";
+import { ignore } from "../runtime/calls.ts";
+import { Driver } from "./driver.ts";
+import { Network } from "./network.ts";
+import { seededRandom } from "./seeded-random.ts";
+
+export interface TestHostOptions extends HostOptions {
+  /** "1" unless given. */
+  readonly appVersion?: string;
+}
+
+export interface TestFleetOptions extends TestHostOptions {
+  /** How many hosts to start, as "host-1", "host-2" and so on. 2 unless given. */
+  readonly hosts?: number;
+  /** Moves an object after each message and tick. A pinned one stays, and a self-timed one moves at its safe points. */
+  readonly moveAfterEveryTurn?: boolean;
+  /** Decides placement, generated ids and latency. 1 unless given. */
+  readonly seed?: number;
+  /** Each hop takes a random time up to this, which varies the order of events. 0 unless given. */
+  readonly latencyMs?: number;
+  /** Takes the hosts' logs. Without it, an error that an app logs is thrown by the next method of the fleet that waits. */
+  readonly log?: Log;
+}
+
+const pollMs = 5;
+
+/** Starts a whole fleet within this process, on a fake clock. */
+export async function startTestFleet(options: TestFleetOptions): Promise<TestFleet> {
+  const fleet = new TestFleet(options);
+  for (let count = 0; count < (options.hosts ?? 2); count++) await fleet.addHost();
+  return fleet;
+}
+
+/** Its `actor`, `spot`, `create` and `list` call from outside every host. */
+export class TestFleet implements Directory, AsyncDisposable {
+  readonly actor: Directory["actor"];
+  readonly spot: Directory["spot"];
+  readonly create: Directory["create"];
+  readonly list: Directory["list"];
+
+  readonly #options: TestFleetOptions;
+  readonly #random: Random;
+  readonly #driver = new Driver(() => this.#activity());
+  readonly #network: Network;
+  readonly #served = new Map<string, HostOptions>();
+  readonly #forcedMoves = new Set<Promise<void>>();
+  #errors: Error[] = [];
+
+  constructor(options: TestFleetOptions) {
+    const {
+      seed = 1,
+      latencyMs = 0,
+      log = { ...silentLog, error: (fields, message) => this.#remember(fields, message) },
+    } = options;
+    this.#options = options;
+    this.#random = seededRandom(seed);
+    const delayMs = (): number => latencyMs * this.#random();
+    this.#network = new Network({
+      clock: this.#driver.clock,
+      random: this.#random,
+      log,
+      sidecarLog: options.log ?? silentLog,
+      delayMs,
+    });
+    const { host } = this.#network.startApp(this.#network.startSidecar("caller", ""), {});
+    this.actor = host.actor.bind(host);
+    this.spot = host.spot.bind(host);
+    this.create = host.create.bind(host);
+    this.list = host.list.bind(host);
+  }
+
+  /** The fake clock, in milliseconds. */
+  now(): number {
+    return this.#driver.clock.now();
+  }
+
+  /** The hosts that have not stopped, each as `serve` would have returned it. */
+  get hosts(): Host[] {
+    return [...this.#served.keys()].map((hostId) => this.#host(hostId)).filter(({ state }) => state !== "Stopped");
+  }
+
+  /** Starts one more host. What `options` leaves out is as the fleet's. */
+  async addHost(options: TestHostOptions = {}): Promise<Host> {
+    const served = { ...this.#options, ...options };
+    const hostId = `host-${this.#served.size + 1}`;
+    return this.#serve(this.#network.startSidecar(hostId, served.appVersion ?? "1"), served);
+  }
+
+  /** Throws NotFound for an object that is parked or does not exist. */
+  hostOf({ type, id }: Address): Host {
+    const owner = this.#network.store.locate(keyOf(type, id))?.owner;
+    for (const [hostId, sidecar] of this.#network.sidecars) {
+      if (owner && sidecar.serving?.incarnation === owner) return this.#host(hostId);
+    }
+    throw new HandoverError("NotFound", `${type}/${id} is on no host`);
+  }
+
+  /** Runs all that can happen without time passing, such as sends and the joins that they began. */
+  async settle(): Promise<void> {
+    await this.#driver.idle();
+    while (this.#forcedMoves.size > 0) {
+      await Promise.all(this.#forcedMoves);
+      await this.#driver.idle();
+    }
+    this.#throwErrors();
+  }
+
+  async advance(byMs: number): Promise<void> {
+    await this.#driver.advance(byMs);
+    await this.settle();
+  }
+
+  /** Lets time pass until `condition` holds, and throws if it does not within `timeoutMs` of the fake clock. */
+  async until(condition: () => boolean | Promise<boolean>, timeoutMs: number = 60_000): Promise<void> {
+    const deadline = this.now() + timeoutMs;
+    for (await this.settle(); !(await condition()); await this.settle()) {
+      if (this.now() >= deadline) throw new HandoverError("DeadlineExceeded", `it never held: ${String(condition)}`);
+      await this.#driver.wait(sleep(this.#driver.clock, pollMs));
+    }
+  }
+
+  /** Moves an object, with the rest of its unit, to `target` or any other host. Throws if it stays. */
+  async move(object: Address, target?: Host): Promise<Host> {
+    await this.settle();
+    const source = this.hostOf(object);
+    const to = target ?? this.#otherThan(source.hostId);
+    if (to === undefined) throw new HandoverError("TargetUnavailable", "no other host is serving");
+    const result = await this.#move(source.hostId, keyOf(object.type, object.id), to.hostId, 30_000);
+    await this.settle();
+    if (result?.outcome === Outcome.RELOCATED) return to;
+    throw new HandoverError("RelocationFailed", `${result?.reason}: ${result?.detail}`);
+  }
+
+  /** Kills an app, or the app that holds an object, and starts it again. Its objects come back from their checkpoints. */
+  async crash(victim: Host | Address): Promise<Host> {
+    const { hostId } = "hostId" in victim ? victim : this.hostOf(victim);
+    this.#network.apps.get(hostId)?.abort();
+    return this.#serve(this.#sidecar(hostId), this.#served.get(hostId) ?? {});
+  }
+
+  /** What SIGTERM does: the host moves or parks everything, and stops. */
+  async terminate(host: Host): Promise<void> {
+    this.#network.apps.get(host.hostId)?.terminate();
+    await this.#driver.wait(host.stopped);
+    await this.settle();
+  }
+
+  async close(): Promise<void> {
+    await this.#driver.wait(this.#network.close());
+    this.#driver.stop();
+    this.#throwErrors();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #serve(sidecar: Sidecar, options: HostOptions): Promise<Host> {
+    const { hostId } = sidecar.settings;
+    const betweenTurns = this.#options.moveAfterEveryTurn ? (key: string) => this.#forceMove(hostId, key) : undefined;
+    const app = this.#network.startApp(sidecar, options, betweenTurns);
+    this.#served.set(hostId, options);
+    await this.#driver.wait(
+      Promise.all([app.ready, this.#network.apps.get("caller")?.ready]).then(() => this.#network.spreadNews()),
+    );
+    await this.settle();
+    return app.host;
+  }
+
+  #forceMove(hostId: string, key: string): Promise<void> | undefined {
+    const target = this.#otherThan(hostId);
+    if (target === undefined) return undefined;
+    // A join or a drain may take the unit first. State that cannot move is reported by the host that holds it.
+    const move: Promise<void> = this.#move(hostId, key, target.hostId, 1_000)
+      .catch(ignore)
+      .then(() => void this.#forcedMoves.delete(move));
+    this.#forcedMoves.add(move);
+    return move;
+  }
+
+  async #move(
+    hostId: string,
+    key: string,
+    targetHost: string,
+    timeoutMs: number,
+  ): Promise<RelocateResponse | undefined> {
+    return (await this.#driver.wait(this.#sidecar(hostId).admin.move({ keys: [key], targetHost, timeoutMs }))).result;
+  }
+
+  #otherThan(hostId: string): Host | undefined {
+    const others = this.hosts.filter((host) => host.hostId !== hostId && host.state === "Serving");
+    return others[Math.floor(this.#random() * others.length)];
+  }
+
+  #host(hostId: string): Host {
+    return this.#network.apps.get(hostId)!.host;
+  }
+
+  #sidecar(hostId: string): Sidecar {
+    return this.#network.sidecars.get(hostId)!;
+  }
+
+  #activity(): Activity {
+    const all = [...this.#network.apps.values()].map((app) => app.activity());
+    return { waiting: all.some(({ waiting }) => waiting), working: all.some(({ working }) => working) };
+  }
+
+  #remember({ err, ...fields }: Record<string, unknown>, message: string): void {
+    this.#errors.push(new Error(`${message}: ${messageOf(err)} ${JSON.stringify(fields)}`, { cause: err }));
+  }
+
+  #throwErrors(): void {
+    const [first] = this.#errors.splice(0);
+    if (first !== undefined) throw first;
+  }
+}
