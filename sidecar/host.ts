@@ -1,5 +1,5 @@
 import { create, toBinary } from "@bufbuild/protobuf";
-import { type Failure, failure, messageOf } from "../common/error.ts";
+import { type Failure, failure } from "../common/error.ts";
 import type { Log } from "../common/log.ts";
 import type { Wire } from "../common/wire.ts";
 import type { ShutdownResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
@@ -8,6 +8,7 @@ import type { Frame } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import {
   type HostInfo,
   HostInfoSchema,
+  HostState,
   type Offering,
   OfferingSchema,
 } from "../proto/gen/handover/model/v1/model_pb.ts";
@@ -51,6 +52,8 @@ export interface Surroundings {
 
 /** How long the end of an incarnation waits for the store before it goes on without. */
 const endingMs = 1_000;
+/** How long a new app waits for the store before it is told. */
+const registrationMs = 5_000;
 
 /** One incarnation: all that the sidecar holds for one connection of one app. It wires the parts together. */
 export class Host {
@@ -81,7 +84,7 @@ export class Host {
   readonly arrivals: Arrivals;
   readonly joins: Joins;
   readonly lifecycle: Lifecycle;
-  isReady = false;
+  isWelcomed = false;
   hasEnded = false;
   private readonly closeListeners = new Set<() => void>();
 
@@ -116,6 +119,10 @@ export class Host {
     this.lease.readAppClock(hello.nowMs);
   }
 
+  get isReady(): boolean {
+    return this.lifecycle.state !== HostState.PREPARING;
+  }
+
   get serves(): boolean {
     return this.offering.types.length > 0;
   }
@@ -141,18 +148,22 @@ export class Host {
 
   /** Resolves once the app has been welcomed, and never if the incarnation ends first. */
   async start(): Promise<void> {
-    try {
-      await this.session.register();
-    } catch (error) {
-      await this.end(failure("StoreUnavailable", `the sidecar cannot register with the store: ${messageOf(error)}`));
-      return new Promise(() => {});
-    }
+    const giveUp = (): void => {
+      const cause = this.session.trouble ?? "it does not answer";
+      void this.end(failure("StoreUnavailable", `the sidecar cannot register with the store: ${cause}`));
+    };
+    const keepTrying = this.scheduler.after(registrationMs, giveUp);
+    await this.session.register();
+    keepTrying();
     this.whenClosed(this.environment.store.onReconnect(() => this.lease.renewNow()));
     await this.directory.refresh();
+    // Nobody is sent here before the first lease, and the app is welcomed only once others can see that it serves.
+    await this.lease.publish();
+    this.lifecycle.enter(HostState.SERVING);
     await this.lease.publish();
     const { incarnation, settings } = this;
     const { hostId, appVersion, fleet } = settings;
-    this.isReady = true;
+    this.isWelcomed = true;
     this.app.send({ case: "welcome", value: { incarnation, hostId, appVersion, fleet } });
     this.log.info({ incarnation, types: this.offering.types.map(({ name }) => name) }, "an app has connected");
   }
@@ -212,7 +223,7 @@ export class Host {
   }
 
   onFleetChanged(): void {
-    this.router.locator.onFleetChanged();
+    this.router.locator.resumeStranded();
     this.waker.reconsider();
   }
 

@@ -73,7 +73,7 @@ export class Sidecar implements Surroundings {
           return;
         }
         try {
-          if (!host.isReady && batch.frames.some(({ body }) => body.case !== "clock"))
+          if (!host.isWelcomed && batch.frames.some(({ body }) => body.case !== "clock"))
             throw new Error("the app did not wait for Welcome");
           host.inbox.receive(batch);
         } catch (error) {

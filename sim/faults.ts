@@ -119,6 +119,7 @@ export class Faults {
     const durationMs = dice.scale(20, 2 * timings.leaseMs);
     this.note(undefined, `down for ${durationMs.toFixed()} ms`);
     this.world.storeDownUntilMs = Math.max(this.world.storeDownUntilMs, timeline.nowMs + durationMs);
+    this.noteMissedEra();
   }
 
   private newEra(): void {
@@ -130,7 +131,15 @@ export class Faults {
       this.note(undefined, copy === undefined ? "wiped" : `rolled back by ${lostMs.toFixed()} ms`);
       oracle.onNewEra();
       store.restart(copy);
+      this.noteMissedEra();
     });
+  }
+
+  /** A new era waits one lease period for its hosts. An outage that uses that up is as bad as a crash. */
+  private noteMissedEra(): void {
+    const { oracle, pods, storeDownUntilMs, timeline } = this.world;
+    if (!("eras" in oracle.counts) || storeDownUntilMs - timeline.nowMs < timings.leaseMs / 3) return;
+    for (const pod of pods) pod.isHarmed = true;
   }
 
   private isolate(pod: Pod): void {

@@ -163,9 +163,7 @@ export class Oracle {
       this.count(code);
       sent.outcome = mayHaveRun ? "unknown" : "refused";
       const isExcused = this.mayHaveCrashed || this.isLossy || ordinaryRefusals.has(code);
-      // A turn cannot wait for an object that has been parked with no host to wake on.
-      const isCutShort = this.world.profile.parking && !("pod" in sent.sender) && message.includes("stops");
-      if (!isExcused && !isCutShort) this.fail(2, `message ${id} to ${sent.key} failed as ${code}: ${message}`);
+      if (!isExcused) this.fail(2, `message ${id} to ${sent.key} failed as ${code}: ${message}`);
     }
   }
 

@@ -28,9 +28,9 @@ export class StoreSession {
   }
 
   async register(): Promise<void> {
-    const { environment, incarnation, settings } = this.host;
+    const { incarnation, settings } = this.host;
     const registration = { incarnation, info: this.host.encodedInfo(), leaseMs: settings.timings.leaseMs };
-    this.era = (await environment.store.register(registration)).era;
+    this.era = (await this.run((store) => store.register(registration))).era;
   }
 
   /** Repeats `call` until the store answers it. Never resolves once the incarnation has ended. */

@@ -1,5 +1,7 @@
+import { typeOfKey } from "../../common/key.ts";
 import { Capture } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Host } from "../host.ts";
+import type { Lane, PendingCall } from "../routing/lane.ts";
 import { releaseStuckCalls } from "../routing/outbox.ts";
 import { isQuiet } from "../units/freezer.ts";
 import type { Unit } from "../units/unit.ts";
@@ -15,6 +17,8 @@ const captureAttempts = 3;
  */
 export class Closing {
   parked = 0;
+  isRunning = true;
+  private keepsTogether = true;
   private readonly resting = new Set<Unit>();
   private readonly failures = new Map<Unit, number>();
   private readonly host: Host;
@@ -27,24 +31,41 @@ export class Closing {
     return this.resting.has(unit);
   }
 
+  /** Whether the lane holds a request that a turn waits for, or a send of a destroyed object, which has no outbox. */
+  needs({ key, held, search }: Lane): boolean {
+    const { residents } = this.host;
+    const isNeeded = ({ call: { origin, wantsReply }, isSettled }: PendingCall): boolean =>
+      origin !== 0 && !isSettled && (wantsReply ? this.keepsTogether : residents.inSlot(origin) === undefined);
+    return (
+      this.isRunning &&
+      residents.types.has(typeOfKey(key)) &&
+      (held.some(isNeeded) || (this.keepsTogether && search?.wakes === true))
+    );
+  }
+
   /** Resolves when the host is empty, when what is left cannot be captured, or at the deadline. */
   async run(deadlineMs: () => number): Promise<void> {
-    const { scheduler, residents } = this.host;
+    const { scheduler, residents, router } = this.host;
     const startedAtMs = scheduler.now();
     for (let nowMs = startedAtMs; nowMs < deadlineMs(); nowMs = scheduler.now()) {
       const hopeless = [...this.failures].filter(([unit, count]) => count >= captureAttempts && unit.phase !== "gone");
-      if (residents.units.size === hopeless.length && residents.unsettledKeys.size === 0) return;
+      router.locator.resumeStranded((lane) => this.needs(lane));
+      const isEmpty = residents.units.size === hopeless.length && residents.unsettledKeys.size === 0;
+      if (isEmpty && !router.awaitsLiveHosts(true)) break;
       const allowedMs = deadlineMs() - startedAtMs;
       const elapsedMs = nowMs - startedAtMs;
       const workMs = Math.min(longestWorkMs, allowedMs / 4);
-      this.advance(elapsedMs < workMs, elapsedMs < Math.min(2 * workMs, allowedMs / 2), elapsedMs < allowedMs * 0.75);
+      this.keepsTogether = elapsedMs < Math.min(2 * workMs, allowedMs / 2);
+      this.advance(elapsedMs < workMs, elapsedMs < allowedMs * 0.75);
       await scheduler.sleep(pollMs);
     }
+    this.isRunning = false;
   }
 
   /** Time takes away, one after the other: running what is queued, waiting for each other, and waiting for other hosts. */
-  private advance(works: boolean, keepsTogether: boolean, awaitsPeers: boolean): void {
+  private advance(works: boolean, awaitsPeers: boolean): void {
     const { residents, freezer, parker } = this.host;
+    const { keepsTogether } = this;
     let isStill = true;
     for (const unit of residents.units) {
       if (unit.committing !== undefined || (this.failures.get(unit) ?? 0) >= captureAttempts) continue;

@@ -10,6 +10,8 @@ import {
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
+import type { Link } from "../mesh/link.ts";
+import type { Lane } from "../routing/lane.ts";
 import type { Unit } from "../units/unit.ts";
 import { Closing } from "./closing.ts";
 import { blocked } from "./progress.ts";
@@ -23,7 +25,7 @@ const exitMs = 2_000;
 
 /** Preparing → Serving → Relocating → Relocated → Draining → Stopped, and the operations that lead through it. */
 export class Lifecycle {
-  state: HostState = HostState.SERVING;
+  state: HostState = HostState.PREPARING;
   /** The running or latest one. */
   relocation: Relocation | undefined;
   private closing: { readonly work: Closing; readonly ended: Promise<void> } | undefined;
@@ -51,9 +53,15 @@ export class Lifecycle {
     return this.closing?.work.isResting(unit) === true;
   }
 
+  /** A closing host starts an object itself for calls that would otherwise fail, and then parks it again. */
+  startsFor(lane: Lane): boolean {
+    return this.closing?.work.needs(lane) === true;
+  }
+
   /** A terminating host that is the last of its type goes on starting objects while it waits for its replacement. */
-  startsObjects(type: string): boolean {
+  startsObjects(type: string, asker: Link): boolean {
     if (this.state === HostState.SERVING) return true;
+    if (this.closing?.work.isRunning === true && asker === this.host.links.toSelf) return true;
     if (!this.isTerminating || this.isClosing) return false;
     const { directory, incarnation } = this.host;
     return ![...directory.hosts.values()].some(
@@ -115,12 +123,9 @@ export class Lifecycle {
     const parked = await parking;
     await this.relocation?.finished;
     const untilMs = Math.min(this.closeByMs, scheduler.now() + lastWordsMs);
-    // What an object sent before it was destroyed has no outbox to travel in, so it gets all the time there is.
-    const hasMoreToSay = (nowMs: number): boolean =>
-      nowMs < untilMs
-        ? !links.areCaughtUp() || router.awaitsLiveHosts(false)
-        : nowMs < this.closeByMs && router.awaitsLiveHosts(true);
-    while (hasMoreToSay(scheduler.now())) await scheduler.sleep(5);
+    while (scheduler.now() < untilMs && (!links.areCaughtUp() || router.awaitsLiveHosts(false)))
+      await scheduler.sleep(5);
+    if (router.calls.size > 0) this.host.log.warn({ calls: router.calls.size }, "the host stops with unsettled calls");
     const abandoned = residents.units.size;
     const response = create(ShutdownResponseSchema, { forced: abandoned > 0, parked, abandoned });
     this.state = HostState.STOPPED;

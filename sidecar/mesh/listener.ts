@@ -30,7 +30,8 @@ export function acceptStream(
     const { protocol, fleet, from, to } = greeting;
     if (protocol !== meshProtocol) return close(`this sidecar speaks mesh protocol ${meshProtocol}, not ${protocol}`);
     const host = hostOf(to);
-    if (host?.settings.fleet !== fleet || from === to) return close("there is no such incarnation here");
+    if (host?.isReady !== true || host.settings.fleet !== fleet || from === to)
+      return close("there is no such incarnation here");
     forget = host.whenClosed(() => close("the incarnation has ended"));
     const { directory, links } = host;
     if (!directory.hosts.has(from) && !directory.hasEnded(from)) await directory.refresh();

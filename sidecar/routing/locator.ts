@@ -50,10 +50,9 @@ export class Locator {
     else this.conclude(lane, undefined);
   }
 
-  onFleetChanged(): void {
-    const lanes = [...this.stranded];
-    this.stranded.clear();
-    for (const lane of lanes) this.resume(lane);
+  /** Looks again for lanes that wait for a host. */
+  resumeStranded(picks: (lane: Lane) => boolean = () => true): void {
+    for (const lane of this.stranded) if (picks(lane) && this.stranded.delete(lane)) this.resume(lane);
   }
 
   onRoute(lane: Lane, from: Link, { owner, failure: refusal, tookFirst }: Route): void {
@@ -113,16 +112,18 @@ export class Locator {
 
   /** `newType` is the type of an object that does not exist yet. */
   private place(lane: Lane, newType: TypeInfo | undefined): void {
-    const { directory, links, environment } = this.host;
+    const { directory, links, environment, lifecycle, incarnation } = this.host;
     const { refusals } = searchOf(lane);
     const offering = hostsFor(typeOfKey(lane.key), directory.hosts.values());
+    const self = directory.hosts.get(incarnation);
+    if (offering.length === 0 && self !== undefined && lifecycle.startsFor(lane)) offering.push(self);
     const refusalBy = ({ info }: HostView): Failure | undefined =>
       refusals.get(info.incarnation) ??
       [...refusals].find(
         ([other, { code }]) => versionWide.has(code) && directory.hosts.get(other)?.info.appVersion === info.appVersion,
       )?.[1];
     const willing = refusals.size === 0 ? offering : offering.filter((view) => refusalBy(view) === undefined);
-    const chosen = placeNew(willing, (incarnation) => links.isTroubled(incarnation), environment.random);
+    const chosen = placeNew(willing, (peer) => links.isTroubled(peer), environment.random);
     const link = chosen && links.to(chosen.info.incarnation);
     if (chosen !== undefined && link !== undefined) {
       chosen.load++;

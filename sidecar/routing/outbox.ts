@@ -56,8 +56,11 @@ export function releaseStuckCalls(host: Host, object: Resident, all: boolean): v
       pending.onResult = logFailure(host, call);
     } else if (stage === "held" && (all || lane.awaits === "host")) {
       host.router.settle(pending, failure("TargetUnavailable", `no host can serve ${call.key} while this one stops`));
-    } else if (stage !== "held" && (all || (link === undefined && !host.directory.hasServingPeer()))) {
+    } else if (stage !== "held" && all) {
       host.router.settle(pending, failure("OutcomeUnknown", `this host stops before ${call.key} can reply`));
+    } else if (stage === "accepted" && link === undefined) {
+      // The request has been parked with its unit.
+      host.router.locator.wake(call.key);
     }
   }
 }

@@ -15,6 +15,7 @@ import type { Demand } from "./residents.ts";
 import type { Unit } from "./unit.ts";
 
 interface Activation {
+  readonly asker: Link;
   readonly claim: Claim;
   readonly demand: Demand;
   /** Called once, with what to tell the host that asked. */
@@ -52,7 +53,7 @@ export class Activations {
           bytes: toBinary(EntrySchema, create(EntrySchema, { caller: link.peer, call: first, first: true })),
         }
       : undefined;
-    this.activate({ key, create: creates, first: kept, appVersion: this.host.settings.appVersion }, (answer) => {
+    this.activate(link, { key, create: creates, first: kept, appVersion: this.host.settings.appVersion }, (answer) => {
       const { owner, failure: failed, tookFirst } = answer;
       if (owner === undefined && failed === undefined && tookFirst !== true)
         return this.host.mailroom.addWaiter(link, key);
@@ -66,7 +67,7 @@ export class Activations {
     });
   }
 
-  private activate(claim: Claim, answer: (answer: Answer) => void): void {
+  private activate(asker: Link, claim: Claim, answer: (answer: Answer) => void): void {
     const { residents, lifecycle, mailroom } = this.host;
     const { key } = claim;
     if (residents.withKey(key) !== undefined || residents.unsettledKeys.has(key)) return answer({});
@@ -77,22 +78,22 @@ export class Activations {
       answer(result);
     };
     const demand = { [typeOfKey(key)]: 1 };
-    const refusal = lifecycle.startsObjects(typeOfKey(key))
+    const refusal = lifecycle.startsObjects(typeOfKey(key), asker)
       ? residents.reserve(demand)
       : failure("TargetUnavailable", "the host takes no new objects");
-    if (refusal === undefined) this.claims.add({ claim, demand, finish });
+    if (refusal === undefined) this.claims.add({ asker, claim, demand, finish });
     else if (claim.create) finish({ failure: refusal });
-    else void this.disown(claim).then(() => finish({ failure: refusal }));
+    else void this.disown(asker, claim).then(() => finish({ failure: refusal }));
   }
 
   /** If the store names this host as the owner of what it does not hold, nobody else can take it until it lets go. */
-  private async disown(claim: Claim): Promise<void> {
+  private async disown(asker: Link, claim: Claim): Promise<void> {
     const { session, incarnation } = this.host;
     const { locations } = await session.run((store, caller) => store.lookup(caller, [claim.key]));
     const [location] = locations;
     if (location?.owner !== incarnation) return;
     const key = location.shared ? location.spot : claim.key;
-    if (key !== claim.key) return new Promise((resolve) => this.activate({ ...claim, key }, () => resolve()));
+    if (key !== claim.key) return new Promise((resolve) => this.activate(asker, { ...claim, key }, () => resolve()));
     const operation = session.newOperation();
     const [claimed] = await session.run((store, caller) => store.claim(caller, operation, [claim]));
     if (claimed?.kind === "claimed") await this.giveBack(claimed);
@@ -109,7 +110,7 @@ export class Activations {
     });
   }
 
-  private onClaimed({ claim, finish }: Activation, claimed: Claimed): void {
+  private onClaimed({ asker, claim, finish }: Activation, claimed: Claimed): void {
     switch (claimed.kind) {
       case "absent":
         return finish({ owner: "" });
@@ -120,7 +121,7 @@ export class Activations {
         return finish({ failure: failure("SetAside", message) });
       }
       case "member":
-        return this.activate({ key: claimed.root, create: false, appVersion: claim.appVersion }, (answer) => {
+        return this.activate(asker, { key: claimed.root, create: false, appVersion: claim.appVersion }, (answer) => {
           const isHere = answer.owner === undefined && answer.failure === undefined;
           // The root may still be on its way in. The pause keeps the asker from spinning meanwhile.
           if (isHere && this.host.residents.withKey(claim.key) === undefined)
