@@ -14,7 +14,7 @@ export interface Caller {
   readonly era: string;
   /**
    * Raised after every unknown outcome. The store keeps the highest that it has seen from an incarnation and refuses
-   * lower ones, so once a repeat has been answered the first attempt can no longer land.
+   * lower ones, so once a repeat has been answered the first attempt can no longer land. "unsettled" is an answer.
    */
   readonly barrier: number;
 }
@@ -26,7 +26,7 @@ export type RefusalReason =
   | "dead"
   /** A call with a higher barrier came first. */
   | "superseded"
-  /** The era has not settled, and the call is one that waits for it: claim, swap, park, destroy, or end by `beat`. */
+  /** The call waits for an era that has not settled: claim, swap, park, destroy, discard, or end by `beat`. */
   | "unsettled";
 
 export class StoreRefusal extends Error {
@@ -67,7 +67,7 @@ export interface LocationStore {
   assert(caller: Caller, units: readonly AssertedUnit[], last: boolean): Promise<string[]>;
   /** Raises the caller's beat. */
   renew(caller: Caller, renewal: Renewal): Promise<Renewed>;
-  /** Every registered host, with `info` only where it changed after version `since`. 0 asks for all. */
+  /** Every registered host, with `info` only where it changed after version `since`. 0 asks for all, as a new era must. */
   hosts(caller: Caller, since: number): Promise<HostTable>;
   /**
    * Removes a host for good, which orphans its objects. Returns whether it is gone, now or from before. It takes no
@@ -78,13 +78,15 @@ export interface LocationStore {
   /**
    * Makes the caller the owner of units that are new, parked, orphaned, or recorded as its own (it claims only what it
    * does not hold). Each gets a new epoch. A repeat of `operation` gives the same answer, backlog included, even if
-   * other keys have changed hands meanwhile. Any later operation finds a checkpoint with no backlog.
+   * other keys have changed hands meanwhile. Any later operation finds a checkpoint with no backlog. A repeat judges
+   * afresh the claims that the first attempt did not win. A member with another live owner is left where it is.
    */
   claim(caller: Caller, operation: string, claims: readonly Claim[]): Promise<Claimed[]>;
   /**
    * Makes the caller the owner of each unit whose objects all still have the given epochs and the owner `from`, whether
    * or not that host is still registered. With `from` the caller, it is a fence or a local join. Returns each unit's new
-   * epoch, or undefined where it lost. A repeat of `operation` wins again, with the same epoch.
+   * epoch, or undefined where it lost. A repeat of `operation` wins again, with the same epoch, and seats a joiner
+   * again if the caller still owns the Spot.
    */
   swap(caller: Caller, operation: string, from: string, swaps: readonly Swap[]): Promise<(number | undefined)[]>;
   /**
@@ -92,7 +94,7 @@ export interface LocationStore {
    * Members that a Spot still has go back to the Entry Spot.
    */
   destroy(caller: Caller, objects: readonly Owned[]): Promise<void>;
-  /** Destroys an object that has no live owner, with the same effect. Returns false if it has one or does not exist. */
+  /** Destroys an object that has no live owner, with the same effect. False if it has one, or is not at that epoch. */
   discard(caller: Caller, object: Owned): Promise<boolean>;
   members(caller: Caller, spots: readonly string[]): Promise<string[][]>;
   /** One page of a type's objects, in the byte order of their keys, after the key `after`. */
@@ -107,7 +109,7 @@ export interface SnapshotStore {
   save(caller: Caller, groups: readonly (readonly Snapshot[])[]): Promise<boolean[]>;
   /**
    * Saves each unit and gives it up, with a new epoch, if the caller owns all its objects at those epochs. Either way
-   * the unit is no longer the caller's afterwards.
+   * the unit is no longer the caller's afterwards: if it owns only some, those are given up unsaved, as `crashed`.
    */
   park(caller: Caller, units: readonly Parking[]): Promise<void>;
 }

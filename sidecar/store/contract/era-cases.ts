@@ -128,6 +128,14 @@ export const eraCases: Cases = {
     assert.notEqual(await s.swap(a, a, [x]), undefined);
   },
 
+  async "new epochs start above those that have been asserted"(s) {
+    const object = { key: "t/x", epoch: 2 ** 53 - 2 ** 32, generation: 1, spot: "" };
+    await s.subject.wipe();
+    const a = await s.comeBack(s.a);
+    await s.store.assert(a, [{ objects: [object] }], true);
+    assert((await s.claim(a, "t/y")).epoch > object.epoch);
+  },
+
   async "assertions rebuild a wiped store"(s) {
     const room = await s.claim(s.a, "room/r");
     const inside = await s.member(s.a, "t/inside", room, true);

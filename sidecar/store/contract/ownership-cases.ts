@@ -83,6 +83,14 @@ export const ownershipCases: Cases = {
     assert.equal((await s.claim(s.c, beside.key)).spot, room.key);
   },
 
+  async "a claim of a root leaves a member that has another live owner"(s) {
+    const room = await s.claim(s.a, "room/r");
+    const epoch = await s.swap(s.b, s.a, [await s.member(s.a, "t/x", room, true)]);
+    await s.end(s.a);
+    assert.equal((await s.claim(s.c, room.key)).objects.length, 1);
+    await s.expectAt(s.c, "t/x", { owner: "b", epoch });
+  },
+
   async "a swap moves each unit that is as described, whole or not at all"(s) {
     const [x, y, z] = [await s.claim(s.a, "t/x"), await s.claim(s.a, "t/y"), await s.claim(s.a, "t/z")];
     const foreign = await s.claim(s.c, "t/foreign");

@@ -18,7 +18,7 @@ export interface StoreUnderTest {
 export interface ContractCase {
   readonly name: string;
   /** Rejects with an `AssertionError` if the store breaks the contract. It does not close the store. */
-  run(subject: StoreUnderTest): Promise<void>;
+  readonly run: (subject: StoreUnderTest) => Promise<void>;
 }
 
 export type Cases = Record<string, (scene: Scene) => Promise<void>>;
