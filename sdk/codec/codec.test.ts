@@ -90,6 +90,13 @@ describe("a value comes back unchanged", () => {
     );
   });
 
+  test("a large result outlives the next large one", () => {
+    const sizes = [2 ** 19, 2 ** 22, 2 ** 20, 2 ** 22];
+    const results = sizes.map((size, i) => codec.encode(Buffer.alloc(size, i), "state"));
+    for (const [i, bytes] of results.entries())
+      expect(codec.decode(bytes).equals(Buffer.alloc(sizes[i], i))).toBe(true);
+  });
+
   test("format 1 stays readable", () => {
     const value = { n: [1, -2, 0.5], m: new Map([["é", new Vector(1, 2)]]) };
     const hex = "01cbc302416e416dce0301c4feffc6000000000000e03fd001c802000000c3a9cb46566563746f7202417841790102";
@@ -119,6 +126,8 @@ describe("anything else is refused with its path", () => {
     [Object.create({ inherited: 1 }), "state is an object with a prototype of its own"],
     [new Uint8Array(new SharedArrayBuffer(1)), "state.buffer is an instance of SharedArrayBuffer"],
     [new ArrayBuffer(1, { maxByteLength: 2 }), "state is a resizable"],
+    [Object.assign([], { [Symbol("tag")]: 1 }), 'state[Symbol("tag")] is a property with a symbol'],
+    [{ fake: Object.create(Map.prototype) }, "state.fake cannot be read"],
     [Object(1), "state is an instance of Number"],
   ];
   test.for(cases.map(([value, message]) => ({ value, message })))("$message", ({ value, message }) => {

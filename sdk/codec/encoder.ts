@@ -34,7 +34,7 @@ export function encode(value: unknown, rootName: string, names: ReadonlyMap<obje
     }
     return out.result();
   } catch (caught) {
-    throw caught instanceof Refusal ? caught.toError(rootName) : caught;
+    throw Refusal.from(caught).toError(rootName);
   } finally {
     out.reset();
     idleWriter = out;
@@ -118,7 +118,7 @@ class Encoder {
   }
 
   private record(value: object, prototype: object | null, lock: number | undefined, depth: number): void {
-    refuseKeys(Object.getOwnPropertySymbols(value), "a property with a symbol for its key");
+    refuseSymbolKeys(value);
     const keys = Object.getOwnPropertyNames(value);
     const shaped = this.triedShape(prototype, keys);
     if (!shaped) this.recordHead(Tag.dictionary, prototype, keys);
@@ -165,6 +165,7 @@ class Encoder {
   }
 
   private array(value: readonly unknown[], depth: number): void {
+    refuseSymbolKeys(value);
     const { length } = value;
     // Listing an array's keys makes a string of each index. Counting its values finds holes and named properties too.
     if (Object.values(value).length !== length || hasHole(value)) return this.sparseArray(value, depth);
@@ -274,6 +275,10 @@ function sameKeys(a: readonly string[], b: readonly string[]): boolean {
 function hasHole(array: readonly unknown[]): boolean {
   for (let i = 0; i < array.length; i++) if (array[i] === undefined && !(i in array)) return true;
   return false;
+}
+
+function refuseSymbolKeys(value: object): void {
+  refuseKeys(Object.getOwnPropertySymbols(value), "a property with a symbol for its key");
 }
 
 function refuseKeys(keys: readonly (string | symbol)[], what: string): void {

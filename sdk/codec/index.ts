@@ -8,8 +8,8 @@ export type { Class } from "./classes.ts";
 /** Turns state and payloads into bytes and back. A value comes back unchanged, or is refused. */
 export interface Codec {
   /**
-   * Throws NotSerializable with the path, from `rootName`, of what it cannot carry. The result never changes, but a
-   * small one shares its ArrayBuffer with other results.
+   * Throws NotSerializable with the path, from `rootName`, of what it cannot carry. The result never changes, but its
+   * ArrayBuffer may be larger, and may hold other results.
    */
   encode(value: unknown, rootName: string): Uint8Array;
   /**

@@ -1,4 +1,4 @@
-import { HandoverError } from "../../common/error.ts";
+import { HandoverError, messageOf } from "../../common/error.ts";
 
 const shownSteps = 24;
 
@@ -6,9 +6,15 @@ const shownSteps = 24;
 export class Refusal extends Error {
   private readonly stepsOutward: string[] = [];
 
-  static under(step: string, caught: unknown): unknown {
-    if (caught instanceof Refusal) caught.stepsOutward.push(step);
-    return caught;
+  /** Anything else comes of reading the value, such as a revoked Proxy or a Map in name only. */
+  static from(caught: unknown): Refusal {
+    return caught instanceof Refusal ? caught : new Refusal(`cannot be read: ${messageOf(caught)}`);
+  }
+
+  static under(step: string, caught: unknown): Refusal {
+    const refusal = Refusal.from(caught);
+    refusal.stepsOutward.push(step);
+    return refusal;
   }
 
   toError(rootName: string): HandoverError {

@@ -17,7 +17,7 @@ export class Writer {
   private slab = new ArrayBuffer(slabBytes);
   private slabUsed = 0;
 
-  /** A copy of what was written. */
+  /** What was written. It stays as it is, provided that `reset` comes next. */
   result(): Uint8Array {
     const size = this.at;
     if (size <= onHeapBytes) {
@@ -25,6 +25,8 @@ export class Writer {
       for (let i = 0; i < size; i++) copy[i] = this.bytes[i]!;
       return copy;
     }
+    // `reset` lets go of memory this large, so it needs no copy.
+    if (this.bytes.length > keptBytes) return this.bytes.subarray(0, size);
     if (size > slabBytes / 4) return this.bytes.slice(0, size);
     if (this.slabUsed + size > slabBytes) {
       this.slab = new ArrayBuffer(slabBytes);
