@@ -38,6 +38,7 @@ function wholeNumber(text: string): number {
 function readFlags(): Flags {
   const program = new Command("ledger/run.js")
     .description("Runs the ledger until SIGTERM, SIGINT or --duration. Exits 0 only on a clean verdict.")
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
     .option("--socket <path...>", "sidecars to call through (default: HANDOVER_SOCKET)")
     .option("--duration <time>", "stop this long after the objects are ready, such as 30s")
     .option("--prefix <text>", "begins every id (default: random)")
