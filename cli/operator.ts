@@ -3,6 +3,7 @@ import { parseDuration } from "../common/duration.ts";
 import { HandoverError } from "../common/error.ts";
 import type { SidecarSettings } from "../operator/admission/inject.ts";
 import { fleetAclRules } from "../sidecar/store/redis/keys.ts";
+import { parseRedisUrl } from "../sidecar/store/redis/url.ts";
 import { openLog } from "./log.ts";
 import { durationSetting, logLevelSetting, setting } from "./options.ts";
 
@@ -64,7 +65,8 @@ async function runOperator(flags: OperatorFlags): Promise<void> {
     podIp: flags.podIp,
     sidecar: JSON.parse(flags.sidecar) as SidecarSettings,
     redisSecretFolder: flags.redisSecretFolder,
-    aclRules: flags.redisCredentials === "per-fleet" ? fleetAclRules : undefined,
+    redisUsers:
+      flags.redisCredentials === "per-fleet" ? { parseUrl: parseRedisUrl, aclRules: fleetAclRules } : undefined,
     certificateLifetimeMs: flags.certificateLifetime,
     authorityRotationMs: flags.authorityRotation,
     drainRetentionMs: flags.drainRetention,

@@ -35,6 +35,7 @@ export interface SidecarFlags {
 interface Membership {
   readonly fleet: string;
   readonly redisUrl: string;
+  readonly redisCa?: string;
   readonly security?: Security;
 }
 
@@ -66,8 +67,9 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
     process.on("SIGTERM", terminate).on("SIGINT", terminate);
   });
 
-  const { fleet, redisUrl, security } = await join(flags, log);
-  const store = await openStore(redisUrl, fleet, underKubernetes, log);
+  const membership = await join(flags, log);
+  const { fleet, security } = membership;
+  const store = await openStore(membership, underKubernetes, log);
   sidecar = await startSidecar({
     ...{ listen, advertise, socket, http, localAdmin, prestopToken },
     ...{ fleet, hostId, appVersion, timings, gracePeriodMs: flags.gracePeriod },
@@ -95,14 +97,14 @@ async function join(flags: SidecarFlags, log: Log): Promise<Membership> {
   }
   const { enrol } = await import("../sidecar/security/enrol.ts");
   const enrolled = await enrol({ address, tokenFile, ca, cacheFile: flags.enrolCacheFile, log });
-  return { ...enrolled, redisUrl: redis ?? enrolled.redisUrl };
+  return redis === undefined ? enrolled : { ...enrolled, redisUrl: redis, redisCa: undefined };
 }
 
 /** A person wants to hear at once that Redis is away. A pod would only fall into the kubelet's restart backoff. */
-async function openStore(url: string, fleet: string, patient: boolean, log: Log): Promise<Store> {
+async function openStore({ fleet, redisUrl, redisCa }: Membership, patient: boolean, log: Log): Promise<Store> {
   for (; ; await sleep(storeRetryMs)) {
     try {
-      return await openRedisStore({ url, fleet, log });
+      return await openRedisStore({ url: redisUrl, tls: { ca: redisCa }, fleet, log });
     } catch (caught) {
       if (!patient || !(caught instanceof HandoverError) || caught.code !== "StoreUnavailable") throw caught;
       log.warn({ reason: caught.message }, "waiting for the store");

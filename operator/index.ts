@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer as createHttpServer, type RequestListener, type Server } from "node:http";
 import { createServer as createHttpsServer } from "node:https";
+import { formatAddress } from "../common/address.ts";
 import { systemClock } from "../common/clock.ts";
 import { GrpcServer } from "../common/grpc.ts";
 import type { Log } from "../common/log.ts";
@@ -17,7 +18,7 @@ import { createMetrics, type Metrics } from "./metrics.ts";
 import { ensureAuthorities } from "./pki/authorities.ts";
 import { enrolmentService } from "./pki/enrolment.ts";
 import { Keyring } from "./pki/keyring.ts";
-import { bundledUrls, mountedUrls, StoreAccess } from "./store-access.ts";
+import { bundledSecret, mountedSecret, StoreAccess, type RedisDialect } from "./store-access.ts";
 import { keepDoing, pause } from "./waiting.ts";
 
 export interface OperatorOptions {
@@ -30,7 +31,8 @@ export interface OperatorOptions {
   readonly sidecar: SidecarSettings;
   /** The folder of an external Redis's Secret. Without it, the bundled Redis. */
   readonly redisSecretFolder: string | undefined;
-  readonly aclRules: ((fleet: string) => string[]) | undefined;
+  /** Without it, fleets share one Redis user. */
+  readonly redisUsers: RedisDialect | undefined;
   readonly certificateLifetimeMs: number;
   readonly authorityRotationMs: number;
   readonly drainRetentionMs: number;
@@ -44,7 +46,7 @@ const lameDuckMs = 2_000;
 
 /** Runs one replica. Every replica admits pods and enrols sidecars, and the elected one reconciles. */
 export async function startOperator(options: OperatorOptions): Promise<{ stop(): Promise<void> }> {
-  const { log, namespace, name, redisSecretFolder, aclRules } = options;
+  const { log, namespace, name, redisSecretFolder } = options;
   const stopped = new AbortController();
   const { signal } = stopped;
   const chore = (what: string, everyMs: number, work: () => Promise<void>): Promise<void> =>
@@ -54,10 +56,10 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
   const cluster = createCluster(api, log, () => metrics.watchFailures.inc());
 
   const service = `${name}.${namespace}.svc`;
-  const urls = redisSecretFolder
-    ? mountedUrls(redisSecretFolder)
-    : await bundledUrls(api, namespace, `${name}-redis`, `${name}-redis.${namespace}.svc:${ports.redis}`);
-  const store = new StoreAccess({ log, urls, aclRules });
+  const redisSecret = redisSecretFolder
+    ? mountedSecret(redisSecretFolder)
+    : await bundledSecret(api, namespace, `${name}-redis`, `${name}-redis.${namespace}.svc:${ports.redis}`);
+  const store = new StoreAccess({ log, secret: redisSecret, users: options.redisUsers });
   const { authorityRotationMs: rotateEveryMs, certificateLifetimeMs: lifetimeMs } = options;
   const secret = { api, namespace, name: `${name}-ca`, rotateEveryMs, lifetimeMs };
   const keyring = await Keyring.open(await ensureAuthorities(secret), [service], lifetimeMs);
@@ -88,12 +90,12 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
       api,
       log,
       keyring,
-      redisUrlFor: (fleet) => store.urlFor(fleet),
+      storeFor: (fleet) => store.settingsFor(fleet),
       onResult: (outcome) => metrics.enrolments.inc({ outcome }),
     }),
   );
-  const podIp = options.podIp.includes(":") ? `[${options.podIp}]` : options.podIp;
-  await enrolment.listen(`${podIp}:${ports.enrolment}`, keyring.identity.serverCredentials({ mutual: false }));
+  const enrolAt = formatAddress({ host: options.podIp, port: ports.enrolment });
+  await enrolment.listen(enrolAt, keyring.identity.serverCredentials({ mutual: false }));
 
   await chore("certificates", Math.min(upkeepMs, keyring.renewAfterMs), async () => {
     const authorities = await ensureAuthorities(secret, keyring.authorities);

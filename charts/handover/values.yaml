@@ -57,8 +57,8 @@ certificates:
 
 redis:
   external:
-    # A Secret in the release's namespace. Its key `url` serves every fleet, and a key `NAMESPACE.FLEET` serves one.
-    # When empty, the chart runs a Redis of its own, with the settings below.
+    # A Secret in the release's namespace. Its key `url` serves every fleet, a key `NAMESPACE_FLEET` serves one,
+    # and `ca.crt` names a private authority. When empty, the chart runs a Redis of its own, with the settings below.
     secretName: ""
     # Make an ACL user for each fleet with `url`, which then has to be an admin's. When false, fleets share `url` and
     # can read each other's keys.

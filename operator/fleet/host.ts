@@ -1,4 +1,5 @@
 import type { V1ContainerStatus, V1ObjectMeta, V1Pod } from "@kubernetes/client-node";
+import { formatAddress } from "../../common/address.ts";
 import { annotations, labels, meshPortName, sidecarName } from "../names.ts";
 
 export type Labels = Readonly<Record<string, string>>;
@@ -60,7 +61,6 @@ export function hostOf({ metadata = {}, spec, status = {} }: V1Pod): Host {
   const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
   const { state, started } = status.initContainerStatuses?.find(({ name }) => name === sidecarName) ?? {};
   const condition = (type: string): string | undefined => status.conditions?.find((one) => one.type === type)?.status;
-  const ip = status.podIP?.includes(":") ? `[${status.podIP}]` : status.podIP;
   const cost = metadata.annotations?.[annotations.deletionCost];
   const ownCost = cost === metadata.annotations?.[annotations.units];
   const { deletionTimestamp, deletionGracePeriodSeconds = 0 } = metadata;
@@ -76,7 +76,7 @@ export function hostOf({ metadata = {}, spec, status = {} }: V1Pod): Host {
     hasSidecar: port !== undefined,
     sidecarRunning: state?.running !== undefined,
     sidecarStarted: state?.running !== undefined && started === true,
-    address: ip && port ? `${ip}:${port}` : undefined,
+    address: status.podIP && port ? formatAddress({ host: status.podIP, port }) : undefined,
     ready: condition("Ready") === "True",
     stuck: condition("PodScheduled") === "False" || containers.some(isBackingOff),
     restarts: containers.reduce((sum, { restartCount }) => sum + restartCount, 0),

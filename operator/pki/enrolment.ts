@@ -7,24 +7,25 @@ import type { EnrolmentService, EnrolRequest } from "../../proto/gen/handover/en
 import { fleetOf, podPath } from "../fleet/host.ts";
 import { tolerate, type Api } from "../kube/api.ts";
 import { labels, tokenAudience } from "../names.ts";
+import type { StoreSettings } from "../store-access.ts";
 import type { Keyring } from "./keyring.ts";
 
 export interface EnrolmentOptions {
   readonly api: Pick<Api, "get" | "create">;
   readonly log: Log;
   readonly keyring: Keyring;
-  readonly redisUrlFor: (fleet: string) => Promise<string>;
+  readonly storeFor: (fleet: string) => Promise<StoreSettings>;
   readonly onResult: (outcome: "issued" | "refused" | "failed") => void;
 }
 
 type Service = Handlers<typeof EnrolmentService>;
 
-export function enrolmentService({ api, log, keyring, redisUrlFor, onResult }: EnrolmentOptions): Service {
+export function enrolmentService({ api, log, keyring, storeFor, onResult }: EnrolmentOptions): Service {
   async function enrol({ token, publicKey }: EnrolRequest): Promise<Awaited<ReturnType<Service["enrol"]>>> {
     const { metadata = {}, spec } = await podOf(api, token);
     const fleet = fleetOf(metadata.namespace, metadata.labels);
     if (fleet === undefined) throw refused(`the pod ${metadata.name} has no label ${labels.fleet}`);
-    const redisUrl = await redisUrlFor(fleet);
+    const store = await storeFor(fleet);
     // A pod that is deleted while the operator is away still hands over.
     const lifetimeMs = keyring.lifetimeMs + (spec?.terminationGracePeriodSeconds ?? 0) * 1000;
     const names = [identities.fleet(fleet), identities.pod(metadata.uid ?? "")];
@@ -32,7 +33,7 @@ export function enrolmentService({ api, log, keyring, redisUrlFor, onResult }: E
       throw new HandoverError("InvalidArgument", `cannot certify this public key: ${messageOf(cause)}`, { cause });
     });
     log.debug({ fleet, pod: metadata.name }, "issued a certificate");
-    return { fleet, certificate, authorities: keyring.trusted, renewAfterMs: keyring.renewAfterMs, redisUrl };
+    return { fleet, certificate, authorities: keyring.trusted, renewAfterMs: keyring.renewAfterMs, ...store };
   }
 
   return {

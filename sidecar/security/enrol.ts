@@ -33,12 +33,15 @@ export interface Enrolled {
   /** `namespace/name`. */
   readonly fleet: string;
   readonly redisUrl: string;
+  /** PEM, where a private authority vouches for Redis. */
+  readonly redisCa: string | undefined;
 }
 
 interface Enrolment extends KeyMaterial {
   readonly version: 1;
   readonly fleet: string;
   readonly redisUrl: string;
+  readonly redisCa: string;
   readonly renewAfterMs: number;
 }
 
@@ -66,7 +69,7 @@ export async function enrol(options: EnrolOptions): Promise<Enrolled> {
     },
     close: () => closed.abort(),
   };
-  return { security, fleet: first.fleet, redisUrl: first.redisUrl };
+  return { security, fleet: first.fleet, redisUrl: first.redisUrl, redisCa: first.redisCa || undefined };
 }
 
 async function firstEnrolment(options: EnrolOptions, cached: Enrolment | undefined): Promise<Enrolment> {
@@ -120,10 +123,19 @@ async function request({ address, tokenFile, cacheFile, log }: EnrolOptions, tru
   const { publicKey, privateKey } = newKeyPair();
   const channel = credentials.createSsl(Buffer.from(trusted), null, null, expectServer(identities.operator));
   const operator = dialGrpc(EnrolmentService, address, channel, identityChannelOptions);
-  const { fleet, certificate, authorities, redisUrl, renewAfterMs } = await operator
+  const { fleet, certificate, authorities, redisUrl, redisCa, renewAfterMs } = await operator
     .enrol({ token: token.trim(), publicKey }, { timeoutMs: callTimeoutMs })
     .finally(() => void operator.close());
-  const enrolment: Enrolment = { version: 1, fleet, privateKey, certificate, authorities, redisUrl, renewAfterMs };
+  const enrolment: Enrolment = {
+    version: 1,
+    fleet,
+    privateKey,
+    certificate,
+    authorities,
+    redisUrl,
+    redisCa,
+    renewAfterMs,
+  };
   if (cacheFile !== undefined) {
     await writeFile(`${cacheFile}.new`, JSON.stringify(enrolment), { mode: 0o600 })
       .then(() => rename(`${cacheFile}.new`, cacheFile))

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file handover/enrolment/v1/enrolment.proto.
  */
 export const file_handover_enrolment_v1_enrolment: GenFile = /*@__PURE__*/
-  fileDesc("CiVoYW5kb3Zlci9lbnJvbG1lbnQvdjEvZW5yb2xtZW50LnByb3RvEhVoYW5kb3Zlci5lbnJvbG1lbnQudjEiMQoMRW5yb2xSZXF1ZXN0Eg0KBXRva2VuGAEgASgJEhIKCnB1YmxpY19rZXkYAiABKAwicwoNRW5yb2xSZXNwb25zZRINCgVmbGVldBgBIAEoCRITCgtjZXJ0aWZpY2F0ZRgCIAEoCRITCgthdXRob3JpdGllcxgDIAEoCRIWCg5yZW5ld19hZnRlcl9tcxgEIAEoDRIRCglyZWRpc191cmwYBSABKAkyZgoQRW5yb2xtZW50U2VydmljZRJSCgVFbnJvbBIjLmhhbmRvdmVyLmVucm9sbWVudC52MS5FbnJvbFJlcXVlc3QaJC5oYW5kb3Zlci5lbnJvbG1lbnQudjEuRW5yb2xSZXNwb25zZWIGcHJvdG8z");
+  fileDesc("CiVoYW5kb3Zlci9lbnJvbG1lbnQvdjEvZW5yb2xtZW50LnByb3RvEhVoYW5kb3Zlci5lbnJvbG1lbnQudjEiMQoMRW5yb2xSZXF1ZXN0Eg0KBXRva2VuGAEgASgJEhIKCnB1YmxpY19rZXkYAiABKAwihQEKDUVucm9sUmVzcG9uc2USDQoFZmxlZXQYASABKAkSEwoLY2VydGlmaWNhdGUYAiABKAkSEwoLYXV0aG9yaXRpZXMYAyABKAkSFgoOcmVuZXdfYWZ0ZXJfbXMYBCABKA0SEQoJcmVkaXNfdXJsGAUgASgJEhAKCHJlZGlzX2NhGAYgASgJMmYKEEVucm9sbWVudFNlcnZpY2USUgoFRW5yb2wSIy5oYW5kb3Zlci5lbnJvbG1lbnQudjEuRW5yb2xSZXF1ZXN0GiQuaGFuZG92ZXIuZW5yb2xtZW50LnYxLkVucm9sUmVzcG9uc2ViBnByb3RvMw");
 
 /**
  * @generated from message handover.enrolment.v1.EnrolRequest
@@ -76,6 +76,13 @@ export type EnrolResponse = Message<"handover.enrolment.v1.EnrolResponse"> & {
    * @generated from field: string redis_url = 5;
    */
   redisUrl: string;
+
+  /**
+   * PEM. Empty unless a private authority vouches for Redis.
+   *
+   * @generated from field: string redis_ca = 6;
+   */
+  redisCa: string;
 };
 
 /**
