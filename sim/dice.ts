@@ -1,16 +1,12 @@
-import { uniformFloat32 } from "pure-rand/distribution/uniformFloat32";
-import { xoroshiro128plus } from "pure-rand/generator/xoroshiro128plus";
 import type { Random } from "../common/clock.ts";
+import { seededRandom } from "../sdk/testing/seeded-random.ts";
 
 /** Every choice in a run comes from here, and so from its seed. */
 export class Dice {
   readonly random: Random;
 
   constructor(seed: number) {
-    const generator = xoroshiro128plus(seed);
-    this.random = () => uniformFloat32(generator);
-    // Neighbouring seeds begin alike.
-    for (let draw = 0; draw < 16; draw++) this.random();
+    this.random = seededRandom(seed);
   }
 
   chance(probability: number): boolean {

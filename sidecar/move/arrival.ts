@@ -202,7 +202,7 @@ export class Arrivals {
     this.running.delete(move);
     for (const index of staged.keys()) this.unstage(arrival, index);
     this.host.residents.release(demand);
-    if (join !== undefined) join.spot.unit.changes--;
+    if (join !== undefined) this.host.residents.endChange(join.spot.unit);
   }
 
   private extend(arrival: Arrival): void {

@@ -5,7 +5,7 @@ import { HostState, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import { canRead, isUserSpot, readsUnconverted } from "../routing/placement.ts";
 import { membershipMail } from "../units/mailroom.ts";
-import { type Mail, type Resident, Unit } from "../units/unit.ts";
+import { type Resident, Unit } from "../units/unit.ts";
 
 const busy = (what: string): Failure => failure("Busy", `${what} is in the middle of another move`);
 
@@ -59,7 +59,7 @@ export class Joins {
     this.regroup(member, to);
     if (joined !== undefined) {
       joined.unit.joins++;
-      joined.unit.push(membershipMail(joined, "$joined", { member: member.key, payload }));
+      joined.unit.pushBeforeEnd(membershipMail(joined, "$joined", { member: member.key, payload }));
     }
     for (const each of mail) to.push(each);
     if (to.root === member) {
@@ -85,17 +85,6 @@ export class Joins {
     const { unit } = member;
     unit.takeMailOf(member);
     this.host.residents.abandon(unit, "the store lost track of a join");
-  }
-
-  /** Puts a member of a Spot that has ended into the Entry Spot. The app has not yet heard that it joined. */
-  evict(member: Resident): void {
-    const mail: Mail[] = member.unit.takeMailOf(member);
-    const unit = new Unit(member);
-    this.regroup(member, unit);
-    const previousSpot = member.spot;
-    member.spot = "";
-    for (const each of [...mail, membershipMail(member, "$entered", { previousSpot })]) unit.push(each);
-    this.host.residents.open(unit);
   }
 
   /** A crash can lose a member's word that it has left, so after one the PerActor Spots here ask the store. */
@@ -124,7 +113,7 @@ export class Joins {
     if (!this.take(member)) return fail(busy(member.key));
     if (spot !== undefined) spot.unit.changes++;
     const finish = (failed: Failure | undefined): void => {
-      if (spot !== undefined) spot.unit.changes--;
+      if (spot !== undefined) this.host.residents.endChange(spot.unit);
       this.give(unit);
       if (failed === undefined) return;
       freezer.thaw(unit);

@@ -53,7 +53,10 @@ export class Mailroom {
       unit.handed < limits.creditMessages &&
       unit.handedBytes < limits.creditBytes
     ) {
-      const { to, call, isFirst } = mailbox[unit.handed++] as Mail;
+      const { to, call, isFirst } = mailbox[unit.handed] as Mail;
+      // A Spot has to hear of a member that is on its way in before it decides whether it can end.
+      if (call.mayRetire && to === unit.root && unit.changes > 0) return;
+      unit.handed++;
       const { handler, payload, wantsReply, traceparent, tracestate } = call;
       unit.handedBytes += payload.length;
       const value = { slot: to.slot, handler, payload, wantsReply, traceparent, tracestate, first: isFirst };

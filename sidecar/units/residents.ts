@@ -128,6 +128,13 @@ export class Residents {
     for (const { key } of removed) this.host.mailroom.answerWaiters(key);
   }
 
+  /** A join into the unit, or a destruction within it, has ended. */
+  endChange(unit: Unit): void {
+    unit.changes--;
+    this.host.mailroom.handOut(unit);
+    this.host.freezer.reconsider(unit);
+  }
+
   settleKey(key: string): void {
     this.unsettledKeys.delete(key);
     this.host.mailroom.answerWaiters(key);

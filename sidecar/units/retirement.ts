@@ -17,30 +17,22 @@ export class Retirement {
     const { residents } = this.host;
     const { to: object } = mail;
     const { unit } = object;
-    const isRoot = unit.root === object;
+    if (unit.root === object && unit.members?.size) throw new Error(`the app retired ${object.key}, which has members`);
     unit.changes++;
     residents.unsettledKeys.add(object.key);
-    // A member can have joined after the Spot's last turn began. It lives on in the Entry Spot.
-    if (isRoot) for (const member of unit.members ?? []) this.host.joins.evict(member);
     residents.remove(object);
-    // A join that is under way has to end first, or its swap could meet the id's next generation.
-    const destroyWhenAlone = (): void => {
-      if (isRoot && unit.changes > 1) this.host.scheduler.after(5, destroyWhenAlone);
-      else this.destructions.add({ mail, done });
-    };
-    destroyWhenAlone();
+    this.destructions.add({ mail, done });
   }
 
   private async destroy(destructions: { mail: Mail; done: Done }[]): Promise<void> {
-    const { session, residents, mailroom, freezer } = this.host;
+    const { session, residents, mailroom } = this.host;
     const objects = destructions.map(({ mail: { to } }) => ({ key: to.key, epoch: to.epoch }));
     await session.run((store, caller) => store.destroy(caller, objects));
     for (const { mail, done } of destructions) {
       const { key, unit } = mail.to;
-      unit.changes--;
       mailroom.reply(mail, done);
       residents.settleKey(key);
-      freezer.reconsider(unit);
+      residents.endChange(unit);
     }
   }
 }

@@ -101,6 +101,13 @@ export class Unit {
     if (mail.call.mayRetire) mail.to.mayRetire = true;
   }
 
+  /** Like `push`, but ahead of a message that may end the root. The app must not hold that one yet. */
+  pushBeforeEnd(mail: Mail): void {
+    const end = this.root.mayRetire ? this.mailbox.findIndex(({ to, call }) => to === this.root && call.mayRetire) : -1;
+    this.push(mail);
+    if (end >= 0) this.mailbox.splice(end, 0, this.mailbox.pop() as Mail);
+  }
+
   /** Removes one object's mail. Only for a unit whose mail the app does not hold. */
   takeMailOf(object: Resident): Mail[] {
     const taken = this.mailbox.filter(({ to }) => to === object);
