@@ -7,7 +7,8 @@ import { createProgram } from "./program.ts";
 
 const page = readFileSync(new URL("../docs/cli.md", import.meta.url), "utf8");
 const { commands } = createProgram();
-const found = (text, pattern) => [...text.matchAll(pattern)].map((match) => match.slice(1).join(" ").trim()).sort();
+const found = (text: string, pattern: RegExp) =>
+  [...text.matchAll(pattern)].map((match) => match.slice(1).join(" ").trim()).sort();
 
 test("docs/cli.md lists every command", () => {
   expect(found(page, /^\| `handover (\w+)`/gm)).toEqual(commands.map((command) => command.name()).sort());

@@ -45,7 +45,6 @@ const operatorMs = 3_000;
 
 /** Runs a sidecar until a signal or, outside Kubernetes, a Shutdown has stopped it. */
 export async function runSidecar(flags: SidecarFlags): Promise<void> {
-  const { listen, advertise, socket, http, localAdmin, hostId, appVersion, prestopToken } = flags;
   const timings = {
     leaseMs: flags.lease,
     renewMs: flags.renew,
@@ -54,7 +53,7 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
   };
   checkTimings(timings);
   const log = await openLog(flags.logLevel);
-  const underKubernetes = prestopToken !== undefined;
+  const underKubernetes = flags.prestopToken !== undefined;
 
   let sidecar: RunningSidecar | undefined;
   const terminated = new Promise<void>((resolve) => {
@@ -70,11 +69,7 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
   const membership = await join(flags, log);
   const { fleet, security } = membership;
   const store = await openStore(membership, underKubernetes, log);
-  sidecar = await startSidecar({
-    ...{ listen, advertise, socket, http, localAdmin, prestopToken },
-    ...{ fleet, hostId, appVersion, timings, gracePeriodMs: flags.gracePeriod },
-    ...{ store, security, log },
-  });
+  sidecar = await startSidecar({ ...flags, gracePeriodMs: flags.gracePeriod, timings, fleet, store, security, log });
   // A pod's app may go on calling after its host has stopped, and the kubelet would restart a sidecar that left.
   await (underKubernetes ? terminated : Promise.race([terminated, sidecar.stopped]));
   if (security !== undefined) await Promise.race([sidecar.shutdownAnswered, sleep(operatorMs)]);

@@ -3,8 +3,8 @@ import type { DescMessage, DescMethod, DescService, MessageInitShape, MessageSha
 import * as grpc from "@grpc/grpc-js";
 import type { Http2Server } from "node:http2";
 import type { PeerCertificate } from "node:tls";
-import { FailureSchema } from "../proto/gen/handover/model/v1/model_pb.ts";
-import { fromFailure, HandoverError, messageOf, toFailure, type ErrorCode } from "./error.ts";
+import { HandoverError, messageOf } from "./error.ts";
+import { fromStatus, toStatus, trailer } from "./grpc-status.ts";
 import type { Connect, Wire } from "./wire.ts";
 
 type Request<Method extends DescMethod> = MessageShape<Method["input"]>;
@@ -66,23 +66,7 @@ const commonOptions: grpc.ChannelOptions = {
 const lingerMs = 2_000;
 /** HTTP/2's own window of 64 KiB would cost a round trip for every 64 KiB of state. */
 const receiveWindowBytes = 8 * 2 ** 20;
-const failureTrailer = "handover-failure-bin";
 const reasonTrailer = "handover-reason-bin";
-
-const statusOfCode: Partial<Record<string, grpc.status>> = {
-  InvalidArgument: grpc.status.INVALID_ARGUMENT,
-  NotFound: grpc.status.NOT_FOUND,
-  Refused: grpc.status.PERMISSION_DENIED,
-  DeadlineExceeded: grpc.status.DEADLINE_EXCEEDED,
-  Internal: grpc.status.INTERNAL,
-};
-
-const codeOfStatus: Partial<Record<grpc.status, ErrorCode>> = {
-  [grpc.status.UNAVAILABLE]: "SidecarUnavailable",
-  [grpc.status.DEADLINE_EXCEEDED]: "DeadlineExceeded",
-  [grpc.status.CANCELLED]: "Aborted",
-  [grpc.status.RESOURCE_EXHAUSTED]: "PayloadTooLarge",
-};
 
 export class GrpcServer {
   readonly #server: grpc.Server;
@@ -200,7 +184,10 @@ const serverStreaming: Kind = {
     (handler: (request: unknown, emit: (response: unknown) => void, context: CallContext) => unknown, enter: Enter) =>
     async (call: grpc.ServerWritableStream<unknown, unknown>) => {
       try {
-        await handler(call.request, (response) => void (call.writable && call.write(response)), enter(call));
+        const emit = (response: unknown): void => {
+          if (call.writable) call.write(response);
+        };
+        await handler(call.request, emit, enter(call));
         call.end();
       } catch (caught) {
         call.emit("error", toStatus(caught));
@@ -335,31 +322,4 @@ function cancelOnAbort(call: grpc.ClientUnaryCall | grpc.ClientReadableStream<un
   if (signal?.aborted) return cancel();
   signal?.addEventListener("abort", cancel);
   call.on("status", () => signal?.removeEventListener("abort", cancel));
-}
-
-function trailer(name: string, value: Buffer): grpc.Metadata {
-  const metadata = new grpc.Metadata();
-  metadata.set(name, value);
-  return metadata;
-}
-
-function toStatus(caught: unknown): grpc.StatusObject {
-  const failure = toFailure(caught);
-  // HTTP/2 refuses large trailers, and the caller would learn nothing.
-  const message = failure.message.slice(0, 1_000).toWellFormed();
-  return {
-    code: statusOfCode[failure.code] ?? grpc.status.FAILED_PRECONDITION,
-    details: message,
-    metadata: trailer(failureTrailer, encoder(FailureSchema)({ ...failure, message })),
-  };
-}
-
-function fromStatus(error: grpc.ServiceError, address: string): HandoverError {
-  const [sent] = error.metadata.get(failureTrailer);
-  if (sent instanceof Buffer) return fromFailure(fromBinary(FailureSchema, sent));
-  const details = error.details.replace(
-    /^No connection established\. Last error: (Error: )?|\. Resolution note: $/g,
-    "",
-  );
-  return new HandoverError(codeOfStatus[error.code] ?? "Internal", `${address}: ${details}`, { cause: error });
 }

@@ -46,10 +46,26 @@ test("bad input gets an error that names the cause, and harms no other call", as
 });
 
 test("odd ids never collide, through a move, parking and listing", async () => {
-  const ids = [
-    ...["a", "A", "a ", " a", "a b", "a:b", "a/b", "a%2Fb", "a%b", "/", "{a}", "{}", "}{", "*", "a\0b", "a\r\nb"],
-    ...["\uFEFFa", "__proto__", "0", "00", "-1", "방", "\u00E9", "e\u0301", "🎲", "\uFFFD", "x".repeat(255)],
+  const punctuated = [
+    "a",
+    "A",
+    "a ",
+    " a",
+    "a b",
+    "a:b",
+    "a/b",
+    "a%2Fb",
+    "a%b",
+    "/",
+    "{a}",
+    "{}",
+    "}{",
+    "*",
+    "a\0b",
+    "a\r\nb",
   ];
+  const unusual = ["\uFEFFa", "__proto__", "0", "00", "-1", "방", "\u00E9", "e\u0301", "🎲", "\uFFFD", "x".repeat(255)];
+  const ids = [...punctuated, ...unusual];
   const scene = await Scene.start();
   const a = await scene.host("a");
   await Promise.all(ids.map((id) => scene.probe(id).request("note", id)));

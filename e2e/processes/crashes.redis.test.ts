@@ -30,12 +30,9 @@ test("the only host is terminated and one starts a minute later: state, messages
 });
 
 describe("kill -9", () => {
-  test.for([
-    ["the app", endlessLeaseFlags, (host) => host.app.kill()],
-    ["the sidecar", endlessLeaseFlags, (host) => host.child.kill()],
-    ["both", timingFlags, (host) => Promise.all([host.child.kill(), host.app.kill()])],
-  ])("of %s: objects answer from their checkpoints, and keep what save() confirmed", async ([what, flags, kill]) => {
-    const scene = await Scene.start({ flags });
+  const victims = ["the app", "the sidecar", "both"];
+  test.for(victims)("of %s: objects answer from their checkpoints, and keep what save() confirmed", async (what) => {
+    const scene = await Scene.start({ flags: what === "both" ? timingFlags : endlessLeaseFlags });
     const a = await scene.host("a");
     await scene.probe("saved").request("save", "confirmed");
     await scene.probe("saved").request("note", "unsaved");
@@ -45,7 +42,7 @@ describe("kill -9", () => {
     const load = await scene.load({ crashes: true, timeoutMs: 50_000 });
 
     const killedAt = performance.now();
-    await kill(a);
+    await Promise.all([what !== "the app" && a.child.kill(), what !== "the sidecar" && a.app.kill()]);
     // As the kubelet would. The app's word that it has discarded everything needs a sidecar to carry it.
     if (what === "the sidecar") await scene.fleet.startSidecar("a");
     const after = await scene.report("saved");
@@ -95,7 +92,7 @@ test("a target is frozen mid-move and thawed after the source gave up: its copy 
   const load = await scene.load({ rooms: 0 });
   const b = await scene.proxiedHost("b");
   const held = b.proxy.hold("swap");
-  const relocation = relocate(a, 1_000 + 3_000);
+  const relocation = relocate(a, 4_000);
   const swap = await held;
   for (const child of [b.child, b.app]) child.freeze();
 

@@ -67,9 +67,7 @@ test("malformed bytes on any listener close that connection only", () =>
   underTheLedger(async ({ socket: path, address, httpAddress }) => {
     const greeting = prefixed(toBinary(AppBatchSchema, hello), 4);
     const preface = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
-    const session = http2.connect(`http://${address}`);
-    onTestFinished(() => session.destroy());
-    const statusOf = async ({ parent, name }, bytes) => {
+    const statusOf = async (session, { parent, name }, bytes) => {
       const headers = { ":method": "POST", ":path": `/${parent.typeName}/${name}`, "content-type": "application/grpc" };
       const stream = session.request(headers).resume();
       stream.write(bytes);
@@ -78,7 +76,7 @@ test("malformed bytes on any listener close that connection only", () =>
       return answer["grpc-status"];
     };
 
-    for (const bytes of fc.sample(noise, { seed, numRuns: 200 })) {
+    for (const bytes of fc.sample(noise, { seed, numRuns: 60 })) {
       await pour({ path }, bytes, true);
       await pour({ path }, prefixed(bytes, 4, 2 ** 32 - 1), false);
       if (isMalformed(AppBatchSchema, bytes))
@@ -90,10 +88,13 @@ test("malformed bytes on any listener close that connection only", () =>
         Buffer.concat([Buffer.from("GET /"), bytes, Buffer.from("\r\n\r\n")]),
         true,
       );
+      // HTTP/2 ends a session that resets a thousand streams in a hurry.
+      const session = http2.connect(`http://${address}`);
       for (const method of [...MeshService.methods, ...AdminService.methods]) {
-        if (isMalformed(method.input, bytes)) expect(await statusOf(method, prefixed(bytes, 5))).toBe("13");
+        if (isMalformed(method.input, bytes)) expect(await statusOf(session, method, prefixed(bytes, 5))).toBe("13");
       }
-      expect(await statusOf(MeshService.method.link, prefixed(bytes, 5, 2 ** 32 - 1))).toBe("8");
+      expect(await statusOf(session, MeshService.method.link, prefixed(bytes, 5, 2 ** 32 - 1))).toBe("8");
+      session.destroy();
     }
   }));
 

@@ -6,11 +6,15 @@ import { handover } from "./fixtures/fleet.ts";
 import { figure } from "./fixtures/pace.ts";
 import { expectClean, goesOn, relocate, Scene, unitsOn } from "./fixtures/scene.ts";
 
-test.for([
-  ["10,000 Actors", { actors: 3_334, tickMs: 5_000, mix: { request: 4, send: 1, burst: 1, tell: 1 } }],
-  ["10,000 Actors and one of 32 MiB", { actors: 3_334, tickMs: 5_000 }, { largeStateBytes: 32 * 2 ** 20 }],
-  ["Actors that await each other", { actors: 50, mix: { ask: 1 }, inFlight: 64 }],
-])("%s go A → B → C → A under load from all three hosts", async ([name, workload, firstOnly]) => {
+const crowd = { actors: 3_334, tickMs: 5_000 };
+const tours = {
+  "10,000 Actors": { workload: crowd },
+  "10,000 Actors and one of 32 MiB": { workload: crowd, firstOnly: { largeStateBytes: 32 * 2 ** 20 } },
+  "Actors that await each other": { workload: { actors: 50, mix: { ask: 1 }, inFlight: 64 } },
+};
+
+test.for(Object.keys(tours))("%s go A → B → C → A under load from all three hosts", async (name) => {
+  const { workload, firstOnly } = tours[name];
   // The machine is busy here, and no lease is meant to run out.
   const scene = await Scene.start({ flags: [] });
   const hosts = await Promise.all(["a", "b", "c"].map((id) => scene.host(id, { flags: ["--app-version", id] })));

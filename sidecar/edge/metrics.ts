@@ -1,4 +1,5 @@
 import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from "@prometheus-io/client";
+import type { CounterConfiguration } from "@prometheus-io/client";
 import type { StatusResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import type { Observer } from "../environment.ts";
 import { hostStateNames } from "./host-state.ts";
@@ -9,13 +10,19 @@ export interface Metrics {
   render(status: StatusResponse): Promise<string>;
 }
 
+type Description = Pick<CounterConfiguration<string>, "name" | "help" | "labelNames" | "registers">;
+
 /** No label holds an id, so the number of series is fixed. */
 export function createMetrics(): Metrics {
   const registry = new Registry();
   // The default of 10 ms would wake an idle sidecar a hundred times a second.
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
-  const describe = (name: string, help: string, labelNames: string[]) =>
-    ({ name: `handover_${name}`, help, labelNames, registers: [registry] }) satisfies object;
+  const describe = (name: string, help: string, labelNames: string[]): Description => ({
+    name: `handover_${name}`,
+    help,
+    labelNames,
+    registers: [registry],
+  });
   const gauge = (name: string, help: string, ...labels: string[]): Gauge => new Gauge(describe(name, help, labels));
   const seconds = (name: string, help: string, least: number, ...labels: string[]): Histogram =>
     new Histogram({ ...describe(name, help, labels), buckets: exponentialBuckets(least, 2, 15) });
