@@ -19,7 +19,7 @@ test("an arena that moves after every tick plays the same game as one that stays
   expect(stayed.tick).toBe(90);
   expect(stayed.ships).toEqual([
     { id: "ann", coins: 1, x: 100, y: 50 },
-    { id: "bob", coins: 0, x: 0, y: 100 },
+    { id: "bob", coins: 1, x: 0, y: 100 },
   ]);
   expect(await fly(true)).toEqual(stayed);
 });

@@ -110,7 +110,7 @@ export const game = defineSpot({
   },
 });
 
-type GameSelf = SpotSelf<Table, undefined, Record<"forfeit" | "close", undefined>, typeof player>;
+type GameSelf = SpotSelf<Table, undefined, { forfeit: undefined; close: undefined }, typeof player>;
 
 function finish(self: GameSelf, result: Mark | "draw"): void {
   self.state.result = result;

@@ -1,4 +1,4 @@
-import type { AnyActor, AnySpot, AnyUserSpot, ArgsOf, Definition, HandlersOf } from "./definition.ts";
+import type { AnyActor, AnySpot, ArgsOf, Definition, HandlersOf } from "./definition.ts";
 
 /** The type and id that name an object. */
 export interface Address {
@@ -92,7 +92,7 @@ export interface Page {
 /** The way to every object of the fleet. Given a type's name in place of its definition, calls are untyped. */
 export interface Directory {
   actor<Of extends AnyActor = AnyActor>(type: Of | string, id: string, options?: RefOptions): Ref<Of>;
-  spot<Of extends AnySpot = AnyUserSpot>(type: Of | string, id: string, options?: RefOptions): SpotRef<Of>;
+  spot<Of extends AnySpot = AnySpot>(type: Of | string, id: string, options?: RefOptions): SpotRef<Of>;
   /** Creates an object with a generated id. */
   create<Of extends Definition>(type: Of, ...rest: Given<[ArgsOf<Of>], [options: CallOptions]>): Promise<RefTo<Of>>;
   /** One page of a type's objects, ordered by id. */

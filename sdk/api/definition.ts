@@ -130,10 +130,10 @@ export interface SpotOptions<Self, Mode extends SpotMode, Of extends AnyActor, R
   readonly selfTimed?: Mode extends "SpotWide" ? boolean : never;
 
   /** Approves a join by returning, or calls `refuse`. The join can still fail, so seat the member in `onJoined`. */
-  readonly onJoin?: (self: Self, candidate: MemberAddress<NoInfer<Of>>, request: Request) => Reply;
+  readonly onJoin?: (self: Self, candidate: MemberAddress<Of>, request: Request) => Reply;
   /** `request` is undefined for a member that joined just before a crash. */
-  readonly onJoined?: Hook<Self, [member: Member<NoInfer<Of>, NoInfer<Mode>>, request: NoInfer<Request> | undefined]>;
-  readonly onLeave?: Hook<Self, [member: MemberAddress<NoInfer<Of>>, reason: LeaveReason]>;
+  readonly onJoined?: Hook<Self, [member: Member<Of, Mode>, request: NoInfer<Request> | undefined]>;
+  readonly onLeave?: Hook<Self, [member: MemberAddress<Of>, reason: LeaveReason]>;
   /** A move has begun to wait for a safe point. A Spot that is at rest can defer here. */
   readonly onRelocationWaiting?: Hook<Self>;
   /** Runs after each safe point and before the next turn, on whichever host the Spot then is. */
@@ -147,9 +147,9 @@ export interface EntrySpotOptions<Of extends AnyActor> {
   /** The Actor types that the callbacks are for. All, unless given. */
   readonly members?: readonly Of[];
   /** The Actor has started, or has come back from a User Spot. */
-  readonly onJoined?: Hook<SelfOf<NoInfer<Of>>>;
+  readonly onJoined?: Hook<SelfOf<Of>>;
   /** The Actor has joined a User Spot, or is being destroyed. */
-  readonly onLeave?: Hook<SelfOf<NoInfer<Of>>>;
+  readonly onLeave?: Hook<SelfOf<Of>>;
 }
 
 export interface EntrySpotDefinition {

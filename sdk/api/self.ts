@@ -13,8 +13,11 @@ export type Outcome<Value> =
 
 type Awaiting<Of extends Definition, Name extends HandlerName<Of>> = Extract<PayloadOf<Of, Name>[0], { ok: true }>;
 
-/** An object during one turn. Once the turn has ended, everything but its address throws TurnEnded. */
-export interface Self<State = unknown, Local = unknown, Payloads = Record<string, unknown>> extends Address, Directory {
+/**
+ * An object during one turn. Once the turn has ended, everything but its address throws TurnEnded. A helper that sets
+ * timers names them, as in `Self<State, Local, { expire: string }>`.
+ */
+export interface Self<State = unknown, Local = unknown, Payloads = object> extends Address, Directory {
   /** Changes when the id is destroyed and made again, and never on a move. */
   readonly generation: number;
   /** Rises with every change of owner. Use it to fence writes to your own database. */
@@ -55,11 +58,7 @@ export interface JoinOptions {
   readonly timeoutMs?: number;
 }
 
-export interface ActorSelf<State = unknown, Local = unknown, Payloads = Record<string, unknown>> extends Self<
-  State,
-  Local,
-  Payloads
-> {
+export interface ActorSelf<State = unknown, Local = unknown, Payloads = object> extends Self<State, Local, Payloads> {
   /** The User Spot that this Actor is a member of, or undefined in the Entry Spot. */
   readonly currentSpot: Address | undefined;
   /** That Spot, if it is of this type. */
@@ -70,8 +69,8 @@ export interface ActorSelf<State = unknown, Local = unknown, Payloads = Record<s
    * Asks to join a Spot when this turn ends. It ends in `onJoined` or `onJoinFailed`. Behind a join that is under way
    * one more can wait, and a later one takes its place.
    */
-  join<Of extends AnyUserSpot>(
-    spot: SpotRef<Of>,
+  join<Of extends AnySpot>(
+    spot: SpotRef<Of> & (Of["mode"] extends "Instance" ? never : unknown),
     ...rest: Given<[JoinOf<Of>["request"]], [options: JoinOptions]>
   ): void;
   /** Goes back to the Entry Spot when this turn ends. */
@@ -98,7 +97,7 @@ export interface Members<Each> extends Iterable<Each> {
 export interface SpotSelf<
   State = unknown,
   Local = unknown,
-  Payloads = Record<string, unknown>,
+  Payloads = object,
   Of extends AnyActor = AnyActor,
   Mode extends SpotMode = "SpotWide",
 > extends Self<State, Local, Payloads> {

@@ -42,16 +42,21 @@ export interface Tick<Value = undefined> {
 }
 
 /** An object's timers. `Payloads` maps each name to the type of its payload. */
-export interface Timers<Payloads = Record<string, unknown>> {
+export type Timers<Payloads> = TimerMethods<
+  { [Name in keyof Payloads]-?: [name: Name, options: TimerOptions & Payload<Payloads[Name]>] }[keyof Payloads]
+>;
+
+// Taking a union lets a helper that knows only some of an object's timers accept its `self`.
+interface TimerMethods<Setting extends readonly unknown[]> {
   /**
    * Starts a timer, in place of any with that name and key. A repeating timer that is set again with the same period
    * goes on counting, and takes the other options.
    */
-  set<Name extends keyof Payloads & string>(name: Name, options: TimerOptions & Payload<Payloads[Name]>): void;
+  set(...setting: Setting): void;
   /** Returns whether there was such a timer. */
-  clear(name: keyof Payloads & string, key?: string): boolean;
+  clear(name: Setting[0], key?: string): boolean;
   /** The time until the next tick, or undefined if there is no such timer. */
-  remainingMs(name: keyof Payloads & string, key?: string): number | undefined;
+  remainingMs(name: Setting[0], key?: string): number | undefined;
 }
 
 declare const carried: unique symbol;

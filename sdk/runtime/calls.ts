@@ -1,5 +1,5 @@
 import { sleep } from "../../common/clock.ts";
-import { fromFailure, HandoverError, toFailure } from "../../common/error.ts";
+import { type ErrorCode, fromFailure, HandoverError, toFailure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import type { Call, Result, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Codec } from "../codec/index.ts";
@@ -31,6 +31,10 @@ export function newCall(key: string, handler: string, payload: Uint8Array, start
 }
 
 export const ignore = (): void => {};
+
+export function hasCode(caught: unknown, ...codes: ErrorCode[]): boolean {
+  return caught instanceof HandoverError && codes.includes(caught.code);
+}
 
 class Pending {
   readonly call: Call;
@@ -146,6 +150,8 @@ export class Calls {
   reportUnawaited(promise: Promise<unknown>, key: string, handler: string, error: unknown): void {
     promise.catch(ignore);
     const { clock, log } = this.#runtime;
+    // The SDK's own messages often race with the end of their object, which settles what they were about.
+    if (String(handler).startsWith("$") && hasCode(error, "NotFound", "StaleGeneration")) return;
     this.#unlogged++;
     if (clock.now() < this.#quietUntil) return;
     const code = error instanceof HandoverError ? error.code : undefined;

@@ -5,11 +5,11 @@ import { MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { LeaveReason, Left } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
 import { ActionAlarm } from "./agenda.ts";
-import { ignore } from "./calls.ts";
+import { hasCode, ignore } from "./calls.ts";
 import { runEntryHook } from "./lifecycle.ts";
 import type { LiveObject } from "./live-object.ts";
 import { addressOf, checkedMs, decodePayload, encodePayload, nestPayload, noBytes } from "./payload.ts";
-import { hasCode, ObjectRef } from "./ref.ts";
+import { ObjectRef } from "./ref.ts";
 import { type Application, type Approval, removeMember } from "./roster.ts";
 import { TurnSelf } from "./self.ts";
 import { runHook } from "./turn.ts";
@@ -151,7 +151,7 @@ function giveUp(actor: LiveObject, intent: Intent, error: HandoverError): void {
     if (!hasCode(error, "NotFound", "WrongType", "StaleGeneration", "SpotFull", "Refused", "AlreadyExists")) {
       const seat = encodePayload(plainCodec, { member: actor.key, joinId: intent.id }, "seat");
       // The seat also expires by itself.
-      actor.post({ ...actor.systemCall(intent.spot, true, "$release", seat), wantsReply: true }).catch(ignore);
+      actor.post(actor.systemCall(intent.spot, true, "$release", seat)).catch(ignore);
     }
     finish(self);
     if (!actor.blueprint.hooks.onJoinFailed)

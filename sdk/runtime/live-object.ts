@@ -4,7 +4,7 @@ import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts"
 import type { Recovery } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
 import type { Blueprint } from "./blueprint.ts";
-import { newCall } from "./calls.ts";
+import { ignore, newCall } from "./calls.ts";
 import type { Joins } from "./joins.ts";
 import type { Arrival } from "./lifecycle.ts";
 import { noBytes } from "./payload.ts";
@@ -84,9 +84,6 @@ export class LiveObject {
     const call = this.systemCall(this.key, this.blueprint.kind === "spot", handler, noBytes);
     call.generation = this.generation;
     call.mayRetire = true;
-    call.wantsReply = true;
-    this.post(call).catch((caught: unknown) => {
-      this.runtime.log.debug({ key: this.key, handler, err: caught }, "an object did not retire itself");
-    });
+    this.post(call).catch(ignore);
   }
 }

@@ -1,20 +1,16 @@
-import { type ErrorCode, HandoverError } from "../../common/error.ts";
+import { HandoverError } from "../../common/error.ts";
 import { keyOf } from "../../common/key.ts";
 import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Address, CallOptions, ReserveOptions } from "../api/calls.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
 import { Blueprint } from "./blueprint.ts";
 import type { Caller } from "./caller.ts";
-import { newCall } from "./calls.ts";
+import { hasCode, newCall } from "./calls.ts";
 import type { Found } from "./lifecycle.ts";
 import { checkedMs, encodePayload } from "./payload.ts";
 import type { Reservation } from "./roster.ts";
 
 const closingPollMs = { first: 5, longest: 200 };
-
-export function hasCode(caught: unknown, ...codes: ErrorCode[]): boolean {
-  return caught instanceof HandoverError && codes.includes(caught.code);
-}
 
 /** A reference. Whatever is wrong with it shows as the rejection of a call, like every other failure. */
 export class ObjectRef {

@@ -3,14 +3,13 @@ import { typeOfKey } from "../../common/key.ts";
 import { MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { LeaveReason } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
-import { ignore } from "./calls.ts";
+import { hasCode, ignore } from "./calls.ts";
 import type { Kick } from "./joins.ts";
 import { type Arrival, requireLive } from "./lifecycle.ts";
 import type { LiveObject } from "./live-object.ts";
 import { decodeFor, verdict } from "./message.ts";
 import { neighbourOf } from "./neighbours.ts";
 import { addressOf, decodePayload, nestPayload, noBytes } from "./payload.ts";
-import { hasCode } from "./ref.ts";
 import type { TurnSelf } from "./self.ts";
 import { runHook } from "./turn.ts";
 
@@ -192,7 +191,7 @@ export function reconcile(spot: LiveObject, cause: Arrival["cause"], stored: rea
     });
   }
   // What it had sent may have been lost with its host.
-  if (spot.roster?.closing) spot.retireBy("$destroy");
+  if (spot.roster?.closing && cause !== "moved") spot.retireBy("$destroy");
 }
 
 export function closeDoors(spot: LiveObject): void {

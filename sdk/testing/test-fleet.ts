@@ -142,8 +142,10 @@ export class TestFleet implements Directory, AsyncDisposable {
   /** Kills an app, or the app that holds an object, and starts it again. Its objects come back from their checkpoints. */
   async crash(victim: Host | Address): Promise<Host> {
     const { hostId } = "hostId" in victim ? victim : this.hostOf(victim);
+    const sidecar = this.#sidecar(hostId);
     this.#network.apps.get(hostId)?.abort();
-    return this.#serve(this.#sidecar(hostId), this.#served.get(hostId) ?? {});
+    await this.until(() => sidecar.serving === undefined);
+    return this.#serve(sidecar, this.#served.get(hostId) ?? {});
   }
 
   /** What SIGTERM does: the host moves or parks everything, and stops. */

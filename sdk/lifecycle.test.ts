@@ -1,0 +1,264 @@
+import { describe, expect, test } from "vitest";
+import { recordingLog } from "./fixtures/probes.ts";
+import { defineActor, defineSpot, refuse } from "./index.ts";
+import { startTestFleet } from "./testing/index.ts";
+
+async function setUp(own = {}, fleetOptions = {}, define = defineActor) {
+  const events = [];
+  const type = define({
+    type: "thing",
+    state: () => ({ total: 0 }),
+    local: ({ state }) => (events.push("local"), { from: state.total }),
+    handlers: {
+      add: (self, amount) => (self.state.total += amount),
+      save: (self) => self.save(),
+      local: (self) => self.local.from,
+      recovered: (self) => self.recovered,
+      spoil: (self) => void (self.state.socket = { write() {} }),
+      quit: (self) => self.destroy(),
+    },
+    async onCreate(self, total) {
+      if (total < 0) refuse("too low");
+      self.state.total = total ?? 0;
+    },
+    onStart: async () => events.push("start"),
+    onArrive: async (_, { cause }) => events.push(`arrive ${cause}`),
+    onRecover: async (_, { checkpointAgeMs }) =>
+      events.push(`recover ${checkpointAgeMs === undefined ? "empty" : "checkpoint"}`),
+    onClose: async (self, reason) => events.push(`close ${reason} ${self.state.total}`),
+    ...own,
+  });
+  const fleet = await startTestFleet({ [`${type.kind}s`]: [type], ...fleetOptions });
+  return { fleet, type, ref: fleet[type.kind](type, "one"), events, [Symbol.asyncDispose]: () => fleet.close() };
+}
+
+describe.each([
+  ["an Actor", defineActor, {}],
+  ["an Instance Spot", defineSpot, { mode: "Instance" }],
+  ["a User Spot", defineSpot, {}],
+])("%s", (_, define, own) => {
+  test("is created once, found, and destroyed by generation", async () => {
+    await using it = await setUp(own, {}, define);
+    const { ref, events, fleet } = it;
+    expect(await ref.find()).toBeUndefined();
+    await expect(ref.destroy()).rejects.toMatchObject({ code: "NotFound" });
+    await expect(ref.create(-1)).rejects.toMatchObject({ code: "Refused", message: "too low" });
+    expect((await fleet.list("thing")).objects).toEqual([]);
+
+    const first = await ref.create(5);
+    await expect(ref.create(6)).rejects.toMatchObject({ code: "AlreadyExists" });
+    expect((await ref.getOrCreate(7)).generation).toBe(first.generation);
+    expect((await ref.find()).generation).toBe(first.generation);
+    await first.destroy();
+    const second = await ref.getOrCreate(8);
+    expect(second.generation).not.toBe(first.generation);
+    await expect(first.request("add", 1)).rejects.toMatchObject({ code: "StaleGeneration" });
+    await expect(first.destroy()).rejects.toMatchObject({ code: "StaleGeneration" });
+    expect(await second.request("add", 0)).toBe(8);
+    expect(events).toEqual(["start", "close destroyed 5", "start"]);
+  });
+
+  test("is made once when callers on several hosts race", async () => {
+    await using it = await setUp(own, { hosts: 3, latencyMs: 3 }, define);
+    const refs = await Promise.all(it.fleet.hosts.map((host) => host[it.type.kind](it.type, "one").getOrCreate(1)));
+    expect(new Set(refs.map(({ generation }) => generation)).size).toBe(1);
+    expect(it.events).toEqual(["start"]);
+  });
+
+  test("survives a crash right after it was created", async () => {
+    await using it = await setUp(own, {}, define);
+    await it.ref.create(5);
+    await it.fleet.crash(it.ref);
+    expect(await it.ref.request("add", 0)).toBe(5);
+  });
+
+  test("is parked when idle, and keeps its state", async () => {
+    await using it = await setUp({ ...own, idleMs: 1_000 }, { hosts: 1 }, define);
+    await it.ref.create(5);
+    await it.fleet.advance(900);
+    await it.ref.request("add", 1);
+    await it.fleet.advance(900);
+    expect(it.events).toEqual(["start"]);
+    await it.fleet.advance(200);
+    expect(await it.fleet.hosts[0].status()).toMatchObject({ actors: 0, spots: 0 });
+    expect(await it.ref.request("add", 1)).toBe(7);
+    expect(it.events).toEqual(["start", "close parked 6", "arrive parked"]);
+  });
+});
+
+test("an Instance Spot's first message runs once when many race, and is saved at once", async () => {
+  await using it = await setUp({ mode: "Instance" }, { hosts: 3, latencyMs: 3 }, defineSpot);
+  const totals = await Promise.all(it.fleet.hosts.map((host) => host.spot(it.type, "one").request("add", 1)));
+  expect(totals.toSorted((a, b) => a - b)).toEqual([1, 2, 3]);
+  await it.fleet.advance(50);
+  await it.fleet.crash(it.ref);
+  expect(await it.ref.request("add", 0)).toBeGreaterThan(0);
+});
+
+test("an Instance Spot's first message runs on the next host if the first dies before it", async () => {
+  let starts = 0;
+  await using it = await setUp(
+    { mode: "Instance", onStart: () => ++starts === 1 && new Promise(() => {}) },
+    {},
+    defineSpot,
+  );
+  await it.ref.send("add", 5);
+  await it.fleet.until(() => starts === 1);
+  await it.fleet.crash(it.ref);
+  await it.fleet.until(() => starts === 2);
+  expect(await it.ref.request("add", 0)).toBe(5);
+  expect(it.events).toContain("recover empty");
+});
+
+test("an object that destroys itself first runs what it has accepted", async () => {
+  await using it = await setUp();
+  expect(await Promise.all([it.ref.request("quit"), it.ref.request("add", 1)])).toEqual([undefined, 1]);
+  await it.fleet.settle();
+  expect(it.events).toEqual(["start", "close destroyed 1"]);
+  expect(await it.ref.request("add", 1)).toBe(1);
+});
+
+test("an object whose start fails is not left behind", async () => {
+  await using it = await setUp({ onStart: () => Promise.reject(new Error("no database")) });
+  await expect(it.ref.request("add", 1)).rejects.toMatchObject({ code: "HandlerFailed", message: "no database" });
+  expect(await it.ref.find()).toBeUndefined();
+  await it.fleet.advance(15_000);
+  expect((await it.fleet.list("thing")).objects).toEqual([]);
+});
+
+test("generated ids differ, and a list comes in pages", async () => {
+  await using it = await setUp();
+  const ids = (await Promise.all(Array.from({ length: 7 }, () => it.fleet.create(it.type)))).map(({ id }) => id);
+  const first = await it.fleet.list(it.type, { limit: 4 });
+  const second = await it.fleet.list(it.type, { limit: 4, cursor: first.cursor });
+  expect([...first.objects, ...second.objects].map(({ id }) => id)).toEqual(ids.toSorted((a, b) => (a < b ? -1 : 1)));
+  expect(second.cursor).toBeUndefined();
+});
+
+test("a move closes the old copy, tells the new one and builds `local` again", async () => {
+  await using it = await setUp();
+  await it.ref.create(1);
+  expect(await it.ref.request("local")).toBe(1);
+  await it.ref.request("add", 1);
+  expect(await it.ref.request("local")).toBe(1);
+  await it.fleet.move(it.ref);
+  expect(await it.ref.request("local")).toBe(2);
+  expect(it.events.toSorted()).toEqual(["arrive moved", "close moved 2", "local", "local", "start"]);
+});
+
+describe("after a crash", () => {
+  test("an object has what its last checkpoint or save had, and is told", async () => {
+    await using it = await setUp();
+    const { fleet, ref } = it;
+    await ref.request("add", 1);
+    await fleet.advance(5_000);
+    await ref.request("add", 10);
+    await fleet.crash(ref);
+    expect(await ref.request("add", 100)).toBe(101);
+    await ref.request("save");
+    await fleet.advance(700);
+    await fleet.crash(ref);
+    expect(await ref.request("add", 0)).toBe(101);
+    await fleet.move(ref);
+    expect((await ref.request("recovered")).checkpointAgeMs).toBeGreaterThanOrEqual(700);
+    expect(it.events.filter((event) => event.startsWith("recover"))).toEqual([
+      "recover checkpoint",
+      "recover checkpoint",
+    ]);
+  });
+
+  test("one that had no checkpoint is told that, in the log if it has no hook", async () => {
+    const log = recordingLog();
+    await using it = await setUp({ onRecover: undefined }, { log });
+    await it.ref.request("add", 1);
+    await it.fleet.crash(it.ref);
+    expect(await it.ref.request("recovered")).toEqual({ checkpointAgeMs: undefined });
+    expect(log.lines).toContainEqual(
+      expect.objectContaining({ level: "warn", key: "thing/one", message: expect.stringContaining("recovered") }),
+    );
+  });
+
+  test("changes that moved unsaved have been saved by the new host", async () => {
+    await using it = await setUp();
+    await it.ref.request("add", 1);
+    await it.fleet.move(it.ref);
+    await it.fleet.advance(5_000);
+    await it.fleet.crash(it.ref);
+    expect(await it.ref.request("add", 0)).toBe(1);
+  });
+});
+
+test("state that cannot be carried is reported by the next checkpoint, and holds up no other unit", async () => {
+  await using it = await setUp({}, { hosts: 1 });
+  const { fleet, ref } = it;
+  const other = await fleet.create(it.type);
+  await ref.request("spoil");
+  await expect(fleet.advance(5_000)).rejects.toThrow(/thing\/one.*state\.socket\.write/);
+  const [source] = fleet.hosts;
+  const target = await fleet.addHost();
+  expect(await source.relocate({ timeoutMs: 1_000 })).toMatchObject({
+    outcome: "Blocked",
+    detail: expect.stringContaining("state.socket.write"),
+  });
+  await expect(fleet.settle()).rejects.toThrow(/cannot be moved/);
+  expect(fleet.hostOf(other).hostId).toBe(target.hostId);
+  expect(await ref.request("add", 1)).toBe(1);
+});
+
+test("moving after every turn finds such state at once", async () => {
+  await using it = await setUp({}, { moveAfterEveryTurn: true });
+  await it.ref.request("spoil");
+  await expect(it.fleet.settle()).rejects.toThrow(/state\.socket\.write/);
+});
+
+test("a full fleet says so", async () => {
+  await using it = await setUp({ capacity: 1 });
+  await it.fleet.create(it.type);
+  await it.fleet.create(it.type);
+  await expect(it.fleet.create(it.type)).rejects.toMatchObject({ code: "FleetFull" });
+});
+
+describe("state versions", () => {
+  const handlers = { get: (self) => self.state };
+  const v1 = defineActor({
+    type: "wallet",
+    state: () => ({ coins: 3 }),
+    handlers: { ...handlers, arm: (self) => self.timers.set("old", { afterMs: 1e6 }) },
+    timers: { old() {} },
+  });
+  const from = { 1: ({ coins }) => ({ cents: coins * 100 }) };
+  const to = { 1: ({ cents }) => ({ coins: cents / 100 }) };
+  const v2 = (migrate) =>
+    defineActor({ type: "wallet", stateVersion: 2, state: () => ({ cents: 0 }), handlers, migrate });
+
+  async function roll(migrate) {
+    const fleet = await startTestFleet({ actors: [v1], hosts: 1, log: recordingLog() });
+    const wallet = await fleet.create(v1);
+    const [old] = fleet.hosts;
+    const next = await fleet.addHost({ actors: [v2(migrate)], appVersion: "2" });
+    return { fleet, wallet, old, next, [Symbol.asyncDispose]: () => fleet.close() };
+  }
+
+  test("migrate up in a rollout and down in its rollback", async () => {
+    await using it = await roll({ from, to });
+    expect(await it.old.relocate({ targetVersion: "2" })).toMatchObject({ outcome: "Relocated" });
+    expect(await it.wallet.request("get")).toEqual({ cents: 300 });
+    await it.old.resume();
+    expect(await it.next.relocate({ targetVersion: "1" })).toMatchObject({ outcome: "Relocated" });
+    expect(await it.wallet.request("get")).toEqual({ coins: 3 });
+  });
+
+  test.each([
+    ["cannot read the version", undefined, false],
+    ["throws in its migration", { from: { 1: () => JSON.parse("{") } }, false],
+    ["lacks a timer's handler", { from }, true],
+  ])("a target that %s is found out before the swap", async (_, migrate, armed) => {
+    await using it = await roll(migrate);
+    if (armed) await it.wallet.request("arm");
+    expect(await it.old.relocate({ targetVersion: "2", timeoutMs: 2_000 })).toMatchObject({
+      outcome: "Blocked",
+      reason: "StateIncompatible",
+    });
+    expect(await it.wallet.request("get")).toEqual({ coins: 3 });
+  });
+});
