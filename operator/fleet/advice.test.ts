@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { deleting, host } from "../fixtures/objects.ts";
 import { adviser } from "./advice.ts";
+import { nodeOf } from "./workloads.ts";
 
 const set = (uid, replicas, recency, appVersion = uid) => ({ uid, ownerUid: "owner", replicas, recency, appVersion });
 const pods = (ownerUid, count, changes = {}) =>
@@ -9,13 +10,14 @@ const pods = (ownerUid, count, changes = {}) =>
   );
 
 /** The advice for the first of `hosts`. */
-function advise(hosts, { replicaSets = [], deployment, statefulSet, leaving = false }) {
+function advise(hosts, { replicaSets = [], deployment, statefulSet, node = {}, inDrain = false }) {
   return adviser({
     hosts,
     replicaSets,
     deployment: () => deployment && { overlaps: true, halted: false, ...deployment },
     statefulSet: () => statefulSet,
-    isLeaving: () => leaving,
+    fateOfNode: () => nodeOf(node).fate,
+    isInDrain: () => inDrain,
   })(hosts[0]);
 }
 
@@ -26,7 +28,16 @@ describe("a Deployment", () => {
   test("at rest, a pod is told in advance that it would be replaced", () => {
     const advice = { wantedVersion: "v1", replacementComing: true, wantedHosts: 3, departing: false };
     expect(advise(pods("v1", 3), steady)).toEqual(advice);
-    expect(advise(pods("v1", 3), { ...steady, leaving: true })).toEqual({ ...advice, departing: true });
+    expect(advise(pods("v1", 3), { ...steady, inDrain: true })).toEqual({ ...advice, departing: true });
+  });
+
+  test.each([
+    [{ spec: { unschedulable: true } }, true],
+    [{ spec: { taints: [{ key: "karpenter.sh/disrupted" }] } }, true],
+    [{ spec: { taints: [{ key: "cloud.google.com/impending-node-termination" }] } }, false],
+    [{ status: { conditions: [{ type: "Ready", message: "node is shutting down" }] } }, false],
+  ])("a pod on the node %j departs, and waits only if there is time", (node, replacementComing) => {
+    expect(advise(pods("v1", 3), { ...steady, node })).toMatchObject({ departing: true, replacementComing });
   });
 
   test("in a rollout, old pods depart and wait for new ones until all are Ready", () => {

@@ -1,5 +1,5 @@
 import { revisionOf, type Host } from "./host.ts";
-import type { Deployment, ReplicaSet, StatefulSet } from "./workloads.ts";
+import type { Deployment, Node, ReplicaSet, StatefulSet } from "./workloads.ts";
 
 /** What only Kubernetes knows, and a sidecar needs in order to choose where its units go. See AdviseRequest. */
 export interface Advice {
@@ -14,8 +14,8 @@ export interface FleetView {
   readonly replicaSets: readonly ReplicaSet[];
   deployment(uid: string): Deployment | undefined;
   statefulSet(uid: string): StatefulSet | undefined;
-  /** Its node is about to go, or a HostDrain has it in line. */
-  isLeaving(host: Host): boolean;
+  fateOfNode(host: Host): Node["fate"];
+  isInDrain(host: Host): boolean;
 }
 
 /** The pods of one ReplicaSet that are not being deleted. */
@@ -82,7 +82,12 @@ export function adviser(view: FleetView): (host: Host) => Advice {
 
   return (host) => {
     const advice = forWorkload(host);
-    return { ...advice, departing: advice.departing || host.deletion !== undefined || view.isLeaving(host) };
+    const fate = view.fateOfNode(host);
+    return {
+      ...advice,
+      replacementComing: advice.replacementComing && fate !== "expiring",
+      departing: advice.departing || host.deletion !== undefined || fate !== "staying" || view.isInDrain(host),
+    };
   };
 }
 

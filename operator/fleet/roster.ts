@@ -46,8 +46,8 @@ export class Roster {
     for (const workloads of [replicaSets, deployments, statefulSets]) {
       workloads.follow(signal, ({ fleet }) => fleetChanged(fleet));
     }
-    nodes.follow(signal, ({ name, departing }, previous) => {
-      if (departing === (previous?.departing ?? false)) return;
+    nodes.follow(signal, ({ name, fate }, previous) => {
+      if (fate === (previous?.fate ?? "staying")) return;
       for (const host of hosts.all()) if (host.node === name) fleetChanged(host.fleet);
     });
     drains.follow(signal, (drain) => {
@@ -93,9 +93,8 @@ export class Roster {
         replicaSets: replicaSets.inGroup(host.fleet),
         deployment: (uid) => deployments.get(uid),
         statefulSet: (uid) => statefulSets.get(uid),
-        isLeaving: ({ node = "", uid }) =>
-          nodes.inGroup(node).some(({ departing }) => departing) ||
-          this.claimsOn(uid).some(({ entry }) => entry.phase !== "Blocked"),
+        fateOfNode: ({ node = "" }) => nodes.inGroup(node)[0]?.fate ?? "staying",
+        isInDrain: ({ uid }) => this.claimsOn(uid).some(({ entry }) => entry.phase !== "Blocked"),
       });
     if (!host.gone) this.#advisers.set(host.fleet, advise);
     return advise(host);

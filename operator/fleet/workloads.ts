@@ -32,7 +32,8 @@ export interface StatefulSet extends Workload {
 
 export interface Node {
   readonly name: string;
-  readonly departing: boolean;
+  /** A node that is "expiring" goes within seconds, whatever its pods' grace periods say. */
+  readonly fate: "staying" | "departing" | "expiring";
 }
 
 function workloadOf({ metadata, spec }: V1ReplicaSet | V1Deployment | V1StatefulSet): Workload {
@@ -74,19 +75,16 @@ export function statefulSetOf(raw: V1StatefulSet): StatefulSet {
   };
 }
 
-/** What autoscalers and cloud agents put on a node that they are about to take away. */
-const departureTaints = new Set([
-  "ToBeDeletedByClusterAutoscaler",
-  "karpenter.sh/disrupted",
-  "cloud.google.com/impending-node-termination",
-  "aws-node-termination-handler/spot-itn",
-  "node.kubernetes.io/out-of-service",
-]);
+const departureTaints = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
+const expiryTaints = ["cloud.google.com/impending-node-termination", "aws-node-termination-handler/spot-itn"];
 
-export function nodeOf({ metadata, spec }: V1Node): Node {
-  const tainted = spec?.taints?.some(({ key }) => departureTaints.has(key)) === true;
+export function nodeOf({ metadata, spec, status }: V1Node): Node {
+  const hasTaint = (keys: readonly string[]): boolean => spec?.taints?.some(({ key }) => keys.includes(key)) === true;
+  // The kubelet has no reason code for its graceful shutdown.
+  const shuttingDown = status?.conditions?.some(({ message }) => message?.includes("node is shutting down"));
+  const departing = spec?.unschedulable || metadata?.deletionTimestamp || hasTaint(departureTaints);
   return {
     name: metadata?.name ?? "",
-    departing: spec?.unschedulable === true || metadata?.deletionTimestamp !== undefined || tainted,
+    fate: shuttingDown || hasTaint(expiryTaints) ? "expiring" : departing ? "departing" : "staying",
   };
 }
