@@ -1,11 +1,12 @@
-import { Command, InvalidArgumentError } from "commander";
-import { simulate } from "./simulate.ts";
+import { Command, InvalidArgumentError, Option } from "commander";
+import { bugs, plant } from "./planted-bugs.ts";
 
 interface Options {
   readonly from: number;
   readonly seeds: number;
   readonly trace?: true;
   readonly keepGoing?: true;
+  readonly bug?: keyof typeof bugs;
 }
 
 function wholeNumber(text: string): number {
@@ -13,14 +14,18 @@ function wholeNumber(text: string): number {
   return Number(text);
 }
 
-const { from, seeds, trace, keepGoing } = new Command("npm run sim --")
+const { from, seeds, trace, keepGoing, bug } = new Command("npm run sim --")
   .description("Runs the sidecar and the SDK on a simulated clock, network and store, and checks the promises.")
   .option("--from <seed>", "the first seed", wholeNumber, 1)
   .option("--seeds <count>", "how many seeds to run", wholeNumber, 2_000)
   .option("--trace", "print every frame, store call, log line and fault")
   .option("--keep-going", "go on after a violation")
+  .addOption(new Option("--bug <name>", "plant a bug, to see it caught").choices(Object.keys(bugs)))
   .parse()
   .opts<Options>();
+
+if (bug !== undefined) plant(bug);
+const { simulate } = await import("./simulate.ts");
 
 const totals = new Map<string, number>();
 let passed = 0;
@@ -32,7 +37,8 @@ for (let seed = from; seed < from + seeds && (failed === 0 || keepGoing); seed++
   else {
     failed++;
     console.log(`seed ${seed}: ${violation}`);
-    if (!keepGoing) console.log(`To watch it: npm run sim -- --from ${seed} --seeds 1 --trace`);
+    if (!keepGoing)
+      console.log(`To watch it: npm run sim -- --from ${seed} --seeds 1 --trace${bug ? ` --bug ${bug}` : ""}`);
   }
 }
 console.log(Array.from(totals, ([what, count]) => `${what} ${count}`).join(", "));
