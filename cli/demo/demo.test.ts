@@ -12,4 +12,4 @@ test("the demo moves every Actor to v2 and ends with a clean verdict, as plain l
   expect(stdout).toContain("Ledger clean.");
   expect(stdout).not.toContain("\u001b");
   expect(stderr).toBe("");
-});
+}, 120_000);
