@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { recordingLog } from "./fixtures/probes.ts";
+import { gate, recordingLog } from "./fixtures/probes.ts";
 import { defineActor, defineSpot, refuse } from "./index.ts";
 import { startTestFleet } from "./testing/index.ts";
 
@@ -260,5 +260,39 @@ describe("state versions", () => {
       reason: "StateIncompatible",
     });
     expect(await it.wallet.request("get")).toEqual({ coins: 3 });
+  });
+});
+
+test("an object whose start fails late is not left behind either", async () => {
+  const { opened, open } = gate();
+  await using it = await setUp({ onStart: () => opened.then(() => refuse("no database")) });
+  const failed = it.ref.request("add", 1).catch((error) => error);
+  await it.fleet.advance(15_000);
+  open();
+  expect(await failed).toMatchObject({ code: "Refused" });
+  await it.fleet.advance(25_000);
+  expect((await it.fleet.list("thing")).objects).toEqual([]);
+});
+
+describe("placement", () => {
+  const actorsOn = async (host) => (await host.status()).actors;
+
+  test("follows the hosts' weights and stays within their capacities", async () => {
+    await using it = await setUp({}, { hosts: 1 });
+    const [light] = it.fleet.hosts;
+    const heavy = await it.fleet.addHost({ weight: 4 });
+    const small = await it.fleet.addHost({ weight: 4, actorCapacity: 3 });
+    for (let count = 0; count < 100; count++) await it.fleet.create(it.type);
+    expect(await actorsOn(small)).toBe(3);
+    expect(await actorsOn(heavy)).toBeGreaterThan(2 * (await actorsOn(light)));
+  });
+
+  test("drains past the hosts of the same maintenance group", async () => {
+    await using it = await setUp({}, { hosts: 1, maintenanceGroup: "rack-1" });
+    for (let count = 0; count < 10; count++) await it.fleet.create(it.type);
+    await it.fleet.addHost();
+    const elsewhere = await it.fleet.addHost({ maintenanceGroup: "rack-2" });
+    await it.fleet.hosts[0].relocate();
+    expect(await actorsOn(elsewhere)).toBe(10);
   });
 });

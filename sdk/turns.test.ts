@@ -216,3 +216,10 @@ describe("background work", () => {
     await fleet.close();
   });
 });
+
+test("a handler may throw what is not an Error", async () => {
+  await using fleet = await start();
+  const odd = Object.assign(Object.create(null), { status: 404 });
+  await expect(inTurn(fleet, "c", () => Promise.reject(odd))).rejects.toThrow(/status: 404/);
+  expect(await fleet.actor(counter, "c").request("add", 1)).toBe(1);
+});

@@ -1,4 +1,6 @@
 import type { CloseReason } from "../api/self.ts";
+import { resumeSessions } from "../sessions/sessions.ts";
+import { announceEnd } from "../sessions/streams.ts";
 import { announceDestruction, resumeJoins } from "./joins.ts";
 import type { LiveObject } from "./live-object.ts";
 import { asVerdict, decodeFor, verdict } from "./message.ts";
@@ -35,6 +37,7 @@ function start(self: TurnSelf, creation?: { args: unknown }): unknown {
     object.changed = false;
     object.state = object.local = object.joins = object.safePoint = undefined;
     clearAllTimers(object);
+    object.unit.watchIdleness();
     throw caught;
   };
   const started = (): unknown => {
@@ -90,6 +93,7 @@ export async function destroy(self: TurnSelf): Promise<void> {
   requireLive(object);
   await (object.spot === "" ? runEntryHook(self, "onLeave") : announceDestruction(self));
   await runHook(self, "onClose", "destroyed");
+  announceEnd(object);
 }
 
 /** Ends an object that nobody created after all. */
@@ -122,6 +126,7 @@ export function welcome(object: LiveObject): void {
   } else if (blueprint.hooks.onArrive !== undefined) {
     unit.addChore({ object, name: "onArrive", perform: (self) => runHook(self, "onArrive", { cause }) });
   }
+  resumeSessions(object, cause === "crashed");
   if (blueprint.takesMembers) reconcile(object, cause, members);
   if (object.joins !== undefined) resumeJoins(object, cause === "crashed");
 }

@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import { create } from "@bufbuild/protobuf";
 import { type ErrorCode, failure, type Failure, HandoverError, messageOf, toFailure } from "../../common/error.ts";
 import type { Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
@@ -100,9 +101,15 @@ export class Message implements Work {
         "a handler threw, and its caller was told",
       );
     // The code of a call that the handler made says nothing about this one, which did run.
-    const message = caught instanceof HandoverError ? `${caught.code}: ${caught.message}` : messageOf(caught);
-    return failure("HandlerFailed", message.slice(0, failureChars), true);
+    return failure("HandlerFailed", textOf(caught).slice(0, failureChars), true);
   }
 }
 
 const failureChars = 16_384;
+
+/** Anything can be thrown, also what `String` refuses. */
+function textOf(caught: unknown): string {
+  if (caught instanceof HandoverError) return `${caught.code}: ${caught.message}`;
+  const said = caught instanceof Error ? caught.message : caught;
+  return typeof said === "string" ? said : inspect(said);
+}
