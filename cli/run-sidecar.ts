@@ -71,7 +71,7 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
   const store = await openStore(membership, underKubernetes, log);
   sidecar = await startSidecar({ ...flags, gracePeriodMs: flags.gracePeriod, timings, fleet, store, security, log });
   // A pod's app may go on calling after its host has stopped, and the kubelet would restart a sidecar that left.
-  await (underKubernetes ? terminated : Promise.race([terminated, sidecar.stopped]));
+  await (underKubernetes ? terminated : Promise.race([terminated, sidecar.shutdownAnswered]));
   if (security !== undefined) await Promise.race([sidecar.shutdownAnswered, sleep(operatorMs)]);
   await sidecar.close();
   await store.close();

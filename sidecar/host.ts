@@ -2,7 +2,6 @@ import { create, toBinary } from "@bufbuild/protobuf";
 import { type Failure, failure } from "../common/error.ts";
 import type { Log } from "../common/log.ts";
 import type { Wire } from "../common/wire.ts";
-import type { ShutdownResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
 import type { Control, Hello, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Frame } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import {
@@ -47,7 +46,7 @@ export interface Surroundings {
   /** Keeps trying until the store has it. */
   recordEnding(ending: Ending): Promise<void>;
   onControl(host: Host, control: Control): void;
-  onEnded(host: Host, shutdown: ShutdownResponse | undefined): void;
+  onEnded(host: Host): void;
 }
 
 /** How long the end of an incarnation waits for the store before it goes on without. */
@@ -86,6 +85,8 @@ export class Host {
   readonly lifecycle: Lifecycle;
   isWelcomed = false;
   hasEnded = false;
+  private onClosed: () => void = () => {};
+  private readonly closed = new Promise<void>((resolve) => (this.onClosed = resolve));
   private readonly closeListeners = new Set<() => void>();
 
   constructor(incarnation: string, hello: Hello, app: Wire<SidecarBatch>, surroundings: Surroundings) {
@@ -243,26 +244,24 @@ export class Host {
   }
 
   /** Ends in good order, after a Shutdown. */
-  stop(shutdown: ShutdownResponse): Promise<void> {
-    return this.finish(undefined, shutdown, true);
+  stop(): Promise<void> {
+    return this.finish(undefined, true);
   }
 
   /** Ends with whatever the host still holds, which comes back elsewhere from its checkpoints. */
   end(reason: Failure): Promise<void> {
-    return this.finish(reason, undefined, true);
+    return this.finish(reason, true);
   }
 
   /** The fleet has gone on without this host, so nothing more of it may get out. */
   endAsDead(): void {
-    void this.finish(failure("SidecarUnavailable", "the fleet has marked this host dead"), undefined, false);
+    void this.finish(failure("SidecarUnavailable", "the fleet has marked this host dead"), false);
   }
 
-  private async finish(
-    reason: Failure | undefined,
-    shutdown: ShutdownResponse | undefined,
-    mayStillSpeak: boolean,
-  ): Promise<void> {
-    if (this.hasEnded) return;
+  /** Without a reason, the host has been shut down. */
+  private async finish(reason: Failure | undefined, mayStillSpeak: boolean): Promise<void> {
+    if (this.hasEnded) return this.closed;
+    const hasStopped = reason === undefined;
     const { incarnation, surroundings, links, app } = this;
     const objects = this.residents.size;
     this.log[objects > 0 ? "error" : "info"](
@@ -279,18 +278,23 @@ export class Host {
       farewells: mayStillSpeak ? links.farewells() : undefined,
     });
     const sayGoodbye = (): void => {
-      app.send({ case: "goodbye", value: { failure: reason, stopped: shutdown !== undefined } });
+      app.send({ case: "goodbye", value: { failure: reason, stopped: hasStopped } });
       app.close(reason?.message ?? "the host has stopped");
     };
-    if (shutdown === undefined) sayGoodbye();
+    if (!hasStopped) sayGoodbye();
     // Peers that heard before the store did would look the objects up in vain.
     await new Promise<void>(
       (resolve) => void recorded.then(this.environment.clock.after(endingMs, resolve)).then(resolve),
     );
     links.close(mayStillSpeak);
     for (const listener of Array.from(this.closeListeners)) listener();
+    const close = (): void => {
+      if (hasStopped) sayGoodbye();
+      surroundings.onEnded(this);
+      this.onClosed();
+    };
     // The app may itself have asked for the shutdown. Its answer follows this method's end, and has to go first.
-    if (shutdown !== undefined) this.environment.clock.after(0, sayGoodbye);
-    surroundings.onEnded(this, shutdown);
+    if (hasStopped) this.environment.clock.after(0, close);
+    else close();
   }
 }

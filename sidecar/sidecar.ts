@@ -22,32 +22,28 @@ import type { Ending } from "./store/store.ts";
 
 const appProtocol = 1;
 const endingRetryMs = 250;
-const exitMs = 3_000;
 
 /** A sidecar without its I/O: one incarnation for each app connection, of which at most one serves types. */
 export class Sidecar implements Surroundings {
   readonly settings: Settings;
   readonly environment: Environment;
   readonly admin = new Admin(this);
-  /** Resolves after a Shutdown or a termination. */
-  readonly stopped: Promise<void>;
   advice: Advice = { wantedVersion: "", replacementComing: false, wantedHosts: 0, departing: false };
   /** The latest incarnation that served types. It may have ended. */
   served: Host | undefined;
+  /** How the host was stopped, until an app serves again. */
   shutdown: ShutdownResponse | undefined;
-  isTerminating = false;
-  /** A sidecar that is shut down usually exits. Only one that is still there after this lets an app serve again. */
-  exitsByMs = -Infinity;
+  /** A termination or a Shutdown is under way. */
+  isStopping = false;
+  /** The process is going to exit, so no app may begin to serve. Otherwise one may, as after a failed liveness probe. */
+  isExiting = false;
   private readonly hosts = new Map<string, Host>();
   private readonly endings = new Map<string, Cancel>();
   private isClosed = false;
 
-  private resolveStopped: () => void = () => {};
-
   constructor(settings: Settings, environment: Environment) {
     this.settings = settings;
     this.environment = environment;
-    this.stopped = new Promise((resolve) => (this.resolveStopped = resolve));
   }
 
   get serving(): Host | undefined {
@@ -133,16 +129,8 @@ export class Sidecar implements Surroundings {
     else void answerControl(this.admin, host, control);
   }
 
-  onEnded(host: Host, shutdown: ShutdownResponse | undefined): void {
+  onEnded(host: Host): void {
     this.hosts.delete(host.incarnation);
-    if (shutdown !== undefined) this.markStopped(shutdown);
-  }
-
-  markStopped(shutdown: ShutdownResponse): void {
-    this.shutdown = shutdown;
-    this.exitsByMs = this.environment.clock.now() + exitMs;
-    // After the app has had its Goodbye.
-    this.environment.clock.after(1, this.resolveStopped);
   }
 
   private greet(hello: Hello | undefined, app: Wire<SidecarBatch>): Host | undefined {
@@ -173,9 +161,11 @@ export class Sidecar implements Surroundings {
       return { failure: failure("InvalidArgument", message), final: true };
     }
     if (this.isClosed) return { failure: failure("SidecarUnavailable", "the sidecar is exiting") };
-    if (serves && this.isTerminating) return { failure: failure("Closed", "the host is terminating"), stopped: true };
-    if (serves && this.environment.clock.now() < this.exitsByMs)
-      return { failure: failure("Closed", "the host has just stopped") };
+    // An app that was between two connections is the one that was meant to stop. A new one waits its turn.
+    const stopped = this.isExiting || hello.previousIncarnation !== "";
+    if (serves && (this.isExiting || this.isStopping || (stopped && this.shutdown !== undefined))) {
+      return { failure: failure("Closed", "the host is stopping"), stopped };
+    }
     if (!serves || this.serving === undefined) return undefined;
     return { failure: failure("AlreadyExists", "another app is already serving through this sidecar"), final: true };
   }

@@ -84,11 +84,10 @@ export class Pod {
   /** The incarnation ends in good order, and then the processes exit. */
   async leave(how: (sidecar: Sidecar) => Promise<unknown>): Promise<void> {
     const { sidecar, sidecarProcess } = this;
-    this.isLeaving = true;
+    this.isLeaving = sidecar.isExiting = true;
     sidecarProcess.onDeath.add(() => this.remove());
     await how(sidecar);
     this.world.oracle.onShutdown(this, sidecar.shutdown);
-    await sidecar.stopped;
     await sidecar.close();
     sidecarProcess.after(1, () => this.remove());
   }

@@ -25,14 +25,15 @@ export class Admin {
     const { sidecar } = this;
     const request = create(wire.RelocateRequestSchema, init);
     const isTermination = request.mode === wire.Mode.TERMINATION;
-    sidecar.isTerminating ||= isTermination;
+    sidecar.isStopping ||= isTermination;
     const { serving: host, served } = sidecar;
     if (host?.isReady === false && isTermination)
       await host.end({ code: "Closed", message: "the host is terminating" });
     if (host === undefined || !host.isReady) {
       const last = served?.lifecycle.relocation;
       if (last?.isTermination === true && last.result !== undefined) return last.result;
-      if (isTermination) return create(wire.RelocateResponseSchema, { outcome: wire.Outcome.RELOCATED });
+      const onlyCalls = served === undefined && sidecar.anyHost !== undefined;
+      if (isTermination || onlyCalls) return create(wire.RelocateResponseSchema, { outcome: wire.Outcome.RELOCATED });
       if (sidecar.shutdown !== undefined)
         return blocked({ reason: "ShutdownRequested", detail: "the host has stopped" }, 0);
       return blocked({ reason: "RuntimeNotReady", detail: "no app is serving through this sidecar" }, 0);
@@ -47,15 +48,16 @@ export class Admin {
     const { sidecar } = this;
     const host =
       sidecar.serving ?? (sidecar.served?.lifecycle.state === HostState.STOPPED ? sidecar.served : undefined);
-    if (sidecar.shutdown === undefined) sidecar.exitsByMs = Infinity;
     const cutShort = (): wire.ShutdownResponse => {
       const abandoned = host?.residents.units.size ?? 0;
-      if (sidecar.shutdown === undefined)
-        sidecar.markStopped(create(wire.ShutdownResponseSchema, { forced: abandoned > 0, abandoned }));
-      return sidecar.shutdown as wire.ShutdownResponse;
+      return sidecar.shutdown ?? create(wire.ShutdownResponseSchema, { forced: abandoned > 0, abandoned });
     };
+    sidecar.isStopping = true;
     if (host?.isReady === false) await host.end({ code: "Closed", message: "the host is shutting down" });
-    return host?.isReady === true ? untilEnded(host, host.lifecycle.shutdown(timeoutMs), cutShort) : cutShort();
+    const response =
+      host?.isReady === true ? await untilEnded(host, host.lifecycle.shutdown(timeoutMs), cutShort) : cutShort();
+    sidecar.isStopping = false;
+    return (sidecar.shutdown = response);
   }
 
   async resume(): Promise<wire.ResumeResponse> {

@@ -109,6 +109,17 @@ describe("the HTTP port", () => {
     expect(await b.app.actor(counter, "c").request("add", 1)).toBe(6);
   });
 
+  test("an app that the kubelet restarts after its preStop hook serves again, with its state", async () => {
+    const a = await localFleet().host({ ...withHttp, prestopToken: "secret" });
+    await a.app.actor(counter, "c").request("add", 5);
+    await get(a, "/prestop", { authorization: "Bearer secret" });
+    await a.app.stopped;
+    const again = await serve({ actors: [counter], socket: a.socket });
+    onTestFinished(() => again.close());
+    expect(await again.actor(counter, "c").request("add", 1)).toBe(6);
+    expect(await readiness(a)).toBe(200);
+  });
+
   test("the metrics follow objects and moves, and hold no id", async () => {
     const fleet = localFleet();
     const a = await fleet.host(withHttp);

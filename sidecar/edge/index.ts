@@ -38,7 +38,9 @@ export interface SidecarOptions extends Partial<Omit<Settings, "address">> {
   readonly log: Log;
 }
 
-export interface RunningSidecar extends Pick<Sidecar, "admin" | "terminate" | "stopped"> {
+export interface RunningSidecar extends Pick<Sidecar, "admin"> {
+  /** Empties and stops the host for good, before the process exits. */
+  terminate(): Promise<void>;
   /** As advertised to peers. */
   readonly address: string;
   readonly httpAddress: string | undefined;
@@ -63,7 +65,13 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
 
   let onShutdownAnswered!: () => void;
   const shutdownAnswered = new Promise<void>((resolve) => (onShutdownAnswered = resolve));
-  const admin = adminHandlers(() => core, onShutdownAnswered);
+  const admin = adminHandlers(
+    () => core,
+    (ended) => {
+      core.isExiting ||= prestopToken === undefined;
+      void ended.then(onShutdownAnswered, onShutdownAnswered);
+    },
+  );
   const services = createServices(() => core, admin, security, log);
   const port = await services.listen(formatAddress({ ...listen, host: listen.host || "::" }), security?.server);
   const settings: Settings = {
@@ -89,7 +97,10 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> =>
     (closing ??= core.close().finally(() => Promise.all(listeners.map((listener) => listener.close()))));
-  const terminate = (): Promise<void> => core.terminate();
+  const terminate = (): Promise<void> => {
+    core.isExiting = true;
+    return core.terminate();
+  };
   let httpAddress: string | undefined;
   try {
     const readiness = new Readiness();
@@ -107,7 +118,7 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
     }
     if (http && metrics) {
       const { listenHttp } = await import("./http.ts");
-      const parts = { admin: core.admin, terminate, readiness, metrics, prestopToken, log };
+      const parts = { admin: core.admin, terminate: () => core.terminate(), readiness, metrics, prestopToken, log };
       const listener = await listenHttp(http, parts);
       listeners.push(listener);
       httpAddress = listener.address;
@@ -118,5 +129,5 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
   }
   const { fleet, hostId, address, appVersion } = settings;
   log.info({ fleet, hostId, appVersion, address, http: httpAddress, socket: options.socket }, "listening");
-  return { address, httpAddress, admin: core.admin, terminate, stopped: core.stopped, shutdownAnswered, close };
+  return { address, httpAddress, admin: core.admin, terminate, shutdownAnswered, close };
 }

@@ -28,14 +28,22 @@ export function createServices(
     .add(AdminService, admin, only("operator", "the admin service takes only the operator"));
 }
 
-export function adminHandlers(core: () => Sidecar, onShutdownAnswered: () => void): Handlers<typeof AdminService> {
+/** `onShutdown` is given the Shutdown's end, as it begins. */
+export function adminHandlers(
+  core: () => Sidecar,
+  onShutdown: (ended: Promise<unknown>) => void,
+): Handlers<typeof AdminService> {
   return {
     async relocate(request, emit) {
       emit(
         await core().admin.relocate(request, (progress) => progress.outcome === Outcome.UNSPECIFIED && emit(progress)),
       );
     },
-    shutdown: (request) => core().admin.shutdown(request).finally(onShutdownAnswered),
+    shutdown(request) {
+      const ended = core().admin.shutdown(request);
+      onShutdown(ended);
+      return ended;
+    },
     resume: () => core().admin.resume(),
     advise: (request) => core().admin.advise(request),
     status: () => core().admin.status(),

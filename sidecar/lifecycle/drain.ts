@@ -102,8 +102,10 @@ export class Drain implements Flushable {
       };
       return this.cancel(this.plan.progress.waitingFor ?? late);
     }
-    this.cancelTick = scheduler.after(tickMs, () => this.tick());
     if (this.queue.length === 0) this.queue = this.remaining().reverse();
+    // Each tick of a drain that is stuck looks at every unit, so a large one looks less often.
+    const delayMs = this.plan.progress.waitingFor === undefined ? tickMs : pollDelayMs(this.queue.length);
+    this.cancelTick = scheduler.after(Math.min(delayMs, this.plan.deadlineMs() - scheduler.now()), () => this.tick());
     if (this.plan.progress.waitingFor !== undefined) void directory.refreshIfStale();
     scheduler.requestFlush(this);
   }
@@ -304,6 +306,10 @@ export class Drain implements Flushable {
     unit.isTaken = false;
     this.host.freezer.thaw(unit);
   }
+}
+
+export function pollDelayMs(units: number): number {
+  return tickMs + units / 100;
 }
 
 export function typesOf(unit: Unit): TypeInfo[] {

@@ -129,7 +129,7 @@ export class Lifecycle {
     const abandoned = residents.units.size;
     const response = create(ShutdownResponseSchema, { forced: abandoned > 0, parked, abandoned });
     this.state = HostState.STOPPED;
-    await this.host.stop(response);
+    await this.host.stop();
     return response;
   }
 

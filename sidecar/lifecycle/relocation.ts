@@ -6,14 +6,13 @@ import {
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
-import { Drain, type DrainPlan, pinnedObstacle, typesOf } from "./drain.ts";
+import { Drain, type DrainPlan, pinnedObstacle, pollDelayMs, typesOf } from "./drain.ts";
 import { type Obstacle, Progress } from "./progress.ts";
 import { chooseTargets, type TargetRule, terminationRule } from "./targets.ts";
 
 export type OnProgress = (progress: RelocateResponse) => void;
 
 const reportMs = 100;
-const pollMs = 50;
 /** Waves that were cut over cannot be called back. An answer at the deadline waits this long for them. */
 const settleMs = 1_000;
 /** The longest that a terminating host waits for its replacement, and at most half of its time. */
@@ -86,7 +85,7 @@ export class Relocation {
       if (obstacle === undefined) break;
       if (!(isPassing(obstacle) || obstacle.reason === "StoreUnavailable") || scheduler.now() >= this.deadlineMs)
         return obstacle;
-      await scheduler.sleep(Math.min(pollMs, this.deadlineMs - scheduler.now()));
+      await scheduler.sleep(Math.min(pollDelayMs(this.host.residents.units.size), this.deadlineMs - scheduler.now()));
     }
     lifecycle.enter(HostState.RELOCATING);
     return this.runDrain({
