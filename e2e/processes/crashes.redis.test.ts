@@ -44,7 +44,10 @@ describe("kill -9", () => {
     const killedAt = performance.now();
     await Promise.all([what !== "the app" && a.child.kill(), what !== "the sidecar" && a.app.kill()]);
     // As the kubelet would. The app's word that it has discarded everything needs a sidecar to carry it.
-    if (what === "the sidecar") await scene.fleet.startSidecar("a");
+    if (what === "the sidecar") {
+      await scene.fleet.startSidecar("a");
+      figure(`kill -9 of ${what}, until it listens again`, performance.now() - killedAt, "ms");
+    }
     const after = await scene.report("saved");
     figure(`kill -9 of ${what}, until an object answers`, performance.now() - killedAt, "ms");
 
@@ -134,4 +137,26 @@ test("a 100 ms timer held for 30 s does not come back as a flood, and a blocked 
   const sinceMs = ticks.slice(1).reduce((sum, { elapsedMs }) => sum + elapsedMs, 0);
   expect(ticks.length).toBeLessThanOrEqual(sinceMs / 100 + 3);
   expectClean(await load.stop());
+});
+
+test("an object that kills app after app is set aside, and starts again on another app version", async () => {
+  const scene = await Scene.start({ flags: endlessLeaseFlags });
+  const a = await scene.host("a");
+  await scene.probe("bystander").request("save", "kept");
+  await scene.probe("killer").request("note", "kept too");
+  await scene.probe("killer").send("poison");
+
+  let { app } = a;
+  let crashes = 0;
+  await until("the object is set aside", async () => {
+    if (!app.isRunning) [app, crashes] = [await scene.app(a), crashes + 1];
+    const answer = scene.probe("killer").request("echo", "alive", { timeoutMs: 1_000 });
+    return (await answer.catch(({ code }) => code)) === "SetAside";
+  });
+  figure("crashes until an object is set aside", crashes, "crashes");
+  if (!app.isRunning) await scene.app(a);
+  expect(notesOf(await scene.report("bystander"))).toEqual(["kept"]);
+
+  await scene.host("fixed", { flags: ["--app-version", "2"] });
+  expect(await scene.report("killer")).toMatchObject({ host: "fixed", notes: [{ text: "kept too" }] });
 });

@@ -1,9 +1,8 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
-import type { AddressInfo } from "node:net";
-import { formatAddress, type Address } from "../../common/address.ts";
-import { HandoverError, messageOf } from "../../common/error.ts";
+import type { Address } from "../../common/address.ts";
+import { listenOn } from "../../common/listen.ts";
 import type { Log } from "../../common/log.ts";
 import type { Admin } from "../admin/admin.ts";
 import { hostStateName } from "./host-state.ts";
@@ -42,13 +41,8 @@ export async function listenHttp(address: Address, parts: HttpParts): Promise<Ht
       });
     answering.add(answered);
   });
-  await once(server.listen(address.port, address.host || undefined), "listening").catch((cause: unknown) => {
-    const message = `cannot listen on ${formatAddress(address)}: ${messageOf(cause)}`;
-    throw new HandoverError("InvalidArgument", message, { cause });
-  });
-  server.on("error", (err) => parts.log.warn({ err }, "could not accept an HTTP connection"));
   return {
-    address: formatAddress({ ...address, port: (server.address() as AddressInfo).port }),
+    address: await listenOn(server, address, parts.log),
     async close() {
       const closed = once(server.close(), "close");
       await Promise.all(answering);

@@ -15,8 +15,16 @@ type Description = Pick<CounterConfiguration<string>, "name" | "help" | "labelNa
 /** No label holds an id, so the number of series is fixed. */
 export function createMetrics(): Metrics {
   const registry = new Registry();
-  // The default of 10 ms would wake an idle sidecar a hundred times a second.
-  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  // By default these two sample so often that an idle sidecar never rests. Sampled seldom, the lag's percentiles would
+  // show only the interval, so they are left out.
+  collectDefaultMetrics({
+    register: registry,
+    eventLoopUtilizationTimeout: 1_000,
+    eventLoopMonitoringPrecision: 60_000,
+  });
+  for (const { name } of registry.getMetricsAsArray()) {
+    if (/^nodejs_eventloop_lag_\w+_seconds$/.test(name)) registry.removeSingleMetric(name);
+  }
   const describe = (name: string, help: string, labelNames: string[]): Description => ({
     name: `handover_${name}`,
     help,
