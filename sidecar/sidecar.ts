@@ -167,7 +167,8 @@ export class Sidecar implements Surroundings {
       return { failure: failure("Closed", "the host is stopping"), stopped };
     }
     if (!serves || this.serving === undefined) return undefined;
-    return { failure: failure("AlreadyExists", "another app is already serving through this sidecar"), final: true };
+    // Not final: the other may be this app's predecessor, whose end the sidecar has yet to notice.
+    return { failure: failure("AlreadyExists", "another app is already serving through this sidecar") };
   }
 
   /** The app says that it has discarded this incarnation, which is proof enough that it has ended. */
