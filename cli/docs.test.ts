@@ -14,13 +14,16 @@ test("docs/cli.md lists every command", () => {
   expect(found(page, /^\| `handover (\w+)`/gm)).toEqual(commands.map((command) => command.name()).sort());
 });
 
-test.each(["sidecar", "relocate", "shutdown", "resume"])("docs/cli.md has the flags and defaults of %s", (name) => {
-  const section = page.split(/^## /m).find((text) => text.startsWith(`${name}\n`)) ?? "";
-  const flags = commands
-    .find((command) => command.name() === name)
-    .options.map((option) => `${option.long} ${option.defaultValueDescription ?? option.defaultValue ?? ""}`.trim());
-  expect(found(section, /^\| `(--[\w-]+)` +\| +(?:`(.*?)`)? *\|/gm)).toEqual(flags.sort());
-});
+test.each(["sidecar", "gateway", "relocate", "shutdown", "resume"])(
+  "docs/cli.md has the flags and defaults of %s",
+  (name) => {
+    const section = page.split(/^## /m).find((text) => text.startsWith(`${name}\n`)) ?? "";
+    const flags = commands
+      .find((command) => command.name() === name)
+      .options.map((option) => `${option.long} ${option.defaultValueDescription ?? option.defaultValue ?? ""}`.trim());
+    expect(found(section, /^\| `(--[\w-]+)` +\| +(?:`(.*?)`)? *\|/gm)).toEqual(flags.sort());
+  },
+);
 
 test("docs/cli.md lists every metric of the sidecar", async () => {
   const rendered = await createMetrics().render(create(StatusResponseSchema));

@@ -1,4 +1,5 @@
 import { Command } from "commander";
+import { addGatewayCommand } from "./gateway.ts";
 import { addHostCommands } from "./host.ts";
 import { addOperatorCommand } from "./operator.ts";
 import { addSidecarCommand } from "./sidecar.ts";
@@ -10,6 +11,7 @@ export function createProgram(): Command {
     .showHelpAfterError("Add --help to see the usage.")
     .exitOverride();
   addSidecarCommand(program);
+  addGatewayCommand(program);
   addOperatorCommand(program);
   addHostCommands(program);
   program

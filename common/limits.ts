@@ -33,6 +33,10 @@ export const limits = {
   transferWindowBytes: 2 * MiB,
   /** Unacknowledged notices on one link. Later ones are dropped, and their sender repeats them. */
   noticeBacklogBytes: 64 * MiB,
+  /** One push or reply to a client, as JSON. Past it: PayloadTooLarge. */
+  pushBytes: 1 * MiB,
+  /** Actors that one login binds. Past it: LoginFailed. */
+  actorsPerSession: 16,
   /** One batch on the mesh. Past it, the connection is closed. */
   meshBatchBytes: 32 * MiB,
   /** One batch between app and sidecar. Past it, the connection is closed. */

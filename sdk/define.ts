@@ -15,6 +15,7 @@ import type {
   TimerPayloads,
 } from "./api/definition.ts";
 import type { ActorSelf, SpotSelf } from "./api/self.ts";
+import type { Gate, MatchingGates, SessionOptions } from "./api/sessions.ts";
 import type { Class } from "./codec/index.ts";
 import { Blueprint, EntrySpot } from "./runtime/blueprint.ts";
 
@@ -31,6 +32,7 @@ export function defineActor<
   Args = undefined,
   Chosen extends Policy<State> = "preserve",
   Classes extends Class = never,
+  Open extends Record<string, Gate> = None,
 >(
   options: ObjectOptions<
     ActorSelf<State, Local, TimerPayloads<Name, Declared>>,
@@ -44,10 +46,12 @@ export function defineActor<
     Chosen,
     Classes
   > &
+    SessionOptions<ActorSelf<State, Local, TimerPayloads<Name, Declared>>, Open> &
+    NoInfer<MatchingGates<Own, Open>> &
     ActorHooks<ActorSelf<State, Local, TimerPayloads<Name, Declared>>> & {
       readonly handlers?: Handlers<ActorSelf<State, Local, TimerPayloads<Name, Declared>>>;
     } & NoInfer<CarriableState<State, Chosen, Classes>>,
-): ActorDefinition<Type, { state: State; handlers: Own; args: Args; join: never }>;
+): ActorDefinition<Type, { state: State; handlers: Own; args: Args; join: never; gates: Open }>;
 export function defineActor(options: object): object {
   return new Blueprint("actor", options);
 }

@@ -1,3 +1,4 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { HandoverError } from "../../common/error.ts";
 import type { Carriable, Class } from "../codec/index.ts";
 import type { Address } from "./calls.ts";
@@ -13,6 +14,7 @@ interface Shape {
   readonly state: unknown;
   readonly handlers: object;
   readonly args: unknown;
+  readonly gates?: object;
   readonly join: { readonly request: unknown; readonly reply: unknown };
 }
 
@@ -41,6 +43,10 @@ export type Definition = AnyActor | AnySpot;
 export type StateOf<Of extends Definition> = Of[typeof shape]["state"];
 export type ArgsOf<Of extends Definition> = Of[typeof shape]["args"];
 export type JoinOf<Of extends Definition> = Of[typeof shape]["join"];
+/** The handlers that are open to clients, each with its validator. */
+export type GatesOf<Of extends Definition> = string extends keyof Of[typeof shape]["handlers"]
+  ? Record<string, StandardSchemaV1>
+  : NonNullable<Of[typeof shape]["gates"]>;
 /** A type that is known only by name takes any handler and any payload. */
 export type HandlersOf<Of extends Definition> = string extends keyof Of[typeof shape]["handlers"]
   ? Record<string, (self: never, payload: unknown) => unknown>

@@ -1,10 +1,15 @@
 import type { Directory } from "./calls.ts";
 import type { AnyActor, AnySpot, EntrySpotDefinition } from "./definition.ts";
+import type { Authenticate, ClientEvent } from "./sessions.ts";
 
 /** What a host serves, and how much of it. */
 export interface HostOptions {
   readonly actors?: readonly AnyActor[];
   readonly spots?: readonly (AnySpot | EntrySpotDefinition)[];
+  /** Lets clients log in through a gateway. Without it, none can. */
+  readonly authenticate?: Authenticate;
+  /** Only for the client's types, which are read from these options. */
+  readonly events?: Readonly<Record<string, ClientEvent>>;
   /** This host's share of new objects, relative to the others'. 1 unless given. */
   readonly weight?: number;
   readonly actorCapacity?: number;

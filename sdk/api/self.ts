@@ -1,5 +1,6 @@
 import type { Address, Directory, Given, HandlerName, PayloadOf, Ref, ResultOf, SpotRef } from "./calls.ts";
 import type { AnyActor, AnySpot, AnyUserSpot, Definition, JoinOf, SpotMode, StateOf } from "./definition.ts";
+import type { ClientEvent, Pusher, Session } from "./sessions.ts";
 import type { Timers } from "./timers.ts";
 
 export interface Recovery {
@@ -58,7 +59,10 @@ export interface JoinOptions {
   readonly timeoutMs?: number;
 }
 
-export interface ActorSelf<State = unknown, Local = unknown, Payloads = object> extends Self<State, Local, Payloads> {
+export interface ActorSelf<State = unknown, Local = unknown, Payloads = object>
+  extends Self<State, Local, Payloads>, Pusher {
+  /** Undefined unless a client is bound to this Actor. */
+  readonly session: Session | undefined;
   /** The User Spot that this Actor is a member of, or undefined in the Entry Spot. */
   readonly currentSpot: Address | undefined;
   /** That Spot, if it is of this type. */
@@ -81,7 +85,8 @@ export interface ActorSelf<State = unknown, Local = unknown, Payloads = object> 
 export type MemberAddress<Of extends AnyActor> = Of extends AnyActor ? Address & { readonly type: Of["type"] } : never;
 
 export type Member<Of extends AnyActor = AnyActor, Mode extends SpotMode = "SpotWide"> = Of extends AnyActor
-  ? Ref<Of> & { readonly type: Of["type"]; kick(reason?: string): void } & (Mode extends "SpotWide"
+  ? Ref<Of> &
+      Pusher & { readonly type: Of["type"]; kick(reason?: string): void } & (Mode extends "SpotWide"
         ? Neighbour<Of>
         : unknown)
   : never;
@@ -102,6 +107,11 @@ export interface SpotSelf<
   Mode extends SpotMode = "SpotWide",
 > extends Self<State, Local, Payloads> {
   readonly members: Members<Member<Of, Mode>>;
+  /** Pushes to the client of every member. The value is encoded once, and sent once to each gateway. */
+  broadcast<Value>(
+    event: ClientEvent<Value>,
+    ...rest: Given<[NoInfer<Value>], [options: { readonly except?: string | Address }]>
+  ): void;
   /** Set while a move waits for this Spot's safe point. */
   readonly relocation: { readonly remainingMs: number } | undefined;
   /** In a `selfTimed` Spot, `defer()` makes the end of this turn a safe point. `onRelocationReady` follows. */

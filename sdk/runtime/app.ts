@@ -46,7 +46,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       runtime.calls.linkOpened();
       becomeReady();
     },
-    received: (body) => receive(runtime, body),
+    received: (body) => receive(host, body),
     lost(reason) {
       if (!link.hasEnded)
         log.warn({ reason, objects: runtime.residents.count }, "lost the sidecar, and with it every object");
@@ -64,12 +64,13 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
     },
   });
   const { link, log } = runtime;
+  const host = new HostHandle(runtime, stopped);
   link.dial();
 
   return {
     ready,
     // The handle is untyped inside. The definitions that callers pass give it its types.
-    host: new HostHandle(runtime, stopped) as unknown as Host,
+    host: host as unknown as Host,
     terminate() {
       if (terminating) return;
       terminating = true;
@@ -86,12 +87,14 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
 
 function discardAll(runtime: Runtime, reason: string): void {
   runtime.residents.discardAll();
+  runtime.switchboard.linkLost();
   runtime.calls.linkLost(reason);
   runtime.control.linkLost(reason);
   runtime.checkpoints.linkLost(reason);
 }
 
-function receive(runtime: Runtime, body: SidecarFrame["body"]): void {
+function receive(host: HostHandle, body: SidecarFrame["body"]): void {
+  const { runtime } = host;
   const { residents } = runtime;
   switch (body.case) {
     case "run":
@@ -117,6 +120,10 @@ function receive(runtime: Runtime, body: SidecarFrame["body"]): void {
       return runtime.checkpoints.resaveAll();
     case "joinFailed":
       return joinFailed(residents.object(body.value.slot), body.value.failure);
+    case "notice":
+      return runtime.switchboard.receive(body.value, host);
+    case "hostEnded":
+      return runtime.switchboard.gatewayEnded(body.value.incarnation);
     case "controlResult":
       return runtime.control.settle(body.value);
     case "stateChanged":

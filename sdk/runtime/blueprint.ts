@@ -2,6 +2,7 @@ import { HandoverError } from "../../common/error.ts";
 import { isTypeName, typeNameRule } from "../../common/key.ts";
 import type { SpotMode, StateAdapter } from "../api/definition.ts";
 import { type Class, type Codec, createCodec } from "../codec/index.ts";
+import { type Access, accessOf, type AccessOptions, accessOptions } from "../sessions/access.ts";
 import type { TurnSelf } from "./self.ts";
 
 /** A handler or hook. The compiler has checked its types at the definition, and the runtime needs none of them. */
@@ -9,7 +10,8 @@ export type Callback = (self: TurnSelf, first?: unknown, second?: unknown) => un
 type Convert = (state: unknown) => unknown;
 
 const objectHooks = ["onCreate", "onStart", "onArrive", "onRecover", "onClose"] as const;
-const actorHooks = ["onJoined", "onJoinFailed", "onLeft"] as const;
+const sessionHooks = ["onConnect", "onDisconnect", "onReconnect", "onSessionEnd"] as const;
+const actorHooks = ["onJoined", "onJoinFailed", "onLeft", ...sessionHooks] as const;
 const memberHooks = ["onJoin", "onJoined", "onLeave"] as const;
 const safePointHooks = ["onRelocationWaiting", "onRelocationReady"] as const;
 export type HookName = (typeof objectHooks | typeof actorHooks | typeof memberHooks | typeof safePointHooks)[number];
@@ -32,7 +34,7 @@ const objectOptions = [
 ];
 const memberOptions = ["members", "maxMembers", ...memberHooks];
 const optionsByMode: Record<SpotMode | "Actor", readonly string[]> = {
-  Actor: [...objectOptions, ...actorHooks],
+  Actor: [...objectOptions, "client", ...actorHooks],
   Instance: [...objectOptions, "mode"],
   PerActor: [...objectOptions, "mode", ...memberOptions],
   SpotWide: [...objectOptions, "mode", ...memberOptions, "selfTimed", ...safePointHooks],
@@ -55,6 +57,7 @@ interface Options extends Partial<Record<HookName, Callback>> {
   readonly members?: readonly unknown[];
   readonly maxMembers?: number;
   readonly selfTimed?: boolean;
+  readonly client?: AccessOptions;
 }
 
 /** A definition, checked and with its defaults filled in. */
@@ -79,6 +82,8 @@ export class Blueprint {
   readonly memberTypes: ReadonlySet<string> | undefined;
   readonly maxMembers: number;
   readonly selfTimed: boolean;
+  /** Undefined for a type that takes no client. */
+  readonly access: Access | undefined;
 
   constructor(kind: "actor" | "spot", options: Options) {
     const { type, state, policy = "preserve" } = options;
@@ -137,6 +142,10 @@ export class Blueprint {
     this.capacity = options.capacity;
     this.maxMembers = options.maxMembers ?? Infinity;
     this.memberTypes = actorTypes(check, options.members);
+
+    checkNames(check, options.client ?? {}, accessOptions, "`client`");
+    this.access = options.client && accessOf(options.client, this.handlers, check);
+    for (const hook of sessionHooks) check(!!this.access || !options[hook], `\`${hook}\` needs the option \`client\``);
 
     this.selfTimed = options.selfTimed === true;
     check(!this.selfTimed || policy !== "pinned", "a `pinned` Spot never moves, so it cannot be `selfTimed`");

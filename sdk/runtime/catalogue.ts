@@ -3,6 +3,7 @@ import { HandoverError } from "../../common/error.ts";
 import { Kind, type Offering, OfferingSchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostOptions } from "../api/host.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
+import { loginService } from "../sessions/login.ts";
 import { Blueprint, EntrySpot, isCount } from "./blueprint.ts";
 
 const kinds = { Actor: Kind.ACTOR, Instance: Kind.INSTANCE_SPOT, SpotWide: Kind.SPOT_WIDE, PerActor: Kind.PER_ACTOR };
@@ -61,6 +62,7 @@ function offeringOf(options: HostOptions, types: readonly Blueprint[]): Offering
     actorCapacity,
     spotCapacity,
     maintenanceGroup,
+    services: options.authenticate === undefined ? [] : [loginService],
     types: types.map((type) => ({
       name: type.type,
       kind: kinds[type.mode],

@@ -4,6 +4,7 @@ import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Recovery } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
+import { restoreSessions, saveSessions } from "../sessions/sessions.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { restoreJoins, saveJoins } from "./joins.ts";
 import type { LiveObject } from "./live-object.ts";
@@ -20,8 +21,8 @@ const contents = { blank: 0, stateless: 1, state: 2 };
 
 /** Something that the SDK keeps with an object. Times in it count from `now`, since hosts share no clock. */
 interface Part {
-  /** Undefined when there is nothing to keep. */
-  save(object: LiveObject, now: number): unknown;
+  /** Undefined when there is nothing to keep. An image that is not for a move is a checkpoint. */
+  save(object: LiveObject, now: number, forMove: boolean): unknown;
   restore(object: LiveObject, saved: never, now: number): void;
 }
 
@@ -29,6 +30,7 @@ const parts: Readonly<Record<string, Part>> = {
   timers: { save: saveTimers, restore: restoreTimers },
   joins: { save: saveJoins, restore: restoreJoins },
   roster: { save: saveRoster, restore: restoreRoster },
+  sessions: { save: saveSessions, restore: restoreSessions },
   recovered: {
     save: (object) => object.recovered,
     restore: (object, saved: Recovery) => void (object.recovered = saved),
@@ -38,10 +40,10 @@ const parts: Readonly<Record<string, Part>> = {
 const partList = Object.entries(parts);
 
 /**
- * The images of one unit, in versions that `readers` can read.
+ * The images of one unit, in versions that `readers` can read. Without `readers` they are for a checkpoint.
  * Throws NotSerializable, StateIncompatible or StateTooLarge, and names the object.
  */
-export function captureImages(objects: readonly LiveObject[], readers: readonly TypeInfo[] = []): Image[] {
+export function captureImages(objects: readonly LiveObject[], readers?: readonly TypeInfo[]): Image[] {
   const images = objects.map((object): Image => {
     try {
       const bytes = capture(object, readers);
@@ -69,14 +71,14 @@ export function sizeOf(images: readonly Image[]): number {
   return images.reduce((sum, image) => sum + image.bytes.length, 0);
 }
 
-function capture(object: LiveObject, readers: readonly TypeInfo[]): Uint8Array {
+function capture(object: LiveObject, readers: readonly TypeInfo[] | undefined): Uint8Array {
   const { blueprint } = object;
   let version = blueprint.stateVersion;
   let state: Uint8Array | undefined;
   if (!object.blank && blueprint.policy !== "recreate") {
     version = versionFor(
       blueprint,
-      readers.find(({ name }) => name === blueprint.type),
+      readers?.find(({ name }) => name === blueprint.type),
     );
     state = encodeState(object, version);
   }
@@ -84,7 +86,7 @@ function capture(object: LiveObject, readers: readonly TypeInfo[]): Uint8Array {
   const now = object.runtime.clock.now();
   let saved: Record<string, unknown> | undefined;
   for (const [name, part] of partList) {
-    const value = part.save(object, now);
+    const value = part.save(object, now, readers !== undefined);
     if (value !== undefined) (saved ??= {})[name] = value;
   }
   const encodedParts = saved === undefined ? noBytes : plainCodec.encode(saved, "image");

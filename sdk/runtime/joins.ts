@@ -4,6 +4,7 @@ import { typeOfKey } from "../../common/key.ts";
 import { MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { LeaveReason, Left } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
+import { tellRoom } from "../sessions/rooms.ts";
 import { ActionAlarm } from "./agenda.ts";
 import { hasCode, ignore } from "./calls.ts";
 import { runEntryHook } from "./lifecycle.ts";
@@ -176,6 +177,7 @@ export async function entered(self: TurnSelf, bytes: Uint8Array): Promise<unknow
   if (missed) giveUp(actor, current, new HandoverError("NotFound", "the Spot was destroyed as the Actor joined it"));
   else if (current?.spot === spot) finish(self);
   if (spot === previousSpot) return undefined;
+  tellRoom(actor);
   if (previousSpot === "") {
     await runEntryHook(self, "onLeave");
   } else {

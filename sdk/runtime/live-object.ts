@@ -3,6 +3,7 @@ import { defaultTimeoutMs } from "../../common/limits.ts";
 import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Recovery } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
+import type { Sessions } from "../sessions/sessions.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { ignore, newCall } from "./calls.ts";
 import type { Joins } from "./joins.ts";
@@ -41,6 +42,7 @@ export class LiveObject {
   recovered: Recovery | undefined = undefined;
   joins: Joins | undefined = undefined;
   roster: Roster | undefined = undefined;
+  sessions: Sessions | undefined = undefined;
   /** The outcome of a safe point, until it has been delivered. */
   safePoint: "continued" | "relocated" | undefined = undefined;
 

@@ -2,6 +2,8 @@ import { HandoverError } from "../../common/error.ts";
 import { idOfKey, typeOfKey } from "../../common/key.ts";
 import type { Address } from "../api/calls.ts";
 import type { Codec } from "../codec/index.ts";
+import type { DefinedEvent } from "../sessions/events.ts";
+import { pushToMember } from "../sessions/pushes.ts";
 import type { LiveObject } from "./live-object.ts";
 import { ObjectRef } from "./ref.ts";
 import { freeSeats, kick } from "./roster.ts";
@@ -33,6 +35,10 @@ class Neighbour extends ObjectRef {
     const result = handler(new TurnSelf(self.turn, object), copy(codec, payload, "payload"));
     if (!isPromise(result)) return copy(codec, result, "reply");
     return self.track(Promise.resolve(result).then((value) => copy(codec, value, "reply")));
+  }
+
+  push(event: DefinedEvent, value?: unknown): void {
+    pushToMember(this.#self.live, this.#key, event, value);
   }
 
   kick(reason: string = ""): void {

@@ -9,6 +9,7 @@ import {
   type Open,
 } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { CloseReason } from "../api/self.ts";
+import { unplugSessions } from "../sessions/sessions.ts";
 import { restoreImage } from "./image.ts";
 import { closeCopy, welcome } from "./lifecycle.ts";
 import { LiveObject } from "./live-object.ts";
@@ -135,6 +136,7 @@ export class Residents {
       this.#objects.delete(each.slot);
       each.gone = true;
       clearAllTimers(each);
+      unplugSessions(each);
       if (reason !== undefined) closeCopy(each, reason);
     }
     if (unit.root === object) this.#awaitingLease.delete(unit);

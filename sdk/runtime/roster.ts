@@ -3,6 +3,7 @@ import { typeOfKey } from "../../common/key.ts";
 import { MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { LeaveReason } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
+import { closeRoomStream, openRoomStream } from "../sessions/rooms.ts";
 import { hasCode, ignore } from "./calls.ts";
 import type { Kick } from "./joins.ts";
 import { type Arrival, requireLive } from "./lifecycle.ts";
@@ -52,8 +53,9 @@ function rosterOf(spot: LiveObject): Roster {
   return (spot.roster ??= { members: new Map(), seats: new Map(), closing: false });
 }
 
-export function hasMembers({ roster, unit, blueprint }: LiveObject): boolean {
-  return blueprint.takesMembers && !!(roster?.members.size || unit.members?.size);
+/** Those whose clients have yet to get the Spot's last pushes count too. */
+export function hasMembers({ roster, unit, blueprint, sessions }: LiveObject): boolean {
+  return blueprint.takesMembers && !!(roster?.members.size || unit.members?.size || sessions?.outlets.size);
 }
 
 export function freeSeats(spot: LiveObject): number {
@@ -141,6 +143,7 @@ function addMember(self: TurnSelf, member: string): unknown {
   const request = roster.seats.get(member)?.approved?.request ?? noBytes;
   roster.seats.delete(member);
   roster.members.set(member, false);
+  openRoomStream(spot, member);
   if (roster.closing) kick(spot, member, "closed", "");
   if (spot.blueprint.mode === "SpotWide" && !spot.unit.holds(member)) noticeDeparture(spot, member);
   return runHook(self, "onJoined", neighbourOf(self, member, false), decodePayload(spot.blueprint.codec, request));
@@ -152,6 +155,7 @@ export function removeMember(self: TurnSelf, member: string, reason: LeaveReason
   const wasKicked = roster?.members.get(member);
   if (roster === undefined || wasKicked === undefined) return undefined;
   roster.members.delete(member);
+  closeRoomStream(spot, member);
   runtime.checkpoints.markChanged(spot);
   if (roster.closing && roster.members.size === 0) self.turn.afterwards(() => spot.retireBy("$destroy"));
   return runHook(self, "onLeave", addressOf(member), reason === "left" && wasKicked ? "kicked" : reason);

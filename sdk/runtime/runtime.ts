@@ -2,6 +2,7 @@ import type { Clock, Random } from "../../common/clock.ts";
 import type { Log } from "../../common/log.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostOptions } from "../api/host.ts";
+import { Switchboard } from "../sessions/switchboard.ts";
 import { Agenda } from "./agenda.ts";
 import { Calls } from "./calls.ts";
 import { Catalogue } from "./catalogue.ts";
@@ -22,6 +23,7 @@ export class Runtime {
   readonly catalogue: Catalogue;
   readonly agenda: Agenda;
   readonly link: Link;
+  readonly switchboard: Switchboard;
   readonly calls: Calls = new Calls(this);
   readonly control: Control = new Control(this);
   readonly residents: Residents = new Residents(this);
@@ -38,6 +40,7 @@ export class Runtime {
     this.longTurnMs = checkedMs("longTurnMs", options.longTurnMs ?? 1_000);
     this.catalogue = new Catalogue(options);
     this.agenda = new Agenda(this.clock);
+    this.switchboard = new Switchboard(this, options.authenticate);
     this.link = new Link(environment, this.agenda, this.catalogue.offering, listener);
   }
 

@@ -2,6 +2,10 @@ import { HandoverError } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
 import type { Address } from "../api/calls.ts";
 import type { JoinOptions, Recovery } from "../api/self.ts";
+import type { Session } from "../api/sessions.ts";
+import type { DefinedEvent } from "../sessions/events.ts";
+import { broadcast, push } from "../sessions/pushes.ts";
+import { sessionOf } from "../sessions/streams.ts";
 import { startBackground } from "./background.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { Caller } from "./caller.ts";
@@ -135,6 +139,18 @@ export class TurnSelf extends Caller {
 
   leave(): void {
     wishToLeave(this);
+  }
+
+  get session(): Session | undefined {
+    return sessionOf(this);
+  }
+
+  push(event: DefinedEvent, value?: unknown): void {
+    push(this.live, event, value);
+  }
+
+  broadcast(event: DefinedEvent, value?: unknown, options?: { except?: Address | string }): void {
+    broadcast(this.live, event, value, options?.except);
   }
 
   relocationReady(): { defer(): void } {

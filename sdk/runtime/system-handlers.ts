@@ -1,3 +1,7 @@
+import { runClientCall } from "../sessions/client-calls.ts";
+import { issueTicket } from "../sessions/login.ts";
+import { follow, listen } from "../sessions/rooms.ts";
+import { attach, detach } from "../sessions/streams.ts";
 import { finishBackground } from "./background.ts";
 import { entered, kicked } from "./joins.ts";
 import { create, destroy, expire, find, getOrCreate } from "./lifecycle.ts";
@@ -26,6 +30,12 @@ export function systemHandler(name: string): SystemHandler | undefined {
     ["$joined", memberJoined],
     ["$left", memberLeft],
     ["$members", membersListed],
+    ["$bind", issueTicket],
+    ["$attach", attach],
+    ["$detach", detach],
+    ["$client", runClientCall],
+    ["$listen", listen],
+    ["$follow", follow],
   ]);
   return handlers.get(name);
 }

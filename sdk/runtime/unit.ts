@@ -164,7 +164,8 @@ export class Unit {
 }
 
 /** It has work that needs no caller. */
-export function isWakeful({ timers, joins, roster, safePoint }: LiveObject): boolean {
+export function isWakeful({ timers, joins, roster, safePoint, sessions }: LiveObject): boolean {
+  if (sessions?.outlets.size) return true;
   return !!timers?.size || joins !== undefined || roster?.closing === true || safePoint !== undefined;
 }
 

@@ -22,15 +22,15 @@ export class Network {
   readonly store: MemoryStore;
   readonly sidecars = new Map<string, Sidecar>();
   readonly apps = new Map<string, App>();
-  readonly #surroundings: Surroundings;
+  readonly surroundings: Surroundings;
 
   constructor(surroundings: Surroundings) {
-    this.#surroundings = surroundings;
+    this.surroundings = surroundings;
     this.store = new MemoryStore(surroundings.clock, surroundings.random);
   }
 
   startSidecar(hostId: string, appVersion: string): Sidecar {
-    const { clock, random, sidecarLog: log, delayMs } = this.#surroundings;
+    const { clock, random, sidecarLog: log, delayMs } = this.surroundings;
     const medium = { clock, delayMs, out: LinkRequestSchema, in: LinkResponseSchema };
     const sidecar = new Sidecar(
       {
@@ -56,12 +56,17 @@ export class Network {
     return sidecar;
   }
 
-  startApp(sidecar: Sidecar, options: HostOptions, betweenTurns?: AppEnvironment["betweenTurns"]): App {
-    const { clock, random, log, delayMs } = this.#surroundings;
+  /** What an app of this sidecar runs in. */
+  environmentOf(sidecar: Sidecar): AppEnvironment {
+    const { clock, random, log, delayMs } = this.surroundings;
     const medium = { clock, delayMs, out: AppBatchSchema, in: SidecarBatchSchema };
     const connect: AppEnvironment["connect"] = (incoming) =>
       wirePair(medium, (app) => sidecar.acceptApp(app), incoming);
-    const app = startApp(options, { clock, random, log, connect, betweenTurns });
+    return { clock, random, log, connect };
+  }
+
+  startApp(sidecar: Sidecar, options: HostOptions, betweenTurns?: AppEnvironment["betweenTurns"]): App {
+    const app = startApp(options, { ...this.environmentOf(sidecar), betweenTurns });
     this.apps.set(sidecar.settings.hostId, app);
     return app;
   }

@@ -6,9 +6,11 @@ import { Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v
 import type { Sidecar } from "../../sidecar/sidecar.ts";
 import type { Address, Directory } from "../api/calls.ts";
 import type { Host, HostOptions } from "../api/host.ts";
+import type { ClientSession, Game } from "../client/types.ts";
 import type { Activity } from "../runtime/app.ts";
 import { ignore } from "../runtime/calls.ts";
 import { Driver } from "./driver.ts";
+import { TestGateways, type TestSessionOptions } from "./gateways.ts";
 import { Network } from "./network.ts";
 import { seededRandom } from "./seeded-random.ts";
 
@@ -45,6 +47,8 @@ export class TestFleet implements Directory, AsyncDisposable {
   readonly spot: Directory["spot"];
   readonly create: Directory["create"];
   readonly list: Directory["list"];
+  /** For adding gateways and breaking connections. */
+  readonly gateways: TestGateways;
 
   readonly #options: TestFleetOptions;
   readonly #random: Random;
@@ -70,6 +74,7 @@ export class TestFleet implements Directory, AsyncDisposable {
       sidecarLog: options.log ?? silentLog,
       delayMs,
     });
+    this.gateways = new TestGateways(this.#network, this.#driver);
     const { host } = this.#network.startApp(this.#network.startSidecar("caller", ""), {});
     this.actor = host.actor.bind(host);
     this.spot = host.spot.bind(host);
@@ -92,6 +97,11 @@ export class TestFleet implements Directory, AsyncDisposable {
     const served = { ...this.#options, ...options };
     const hostId = `host-${this.#served.size + 1}`;
     return this.#serve(this.#network.startSidecar(hostId, served.appVersion ?? "1"), served);
+  }
+
+  /** Logs a real client in through a real gateway, which it starts if there is none. */
+  connect<Of extends Game = Game>(options: TestSessionOptions = {}): Promise<ClientSession<Of>> {
+    return this.gateways.connect<Of>(options);
   }
 
   /** Throws NotFound for an object that is parked or does not exist. */
@@ -156,6 +166,7 @@ export class TestFleet implements Directory, AsyncDisposable {
   }
 
   async close(): Promise<void> {
+    this.gateways.close();
     await this.#driver.wait(this.#network.close());
     this.#driver.stop();
     this.#throwErrors();
@@ -212,7 +223,8 @@ export class TestFleet implements Directory, AsyncDisposable {
 
   #activity(): Activity {
     const all = [...this.#network.apps.values()].map((app) => app.activity());
-    return { waiting: all.some(({ waiting }) => waiting), working: all.some(({ working }) => working) };
+    const waiting = this.gateways.isWaiting || all.some((activity) => activity.waiting);
+    return { waiting, working: all.some(({ working }) => working) };
   }
 
   #remember({ err, ...fields }: Record<string, unknown>, message: string): void {

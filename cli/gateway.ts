@@ -1,0 +1,83 @@
+import { type Command, InvalidArgumentError, type Option } from "commander";
+import { defaultSettings } from "../gateway/settings.ts";
+import { openLog } from "./log.ts";
+import { addressSetting, durationSetting, logLevelSetting, setting } from "./options.ts";
+
+/** Durations are in milliseconds. */
+interface GatewayFlags {
+  readonly socket: string;
+  readonly listen: string;
+  readonly http?: string;
+  readonly origins?: string;
+  readonly maxConnections: number;
+  readonly frameBytes: number;
+  readonly callsPerSecond: number;
+  readonly heartbeat: number;
+  readonly drainDelay: number;
+  readonly drainSpread: number;
+  readonly logLevel: string;
+}
+
+export function addGatewayCommand(program: Command): void {
+  const { maxConnections, frameBytes, callsPerSecond, heartbeatMs, drainDelayMs, drainSpreadMs } = defaultSettings;
+  const timing = (flag: string, help: string, fallbackMs: number): Option =>
+    durationSetting(`${flag} <duration>`, help, `${fallbackMs / 1000}s`);
+  program
+    .command("gateway")
+    .summary("Hold players' WebSockets.")
+    .description("Hold players' WebSockets, beside a sidecar. On SIGTERM it sends them to other gateways, and exits.")
+    .optionsGroup("Connections:")
+    .addOption(setting("--socket <path>", "the sidecar's unix socket").makeOptionMandatory())
+    .addOption(addressSetting("--listen <host:port>", "where clients connect").default("127.0.0.1:7780"))
+    .addOption(addressSetting("--http <host:port>", "serve /readyz, /livez and /metrics"))
+    .addOption(setting("--origins <list>", "the other sites whose pages may connect, with commas between; * is any"))
+    .optionsGroup("Limits:")
+    .addOption(countSetting("--max-connections", "the most clients at once", maxConnections))
+    .addOption(countSetting("--frame-bytes", "the largest message from a client, up to 1048576", frameBytes, 2 ** 20))
+    .addOption(countSetting("--calls-per-second", "the most that one client may make", callsPerSecond))
+    .optionsGroup("Timings:")
+    .addOption(timing("--heartbeat", "the time between pings; three unanswered end a connection", heartbeatMs))
+    .addOption(timing("--drain-delay", "how long it goes on serving after SIGTERM", drainDelayMs))
+    .addOption(timing("--drain-spread", "the time over which it then sends its clients elsewhere", drainSpreadMs))
+    .optionsGroup("Options:")
+    .addOption(logLevelSetting())
+    .action(runGateway);
+}
+
+function countSetting(flag: string, help: string, fallback: number, most: number = 2 ** 31): Option {
+  return setting(`${flag} <count>`, help)
+    .default(fallback)
+    .argParser((text) => {
+      const count = Number(text);
+      if (Number.isInteger(count) && count >= 1 && count <= most) return count;
+      throw new InvalidArgumentError(`It must be a whole number from 1 to ${most}.`);
+    });
+}
+
+async function runGateway({
+  origins,
+  heartbeat,
+  drainDelay,
+  drainSpread,
+  logLevel,
+  ...rest
+}: GatewayFlags): Promise<void> {
+  const log = await openLog(logLevel);
+  const { serveGateway } = await import("../gateway/server.ts");
+  const gateway = await serveGateway({
+    ...rest,
+    origins: origins?.split(/[\s,]+/).filter((origin) => origin !== ""),
+    heartbeatMs: heartbeat,
+    drainDelayMs: drainDelay,
+    drainSpreadMs: drainSpread,
+    log,
+  });
+  const terminate = (signal: string): void => {
+    log.info({ signal }, "terminating");
+    void gateway.terminate();
+  };
+  process.on("SIGTERM", terminate).on("SIGINT", terminate);
+  log.info({ address: gateway.address, httpAddress: gateway.httpAddress }, "listening");
+  await gateway.stopped;
+  log.info({}, "stopped");
+}

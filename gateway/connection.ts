@@ -1,0 +1,214 @@
+import { limits } from "../common/limits.ts";
+import { TokenBucket } from "../common/token-bucket.ts";
+import { Parting } from "../proto/gen/handover/session/v1/session_pb.ts";
+import {
+  type CallFrame,
+  callWindow,
+  type ClientFrame,
+  type CloseCode,
+  type GatewayFrame,
+  mayResume,
+} from "../proto/handover/client/v1/client.ts";
+import { Alarm } from "../sdk/runtime/agenda.ts";
+import { loginMs } from "../sdk/sessions/login.ts";
+import { parseToken } from "../sdk/sessions/token.ts";
+import { parseFrame } from "./frames.ts";
+import type { Gateway } from "./gateway.ts";
+import { Stream } from "./stream.ts";
+
+/** Who is at the other end, as `authenticate` is told. */
+export interface Peer {
+  readonly address: string;
+  readonly headers: Readonly<Record<string, string>>;
+}
+
+/** The way to one client. It loses only a tail. */
+export interface ClientSocket {
+  send(message: string): void;
+  close(code: CloseCode): void;
+  /** What has been sent and has not left this process. */
+  readonly bufferedBytes: number;
+}
+
+/** Past this, frames are left with their objects, where a newer state frame replaces an older one. */
+const congestionBytes = 256 * 2 ** 10;
+const messageBytes = 64 * 2 ** 10;
+const silentBeats = 3;
+/** An Actor's own, its room's, and those of rooms that it has just left. */
+const streamsAtOnce = 8 * limits.actorsPerSession;
+
+/** One client's socket. As an alarm, it is the heartbeat. */
+export class Connection extends Alarm {
+  readonly peer: Peer;
+  isCongested: boolean = false;
+
+  readonly #gateway: Gateway;
+  readonly #socket: ClientSocket;
+  readonly #streams = new Map<number, Stream>();
+  readonly #allowance: TokenBucket;
+  #message = "";
+  #isClosed = false;
+  #silence = 0;
+  /** Until then it may be without a stream. */
+  #idleUntil: number;
+  #withdrawLogin: (() => void) | undefined = undefined;
+  readonly #unaccepted = { calls: 0, bytes: 0 };
+  readonly #unreported = { calls: 0, bytes: 0 };
+
+  constructor(gateway: Gateway, peer: Peer, socket: ClientSocket) {
+    super();
+    const { frameBytes, callsPerSecond, heartbeatMs } = gateway.settings;
+    const { clock, agenda, random } = gateway.runtime;
+    const silenceMs = silentBeats * heartbeatMs;
+    this.#gateway = gateway;
+    this.peer = peer;
+    this.#socket = socket;
+    // The network can bunch up a whole window of calls that the client spaced out, and it has other frames to send.
+    const burst = 2 * callsPerSecond + callWindow.calls + streamsAtOnce;
+    this.#allowance = new TokenBucket(1.25 * callsPerSecond + 20, burst, clock.now());
+    this.#idleUntil = clock.now() + silenceMs;
+    agenda.set(this, clock.now() + heartbeatMs * (0.5 + random() / 2));
+    this.say(0, 0, "hello", { silenceMs, frameBytes, callsPerSecond });
+  }
+
+  receive(text: string): void {
+    if (this.#isClosed) return;
+    this.#silence = 0;
+    const frame = parseFrame(text);
+    if (typeof frame === "string") return this.close("Malformed", frame);
+    // Progress is bounded by what the game pushes, so it is free.
+    const isProgress = frame[2] === "ack" && frame[1] > (this.#streams.get(frame[0])?.acknowledged ?? Infinity);
+    if (!isProgress && !this.admitFrame()) return;
+    const fault = this.#handle(frame, text);
+    if (fault !== undefined) this.close("Malformed", fault);
+  }
+
+  /** Counts a frame against the client's rate, and closes the connection if it is one too many. */
+  admitFrame(): boolean {
+    const { settings, runtime } = this.#gateway;
+    if (this.#allowance.take(runtime.clock.now()) === 0) return true;
+    this.close("TooFrequent", `the limit is ${settings.callsPerSecond} calls a second`);
+    return false;
+  }
+
+  /** `frame` is JSON. What gathers during a turn of the event loop goes as one message, in one system call. */
+  write(frame: string): void {
+    if (this.#message === "") {
+      this.#message = `[${frame}`;
+      this.#gateway.flushSoon(this);
+    } else {
+      this.#message += `,${frame}`;
+    }
+    if (this.#message.length >= messageBytes) this.flush();
+  }
+
+  say(...frame: GatewayFrame): void {
+    this.write(JSON.stringify(frame));
+  }
+
+  flush(): void {
+    const message = this.#message;
+    this.#message = "";
+    if (message === "" || this.#isClosed) return;
+    this.#socket.send(`${message}]`);
+    if (this.#socket.bufferedBytes >= congestionBytes) this.#gateway.watchCongestion(this);
+  }
+
+  /** Returns whether it is congested still. */
+  measureCongestion(): boolean {
+    return (this.isCongested = !this.#isClosed && this.#socket.bufferedBytes >= congestionBytes / 2);
+  }
+
+  welcome(actors: { type: string; id: string; token: string }[]): void {
+    this.#idleUntil = this.#gateway.runtime.clock.now() + loginMs;
+    this.say(0, 0, "welcome", actors);
+  }
+
+  /** The client only needs to hear of it before its window is full. */
+  onAccepted(bytes: number): void {
+    this.#unaccepted.calls--;
+    this.#unaccepted.bytes -= bytes;
+    const unreported = this.#unreported;
+    unreported.calls++;
+    unreported.bytes += bytes;
+    if (unreported.calls >= callWindow.calls / 4 || unreported.bytes >= callWindow.bytes / 4) this.#reportAccepted();
+  }
+
+  /** Tells the client why, and hangs up. */
+  close(code: CloseCode, message: string): void {
+    if (this.#isClosed) return;
+    this.say(0, 0, "close", code, message);
+    this.flush();
+    this.closed(code);
+    this.#socket.close(code);
+  }
+
+  /** The socket has closed. There is a code if this side closed it. */
+  closed(code?: CloseCode): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#withdrawLogin?.();
+    const parting = code === undefined || mayResume(code) ? Parting.UNSPECIFIED : Parting.LOST;
+    for (const stream of this.#streams.values()) stream.end(parting);
+    this.#streams.clear();
+    this.#gateway.forget(this, code);
+  }
+
+  ring(): void {
+    const { settings, runtime } = this.#gateway;
+    const now = runtime.clock.now();
+    // Beats are counted, and not time, so a gateway that has stalled does not blame its clients.
+    if (this.#silence++ >= silentBeats) return this.close("Silent", "the client did not answer the pings");
+    if (this.#streams.size === 0 && now >= this.#idleUntil) return this.close("Silent", "no session began in time");
+    runtime.agenda.set(this, now + settings.heartbeatMs);
+    for (const stream of this.#streams.values()) stream.check();
+    this.#reportAccepted();
+    this.say(0, 0, "ping");
+  }
+
+  #reportAccepted(): void {
+    this.#unreported.calls = this.#unreported.bytes = 0;
+    for (const stream of this.#streams.values()) stream.reportAccepted();
+  }
+
+  /** Returns what is wrong with the frame, if anything. */
+  #handle(frame: ClientFrame, text: string): string | void {
+    if (frame[2] === "pong") return;
+    if (frame[2] === "login") return this.#logIn(text);
+    if (frame[2] === "attach") return this.#attach(frame[0], frame[1], frame[3], frame[4]);
+    const stream = this.#streams.get(frame[0]);
+    if (stream === undefined) return `stream ${frame[0]} is not attached to this connection`;
+    if (frame[2] === "ack") return stream.acknowledge(frame[1]) ? undefined : `frame ${frame[1]} has not been sent`;
+    if (frame[2] !== "leave") return this.#call(stream, frame, text);
+    this.#streams.delete(stream.id);
+    stream.end(Parting.LEFT);
+  }
+
+  #logIn(text: string): string | void {
+    if (this.#withdrawLogin !== undefined || this.#streams.size > 0) return "login must be the first frame";
+    this.#idleUntil = this.#gateway.runtime.clock.now() + loginMs;
+    this.#withdrawLogin = this.#gateway.logins.begin(this, text);
+  }
+
+  #attach(id: number, received: number, token: string, attempt: number): string | void {
+    if (this.#streams.has(id)) return `stream ${id} is attached already`;
+    if (this.#streams.size >= streamsAtOnce) return `a connection has at most ${streamsAtOnce} streams`;
+    const name = parseToken(token);
+    if (name === undefined) return this.close("SessionLost", "the token is not valid");
+    const stream = new Stream(this.#gateway.streams, this, id, name, received, attempt);
+    this.#streams.set(id, stream);
+    stream.catchUp();
+  }
+
+  #call(stream: Stream, [, number]: CallFrame, text: string): string | void {
+    if (!stream.takesCalls) return `stream ${stream.id} is not attached to an Actor`;
+    if (number !== stream.lastCall + 1) return `the next call on stream ${stream.id} is ${stream.lastCall + 1}`;
+    const unaccepted = this.#unaccepted;
+    if (unaccepted.calls >= callWindow.calls || unaccepted.bytes >= callWindow.bytes) {
+      return this.close("TooFrequent", "too many calls are waiting to be accepted");
+    }
+    unaccepted.calls++;
+    unaccepted.bytes += text.length;
+    stream.call(text);
+  }
+}

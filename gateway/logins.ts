@@ -1,0 +1,76 @@
+import { create, toBinary } from "@bufbuild/protobuf";
+import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
+import { type LoginResult, ToHostSchema } from "../proto/gen/handover/session/v1/session_pb.ts";
+import type { CloseCode } from "../proto/handover/client/v1/client.ts";
+import type { Runtime } from "../sdk/runtime/runtime.ts";
+import { sendNotice } from "../sdk/sessions/line.ts";
+import { loginService } from "../sdk/sessions/login.ts";
+import type { Connection } from "./connection.ts";
+
+/** How long one listing of the hosts is used, so that a crowd of logins does not become a crowd of store calls. */
+const listingMs = 500;
+
+/** Takes each login to some host that has an `authenticate` hook. */
+export class Logins {
+  readonly #runtime: Runtime;
+  readonly #pending = new Map<number, { readonly connection: Connection; host: string }>();
+  #lastId = 0;
+  #listing: Promise<string[]> | undefined;
+  #listedAt = -Infinity;
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+  }
+
+  /** Returns how to withdraw it. */
+  begin(connection: Connection, frame: string): () => void {
+    const id = (this.#lastId = (this.#lastId + 1) >>> 0);
+    const pending = { connection, host: "" };
+    this.#pending.set(id, pending);
+    void this.#hosts().then((hosts) => {
+      if (!this.#pending.has(id)) return;
+      const host = hosts[Math.floor(this.#runtime.random() * hosts.length)];
+      if (host === undefined) return connection.close("Unavailable", "no host with an `authenticate` hook is serving");
+      pending.host = host;
+      const notice = create(ToHostSchema, { logins: [{ id, frame, ...connection.peer }] });
+      sendNotice(this.#runtime, host, toBinary(ToHostSchema, notice));
+    });
+    return () => this.#pending.delete(id);
+  }
+
+  settle({ id, bindings, code, message }: LoginResult): void {
+    const connection = this.#pending.get(id)?.connection;
+    this.#pending.delete(id);
+    if (code !== "") return connection?.close(code as CloseCode, message);
+    connection?.welcome(bindings.map(({ type, id, token }) => ({ type, id, token })));
+  }
+
+  hostEnded(incarnation: string): void {
+    this.#listedAt = -Infinity;
+    for (const { connection, host } of this.#pending.values()) {
+      if (host === incarnation) connection.close("Unavailable", "the host that had the login has stopped");
+    }
+  }
+
+  #hosts(): Promise<string[]> {
+    const now = this.#runtime.clock.now();
+    if (this.#listing === undefined || now - this.#listedAt >= listingMs) {
+      this.#listedAt = now;
+      this.#listing = this.#list(this.#listing);
+    }
+    return this.#listing;
+  }
+
+  async #list(previous: Promise<string[]> | undefined): Promise<string[]> {
+    try {
+      const listed = await this.#runtime.control.ask({ case: "listHosts", value: {} });
+      const able = listed.hosts.flatMap(({ host }) => (host?.offering?.services.includes(loginService) ? [host] : []));
+      const serving = able.filter(({ state }) => state === HostState.SERVING);
+      const chosen = serving.length > 0 ? serving : able.filter(({ state }) => state === HostState.RELOCATING);
+      return chosen.map(({ incarnation }) => incarnation);
+    } catch {
+      // The store is away. The hosts most likely are not.
+      return previous ?? [];
+    }
+  }
+}

@@ -1,0 +1,130 @@
+import type { Cancel, Clock, Random } from "../../common/clock.ts";
+import type { Connect, Wire } from "../../common/wire.ts";
+import { type ClientFrame, type GatewayFrame, mayResume, type Terms } from "../../proto/handover/client/v1/client.ts";
+import { type SessionCode, SessionError } from "./types.ts";
+
+/** All that a client knows of the outside world. */
+export interface ClientEnvironment {
+  /** Opens a connection to some gateway. What is sent before it is open waits. */
+  readonly dial: Connect<string, string>;
+  readonly clock: Pick<Clock, "now" | "after">;
+  readonly random: Random;
+}
+
+export interface LinkListener {
+  dialled(): void;
+  received(frame: GatewayFrame): void;
+  /** A whole message of this size has been dealt with. */
+  read(bytes: number): void;
+  dropped(): void;
+  ended(error: SessionError): void;
+}
+
+const helloMs = 5_000;
+const retryMs = { first: 50, longest: 3_000 };
+
+/** The connection to a gateway: noticing that it is dead, and making another. */
+export class Link {
+  /** The latest gateway's. */
+  terms: Terms = { silenceMs: helloMs, frameBytes: Infinity, callsPerSecond: 1 };
+  attempt: number = 0;
+  /** For how long after the last good connection it keeps trying. */
+  patienceMs: number;
+
+  readonly #environment: ClientEnvironment;
+  readonly #listener: LinkListener;
+  #wire: Wire<string> | undefined;
+  #cancel: Cancel | undefined;
+  #heard = false;
+  #failures = 0;
+  #troubledSince: number | undefined;
+
+  constructor(environment: ClientEnvironment, listener: LinkListener, patienceMs: number) {
+    this.#environment = environment;
+    this.#listener = listener;
+    this.patienceMs = patienceMs;
+    this.#troubledSince = environment.clock.now();
+  }
+
+  dial(): void {
+    const wire: Wire<string> = this.#environment.dial({
+      send: (message) => {
+        if (this.#wire !== wire) return;
+        this.#heard = true;
+        for (const frame of framesOf(message)) if (this.#wire === wire) this.#receive(frame);
+        this.#listener.read(message.length);
+      },
+      close: (reason) => {
+        if (this.#wire === wire) this.#retry(reason);
+      },
+    });
+    this.#wire = wire;
+    this.attempt++;
+    this.#watch(helloMs, 1);
+    this.#listener.dialled();
+  }
+
+  /** With no connection it is dropped. */
+  send(frame: ClientFrame | string): void {
+    this.#wire?.send(typeof frame === "string" ? frame : JSON.stringify(frame));
+  }
+
+  /** The connection has done what it was made for. */
+  succeeded(): void {
+    this.#failures = 0;
+    this.#troubledSince = undefined;
+  }
+
+  hangUp(): void {
+    this.#cancel?.();
+    this.#wire?.close("");
+    this.#wire = undefined;
+  }
+
+  #receive(frame: GatewayFrame): void {
+    if (frame[2] === "close") {
+      const [, , , code, message] = frame;
+      return mayResume(code)
+        ? this.#retry(message)
+        : this.#listener.ended(new SessionError(code as SessionCode, message));
+    }
+    if (frame[2] === "hello") {
+      this.terms = frame[3];
+      this.#watch(this.terms.silenceMs / 3, 3);
+    }
+    if (frame[2] === "ping") this.send([0, 0, "pong"]);
+    this.#listener.received(frame);
+  }
+
+  /** Periods are counted, and not time, so a page that has been asleep first reads what came meanwhile. */
+  #watch(periodMs: number, periods: number, silent: number = 0): void {
+    this.#cancel?.();
+    this.#heard = false;
+    if (silent === periods) return this.#retry("the gateway was silent");
+    this.#cancel = this.#environment.clock.after(periodMs, () =>
+      this.#watch(periodMs, periods, this.#heard ? 0 : silent + 1),
+    );
+  }
+
+  #retry(reason: string): void {
+    const { clock, random } = this.#environment;
+    this.hangUp();
+    this.#troubledSince ??= clock.now();
+    if (clock.now() - this.#troubledSince >= this.patienceMs) {
+      return this.#listener.ended(new SessionError("Unreachable", `no gateway could be reached: ${reason}`));
+    }
+    const waitMs = Math.min(retryMs.first * 2 ** this.#failures++, retryMs.longest) * random();
+    this.#cancel = clock.after(waitMs, () => this.dial());
+    this.#listener.dropped();
+  }
+}
+
+function framesOf(message: string): GatewayFrame[] {
+  try {
+    const frames: unknown = JSON.parse(message);
+    if (Array.isArray(frames)) return frames as GatewayFrame[];
+  } catch {
+    // It gets the same answer as JSON of the wrong shape.
+  }
+  return [[0, 0, "close", "Malformed", "the server is not a handover gateway"]];
+}

@@ -1,0 +1,238 @@
+import type { Cancel } from "../../common/clock.ts";
+import type { GatewayFrame } from "../../proto/handover/client/v1/client.ts";
+import type { Address } from "../api/calls.ts";
+import { type ClientEnvironment, Link } from "./link.ts";
+import { Outbox } from "./outbox.ts";
+import { newStream, type Stream } from "./stream.ts";
+import { type ClientSession, type Game, SessionError, type SessionOptions, type SessionStatus } from "./types.ts";
+
+/** Acknowledgements only free memory on the host, so they wait for the first of these. */
+const ackAfter = { ms: 1_000, bytes: 128 * 2 ** 10 };
+
+type Listener = (value: never, to: Address) => void;
+const statusTopic = Symbol();
+const errorTopic = Symbol();
+
+/** Logs in, over whatever `environment` dials. */
+export async function openSession<Of extends Game = Game>(
+  options: SessionOptions,
+  environment: ClientEnvironment,
+): Promise<ClientSession<Of>> {
+  // The session is untyped inside. The game's definitions give it its types.
+  return new Promise((resolve, reject) => {
+    const session: Session = new Session(options, environment, () => resolve(session as unknown as ClientSession<Of>));
+    void session.closed.then(reject);
+  });
+}
+
+class Session {
+  status: SessionStatus = "connected";
+  readonly actors: Address[] = [];
+  readonly closed: Promise<SessionError>;
+
+  readonly #options: SessionOptions;
+  readonly #clock: ClientEnvironment["clock"];
+  readonly #link: Link;
+  readonly #outbox: Outbox;
+  readonly #onWelcome: () => void;
+  readonly #streams = new Map<number, Stream>();
+  /** The lists are replaced and never changed, so a listener may add or remove one. */
+  readonly #listeners = new Map<string | symbol, readonly Listener[]>();
+  #lastStream = 0;
+  #cancelAck: Cancel | undefined;
+  #unacknowledgedBytes = 0;
+  #ending: SessionError | undefined;
+  #resolveClosed!: (error: SessionError) => void;
+
+  constructor(options: SessionOptions, environment: ClientEnvironment, onWelcome: () => void) {
+    this.#options = options;
+    this.#clock = environment.clock;
+    this.#onWelcome = onWelcome;
+    this.closed = new Promise((resolve) => (this.#resolveClosed = resolve));
+    this.#link = new Link(
+      environment,
+      {
+        dialled: () => {
+          if (this.actors.length === 0) this.#link.send(login);
+          for (const stream of this.#streams.values()) this.#attach(stream);
+        },
+        received: (frame) => this.#receive(frame),
+        read: (bytes) => {
+          if ((this.#unacknowledgedBytes += bytes) >= ackAfter.bytes) this.#acknowledge();
+        },
+        dropped: () => {
+          for (const stream of this.#streams.values()) stream.isAttached = false;
+          this.#outbox.rewind();
+          if (this.actors.length > 0) this.#setStatus("resuming");
+        },
+        ended: (error) => this.#end(error),
+      },
+      options.connectMs ?? 10_000,
+    );
+    this.#outbox = new Outbox(this.#link, this.#clock);
+    const login = this.#outbox.checked('[0,0,"login"', options.credentials, "credentials");
+    this.#link.dial();
+  }
+
+  get connections(): number {
+    return this.#link.attempt;
+  }
+
+  get unanswered(): number {
+    return [...this.#streams.values()].reduce((sum, { requests }) => sum + requests.size, 0);
+  }
+
+  actor(type: string, id?: string): object {
+    const [stream, another] = [...this.#streams.values()].filter(
+      ({ actor, isRoom }) => !isRoom && actor.type === type && (id ?? actor.id) === actor.id,
+    );
+    if (stream === undefined || another !== undefined) {
+      const what = JSON.stringify(id === undefined ? type : `${type}/${id}`);
+      throw new SessionError("NotFound", `this session has ${stream ? "more than one" : "no"} Actor ${what}`);
+    }
+    return {
+      ...stream.actor,
+      send: (handler: string, input: unknown): void => {
+        try {
+          if (this.#ending === undefined) this.#outbox.add(stream, "send", handler, input);
+        } catch (caught) {
+          this.#report(caught as SessionError);
+        }
+      },
+      request: (handler: string, input: unknown): Promise<unknown> =>
+        new Promise((resolve, reject) => {
+          if (this.#ending !== undefined) throw this.#ending;
+          stream.requests.set(this.#outbox.add(stream, "request", handler, input), { resolve, reject });
+        }),
+    };
+  }
+
+  on(topic: string | symbol, listener: Listener): () => void {
+    const listeners = this.#listeners;
+    listeners.set(topic, [...(listeners.get(topic) ?? []), listener]);
+    return () => void listeners.set(topic, listeners.get(topic)?.filter((each) => each !== listener) ?? []);
+  }
+
+  onStatus(listener: Listener): () => void {
+    return this.on(statusTopic, listener);
+  }
+
+  onError(listener: Listener): () => void {
+    return this.on(errorTopic, listener);
+  }
+
+  close(): void {
+    this.#end(new SessionError("Closed", "the session has been closed"));
+  }
+
+  #receive(frame: GatewayFrame): void {
+    if (frame[2] === "welcome") return this.#welcome(frame[3]);
+    // A background tab's timers may be a minute late, and its messages are not.
+    if (frame[2] === "ping") return this.#acknowledge();
+    const stream = this.#streams.get(frame[0]);
+    if (stream === undefined) return;
+    if (frame[1] > 0) {
+      stream.received = frame[1];
+      this.#cancelAck ??= this.#clock.after(ackAfter.ms, () => this.#acknowledge());
+    }
+    switch (frame[2]) {
+      case "push":
+        return this.#tell(frame[3], frame[4], stream.actor);
+      case "reply":
+        stream.requests.get(frame[3])?.resolve(frame[4]);
+        return void stream.requests.delete(frame[3]);
+      case "fail": {
+        const error = new SessionError(frame[4], frame[5]);
+        stream.requests.get(frame[3])?.reject(error);
+        return stream.requests.delete(frame[3]) ? undefined : this.#report(error);
+      }
+      case "accepted":
+        return this.#outbox.accept(stream, frame[3]);
+      case "attached":
+        stream.isAttached = true;
+        this.#outbox.accept(stream, frame[3]);
+        if (![...this.#streams.values()].every(({ isAttached }) => isAttached)) return;
+        this.#link.succeeded();
+        return this.#setStatus("connected");
+      case "room":
+        return this.#follow(frame[3], stream.actor, true);
+      case "end":
+        if (frame[3] !== "Left") return this.#end(new SessionError(frame[3], frame[4]));
+        this.#streams.delete(stream.id);
+        return this.#link.send([stream.id, 0, "leave"]);
+      default: // From a gateway that is a release ahead.
+        return;
+    }
+  }
+
+  #welcome(actors: readonly (Address & { token: string })[]): void {
+    for (const { type, id, token } of actors) {
+      this.actors.push({ type, id });
+      this.#follow(token, { type, id }, false);
+    }
+    this.#link.succeeded();
+    this.#link.patienceMs = this.#options.resumeMs ?? 60_000;
+    this.#onWelcome();
+  }
+
+  #follow(token: string, actor: Address, isRoom: boolean): void {
+    const stream = newStream(++this.#lastStream, token, actor, isRoom);
+    this.#streams.set(stream.id, stream);
+    this.#attach(stream);
+  }
+
+  #attach(stream: Stream): void {
+    stream.acknowledged = stream.received;
+    this.#link.send([stream.id, stream.received, "attach", stream.token, this.#link.attempt]);
+  }
+
+  #acknowledge(): void {
+    this.#cancelAck?.();
+    this.#cancelAck = undefined;
+    this.#unacknowledgedBytes = 0;
+    for (const stream of this.#streams.values()) {
+      if (stream.acknowledged === stream.received) continue;
+      stream.acknowledged = stream.received;
+      this.#link.send([stream.id, stream.received, "ack"]);
+    }
+  }
+
+  #end(error: SessionError): void {
+    if (this.#ending !== undefined) return;
+    this.#ending = error;
+    for (const stream of this.#streams.values()) {
+      this.#link.send([stream.id, 0, "leave"]);
+      for (const request of stream.requests.values()) request.reject(error);
+      stream.requests.clear();
+    }
+    this.#link.hangUp();
+    this.#outbox.rewind();
+    this.#cancelAck?.();
+    this.#resolveClosed(error);
+    this.#setStatus("closed");
+  }
+
+  #setStatus(status: SessionStatus): void {
+    if (this.status === status) return;
+    this.status = status;
+    this.#tell(statusTopic, status);
+  }
+
+  #report(error: SessionError): void {
+    if (this.#listeners.get(errorTopic)?.length) this.#tell(errorTopic, error);
+    else console.warn(error);
+  }
+
+  /** A listener that throws is reported as any uncaught error is, and costs no other listener its push. */
+  #tell(topic: string | symbol, value: unknown, to?: Address): void {
+    for (const listener of this.#listeners.get(topic) ?? []) {
+      try {
+        listener(value as never, to!);
+      } catch (caught) {
+        queueMicrotask(() => {
+          throw caught;
+        });
+      }
+    }
+  }
+}

@@ -1,0 +1,85 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { CallCode, CloseCode, EndCode } from "../../proto/handover/client/v1/client.ts";
+import type { Address, Given, HandlerName, ResultOf } from "../api/calls.ts";
+import type { AnyActor, GatesOf } from "../api/definition.ts";
+import type { ClientEvent } from "../api/sessions.ts";
+
+export type SessionCode =
+  | Exclude<CloseCode | EndCode, "Left" | "Elsewhere" | "Unavailable" | "Silent">
+  | CallCode
+  | "Closed"
+  | "Unreachable"
+  | "Overloaded"
+  | "NotSerializable"
+  | "NotFound";
+
+/** Why a call failed or a session ended. Branch on `code`. The message may hold a player's text, so show it as text. */
+export class SessionError extends Error {
+  override readonly name = "SessionError";
+  readonly code: SessionCode;
+
+  constructor(code: SessionCode, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/** The type of what the server gives to `serve`. Import it with `import type`, so that no server code is bundled. */
+export interface Game {
+  readonly actors?: readonly AnyActor[];
+  readonly events?: Readonly<Record<string, ClientEvent>>;
+}
+
+type ActorsOf<Of extends Game> = NonNullable<Of["actors"]>[number];
+type ActorNamed<Of extends Game, Type> = string extends ActorsOf<Of>["type"]
+  ? AnyActor
+  : Extract<ActorsOf<Of>, { readonly type: Type }>;
+type EventsOf<Of extends Game> = NonNullable<Of["events"]>;
+type ValueOf<Event> = Event extends ClientEvent<infer Value> ? Value : never;
+type OpenName<Of extends AnyActor> = keyof GatesOf<Of> & HandlerName<Of>;
+type InputOf<Gate> = Gate extends StandardSchemaV1<infer Input, unknown> ? [input: Input] : [];
+
+/** An Actor that the session is bound to. Its calls run once each and in order, through any move or resume. */
+export interface BoundActor<Of extends AnyActor = AnyActor> extends Address {
+  /** A failure goes to the session's `onError`. After the session has ended it does nothing. */
+  send<Name extends OpenName<Of>>(handler: Name, ...input: Given<InputOf<GatesOf<Of>[Name]>>): void;
+  /** It has no deadline: it gets its reply, or fails when the session ends. */
+  request<Name extends OpenName<Of>>(
+    handler: Name,
+    ...input: Given<InputOf<GatesOf<Of>[Name]>>
+  ): Promise<Awaited<ResultOf<Of, Name>>>;
+}
+
+export type SessionStatus = "connected" | "resuming" | "closed";
+
+export interface SessionOptions {
+  /** Any JSON, for the server's `authenticate`. */
+  readonly credentials?: unknown;
+  /** How long the first connection is tried. 10 s unless given. */
+  readonly connectMs?: number;
+  /** How long a resume is tried. 60 s unless given. */
+  readonly resumeMs?: number;
+}
+
+/** Each `on` method returns how to stop listening. Add listeners as soon as `connect` resolves, and none misses a push. */
+export interface ClientSession<Of extends Game = Game> {
+  readonly status: SessionStatus;
+  readonly actors: readonly Address[];
+  /** How many sockets it has opened or tried to. */
+  readonly connections: number;
+  /** The requests that have no reply yet. */
+  readonly unanswered: number;
+  /** Resolves with the reason when the session has ended, which is Closed after `close`. */
+  readonly closed: Promise<SessionError>;
+  /** `id` is needed only if the session has several Actors of the type. Throws NotFound for one that it does not have. */
+  actor<Type extends ActorsOf<Of>["type"]>(type: Type, id?: string): BoundActor<ActorNamed<Of, Type>>;
+  on<Name extends keyof EventsOf<Of> & string>(
+    event: Name,
+    listener: (value: ValueOf<EventsOf<Of>[Name]>, to: Address) => void,
+  ): () => void;
+  onStatus(listener: (status: SessionStatus) => void): () => void;
+  /** Takes the failures of sends. Without a listener they go to the console. */
+  onError(listener: (error: SessionError) => void): () => void;
+  /** Logs out. Calls that have been sent still run. */
+  close(): void;
+}

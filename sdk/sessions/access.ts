@@ -1,0 +1,31 @@
+import type { Gate } from "../api/sessions.ts";
+
+/** What a type of Actor allows its clients: the option `client`, checked and with its defaults filled in. */
+export interface Access {
+  readonly gates: ReadonlyMap<string, Gate>;
+  readonly graceMs: number;
+  readonly secondLogin: "replace" | "refuse";
+  readonly backlogBytes: number;
+}
+
+export type AccessOptions = Partial<Omit<Access, "gates">> & { readonly calls?: Record<string, Gate> };
+
+export const accessOptions = ["calls", "graceMs", "secondLogin", "backlogBytes"];
+
+export function accessOf(
+  { calls = {}, graceMs = 30_000, secondLogin = "replace", backlogBytes = 4 * 2 ** 20 }: AccessOptions,
+  handlers: ReadonlyMap<string, unknown>,
+  check: (holds: boolean, rule: string) => void,
+): Access {
+  for (const [name, gate] of Object.entries(calls)) {
+    check(handlers.has(name), `\`client.calls.${name}\` is not one of its handlers`);
+    check(
+      gate === true || typeof gate?.["~standard"]?.validate === "function",
+      `\`client.calls.${name}\` must be a Standard Schema validator, or true for a handler that takes no input`,
+    );
+  }
+  check(Number.isFinite(graceMs) && graceMs >= 0, "`client.graceMs` must be a number from 0 up");
+  check(secondLogin === "replace" || secondLogin === "refuse", "`client.secondLogin` must be replace or refuse");
+  check(Number.isFinite(backlogBytes) && backlogBytes > 0, "`client.backlogBytes` must be a number above 0");
+  return { gates: new Map(Object.entries(calls)), graceMs, secondLogin, backlogBytes };
+}

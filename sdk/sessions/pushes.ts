@@ -1,0 +1,40 @@
+import { HandoverError } from "../../common/error.ts";
+import { idOfKey } from "../../common/key.ts";
+import type { Address } from "../api/calls.ts";
+import type { LiveObject } from "../runtime/live-object.ts";
+import { type DefinedEvent, pushText } from "./events.ts";
+import type { Outlet } from "./outlet.ts";
+import { ownOutlet } from "./sessions.ts";
+
+// Each encodes its value even if nobody listens, so that a bad one shows in the first test and not with the first player.
+
+export function push(actor: LiveObject, event: DefinedEvent, value: unknown): void {
+  if (actor.blueprint.kind !== "actor")
+    throw new HandoverError("WrongType", "a Spot pushes with broadcast or member.push");
+  emit(ownOutlet(actor), event, pushText(event, value));
+}
+
+export function pushToMember(spot: LiveObject, member: string, event: DefinedEvent, value: unknown): void {
+  emit(outletTo(spot, member), event, pushText(event, value));
+}
+
+export function broadcast(spot: LiveObject, event: DefinedEvent, value: unknown, except?: Address | string): void {
+  if (!spot.blueprint.takesMembers)
+    throw new HandoverError("WrongType", "only a User Spot has members to broadcast to");
+  const text = pushText(event, value);
+  const skipped = typeof except === "object" ? `${except.type}/${except.id}` : undefined;
+  for (const member of spot.roster?.members.keys() ?? []) {
+    if (except !== undefined && (member === skipped || idOfKey(member) === except)) continue;
+    emit(outletTo(spot, member), event, text);
+  }
+}
+
+function outletTo(spot: LiveObject, member: string): Outlet | undefined {
+  if (spot.blueprint.mode === "PerActor") return spot.sessions?.open.get(member);
+  const actor = spot.unit.members?.get(member);
+  return actor && ownOutlet(actor);
+}
+
+function emit(outlet: Outlet | undefined, event: DefinedEvent, text: string): void {
+  outlet?.emit(text, event.isLatestWins ? event.name : undefined);
+}

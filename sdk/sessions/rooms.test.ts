@@ -1,0 +1,86 @@
+import { describe, expect, test, vi } from "vitest";
+import { logIn, rooms, startChat, upTo } from "./fixtures/chat.ts";
+
+describe.each(["SpotWide", "PerActor"])("a %s room", (type) => {
+  async function fill(fleet, ...ids) {
+    const room = await fleet.spot(rooms[type], "r").create();
+    const players = [];
+    for (const id of ids) {
+      const each = await logIn(fleet, id);
+      each.me.send("enter", { type, id: "r" });
+      await fleet.until(() => each.heard.said.includes(`${id} joined`));
+      players.push(each);
+    }
+    return { room, players };
+  }
+
+  test("reaches all members, all but one, or one, from the moment that each joins until it leaves", async () => {
+    await using fleet = await startChat({ latencyMs: 3, hosts: 3 });
+    const { room, players } = await fill(fleet, "ann", "bob");
+    const [ann, bob] = players;
+    await room.request("gossip", "bob");
+    await room.request("whisper", "bob");
+    await room.request("say", "all");
+    ann.me.send("leave");
+    await fleet.advance(500);
+    await room.request("say", "later");
+    await fleet.advance(60_000);
+    expect(ann.heard).toMatchObject({ said: ["ann joined", "bob joined", "about bob", "all"], ending: undefined });
+    expect(bob.heard.said).toEqual(["bob joined", "psst", "all", "later"]);
+  });
+
+  test("sends a broadcast once to each gateway, wherever its members are", async () => {
+    await using fleet = await startChat({ hosts: 3 });
+    const gateways = [await fleet.gateways.add(), await fleet.gateways.add()];
+    const { room, players } = await fill(fleet, ...upTo(8).map(String));
+    if (type === "PerActor") for (const { actor } of players) await fleet.move(actor);
+    const spies = gateways.map(({ streams }) => vi.spyOn(streams, "receive"));
+    await room.request("say", "once");
+    await fleet.settle();
+    expect(players.map(({ heard }) => heard.said.at(-1))).toEqual(Array(8).fill("once"));
+    expect(spies.map(({ mock }) => mock.calls.length)).toEqual([1, 1]);
+  });
+
+  test.each([1, 2, 3])("keeps its broadcasts in order through moves and resumes (seed %i)", async (seed) => {
+    await using fleet = await startChat({ hosts: 3, latencyMs: 5, moveAfterEveryTurn: true, seed });
+    await Promise.all([fleet.gateways.add(), fleet.gateways.add()]);
+    const { room, players } = await fill(fleet, "ann", "bob", "cy");
+    for (const number of upTo(30)) {
+      await room.request("say", `${number}`);
+      if (number % 4 === 0) fleet.gateways.disconnect(players[number % 3].session, 100);
+    }
+    await fleet.until(() => players.every(({ heard }) => heard.said.at(-1) === "30"));
+    for (const { heard } of players) expect(heard.said.filter(Number)).toEqual(upTo(30).map(String));
+  });
+
+  test("reaches the client of a second login, and no longer the first", async () => {
+    await using fleet = await startChat({ latencyMs: 3 });
+    const { room, players } = await fill(fleet, "ann");
+    const again = await logIn(fleet, "ann");
+    await fleet.advance(100);
+    await room.request("say", "hello again");
+    await fleet.advance(60_000);
+    expect(again.heard).toMatchObject({ said: ["hello again"], ending: undefined });
+    expect(players[0].heard).toMatchObject({ said: ["ann joined"], ending: { code: "Replaced" } });
+  });
+
+  test("that is destroyed still gets its last words to a client that is away", async () => {
+    await using fleet = await startChat({ latencyMs: 3 });
+    const { room, players } = await fill(fleet, "ann", "bob");
+    await fleet.advance(100);
+    fleet.gateways.disconnect(players[1].session, 5_000);
+    await room.request("finish");
+    await fleet.advance(10_000);
+    for (const { heard } of players) expect([heard.said.at(-1), heard.ending]).toEqual(["game over", undefined]);
+    expect(await room.find()).toBeUndefined();
+  });
+
+  test("that crashes ends its members' sessions", async () => {
+    await using fleet = await startChat();
+    const { room, players } = await fill(fleet, "ann");
+    if (type === "PerActor") await fleet.move(players[0].actor);
+    await fleet.crash(room);
+    await fleet.until(() => players[0].heard.ending !== undefined, 1_000);
+    expect(players[0].heard.ending.code).toBe("SessionLost");
+  });
+});

@@ -1,0 +1,71 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import type { Notice } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { ToHostSchema } from "../../proto/gen/handover/session/v1/session_pb.ts";
+import type { Authenticate } from "../api/sessions.ts";
+import type { Caller } from "../runtime/caller.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { acknowledge } from "./backlog.ts";
+import { Line } from "./line.ts";
+import { answerLogin } from "./login.ts";
+import { disconnect } from "./streams.ts";
+
+/** A host's lines to the gateways. Nothing here takes a turn or changes what a checkpoint holds. */
+export class Switchboard {
+  readonly #runtime: Runtime;
+  readonly #authenticate: Authenticate | undefined;
+  readonly #lines = new Map<string, Line>();
+  #due: Line[] = [];
+
+  constructor(runtime: Runtime, authenticate: Authenticate | undefined) {
+    this.#runtime = runtime;
+    this.#authenticate = authenticate;
+  }
+
+  lineTo(gateway: string): Line {
+    let line = this.#lines.get(gateway);
+    if (line === undefined) this.#lines.set(gateway, (line = new Line(this.#runtime, gateway)));
+    return line;
+  }
+
+  flushSoon(line: Line): void {
+    if (this.#due.push(line) === 1) this.#runtime.clock.defer(this.#flush);
+  }
+
+  /** `fleet` is for `authenticate` to make calls with. */
+  receive({ incarnation, payload }: Notice, fleet: Caller): void {
+    const line = this.lineTo(incarnation);
+    const { logins, acks } = fromBinary(ToHostSchema, payload);
+    for (const { route, acknowledged, check } of acks) {
+      const backlog = line.outlets.get(route)?.kept.backlog;
+      if (backlog !== undefined) acknowledge(backlog, acknowledged);
+      if (check) line.report({ case: "position", value: { route, absent: !backlog, sent: backlog?.sent } });
+    }
+    if (this.#authenticate === undefined) return;
+    for (const login of logins) {
+      void answerLogin(fleet, this.#authenticate, login).then((result) =>
+        line.report({ case: "login", value: { id: login.id, ...result } }),
+      );
+    }
+  }
+
+  gatewayEnded(gateway: string): void {
+    const line = this.#lines.get(gateway);
+    if (line === undefined) return;
+    this.#lines.delete(gateway);
+    for (const outlet of Array.from(line.outlets.values())) {
+      outlet.later("onDisconnect", (self) => outlet.kept.gateway === gateway && disconnect(self, outlet));
+    }
+  }
+
+  linkLost(): void {
+    for (const line of this.#due) line.discard();
+    this.#lines.clear();
+  }
+
+  readonly #flush = (): void => {
+    const due = this.#due;
+    this.#due = [];
+    for (const line of due) line.flush();
+    this.#runtime.link.flush();
+  };
+}

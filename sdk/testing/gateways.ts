@@ -1,0 +1,83 @@
+import type { Wire } from "../../common/wire.ts";
+import { Gateway } from "../../gateway/gateway.ts";
+import { defaultSettings, type GatewaySettings } from "../../gateway/settings.ts";
+import { openSession } from "../client/session.ts";
+import type { ClientSession, Game, SessionOptions } from "../client/types.ts";
+import { TestSocket } from "./client-socket.ts";
+import type { Driver } from "./driver.ts";
+import type { Network } from "./network.ts";
+
+export interface TestSessionOptions extends SessionOptions {
+  /** For `authenticate`, with names in lower case. */
+  readonly headers?: Readonly<Record<string, string>>;
+}
+
+interface Client {
+  socket?: TestSocket;
+  offlineUntil: number;
+}
+
+/** A test fleet's gateways and their clients. A new connection goes to each ready gateway in turn. */
+export class TestGateways {
+  readonly #network: Network;
+  readonly #driver: Driver;
+  readonly #gateways: Gateway[] = [];
+  readonly #clients = new Map<Pick<ClientSession, "unanswered">, Client>();
+  #first: Promise<Gateway> | undefined;
+  #dials = 0;
+
+  constructor(network: Network, driver: Driver) {
+    this.#network = network;
+    this.#driver = driver;
+  }
+
+  get isWaiting(): boolean {
+    return [...this.#clients.keys()].some(({ unanswered }) => unanswered > 0);
+  }
+
+  add(settings: Partial<GatewaySettings> = {}): Promise<Gateway> {
+    const sidecar = this.#network.startSidecar(`gateway-${this.#gateways.length + 1}`, "");
+    const gateway = new Gateway({ ...defaultSettings, ...settings }, this.#network.environmentOf(sidecar));
+    this.#gateways.push(gateway);
+    const added = this.#driver.wait(gateway.ready).then(() => gateway);
+    this.#first ??= added;
+    return added;
+  }
+
+  /** A socket with no client on it, for frames of your own. */
+  dial(incoming: Wire<string>, headers: TestSessionOptions["headers"] = {}): TestSocket {
+    const ready = this.#gateways.filter(({ isReady }) => isReady);
+    return this.#open(ready[this.#dials++ % ready.length], incoming, headers);
+  }
+
+  async connect<Of extends Game>(options: TestSessionOptions): Promise<ClientSession<Of>> {
+    await (this.#first ?? this.add());
+    const { clock, random } = this.#network.surroundings;
+    const client: Client = { offlineUntil: 0 };
+    const dial = (incoming: Wire<string>): TestSocket =>
+      (client.socket =
+        clock.now() < client.offlineUntil ? this.#open(undefined, incoming, {}) : this.dial(incoming, options.headers));
+    const session = await this.#driver.wait(openSession<Of>(options, { dial, clock, random }));
+    this.#clients.set(session, client);
+    return session;
+  }
+
+  /** The session's latest socket. */
+  socketOf<Of extends Game>(session: ClientSession<Of>): TestSocket {
+    return this.#clients.get(session)!.socket!;
+  }
+
+  /** Resets the session's connection, and refuses it another for `offlineMs`. */
+  disconnect<Of extends Game>(session: ClientSession<Of>, offlineMs: number = 0): void {
+    this.#clients.get(session)!.offlineUntil = this.#driver.clock.now() + offlineMs;
+    this.socketOf(session).reset();
+  }
+
+  close(): void {
+    for (const gateway of this.#gateways) gateway.close();
+  }
+
+  #open(gateway: Gateway | undefined, incoming: Wire<string>, headers: Readonly<Record<string, string>>): TestSocket {
+    return new TestSocket(this.#network.surroundings, gateway, { address: "127.0.0.1", headers }, incoming);
+  }
+}
