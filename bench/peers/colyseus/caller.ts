@@ -1,0 +1,29 @@
+import type { Room } from "@colyseus/sdk";
+import { peerCaller, type PeerReach, type PeerSettings } from "../../load/peer.ts";
+import { playersOf, type SeatRoom } from "../../load/players.ts";
+import { expose, given } from "../../rig/worker.ts";
+
+// Without Node's own WebSocket the SDK takes the `ws` package, as handover's client does.
+Reflect.deleteProperty(globalThis, "WebSocket");
+const { Client } = await import("@colyseus/sdk");
+
+const { hosts, ports } = given<PeerSettings>();
+const client = new Client(`ws://127.0.0.1:${ports[hosts[0]!]}`);
+
+const reach: PeerReach = (id) => {
+  let room: Room | undefined;
+  return (handler, payload) =>
+    room?.request(handler, payload) ??
+    client.create("actor", { id }).then((created: Room) => (room = created).request(handler, payload));
+};
+
+const seatRoom: SeatRoom = async (_name, listeners) => {
+  const first: Room = await client.create("chat");
+  const others: Room[] = await Promise.all(listeners.slice(1).map(() => client.joinById(first.roomId)));
+  return [first, ...others].map((room, seat) => {
+    room.onMessage("heard", listeners[seat]!);
+    return { say: (line) => room.send("say", line), echo: (text) => room.request("echo", text) };
+  });
+};
+
+expose({ ...peerCaller(reach), ...playersOf(seatRoom) });

@@ -1,0 +1,82 @@
+// Actors that join one room after another as fast as they can. The ledger's joins are paced by its callers.
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { type Padding, paddingFor } from "../../ledger/padding.ts";
+import { type ActorSelf, defineActor, defineSpot, type Directory } from "../../sdk/index.ts";
+import { nowMs } from "../load/time.ts";
+
+export interface Tour {
+  readonly prefix: string;
+  readonly travellers: number;
+  readonly rooms: number;
+  readonly joinsEach: number;
+  readonly stateBytes: number;
+}
+
+interface Journey {
+  ahead: string[];
+  padding?: Padding;
+  endedMs?: number;
+  failure?: string;
+}
+
+export const inn = defineSpot({
+  type: "inn",
+  state: () => ({ arrivals: 0 }),
+  handlers: { arrivals: (self) => self.state.arrivals },
+  onJoined: (self) => self.state.arrivals++,
+});
+
+function goOn(self: ActorSelf<Journey>): void {
+  const next = self.state.ahead.shift();
+  if (next === undefined) self.state.endedMs = nowMs();
+  else self.join(self.spot(inn, next));
+}
+
+export const traveller = defineActor({
+  type: "traveller",
+  state: (): Journey => ({ ahead: [] }),
+  handlers: {
+    pack(self, { route, stateBytes }: { route: string[]; stateBytes: number }): void {
+      self.state = { ahead: route, padding: paddingFor(self.id, stateBytes) };
+    },
+    depart: (self): void => goOn(self),
+    endedMs({ state }): number | undefined {
+      if (state.failure !== undefined) throw new Error(`a join failed: ${state.failure}`);
+      return state.endedMs;
+    },
+    intact: (self, stateBytes: number): boolean =>
+      isDeepStrictEqual(self.state.padding, paddingFor(self.id, stateBytes)),
+  },
+  onJoined: (self) => goOn(self),
+  onJoinFailed: (self, { error }) => (self.state.failure = error.message),
+});
+
+/** Resolves with the joins a second. Throws unless the rooms saw every join and every state is intact. */
+export async function tour(
+  fleet: Directory,
+  { prefix, travellers, rooms, joinsEach, stateBytes }: Tour,
+): Promise<number> {
+  const inns = Array.from({ length: rooms }, (_, i) => fleet.spot(inn, `${prefix}-${i}`));
+  const party = Array.from({ length: travellers }, (_, i) => fleet.actor(traveller, `${prefix}-${i}`));
+  await Promise.all(inns.map((each) => each.getOrCreate()));
+  const routeFrom = (first: number): string[] =>
+    Array.from({ length: joinsEach }, (_, step) => inns[(first + step) % rooms]!.id);
+  await Promise.all(party.map((each, i) => each.request("pack", { route: routeFrom(i), stateBytes })));
+
+  const startedMs = nowMs();
+  await Promise.all(party.map((each) => each.request("depart")));
+  let endedMs = startedMs;
+  for (const each of party) {
+    let ownEndMs: number | undefined;
+    while ((ownEndMs = await each.request("endedMs")) === undefined) await sleep(50);
+    endedMs = Math.max(endedMs, ownEndMs);
+  }
+
+  const joins = travellers * joinsEach;
+  const intact = await Promise.all(party.map((each) => each.request("intact", stateBytes)));
+  if (intact.includes(false)) throw new Error("a join changed an Actor's state");
+  const seen = (await Promise.all(inns.map((each) => each.request("arrivals")))).reduce((sum, each) => sum + each);
+  if (seen !== joins) throw new Error(`the rooms saw ${seen} of ${joins} joins`);
+  return (1000 * joins) / (endedMs - startedMs);
+}

@@ -1,0 +1,61 @@
+import { messageOf } from "../common/error.ts";
+import type { Contender, Failure, Sample } from "./results.ts";
+import { type OnProfile, Rig } from "./rig/rig.ts";
+import type { Scenario } from "./scenarios/scenario.ts";
+
+export interface Plan {
+  readonly scenarios: readonly Scenario[];
+  readonly contenders: readonly Contender[];
+  readonly repeats: number;
+  readonly seed: number;
+  readonly scale: number;
+}
+
+export interface Turn {
+  readonly scenario: Scenario;
+  readonly contender: Contender;
+  readonly repeat: number;
+}
+
+const trialLimitMs = 600_000;
+
+/** Contenders take turns, and another goes first in each repeat, so that a change in the machine hits all alike. */
+export function turnsOf({ scenarios, contenders, repeats }: Plan): Turn[] {
+  return scenarios.flatMap((scenario) => {
+    const present = contenders.filter((contender) => contender in scenario.contenders);
+    return Array.from({ length: repeats }, (_, repeat) =>
+      present.map((_, i) => ({ scenario, contender: present[(i + repeat) % present.length]!, repeat })),
+    ).flat();
+  });
+}
+
+/** A trial that fails, as by a ledger that is not clean, gives no figure at all. */
+export async function runTrial(
+  { scenario, contender, repeat }: Turn,
+  { seed, scale }: Plan,
+  onProfile: OnProfile | undefined,
+  interrupted: AbortSignal,
+): Promise<Sample[] | Failure> {
+  await using rig = new Rig(onProfile);
+  const about = { scenario: scenario.name, contender };
+  const samples: Sample[] = [];
+  const signal = AbortSignal.any([interrupted, AbortSignal.timeout(trialLimitMs)]);
+  try {
+    await Promise.race([
+      scenario.contenders[contender]!({
+        rig,
+        seed: seed + repeat,
+        scaled: (amount) => Math.ceil(amount * scale),
+        record({ name, unit }, value) {
+          if (!Number.isFinite(value)) throw new Error(`"${name}" came out as ${value}`);
+          samples.push({ ...about, name, unit, value });
+        },
+      }),
+      new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason))),
+    ]);
+    return samples;
+  } catch (caught) {
+    if (!interrupted.aborted) console.error(caught, `\n${rig.logs()}`);
+    return { ...about, reason: messageOf(caught).split("\n")[0]! };
+  }
+}
