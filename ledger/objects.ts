@@ -107,7 +107,8 @@ export function ledgerTypes(host: string, onTick?: (key: string) => void): { act
     /** Does not wait, so the message may have to travel with its sender. A failure shows as a loss. */
     post(self: LedgerSelf, message: Message): Receipt {
       const { stream, peer } = streamToPeer(self);
-      peer.send("record", { from: stream.sender, number: ++stream.count, text: "" }).catch(() => {});
+      const posted: Message = { from: stream.sender, number: ++stream.count, text: "" };
+      peer.send("record", posted, { timeoutMs: setupOf(self).timeoutMs }).catch(() => {});
       return record(self, message);
     },
   };
