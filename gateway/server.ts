@@ -50,7 +50,9 @@ export async function serveGateway(options: GatewayOptions): Promise<RunningGate
   const clients = createServer(onRequest);
   const probes = http === undefined ? undefined : createServer(answerProbes(gateway));
   acceptWebSockets(clients, gateway);
-  const stopped = gateway.stopped.then(async () => void (await Promise.all([shut(clients), probes && shut(probes)])));
+  const stopped = gateway.stopped.then(async () => {
+    await Promise.all([shut(clients), probes && shut(probes)]);
+  });
   const close = (): Promise<void> => {
     gateway.close();
     return stopped;

@@ -49,6 +49,36 @@ sidecar:
     http: 7701
     localAdmin: 7702
 
+# Where players connect. Each fleet that has players needs gateways of its own.
+gateway:
+  # Each entry makes a Deployment, a Service and a disruption budget named NAME-gateway, in a namespace that has to exist:
+  #   - name: arena
+  #     namespace: games
+  #     ingress: { host: play.example.com, path: /, className: nginx, tlsSecretName: play-tls, annotations: {} }
+  # An entry can also override any of the settings below.
+  fleets: []
+  replicas: 2
+  # The sites whose pages may connect, besides the gateway's own, such as [https://example.com].
+  origins: []
+  # How long a terminating gateway goes on serving. Raise it for a load balancer that is slow to drop a pod.
+  drainDelaySeconds: 5
+  # Any option of `handover gateway`, such as [{name: HANDOVER_CALLS_PER_SECOND, value: "60"}].
+  env: []
+  service:
+    type: ClusterIP
+    port: 80
+    annotations: {}
+  resources:
+    requests: { cpu: 200m, memory: 192Mi }
+  # The namespace's default when empty.
+  serviceAccountName: ""
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
 certificates:
   # Renewed after a quarter of this. The rest is how long the operator can be away.
   lifetime: 24h

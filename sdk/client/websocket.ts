@@ -37,7 +37,7 @@ export function overWebSockets(
       incoming.close(`the socket to ${url} closed with status ${code}`);
     });
     return {
-      send: (message) => void (waiting ? waiting.push(message) : socket.send(message)),
+      send: (message) => (waiting ? void waiting.push(message) : socket.send(message)),
       close: () => socket.close(),
     };
   };

@@ -28,6 +28,9 @@ spec:
       interval: 15s
       relabelings:
         - { action: replace, sourceLabels: [__meta_kubernetes_pod_label_handover_dev_fleet], targetLabel: fleet }
+    - port: gateway-http
+      relabelings:
+        - { action: replace, sourceLabels: [__meta_kubernetes_pod_label_handover_dev_fleet], targetLabel: fleet }
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---

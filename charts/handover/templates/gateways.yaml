@@ -1,0 +1,120 @@
+{{- range $fleet := .Values.gateway.fleets }}
+{{- $gateway := mergeOverwrite (omit $.Values.gateway "fleets" | deepCopy) (omit $fleet "name" "namespace" "ingress") }}
+{{- /* Each is named and selected by its fleet, in that fleet's namespace. */}}
+{{- $name := printf "%s-gateway" $fleet.name }}
+{{- $selector := merge (dict "handover.dev/fleet" $fleet.name) (include "handover.selector" (list $ "gateway") | fromYaml) }}
+{{- $labels := include "handover.labels" (list $ "gateway") | fromYaml }}
+{{- $metadata := dict "name" $name "namespace" ($fleet.namespace | default $.Release.Namespace) "labels" $labels }}
+---
+# Helm creates a List after the webhook, and a bare Deployment before it, whose first pods would get no sidecar.
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {{- toYaml $metadata | nindent 6 }}
+    spec:
+      replicas: {{ $gateway.replicas }}
+      selector:
+        matchLabels: {{- toYaml $selector | nindent 10 }}
+      strategy:
+        type: RollingUpdate
+        rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+      template:
+        metadata:
+          labels: {{- merge (deepCopy $selector) $gateway.podLabels | toYaml | nindent 12 }}
+          {{- with $gateway.podAnnotations }}
+          annotations: {{- toYaml . | nindent 12 }}
+          {{- end }}
+        spec:
+          {{- with $gateway.serviceAccountName }}
+          serviceAccountName: {{ . | quote }}
+          {{- end }}
+          automountServiceAccountToken: false
+          {{- include "handover.placement" (list $ $gateway) | nindent 10 }}
+          terminationGracePeriodSeconds: {{ add $gateway.drainDelaySeconds 40 }}
+          topologySpreadConstraints:
+            - maxSkew: 1
+              topologyKey: kubernetes.io/hostname
+              whenUnsatisfiable: ScheduleAnyway
+              labelSelector:
+                matchLabels: {{- toYaml $selector | nindent 18 }}
+          containers:
+            - name: gateway
+              image: {{ include "handover.image" (list $ $.Values.image) | quote }}
+              imagePullPolicy: {{ $.Values.image.pullPolicy }}
+              args: [gateway]
+              env:
+                - { name: HANDOVER_LISTEN, value: ":7780" }
+                - { name: HANDOVER_HTTP, value: ":7781" }
+                - { name: HANDOVER_ORIGINS, value: {{ join "," $gateway.origins | quote }} }
+                - { name: HANDOVER_DRAIN_DELAY, value: "{{ $gateway.drainDelaySeconds }}s" }
+                {{- with $gateway.env }}
+                {{- toYaml . | nindent 16 }}
+                {{- end }}
+              ports:
+                - { name: clients, containerPort: 7780, protocol: TCP }
+                - { name: gateway-http, containerPort: 7781, protocol: TCP }
+              lifecycle:
+                # The gateway drains on SIGTERM. A hook of its own keeps out the injected one, which is for hosts.
+                preStop:
+                  httpGet: { path: /livez, port: gateway-http }
+              startupProbe:
+                httpGet: { path: /livez, port: gateway-http }
+                periodSeconds: 1
+                timeoutSeconds: 5
+                failureThreshold: 120
+              readinessProbe:
+                httpGet: { path: /readyz, port: gateway-http }
+                periodSeconds: 2
+                timeoutSeconds: 5
+              livenessProbe:
+                httpGet: { path: /livez, port: gateway-http }
+                timeoutSeconds: 10
+              resources: {{- toYaml $gateway.resources | nindent 16 }}
+              terminationMessagePolicy: FallbackToLogsOnError
+              securityContext: {{- include "handover.containerSecurity" $ | nindent 16 }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- merge (dict "annotations" $gateway.service.annotations) $metadata | toYaml | nindent 2 }}
+spec:
+  type: {{ $gateway.service.type }}
+  selector: {{- toYaml $selector | nindent 4 }}
+  ports:
+    - { name: http, port: {{ $gateway.service.port }}, targetPort: clients, protocol: TCP }
+{{- if gt (int $gateway.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- toYaml $metadata | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- toYaml $selector | nindent 6 }}
+{{- end }}
+{{- with $fleet.ingress }}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {{- merge (dict "annotations" (.annotations | default dict)) $metadata | toYaml | nindent 2 }}
+spec:
+  {{- with .className }}
+  ingressClassName: {{ . | quote }}
+  {{- end }}
+  {{- if .tlsSecretName }}
+  tls:
+    - hosts: [{{ .host | quote }}]
+      secretName: {{ .tlsSecretName | quote }}
+  {{- end }}
+  rules:
+    - host: {{ .host | quote }}
+      http:
+        paths:
+          - path: {{ .path | default "/" | quote }}
+            pathType: Prefix
+            backend:
+              service: { name: {{ $name | quote }}, port: { name: http } }
+{{- end }}
+{{- end }}

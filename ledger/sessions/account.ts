@@ -1,0 +1,113 @@
+import type { Report } from "../check/evidence.ts";
+import type { Mark, PlayerBooks } from "./objects.ts";
+
+interface Visit {
+  /** The last tick and the last frame that came. */
+  tick: number;
+  frame: number;
+  /** The room's word on its last tick for this player. It comes by another way, and may come first. */
+  last: number | undefined;
+}
+
+/** One client's books. It checks each push as it comes, and the rest against its Actor's books at the end. */
+export class Account {
+  /** The number of the last step that the client made. */
+  steps = 0;
+  readonly #report: Report;
+  #stepped = 0;
+  readonly #visits = new Map<string, Visit>();
+
+  constructor(report: Report) {
+    this.#report = report;
+  }
+
+  /** Whether the client has had every tick of every room that it has been in, and is in none. */
+  get isSquare(): boolean {
+    return this.#visits.size === 0;
+  }
+
+  /** Whether all that a room has sent it has come. */
+  isDoneWith(room: string): boolean {
+    return !this.#visits.has(room);
+  }
+
+  /** Its Actor has joined. */
+  expect(room: string): void {
+    this.#visit(room);
+  }
+
+  onStepped(number: number): void {
+    this.#follows("the push of step", number, this.#stepped);
+    this.#stepped = number;
+  }
+
+  onReply(number: number, reply: number): void {
+    if (reply !== number) this.#report("misanswered", `step ${number} got the reply to step ${reply}`);
+    if (this.#stepped < number) this.#report("reordered", `the reply to step ${number} came before its push`);
+  }
+
+  onSeated([room, tick]: Mark): void {
+    const visit = this.#visit(room);
+    if (visit.tick >= 0) this.#report("repeated", `it was seated in ${room} twice`);
+    visit.tick = visit.frame = tick;
+    this.#settle(room, visit);
+  }
+
+  onTick([room, tick]: Mark): void {
+    const visit = this.#visits.get(room);
+    if (visit === undefined) return this.#report("ran-unsent", `tick ${tick} came from ${room}, which it is not in`);
+    this.#follows(`${room}'s tick`, tick, visit.tick);
+    visit.tick = tick;
+  }
+
+  /** Frames may be skipped, but each follows its own tick, and the last one comes. */
+  onFrame([room, tick]: Mark): void {
+    const visit = this.#visits.get(room);
+    if (visit === undefined || tick <= visit.frame || tick !== visit.tick) {
+      return this.#report(
+        "reordered",
+        `${room}'s frame ${tick} came after frame ${visit?.frame} and tick ${visit?.tick}`,
+      );
+    }
+    visit.frame = tick;
+    this.#settle(room, visit);
+  }
+
+  onUnseated([room, tick]: Mark): void {
+    const visit = this.#visit(room);
+    visit.last = tick;
+    this.#settle(room, visit);
+  }
+
+  /** `hasResumed` is whether the client has had more than one connection. */
+  close({ steps, faults, hooks }: PlayerBooks, hasResumed: boolean): void {
+    for (const fault of faults) this.#report("reordered", fault);
+    if (steps !== this.steps) this.#report("lost", `${steps} of its ${this.steps} steps ran`);
+    if (this.#stepped !== this.steps) this.#report("lost", `${this.#stepped} of its ${this.steps} pushes came`);
+    const wanted = hasResumed ? /^connect( disconnect reconnect)*$/ : /^connect$/;
+    // What came before its login, such as a recovery, is not the session's.
+    const own = hooks.slice(hooks.indexOf("connect")).join(" ");
+    if (!wanted.test(own)) this.#report("callback", `its hooks ran as: ${hooks.join(" ")}`);
+  }
+
+  /** Reports the rooms that it is not square with. */
+  closeVisits(report: Report): void {
+    for (const [room, { tick, frame, last }] of this.#visits) {
+      report("lost", `${room}'s last tick was ${last ?? "never told"}; tick ${tick} and frame ${frame} came`);
+    }
+  }
+
+  #visit(room: string): Visit {
+    if (!this.#visits.has(room)) this.#visits.set(room, { tick: -1, frame: -1, last: undefined });
+    return this.#visits.get(room)!;
+  }
+
+  #settle(room: string, { frame, last }: Visit): void {
+    if (frame === last) this.#visits.delete(room);
+  }
+
+  #follows(what: string, number: number, previous: number): void {
+    if (number !== previous + 1)
+      this.#report(number > previous ? "lost" : "repeated", `${what} ${number} followed ${previous}`);
+  }
+}

@@ -1,0 +1,116 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { defineActor, defineEvents, defineSpot, latest, payload, type SpotSelf } from "../../sdk/index.ts";
+
+/** A room, and one of its ticks. */
+export type Mark = readonly [room: string, tick: number];
+
+export interface Entry {
+  readonly room: string;
+  readonly isShared: boolean;
+  readonly tickMs: number;
+}
+
+export interface PlayerBooks {
+  /** The number of the last step that ran. */
+  steps: number;
+  /** Steps that ran out of turn. */
+  readonly faults: string[];
+  readonly hooks: string[];
+  /** The host of its last step, and how often that has changed. */
+  host: string;
+  moves: number;
+  /** Where its join began. */
+  joinedFrom: string;
+}
+
+const events = defineEvents({
+  stepped: payload<number>(),
+  joined: payload<{ hasJoined: boolean; hasCrossed: boolean }>(),
+  /** The last tick before the player was a member, and the last while it was one. */
+  seated: payload<Mark>(),
+  unseated: payload<Mark>(),
+  tick: payload<Mark>(),
+  frame: latest<Mark>(),
+  ballast: payload<string>(),
+});
+
+function trusted<Value>(): StandardSchemaV1<Value> {
+  return { "~standard": { version: 1, vendor: "ledger", validate: (value) => ({ value: value as Value }) } };
+}
+
+const player = defineActor({
+  type: "ledger-client",
+  state: (): PlayerBooks => ({ steps: 0, faults: [], hooks: [], host: "", moves: 0, joinedFrom: "" }),
+  handlers: {
+    step(self, number: number): number {
+      const { state, hostId } = self;
+      if (number !== state.steps + 1) state.faults.push(`step ${number} ran after step ${state.steps}`);
+      if (state.host !== hostId && state.host !== "") state.moves++;
+      state.steps = number;
+      state.host = hostId;
+      self.push(events.stepped, number);
+      return number;
+    },
+    async enter(self, { room, isShared, tickMs }: Entry): Promise<void> {
+      self.state.joinedFrom = self.hostId;
+      self.join(await self.spot(isShared ? "ledger-table" : "ledger-hall", room).getOrCreate(tickMs), undefined);
+    },
+    leave: (self) => self.leave(),
+    unseated: (self, mark: Mark) => self.push(events.unseated, mark),
+    audit: (self) => self.state,
+  },
+  client: { calls: { step: trusted<number>(), enter: trusted<Entry>(), leave: true, audit: true }, graceMs: 120_000 },
+  onJoined: (self) => self.push(events.joined, { hasJoined: true, hasCrossed: self.hostId !== self.state.joinedFrom }),
+  onJoinFailed: (self) => self.push(events.joined, { hasJoined: false, hasCrossed: false }),
+  onConnect: (self) => self.state.hooks.push("connect"),
+  onDisconnect: (self) => self.state.hooks.push("disconnect"),
+  onReconnect: (self) => self.state.hooks.push("reconnect"),
+  onSessionEnd: (self) => self.state.hooks.push("end"),
+  onRecover: (self) => self.state.hooks.push("recover"),
+});
+
+interface RoomBooks {
+  tickMs: number;
+  ticks: number;
+  ballastBytes: number;
+}
+
+type Room = SpotSelf<RoomBooks, undefined, { tick: undefined }, typeof player, "PerActor">;
+
+const room = {
+  members: [player],
+  state: (): RoomBooks => ({ tickMs: 1_000, ticks: 0, ballastBytes: 0 }),
+  handlers: {
+    /** From now on each tick also broadcasts this many bytes. */
+    weigh: (self: Room, bytes: number): number => (self.state.ballastBytes = bytes),
+  },
+  timers: {
+    tick(self: Room): void {
+      const mark: Mark = [self.id, ++self.state.ticks];
+      self.broadcast(events.tick, mark);
+      self.broadcast(events.frame, mark);
+      if (self.state.ballastBytes > 0) self.broadcast(events.ballast, "x".repeat(self.state.ballastBytes));
+    },
+  },
+  onCreate: (self: Room, tickMs: number): number => (self.state.tickMs = tickMs),
+  onJoined(self: Room, { id }: { id: string }): void {
+    self.members.get(id)?.push(events.seated, [self.id, self.state.ticks]);
+    self.timers.set("tick", { everyMs: self.state.tickMs });
+  },
+  onLeave(self: Room, { id }: { id: string }): void {
+    void self.actor(player, id).send("unseated", [self.id, self.state.ticks], { timeoutMs: 120_000 });
+    if (self.members.size === 0) self.timers.clear("tick");
+  },
+  onRecover(): void {},
+};
+
+/** What a host serves for the ledger of sessions. Anyone may log in as any of its players. */
+export const sessionTypes = {
+  actors: [player],
+  spots: [
+    defineSpot({ ...room, type: "ledger-table" }),
+    defineSpot({ ...room, type: "ledger-hall", mode: "PerActor" }),
+  ],
+  events,
+  authenticate: (id: unknown) => ({ actors: [{ type: player.type, id: String(id) }] }),
+};
