@@ -243,9 +243,9 @@ export class Host {
     this.lease.renewNow();
   }
 
-  /** Ends in good order, after a Shutdown. */
-  stop(): Promise<void> {
-    return this.finish(undefined, true);
+  /** Ends in good order, after a Shutdown. It waits up to `waitMs` for the store to take its farewells. */
+  stop(waitMs: number): Promise<void> {
+    return this.finish(undefined, true, waitMs);
   }
 
   /** Ends with whatever the host still holds, which comes back elsewhere from its checkpoints. */
@@ -259,7 +259,7 @@ export class Host {
   }
 
   /** Without a reason, the host has been shut down. */
-  private async finish(reason: Failure | undefined, mayStillSpeak: boolean): Promise<void> {
+  private async finish(reason: Failure | undefined, mayStillSpeak: boolean, waitMs: number = endingMs): Promise<void> {
     if (this.hasEnded) return this.closed;
     const hasStopped = reason === undefined;
     const { incarnation, surroundings, links, app } = this;
@@ -284,7 +284,7 @@ export class Host {
     if (!hasStopped) sayGoodbye();
     // Peers that heard before the store did would look the objects up in vain.
     await new Promise<void>(
-      (resolve) => void recorded.then(this.environment.clock.after(endingMs, resolve)).then(resolve),
+      (resolve) => void recorded.then(this.environment.clock.after(waitMs, resolve)).then(resolve),
     );
     links.close(mayStillSpeak);
     for (const listener of Array.from(this.closeListeners)) listener();

@@ -162,7 +162,10 @@ export class Oracle {
       const { code, mayHaveRun, message } = caught as HandoverError;
       this.count(code);
       sent.outcome = mayHaveRun ? "unknown" : "refused";
-      const isExcused = this.mayHaveCrashed || this.isLossy || ordinaryRefusals.has(code);
+      // The store may have forgotten the farewell of a host that left.
+      const isUntold =
+        code === "OutcomeUnknown" && "eras" in this.counts && this.world.pods.some(({ isGone }) => isGone);
+      const isExcused = this.mayHaveCrashed || this.isLossy || isUntold || ordinaryRefusals.has(code);
       if (!isExcused) this.fail(2, `message ${id} to ${sent.key} failed as ${code}: ${message}`);
     }
   }

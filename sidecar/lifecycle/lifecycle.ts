@@ -20,6 +20,8 @@ import type { Advice } from "./targets.ts";
 
 /** The longest that an empty host waits for its own calls to settle and its peers to acknowledge its last frames. */
 const lastWordsMs = 2_000;
+/** The longest that it then waits for the store, which tells peers that it cannot reach what became of their calls. */
+const farewellMs = 10_000;
 /** The most of the grace period that is left for the processes to exit, and at most a tenth of it. */
 const exitMs = 2_000;
 
@@ -129,7 +131,7 @@ export class Lifecycle {
     const abandoned = residents.units.size;
     const response = create(ShutdownResponseSchema, { forced: abandoned > 0, parked, abandoned });
     this.state = HostState.STOPPED;
-    await this.host.stop();
+    await this.host.stop(Math.min(farewellMs, this.closeByMs - scheduler.now()));
     return response;
   }
 

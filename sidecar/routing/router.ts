@@ -15,6 +15,7 @@ const routeIdleMs = 5 * 60_000;
 /** Past this many routes, the idle ones are forgotten at once. */
 const routesKept = 250_000;
 const deadlineResolutionMs = 10;
+const hostEnded = failure("OutcomeUnknown", "the object's host ended before it answered");
 
 /** The sending side: keeps each call until a host accepts it, and each request until its reply. */
 export class Router {
@@ -204,14 +205,14 @@ export class Router {
       if (pending === undefined || epoch < pending.carriedAt) continue;
       pending.carriedAt = epoch;
       pending.link = holder === "" ? undefined : this.host.links.to(holder);
-      // Without a link it waits for its deadline: a holder that has ended may still have passed it on.
       if (holder === "") this.locator.wake(pending.call.key);
+      // Had that host replied or passed the request on, its farewell would have said so.
+      else if (pending.link === undefined) this.settle(pending, hostEnded);
     }
   }
 
   /** Frames up to `mayHaveArrived` may have reached the peer before it ended. Later ones surely did not. */
   onLinkEnded(link: Link, mayHaveArrived: number): void {
-    const unknown = failure("OutcomeUnknown", "the object's host ended before it answered");
     const affected = [...this.lanes.values()].filter((lane) => lane.link === link);
     for (const lane of affected) {
       lane.link = undefined;
@@ -220,7 +221,7 @@ export class Router {
       const first = lane.search?.first;
       if (first !== undefined && first.frameNumber > mayHaveArrived) calls.push(...this.locator.takeFirst(lane));
       for (const pending of calls)
-        if (pending.frameNumber <= mayHaveArrived && pending.link === link) this.settle(pending, unknown);
+        if (pending.frameNumber <= mayHaveArrived && pending.link === link) this.settle(pending, hostEnded);
       // One that another host says it was given did get through.
       for (const pending of calls) if (pending.carriedAt > 0) this.accept(pending);
       this.holdAgain(
@@ -229,7 +230,7 @@ export class Router {
       );
     }
     for (const pending of this.calls.values()) {
-      if (pending.stage === "accepted" && pending.link === link) this.settle(pending, unknown);
+      if (pending.stage === "accepted" && pending.link === link) this.settle(pending, hostEnded);
     }
     for (const lane of affected) this.locator.resume(lane);
   }
