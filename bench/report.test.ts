@@ -13,7 +13,13 @@ const samples = (contender, values) => values.map((value) => ({ scenario: "calls
 const results: Results = {
   version: 1,
   startedAt: "2027-01-01T00:00:00.000Z",
-  ...{ seconds: 1, seed: 1, repeats: 3, scale: 1, profiled: false, environment: {}, failures: [] },
+  seconds: 1,
+  seed: 1,
+  repeats: 3,
+  scale: 1,
+  profiled: false,
+  environment: {},
+  failures: [],
   samples: [...samples("handover", [90, 30, 60]), ...samples("colyseus", [40]), ...samples("effect", [10])],
 };
 
@@ -41,7 +47,11 @@ test("the page has a place for every part, and shows the goals that were missed"
 test("contenders alternate, and another goes first in each repeat", () => {
   const plan = { scenarios: [calls, drain], contenders: ["handover", "effect"], repeats: 2, seed: 1, scale: 1 };
   expect(turnsOf(plan).map(({ scenario, contender }) => `${scenario.name} ${contender}`)).toEqual([
-    ...["calls handover", "calls effect", "calls effect", "calls handover"],
-    ...["drain handover", "drain handover"],
+    "calls handover",
+    "calls effect",
+    "calls effect",
+    "calls handover",
+    "drain handover",
+    "drain handover",
   ]);
 });

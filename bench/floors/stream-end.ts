@@ -36,6 +36,8 @@ expose<StreamEndApi>({
   prepare(port, prefix, count, stateBytes) {
     stream = dialStream(port);
     for (let i = 0; i < count; i++) states.push(paddingFor(`${prefix}-${i}`, stateBytes));
+    // A host has encoded its states before, for their checkpoints.
+    for (const state of states) plainCodec.encode(state, "state");
   },
   async send() {
     const startedMs = nowMs();

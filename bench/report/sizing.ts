@@ -12,10 +12,10 @@ const checkpointSeconds = 5;
 /** Multiplies measured costs out to a fleet of 500 hosts and a million Actors. A cost that was not measured has no row. */
 export function sizingTable(results: Results): string {
   const cost = (scenario: Scenario, figure: Figure): number => mediansOf(results, scenario)(figure);
-  const actorsMiB = ((actors / hosts) * cost(costs.scale, costs.sidecarBytes)) / 2 ** 20;
-  const linksMiB = ((hosts - 1) * cost(costs.mesh, costs.linkBytes)) / 2 ** 10;
+  const actorsMiB = ((actors / hosts) * cost(costs.scale, costs.sidecarMemory)) / 2 ** 10;
+  const linksMiB = ((hosts - 1) * cost(costs.mesh, costs.linkMemory)) / 2 ** 10;
   const rows: [string, string, number, string][] = [
-    ["Redis memory", "a million Actors of 1 KiB", (actors * cost(costs.scale, costs.redisBytes)) / 2 ** 30, "GiB"],
+    ["Redis memory", "a million Actors of 1 KiB", (actors * cost(costs.scale, costs.redisMemory)) / 2 ** 20, "GiB"],
     ["Redis calls", "500 hosts that keep their leases", hosts * cost(costs.idle, costs.idleStoreCalls), "/s"],
     [
       "Redis CPU",

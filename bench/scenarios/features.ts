@@ -57,6 +57,7 @@ export const joins: Scenario = {
       const fleet = await Fleet.start(trial.rig);
       await Promise.all([fleet.addHost("a"), fleet.addHost("b")]);
       const caller = await fleet.addCaller();
+      await caller.tour({ prefix: "warm", travellers: 32, rooms: 16, stateBytes: KiB, joinsEach: trial.scaled(20) });
       const plans = [
         ["64 Actors of 1 KiB", { travellers: 64, stateBytes: KiB, joinsEach: 40 }],
         ["one Actor of 1 KiB", { travellers: 1, stateBytes: KiB, joinsEach: 200 }],

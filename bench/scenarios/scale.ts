@@ -9,14 +9,14 @@ import { figure, KiB, Load, type Scenario, type Trial } from "./scenario.ts";
 
 const smallDrain = figure("Drain of 10,000 idle Actors", "ms");
 const largeDrain = figure("Drain of 100,000 idle Actors", "ms");
-export const sidecarBytes = figure("Sidecar memory for each idle Actor", "B");
-export const redisBytes = figure("Redis memory for each Actor of 1 KiB", "B");
+export const sidecarMemory = figure("Sidecar memory for each idle Actor", "KiB");
+export const redisMemory = figure("Redis memory for each Actor of 1 KiB", "KiB");
 const fullResident = figure("Resident size of a sidecar with 100,000 Actors", "MiB");
 export const idleResident = figure("Resident size of an idle sidecar", "MiB");
 const idleCpu = figure("CPU of an idle sidecar", "% of a core");
 export const idleStoreCalls = figure("Redis calls of an idle host", "/s");
-export const idleStoreCpu = figure("CPU of Redis beside one idle host", "% of a core");
-export const linkBytes = figure("Sidecar heap for each host that it talks to", "KiB");
+const idleStoreCpu = figure("CPU of Redis beside one idle host", "% of a core");
+export const linkMemory = figure("Sidecar heap for each host that it talks to", "KiB");
 
 async function liveBytes({ child }: Sidecar): Promise<number> {
   const inspector = await Inspector.open(child);
@@ -54,13 +54,13 @@ export const scale: Scenario = {
         const { residentMiB } = sidecar.child;
         const bytes = { sidecar: await liveBytes(sidecar), redis: (await fleet.redisUsage()).bytes };
         if (empty === undefined) return void (empty = bytes);
-        trial.record(sidecarBytes, (bytes.sidecar - empty.sidecar) / actors);
-        trial.record(redisBytes, (bytes.redis - empty.redis) / actors);
+        trial.record(sidecarMemory, (bytes.sidecar - empty.sidecar) / actors / KiB);
+        trial.record(redisMemory, (bytes.redis - empty.redis) / actors / KiB);
         trial.record(fullResident, residentMiB);
       });
     },
   },
-  goals: [relative(largeDrain, smallDrain, "with 10,000", { atMost: 12 }), bounded(sidecarBytes, { atMost: 1_024 })],
+  goals: [relative(largeDrain, smallDrain, "with 10,000", { atMost: 12 }), bounded(sidecarMemory, { atMost: 1 })],
 };
 
 export const idle: Scenario = {
@@ -103,7 +103,7 @@ export const mesh: Scenario = {
       const links = trial.scaled(8);
       const before = await liveBytes(sidecar);
       await Promise.all(Array.from({ length: links }, (_, i) => link(`caller${i}`)));
-      trial.record(linkBytes, ((await liveBytes(sidecar)) - before) / links / KiB);
+      trial.record(linkMemory, ((await liveBytes(sidecar)) - before) / links / KiB);
     },
   },
 };
