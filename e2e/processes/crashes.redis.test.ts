@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { until } from "../../sidecar/store/fixtures/redis-server.ts";
 import { endlessLeaseFlags, figure, scaled, timingFlags } from "./fixtures/pace.ts";
-import { expectClean, goesOn, notesOf, relocate, Scene, unitsOn } from "./fixtures/scene.ts";
+import { expectClean, goesOn, notesOf, relocate, resumeOnceStuck, Scene, unitsOn } from "./fixtures/scene.ts";
 
 test("the only host is terminated and one starts a minute later: state, messages and timers are there", async () => {
   const scene = await Scene.start();
@@ -95,10 +95,11 @@ test("a target is frozen mid-move and thawed after the source gave up: its copy 
   const load = await scene.load({ rooms: 0 });
   const b = await scene.proxiedHost("b");
   const held = b.proxy.hold("swap");
-  const relocation = relocate(a, 4_000);
+  const relocation = relocate(a);
   const swap = await held;
   for (const child of [b.child, b.app]) child.freeze();
 
+  await resumeOnceStuck(a);
   expect(await relocation).toMatchObject({ outcome: Outcome.BLOCKED, moved: 0 });
   await goesOn(load);
   // The target has been told to swap, and now tries again.
@@ -108,10 +109,12 @@ test("a target is frozen mid-move and thawed after the source gave up: its copy 
   const repeat = await repeated;
   expect(await repeat.deliverUnanswered()).not.toMatch(/:\d+/);
   repeat.reset();
-  await until("the target has dropped its copies", async () => (await unitsOn(b)) === 0);
+  await until("the target is well again", async () => (await b.admin.status({})).storeReachable);
   await goesOn(load);
   const verdict = expectClean(await load.stop());
-  expect(verdict.moves).toBe(0);
+  expect([verdict.moves, await unitsOn(b)]).toEqual([0, 0]);
+  // A target that still held a copy would refuse the unit.
+  expect(await relocate(a)).toMatchObject({ outcome: Outcome.RELOCATED });
   figure("frozen target, slowest call", verdict.pauseMs.max, "ms");
 });
 

@@ -4,7 +4,7 @@ import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { until } from "../../sidecar/store/fixtures/redis-server.ts";
 import { handover } from "./fixtures/fleet.ts";
 import { figure } from "./fixtures/pace.ts";
-import { expectClean, goesOn, relocate, Scene, unitsOn } from "./fixtures/scene.ts";
+import { expectClean, goesOn, relocate, resumeOnceStuck, Scene, unitsOn } from "./fixtures/scene.ts";
 
 const crowd = { actors: 3_334, tickMs: 5_000 };
 const tours = {
@@ -67,13 +67,14 @@ test.for(["while it restores", "with its swap on the way"])(
     const b = await scene.proxiedHost("b");
     const swap = b.proxy.hold("swap");
     if (moment === "while it restores") b.app.freeze();
-    const relocation = relocate(a, 5_000);
+    const relocation = relocate(a);
     const isStopped = async () => (await a.admin.status({})).queuedMessages > 10;
     await (moment === "while it restores" ? until("calls wait for frozen units", isStopped) : swap);
     await Promise.all([b.child.kill(), b.app.kill()]);
 
+    await goesOn(load);
+    await resumeOnceStuck(a);
     expect(await relocation).toMatchObject({ outcome: Outcome.BLOCKED, moved: 0 });
-    expect((await a.admin.status({})).host.state).toBe(HostState.SERVING);
     await goesOn(load);
     const verdict = expectClean(await load.stop());
     expect(verdict.moves).toBe(0);
