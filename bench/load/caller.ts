@@ -12,7 +12,7 @@ export interface CallerApi {
   hold(load: string): void;
   /** Forgets the calls so far. */
   begin(load: string): void;
-  read(load: string): Timing;
+  read(load: string): Promise<Timing>;
   allAnswered(load: string, ignoredHost: string): Promise<number>;
   stop(load: string): Promise<Verdict>;
 }

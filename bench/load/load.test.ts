@@ -16,7 +16,7 @@ test("an answer from the host that is stopping does not count as answering again
   hosts.x = "b";
   await callAll();
   expect(answered).toBe(true);
-  expect(meter.read().completed).toBe(4);
+  expect((await meter.read()).completed).toBe(4);
 });
 
 test.each([

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { defaultTimeoutMs } from "../../common/limits.ts";
 import type { Receipt } from "../../ledger/books.ts";
 import type { CallOptions, Directory } from "../../sdk/index.ts";
 import { nowMs, Stopwatch, type Timing } from "./time.ts";
@@ -50,7 +52,10 @@ export class Meter {
     this.#stopwatch = new Stopwatch();
   }
 
-  read(): Timing {
+  /** On a busy machine a short stretch may hold no whole call. It then lasts until one has ended. */
+  async read(): Promise<Timing> {
+    const deadlineMs = nowMs() + defaultTimeoutMs;
+    while (this.#stopwatch.isEmpty && nowMs() < deadlineMs) await sleep(10);
     return this.#stopwatch.read();
   }
 

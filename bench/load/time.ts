@@ -24,6 +24,10 @@ export class Stopwatch {
     this.#nanoseconds.record(Math.max(1, Math.round(tookMs * 1e6)));
   }
 
+  get isEmpty(): boolean {
+    return this.#nanoseconds.count === 0;
+  }
+
   read(): Timing {
     const { count, max } = this.#nanoseconds;
     if (count === 0) throw new Error("nothing was completed while it was being timed");

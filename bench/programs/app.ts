@@ -7,6 +7,7 @@ import { closedLoop } from "../load/loop.ts";
 import type { TickLog } from "../load/ticks.ts";
 import { nowMs, type Timing } from "../load/time.ts";
 import { expose, given } from "../rig/worker.ts";
+import { type Rally, rally, striker, wall } from "./rally.ts";
 import { inn, type Tour, tour, traveller } from "./tour.ts";
 
 export interface AppSettings {
@@ -22,7 +23,7 @@ export interface AppApi extends CallerApi {
   ticks(): TickLog;
   /** Lists the ledger's Actors again and again, `pages` of `limit` each time, and checks that there are `expected`. */
   list(limit: number, pages: number, expected: number, durationMs: number): Promise<Timing>;
-  /** Resolves with the joins a second. */
+  rally(plan: Rally): Promise<number>;
   tour(plan: Tour): Promise<number>;
 }
 
@@ -37,7 +38,7 @@ function noteTick(key: string): void {
 
 const ledger = ledgerTypes(name, noteTick);
 const fleet = serves
-  ? await serve({ socket, actors: [...ledger.actors, traveller], spots: [...ledger.spots, inn] })
+  ? await serve({ socket, actors: [...ledger.actors, traveller, striker, wall], spots: [...ledger.spots, inn] })
   : await connect({ socket });
 
 expose<AppApi>({
@@ -59,5 +60,6 @@ expose<AppApi>({
       }
       if (ids.size !== expected) throw new Error(`the listing had ${ids.size} Actors, and not ${expected}`);
     }),
+  rally: (plan) => rally(fleet, plan),
   tour: (plan) => tour(fleet, plan),
 });

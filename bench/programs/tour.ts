@@ -23,7 +23,7 @@ interface Journey {
 export const inn = defineSpot({
   type: "inn",
   state: () => ({ arrivals: 0 }),
-  handlers: { arrivals: (self) => self.state.arrivals },
+  handlers: { arrivals: (self) => self.state.arrivals, host: (self) => self.hostId },
   onJoined: (self) => self.state.arrivals++,
 });
 
@@ -60,8 +60,15 @@ export async function tour(
   const inns = Array.from({ length: rooms }, (_, i) => fleet.spot(inn, `${prefix}-${i}`));
   const party = Array.from({ length: travellers }, (_, i) => fleet.actor(traveller, `${prefix}-${i}`));
   await Promise.all(inns.map((each) => each.getOrCreate()));
+  const hosts = await Promise.all(inns.map((each) => each.request("host")));
+  const [near, far] = [true, false].map((side) => inns.filter((_, i) => (hosts[i] === hosts[0]) === side));
+  if (!near?.length || !far?.length) throw new Error(`every room is on ${hosts[0]}`);
+  // Each join but perhaps the first takes the Actor to the other host.
   const routeFrom = (first: number): string[] =>
-    Array.from({ length: joinsEach }, (_, step) => inns[(first + step) % rooms]!.id);
+    Array.from({ length: joinsEach }, (_, step) => {
+      const side = (first + step) % 2 === 0 ? near : far;
+      return side[Math.floor((first + step) / 2) % side.length]!.id;
+    });
   await Promise.all(party.map((each, i) => each.request("pack", { route: routeFrom(i), stateBytes })));
 
   const startedMs = nowMs();

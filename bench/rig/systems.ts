@@ -2,22 +2,23 @@ import { Mode, type RelocateResponse } from "../../proto/gen/handover/admin/v1/a
 import { freePort } from "../../sidecar/store/fixtures/redis-server.ts";
 import type { CallerApi } from "../load/caller.ts";
 import type { PeerSettings } from "../load/peer.ts";
+import type { AppApi } from "../programs/app.ts";
 import { Fleet } from "./fleet.ts";
 import { startPostgres } from "./postgres.ts";
-import type { Rig } from "./rig.ts";
+import type { Rig, Worker } from "./rig.ts";
 import type { Remote } from "./worker.ts";
 
 export const peers = ["colyseus", "effect", "moleculer"] as const;
 export type Peer = (typeof peers)[number];
 
 /** Hosts and one caller, of handover or of a peer. */
-export interface System {
-  readonly caller: Remote<CallerApi>;
+export interface System<Api = CallerApi> {
+  readonly caller: Remote<Api>;
   /** Sends a host SIGTERM. handover resolves with its own account of the drain. */
   terminate(host: string): Promise<RelocateResponse | undefined>;
 }
 
-export async function startHandover(rig: Rig, names: readonly string[]): Promise<System & { fleet: Fleet }> {
+export async function startHandover(rig: Rig, names: readonly string[]): Promise<System<AppApi> & { fleet: Fleet }> {
   const fleet = await Fleet.start(rig);
   const pods = await Promise.all(names.map((name) => fleet.addHost(name)));
   return {
@@ -32,19 +33,15 @@ export async function startHandover(rig: Rig, names: readonly string[]): Promise
   };
 }
 
-export async function startPeer<Api = CallerApi>(
-  rig: Rig,
-  peer: Peer,
-  names: readonly string[],
-): Promise<Omit<System, "caller"> & { caller: Remote<Api> }> {
+export async function startPeer<Api = CallerApi>(rig: Rig, peer: Peer, names: readonly string[]): Promise<System<Api>> {
   const ports: Record<string, number> = {};
   for (const name of [...names, "caller"]) ports[name] = await freePort();
   const postgresPort = peer === "effect" ? await startPostgres(rig) : undefined;
-  const start = <Each>(name: string, program: string): ReturnType<typeof rig.worker<Each>> => {
+  const start = <Each>(name: string, program: string): Promise<Worker<Each>> => {
     const settings: PeerSettings = { name, hosts: names, ports, postgresPort };
     return rig.worker<Each>(name, `peers/${peer}/${program}.ts`, settings);
   };
-  const hosts = new Map<string, Awaited<ReturnType<typeof start>>>();
+  const hosts = new Map<string, Worker<object>>();
   for (const name of names) hosts.set(name, await start(name, "host"));
   return {
     caller: (await start<Api>("caller", "caller")).api,

@@ -39,8 +39,19 @@ export const messages: Scenario = {
       };
       for (const [size, textLength] of texts) await time(`Request, ${size}`, { textLength });
       for (const [size, textLength] of texts) await time(`Send, ${size}`, { textLength, mix: { send: 1 } });
-      await time("Request to an Actor that asks another", { mix: { ask: 1 } });
-      await time("Request to an Actor that sends to another", { mix: { tell: 1 } });
+      for (const how of ["request", "send"] as const) {
+        for (const [size, textLength] of texts) {
+          const name = `Actor to Actor ${how}, ${size}`;
+          const plan = {
+            prefix: `${trial.seed}-${loads++}`,
+            how,
+            pairs: 64,
+            textLength,
+            durationMs: trial.scaled(750),
+          };
+          trial.record(figure(name, "/s"), await trial.rig.measured(name, () => caller.rally(plan)));
+        }
+      }
       for (const [size, stateBytes] of states) {
         const redisCpu = await time(`Request that awaits a checkpoint of ${size}`, { stateBytes, mix: { save: 1 } });
         if (stateBytes === KiB) trial.record(saveCpu, redisCpu);
@@ -54,9 +65,7 @@ export const joins: Scenario = {
   title: "Joins, on two hosts",
   contenders: {
     async handover(trial) {
-      const fleet = await Fleet.start(trial.rig);
-      await Promise.all([fleet.addHost("a"), fleet.addHost("b")]);
-      const caller = await fleet.addCaller();
+      const { caller } = await startHandover(trial.rig, ["a", "b"]);
       await caller.tour({ prefix: "warm", travellers: 32, rooms: 16, stateBytes: KiB, joinsEach: trial.scaled(20) });
       const plans = [
         ["64 Actors of 1 KiB", { travellers: 64, stateBytes: KiB, joinsEach: 40 }],

@@ -48,6 +48,7 @@ export const hostDrain: Scenario = {
         if (!(JSON.parse(verdict) as Verdict).clean) throw new Error(`the ledger is not clean: ${verdict}`);
         trial.record(figure(`HostDrain of about ${actors.toLocaleString("en")} Actors`, "ms"), tookMs);
         await kubectl.run("delete deployments,pods --all --grace-period=1");
+        await kubectl.run(`delete namespace ${kubectl.namespace} --wait=false`);
       }
     },
   },

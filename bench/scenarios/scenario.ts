@@ -10,9 +10,6 @@ import type { Remote } from "../rig/worker.ts";
 export const KiB = 2 ** 10;
 export const MiB = 2 ** 20;
 
-/** In less, a busy machine may complete no call at all. */
-const shortestWindowMs = 500;
-
 /** One contender's one run of a scenario. */
 export interface Trial {
   readonly rig: Rig;
@@ -74,8 +71,7 @@ export class Load {
   }
 
   async timed(label: string, durationMs: number): Promise<Timing> {
-    const scaledMs = Math.max(shortestWindowMs, this.#trial.scaled(durationMs));
-    return (await this.during(label, () => sleep(scaledMs)))[0];
+    return (await this.during(label, () => sleep(this.#trial.scaled(durationMs))))[0];
   }
 
   /** Resolves with the moment by which every object has answered from some other host. */

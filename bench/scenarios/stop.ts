@@ -1,3 +1,4 @@
+import type { Verdict } from "../../ledger/index.ts";
 import { bounded, versus } from "../goals.ts";
 import { nowMs } from "../load/time.ts";
 import { type Peer, startHandover, startPeer, type System } from "../rig/systems.ts";
@@ -26,7 +27,7 @@ async function stopHost(trial: Trial, system: System, load: Load): Promise<void>
   trial.record(slowest, timing.maxMs);
 }
 
-function recordHarm(trial: Trial, verdict: Awaited<ReturnType<Load["verdict"]>>): void {
+function recordHarm(trial: Trial, verdict: Verdict): void {
   trial.record(failed, verdict.failed);
   trial.record(lost, verdict.violations.filter(({ kind }) => kind === "state-changed").length);
 }
