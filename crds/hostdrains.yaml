@@ -222,7 +222,12 @@ spec:
                         { type: string, description: "Why the host is blocked or what it waits for, in one word." }
                       message: { type: string, description: The reason in full. }
                       remedy: { type: string, description: What to do about it. }
-                      startedAt: { type: string, format: date-time, description: When the latest attempt started. }
-                      restarts:
-                        type: integer
-                        description: The pod's container restarts at that time. After another, it is emptied again.
+                      attempt:
+                        type: object
+                        description: How things stood when the host was last started on.
+                        properties:
+                          startedAt: { type: string, format: date-time, description: The start of its timeout. }
+                          generation: { type: integer, description: "Of the spec. After an edit, it is tried again." }
+                          restarts:
+                            { type: integer, description: "Of its containers. After another, it is emptied again." }
+                          movedBefore: { type: integer, description: Units that earlier attempts moved. }

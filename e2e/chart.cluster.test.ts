@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { driver } from "./drivers/index.ts";
-import { Game, hostDrain, podSpec } from "./fixtures/game.ts";
+import { Game, hostDrain, nameOf, podSpec } from "./fixtures/game.ts";
 import { helm, install, system, uninstall, until } from "./fixtures/kubectl.ts";
 
 describe("with the default values", () => {
@@ -42,6 +42,20 @@ describe("with the default values", () => {
     await expect(game.apply(hostDrain("nobody", { nodeName: "other" }))).rejects.toThrow("cannot change");
     await game.run("delete hostdrain nobody --timeout 10s");
     expect(await game.run("explain hostdrain.spec.whenEmpty")).toContain("disruption budgets");
+  });
+
+  test("the operator's metrics say that one replica leads", async () => {
+    const scrape = (pod) =>
+      system.run(`get --raw /api/v1/namespaces/${system.namespace}/pods/${nameOf(pod)}:8080/proxy/metrics`);
+    await until("exactly one of two leads", async () => {
+      const texts = await Promise.all((await system.list("pods -l app.kubernetes.io/component=operator")).map(scrape));
+      return (
+        texts
+          .map((text) => /^handover_operator_leader (\d)$/m.exec(text)?.[1])
+          .sort()
+          .join() === "0,1"
+      );
+    });
   });
 
   test("the chart renders the same twice, and nothing in the cluster drifts from it", async () => {

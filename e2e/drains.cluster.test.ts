@@ -1,5 +1,16 @@
 import { beforeAll, expect, onTestFinished, test } from "vitest";
-import { actors, Game, hostDrain, isReady, nameOf, program, total, workerNodes, workload } from "./fixtures/game.ts";
+import {
+  actors,
+  crash,
+  Game,
+  hostDrain,
+  isReady,
+  nameOf,
+  program,
+  total,
+  workerNodes,
+  workload,
+} from "./fixtures/game.ts";
 import { install, until } from "./fixtures/kubectl.ts";
 
 beforeAll(() => install());
@@ -99,17 +110,25 @@ test("a grace period of 10 s keeps the state, and so does an app with its own pr
 
   // Its replacement cannot start in time, and the sidecar believes that it has 120 s to wait for one.
   const [hurried] = (await game.pods()).filter((pod) => nameOf(pod) !== nameOf(slow));
-  await game.apply({
-    apiVersion: "v1",
-    kind: "ResourceQuota",
-    metadata: { name: "full" },
-    spec: { hard: { pods: "0" } },
-  });
+  await game.stopNewPods();
   await game.run(`delete pod ${nameOf(hurried)} --grace-period 10`);
   expect(total(await game.terminations(2), "parked")).toBe(actors);
   await game.run("delete resourcequota full");
   await game.run("rollout restart deployment/game");
   await game.expectCleanLedger();
+});
+
+test("a sidecar that dies during termination is reported, and its objects come back from checkpoints", async () => {
+  const game = await Game.open();
+  await game.deploy({ replicas: 2, pod: { shareProcessNamespace: true } });
+  await game.startLoad({}, "--crashes");
+  const [doomed] = await game.settled(2);
+  await game.stopNewPods(); // So that it waits for a replacement.
+  await game.run(`delete pod ${doomed} --wait=false`);
+  await until("it is waiting", async () => (await game.run("get hostdrains")).includes("TargetUnavailable"));
+  await crash(game, doomed, "handover");
+  expect(await game.terminations(1)).toMatchObject([{ reason: "PodGone", hosts: [{ phase: "Gone" }] }]);
+  expect((await game.expectCleanLedger()).recoveries).toBeGreaterThan(0);
 });
 
 test("an eviction is held back while a pod has a pinned object", async () => {

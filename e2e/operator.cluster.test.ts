@@ -33,7 +33,7 @@ test("an upgrade of the operator restarts no game pod, and a drain outlives the 
   expect(lives(await game.pods())).toEqual(lives(before));
 });
 
-test("with no operator, a deleted pod hands over, a sidecar restarts and unlabelled pods start", async () => {
+test("with no operator, a deleted pod hands over, Redis and a sidecar restart, and unlabelled pods start", async () => {
   const game = await Game.underLoad({
     replicas: 2,
     pod: { shareProcessNamespace: true, terminationGracePeriodSeconds: 15 },
@@ -61,6 +61,8 @@ test("with no operator, a deleted pod hands over, a sidecar restarts and unlabel
   expect(Object.values(verdict.hosts)).toEqual([actors]);
   expect(verdict.moves).toBeGreaterThan(0);
 
+  // Redis has to remember the fleet's user by itself.
+  await system.run("delete pod handover-redis-0");
   await crash(game, survivor, "handover");
   await until("the sidecar serves again", async () => {
     const [sidecar] = (await game.get(`pod ${survivor}`)).status.initContainerStatuses;

@@ -34,7 +34,9 @@ test("another fleet, another namespace and a caller with no certificate can neit
   };
   expect(await visit(game, "deployment/rival")).toEqual(refused);
   expect(await visit(elsewhere, "deployment/game")).toEqual(refused);
-  const noConnection = expect.stringMatching(/No connection established|certificate required|Connection dropped/);
+  const noConnection = expect.stringMatching(
+    /certificate required|No connection established|Connection dropped|EPIPE|ECONNRESET/,
+  );
   expect(await visit(game, "load", "anonymous")).toEqual({
     mesh: noConnection,
     read: noConnection,

@@ -64,8 +64,8 @@ export class Operations {
   }
 
   /** Shows beside an emptied host why its pod is still there. */
-  noteEvictionRefused(uid: string, attempt: string, emptied: Progress, message: string): void {
-    const progress = { ...emptied, reason: "EvictionRefused", message };
+  noteEvictionRefused(uid: string, attempt: string, message: string): void {
+    const progress: Progress = { phase: "Relocated", ...nothingYet, reason: "EvictionRefused", message };
     this.#relocations.set(uid, { uid, attempt, cancel: new AbortController(), progress });
     this.#options.onProgress(uid, true);
   }
@@ -75,8 +75,6 @@ export class Operations {
     const known = this.#terminations.get(uid);
     if (!deletion || (known && (known.progress.phase !== "Terminating" || known.deadlineMs <= deletion.deadlineMs)))
       return;
-    // The kubelet's last step is a deletion with no grace, which is not a new deadline.
-    if (known && deletion.graceMs === 0) return;
     known?.cancel.abort();
     this.dropRelocation(uid);
     const progress: Progress = known?.progress ?? { phase: "Terminating", ...nothingYet };
@@ -174,7 +172,7 @@ export class Operations {
   }
 }
 
-function progressOf(report: RelocateResponse, phase: Progress["phase"]): Progress {
+export function progressOf(report: RelocateResponse, phase: Progress["phase"]): Progress {
   const { moved, parked, remaining, pauseP50Ms, pauseP99Ms, pauseMaxMs } = report;
   const pauseMs = { p50: Math.ceil(pauseP50Ms), p99: Math.ceil(pauseP99Ms), max: Math.ceil(pauseMaxMs) };
   const explained = report.outcome !== Outcome.RELOCATED;

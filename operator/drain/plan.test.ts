@@ -94,6 +94,18 @@ test("a blocked host says what to do, holds up no other, and is tried again afte
   });
 });
 
+test("an edit made while a host runs still earns it another try, and both tries are counted", () => {
+  const { phases, report, step, edit } = scene(node, host("a"));
+  phases();
+  edit();
+  expect(phases()).toEqual(["Relocating"]);
+  report("a", { phase: "Blocked", moved: 2, left: 3, reason: "DeadlineExceeded" });
+  expect(step()).toMatchObject({ phase: "Running", moved: 2 });
+  report("a", { phase: "Relocated", moved: 3 });
+  expect(step()).toMatchObject({ phase: "Completed", moved: 5 });
+  expect(step().moved).toBe(5);
+});
+
 test("with whenEmpty: Delete, the next host waits until the pod is being deleted", () => {
   const { phases, report, pods, step } = scene({ ...node, whenEmpty: "Delete" }, host("a"), host("b"));
   phases();

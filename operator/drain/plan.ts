@@ -24,39 +24,52 @@ export function planDrain(drain: HostDrain, view: DrainView): DrainStatus {
   let free = drain.spec.maxConcurrent - hosts.filter((entry) => isUnderway(drain, entry)).length;
   const started = hosts.map((entry): HostStatus => {
     if (entry.phase !== "Pending" || free-- <= 0) return entry;
-    return { ...entry, phase: "Relocating", startedAt: now, restarts: view.host(entry.podUID)?.restarts };
+    const restarts = view.host(entry.podUID)?.restarts ?? 0;
+    const attempt = { startedAt: now, generation: drain.metadata.generation, restarts, movedBefore: entry.moved };
+    return { ...entry, phase: "Relocating", attempt };
   });
   return summarize(drain, started, now);
 }
 
-/** The pods are chosen once. An edit of the spec tries the blocked ones again. */
+/** The pods are chosen once. A drain that found none looks again after an edit. */
 function hostsToFollow(drain: HostDrain, view: DrainView): readonly HostStatus[] {
   const { status, metadata } = drain;
-  if (status?.observedGeneration === metadata.generation) return status.hosts;
-  if (status?.hosts.length) return status.hosts.map((entry) => (entry.phase === "Blocked" ? pending(entry) : entry));
-  return selectHosts(drain, view.hosts()).map(({ name, uid }) => pending({ podName: name, podUID: uid }));
+  if (status && (status.hosts.length > 0 || status.observedGeneration === metadata.generation)) return status.hosts;
+  return selectHosts(drain, view.hosts()).map(({ name, uid }) => pending({ podName: name, podUID: uid, moved: 0 }));
 }
 
-function pending({ podName, podUID }: Pick<HostStatus, "podName" | "podUID">): HostStatus {
-  return { podName, podUID, phase: "Pending", ...nothingYet };
+function pending({ podName, podUID, moved }: Pick<HostStatus, "podName" | "podUID" | "moved">): HostStatus {
+  return { podName, podUID, phase: "Pending", ...nothingYet, moved };
 }
 
 function follow(drain: HostDrain, entry: HostStatus, view: DrainView): HostStatus {
-  if (entry.phase === "Blocked" || entry.phase === "Terminated" || entry.phase === "Gone") return entry;
+  const { phase, attempt } = entry;
+  if (phase === "Terminated" || phase === "Gone") return entry;
   const host = view.host(entry.podUID);
+  const isLeaving = !host || host.gone || host.deletion !== undefined;
+  const isOutdated = attempt !== undefined && attempt.generation !== drain.metadata.generation;
+  if (phase === "Blocked") return isOutdated && !isLeaving ? pending(entry) : entry;
   const relocation = view.relocation(entry.podUID, attemptOf(drain, entry));
-  if (entry.phase === "Relocated") {
-    if (!host || host.gone || host.deletion) return withProgress(entry, { ...figuresOf(entry), phase: "Terminated" });
+  if (phase === "Relocated") {
+    if (isLeaving) return withProgress(entry, { ...figuresOf(entry), phase: "Terminated" });
     // A restart ends the cordon, and the host may have taken objects since.
-    if (host.restarts !== entry.restarts) return pending(entry);
-    return relocation ? withProgress(entry, relocation) : entry;
+    if (host.restarts !== attempt?.restarts) return pending(entry);
+    return relocation?.reason ? withProgress(entry, { ...relocation, ...figuresOf(entry) }) : entry;
   }
+  const reported = (progress: Progress): HostStatus =>
+    withProgress(entry, { ...progress, moved: progress.moved + (attempt?.movedBefore ?? 0) });
   const termination = view.termination(entry.podUID);
-  if (termination) return withProgress(entry, termination);
-  if (!host || host.gone || host.ended) return withProgress(entry, { ...figuresOf(entry), ...unreported });
+  if (termination && termination.phase !== "Gone") return reported(termination);
+  if (termination || !host || host.gone || host.ended) {
+    // An earlier leader may have heard more than this one.
+    const last = termination?.elapsedMs === undefined ? entry : reported(termination);
+    return withProgress(entry, { ...figuresOf(last), ...unreported });
+  }
   if (host.deletion) return { ...entry, phase: "Terminating" };
   if (!host.hasSidecar) return withProgress(entry, { ...nothingYet, ...noSidecar });
-  return relocation ? withProgress(entry, relocation) : entry;
+  if (!relocation) return entry;
+  // Never shown as blocked in between, which would end a `kubectl wait`.
+  return relocation.phase === "Blocked" && isOutdated ? pending(reported(relocation)) : reported(relocation);
 }
 
 const unreported = {
@@ -69,12 +82,8 @@ function figuresOf({ moved, parked, left, pauseMs, elapsedMs, targets }: Progres
   return { moved, parked, left, pauseMs, elapsedMs, targets };
 }
 
-function withProgress(entry: HostStatus, progress: Progress): HostStatus {
-  const { podName, podUID, startedAt, restarts } = entry;
-  // A pod that only stopped answering keeps the figures that an earlier leader saw.
-  const latest =
-    progress.phase === "Gone" ? { ...figuresOf(progress.moved > 0 ? progress : entry), ...unreported } : progress;
-  return { podName, podUID, startedAt, restarts, ...latest, remedy: remedies[progress.reason ?? ""] };
+function withProgress({ podName, podUID, attempt }: HostStatus, progress: Progress): HostStatus {
+  return { podName, podUID, attempt, ...progress, remedy: remedies[progress.reason ?? ""] };
 }
 
 function isUnderway({ spec }: HostDrain, { phase }: HostStatus): boolean {

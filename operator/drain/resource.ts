@@ -70,10 +70,16 @@ export interface HostStatus extends Progress {
   readonly podName: string;
   readonly podUID: string;
   readonly remedy?: string;
+  readonly attempt?: Attempt;
+}
+
+/** How things stood when a host was last started on. */
+export interface Attempt {
   /** Also tells one attempt from the next. */
-  readonly startedAt?: string;
-  /** The pod's container restarts when the attempt started. */
-  readonly restarts?: number;
+  readonly startedAt: string;
+  readonly generation: number;
+  readonly restarts: number;
+  readonly movedBefore: number;
 }
 
 export const nothingYet = { moved: 0, parked: 0, left: 0 } as const;
@@ -86,6 +92,6 @@ export function drainsPath(namespace: string): string {
   return `/apis/${apiVersion}/namespaces/${namespace}/hostdrains`;
 }
 
-export function attemptOf(drain: HostDrain, { startedAt }: HostStatus): string {
-  return `${drain.metadata.uid}/${startedAt}`;
+export function attemptOf(drain: HostDrain, { attempt }: HostStatus): string {
+  return `${drain.metadata.uid}/${attempt?.startedAt}`;
 }

@@ -39,7 +39,7 @@ function scene(pod, { claims = [], peers = [] } = {}) {
 }
 
 function claim(phase, spec = {}) {
-  const entry = { podName: "a", podUID: "a", phase, startedAt: new Date().toISOString() };
+  const entry = { podName: "a", podUID: "a", phase, attempt: { startedAt: new Date().toISOString(), movedBefore: 0 } };
   return { drain: { ...drain(spec), status: { hosts: [entry] } }, entry };
 }
 

@@ -145,17 +145,18 @@ export class HostReconciler {
 
   async #relocate(host: Host, { drain, entry }: Claim): Promise<undefined> {
     const { roster, operations } = this.#context;
-    const begun = host.cordonedBy === drain.metadata.name;
-    if (!begun) await this.#annotate(host, { [annotations.cordonedBy]: drain.metadata.name });
+    const marked = host.cordonedBy === drain.metadata.name;
+    if (!marked) await this.#annotate(host, { [annotations.cordonedBy]: drain.metadata.name });
     const others = drain.status?.hosts.filter(
       ({ podUID }) => podUID !== host.uid && roster.host(podUID)?.gone === false,
     );
     operations.ensureRelocation(host, {
       attempt: attemptOf(drain, entry),
-      begun,
+      // After a restart, the figures that the host may still have belong to the attempt before.
+      begun: marked && entry.attempt?.movedBefore === 0,
       targetVersion: drain.spec.targetVersion,
       excludedHosts: others?.map(({ podName }) => podName) ?? [],
-      deadlineMs: Date.parse(entry.startedAt ?? "") + parseDuration(drain.spec.timeout),
+      deadlineMs: Date.parse(entry.attempt?.startedAt ?? "") + parseDuration(drain.spec.timeout),
     });
   }
 
@@ -175,7 +176,7 @@ export class HostReconciler {
       await api.create(`${podPath(host)}/eviction`, eviction).catch(tolerate(404, 409));
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      operations.noteEvictionRefused(host.uid, attemptOf(drain, entry), entry, error.message);
+      operations.noteEvictionRefused(host.uid, attemptOf(drain, entry), error.message);
     }
     return evictAgainMs;
   }

@@ -75,7 +75,7 @@ export class Roster {
         .all()
         .filter((drain) => !isAutomatic(drain))
         .flatMap((drain) => (drain.status?.hosts ?? []).map((entry) => ({ drain, entry })))
-        .sort((a, b) => (a.entry.startedAt ?? "").localeCompare(b.entry.startedAt ?? ""));
+        .sort((a, b) => (a.entry.attempt?.startedAt ?? "").localeCompare(b.entry.attempt?.startedAt ?? ""));
       this.#claims = new Map();
       for (const claim of claims) {
         this.#claims.set(claim.entry.podUID, [...(this.#claims.get(claim.entry.podUID) ?? []), claim]);
