@@ -22,7 +22,9 @@ test.for(Object.keys(tours))("%s go A → B → C → A under load from all thre
   await Promise.all([relocate(b), relocate(c)]);
   await Promise.all(
     hosts.map(({ app }) => {
-      app.process.send({ workload: { inFlight: 16, ...workload, ...(app === a.app && firstOnly) } });
+      app.process.send({
+        workload: { inFlight: 16, timeoutMs: 120_000, ...workload, ...(app === a.app && firstOnly) },
+      });
       return app.message();
     }),
   );
