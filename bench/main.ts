@@ -20,7 +20,7 @@ function keepProfiles(folder: string, { scenario, contender, repeat }: Turn): On
 }
 
 async function measure(options: Options): Promise<Results> {
-  const { peers, seed, repeats, scale, cpuProf: profiled = false, out } = options;
+  const { peers, seed, scale, cpuProf: profiled = false, out } = options;
   const environment = describeEnvironment(peers);
   const plan: Plan = { ...options, contenders: ["handover", "bare", ...peers] };
   const interruption = new AbortController();
@@ -41,7 +41,7 @@ async function measure(options: Options): Promise<Results> {
     if (interruption.signal.aborted) break;
   }
   const times = { startedAt: started.toISOString(), seconds: Math.round((Date.now() - started.getTime()) / 1000) };
-  return { version: 1, ...times, seed, repeats, scale, profiled, environment, samples, failures };
+  return { version: 1, ...times, seed, scale, profiled, environment, samples, failures };
 }
 
 async function read(file: string): Promise<Results> {

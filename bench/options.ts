@@ -7,7 +7,7 @@ import type { Scenario } from "./scenarios/scenario.ts";
 export interface Options {
   readonly scenarios: readonly Scenario[];
   readonly peers: readonly Peer[];
-  readonly repeats: number;
+  readonly repeats?: number;
   readonly seed: number;
   readonly scale: number;
   readonly cpuProf?: boolean;
@@ -54,7 +54,7 @@ export function readOptions(): Options {
     .addOption(
       new Option("--peers <names>", `all, or some of ${peers.join(", ")}`).argParser(peerList).default([], "none"),
     )
-    .option("--repeats <count>", "trials of each contender in each scenario", wholeFrom(1), 3)
+    .option("--repeats <count>", "trials of each contender (default: 3 where there are goals, else 1)", wholeFrom(1))
     .addOption(
       new Option("--seed <number>", "chooses ids and state")
         .argParser(wholeFrom(0))

@@ -15,7 +15,6 @@ const results: Results = {
   startedAt: "2027-01-01T00:00:00.000Z",
   seconds: 1,
   seed: 1,
-  repeats: 3,
   scale: 1,
   profiled: false,
   environment: {},

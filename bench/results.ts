@@ -34,7 +34,6 @@ export interface Results {
   readonly startedAt: string;
   readonly seconds: number;
   readonly seed: number;
-  readonly repeats: number;
   readonly scale: number;
   readonly profiled: boolean;
   /** Hardware and versions, by name. */

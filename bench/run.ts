@@ -6,7 +6,8 @@ import type { Scenario } from "./scenarios/scenario.ts";
 export interface Plan {
   readonly scenarios: readonly Scenario[];
   readonly contenders: readonly Contender[];
-  readonly repeats: number;
+  /** Unless given, three for a scenario that has goals and one for the others. */
+  readonly repeats?: number;
   readonly seed: number;
   readonly scale: number;
 }
@@ -23,7 +24,7 @@ const trialLimitMs = 600_000;
 export function turnsOf({ scenarios, contenders, repeats }: Plan): Turn[] {
   return scenarios.flatMap((scenario) => {
     const present = contenders.filter((contender) => contender in scenario.contenders);
-    return Array.from({ length: repeats }, (_, repeat) =>
+    return Array.from({ length: repeats ?? (scenario.goals ? 3 : 1) }, (_, repeat) =>
       present.map((_, i) => ({ scenario, contender: present[(i + repeat) % present.length]!, repeat })),
     ).flat();
   });

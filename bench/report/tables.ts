@@ -58,8 +58,8 @@ export function figuresTable(results: Results, scenario: Scenario): string {
   );
 }
 
-export function environmentTable({ environment, startedAt, seconds, seed, repeats, scale, profiled }: Results): string {
-  const run = [`${startedAt.slice(0, 10)}, seed ${seed}, ${repeats} of each trial, ${seconds} s in all`];
+export function environmentTable({ environment, startedAt, seconds, seed, scale, profiled }: Results): string {
+  const run = [`${startedAt.slice(0, 10)}, seed ${seed}, ${seconds} s in all`];
   if (scale !== 1) run.push(`**every count and duration at ${scale} of what the figures' names say**`);
   if (profiled) run.push("**slowed by the profiler**");
   return table(["Part", "Measured with"], [...Object.entries(environment), ["Run", run.join(", ")]]);

@@ -17,6 +17,8 @@ const textLength = 100;
 const warmUpMs = 1_500;
 /** One whole period of checkpoints. */
 const busyMs = 5_000;
+/** For those that have no checkpoints to wait for. */
+const steadyMs = 2_500;
 const serialMs = 1_500;
 
 function recordBusy(trial: Trial, timing: Timing): void {
@@ -42,7 +44,7 @@ async function run(trial: Trial, { caller }: System, timeBusy: (load: Load) => P
 }
 
 const peer = (name: Peer) => async (trial: Trial) =>
-  run(trial, await startPeer(trial.rig, name, ["a"]), (load) => load.timed("busy", busyMs));
+  run(trial, await startPeer(trial.rig, name, ["a"]), (load) => load.timed("busy", steadyMs));
 
 export const calls: Scenario = {
   name: "calls",
@@ -68,8 +70,7 @@ export const calls: Scenario = {
       const relay = await startBareRelay(trial.rig);
       const call = (callers: number, ms: number): Promise<Timing> => relay.call(callers, textLength, trial.scaled(ms));
       await call(inFlight, warmUpMs);
-      // It has no checkpoints to wait for.
-      recordBusy(trial, await trial.rig.measured("busy", () => call(inFlight, serialMs)));
+      recordBusy(trial, await trial.rig.measured("busy", () => call(inFlight, steadyMs)));
       await call(1, warmUpMs / 3);
       recordSerial(trial, await trial.rig.measured("serial", () => call(1, serialMs)));
     },

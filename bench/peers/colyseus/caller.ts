@@ -11,10 +11,12 @@ const { hosts, ports } = given<PeerSettings>();
 const client = new Client(`ws://127.0.0.1:${ports[hosts[0]!]}`);
 
 const reach: PeerReach = (id) => {
-  let room: Room | undefined;
-  return (handler, payload) =>
-    room?.request(handler, payload) ??
-    client.create("actor", { id }).then((created: Room) => (room = created).request(handler, payload));
+  let call: ReturnType<PeerReach> = async (handler, payload) => {
+    const room: Room = await client.create("actor", { id });
+    call = (...args) => room.request(...args);
+    return call(handler, payload);
+  };
+  return (handler, payload) => call(handler, payload);
 };
 
 const seatRoom: SeatRoom = async (_name, listeners) => {
