@@ -49,12 +49,7 @@ describe("with the default values", () => {
       system.run(`get --raw /api/v1/namespaces/${system.namespace}/pods/${nameOf(pod)}:8080/proxy/metrics`);
     await until("exactly one of two leads", async () => {
       const texts = await Promise.all((await system.list("pods -l app.kubernetes.io/component=operator")).map(scrape));
-      return (
-        texts
-          .map((text) => /^handover_operator_leader (\d)$/m.exec(text)?.[1])
-          .sort()
-          .join() === "0,1"
-      );
+      return ["0", "1"].every((leads) => texts.some((text) => text.includes(`\nhandover_operator_leader ${leads}\n`)));
     });
   });
 

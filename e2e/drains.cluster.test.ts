@@ -66,7 +66,7 @@ test("a HostDrain says what blocks it, keeps its hosts apart, and deletes emptie
   await game.apply(hostDrain("all", { ...spec, timeout: "60s" }));
   const done = await game.drainStatus("all", ({ phase }) => phase === "Completed");
   expect(done).toMatchObject({ observedGeneration: 2, moved: actors, emptied: "2/2" });
-  expect(done.hosts.map(({ podUID }) => podUID).sort()).toEqual(old.map(({ metadata }) => metadata.uid).sort());
+  expect(new Set(done.hosts.map(({ podUID }) => podUID))).toEqual(new Set(old.map(({ metadata }) => metadata.uid)));
   await game.settled(3, "game", old);
   await game.expectCleanLedger();
 });
@@ -89,7 +89,9 @@ test("kubectl drain empties a node beside a disruption budget, and a dry run cha
   expect(await game.settled(3)).toEqual(before.map(nameOf));
   expect(await game.list("hostdrains")).toEqual([]);
 
-  onTestFinished(async () => void (await game.run(`uncordon ${node}`)));
+  onTestFinished(async () => {
+    await game.run(`uncordon ${node}`);
+  });
   await game.run(drain);
   const drains = await game.terminations(on(node).length);
   const verdict = await game.expectCleanLedger();

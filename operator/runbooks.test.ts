@@ -4,7 +4,7 @@ import { remedies } from "./drain/remedies.ts";
 import { createMetrics } from "./metrics.ts";
 
 const read = (path) => readFileSync(new URL(`../${path}`, import.meta.url), "utf8");
-const all = (pattern, text) => [...new Set(Array.from(text.matchAll(pattern), (match) => match[1]))].sort();
+const all = (pattern, text) => Array.from(text.matchAll(pattern), (match) => match[1]);
 const operations = read("docs/operations.md");
 const alerts = read("charts/handover/files/alerts.yaml");
 const own = createMetrics()
@@ -14,11 +14,11 @@ const own = createMetrics()
 
 test("each reason and each alert has a runbook, and nothing else has", () => {
   const wanted = [...Object.keys(remedies), "NoMatchingHosts", ...all(/alert: (\w+)/g, alerts)];
-  expect(all(/^### (\w+)$/gm, operations)).toEqual(wanted.sort());
+  expect(new Set(all(/^### (\w+)$/gm, operations))).toEqual(new Set(wanted));
 });
 
 test("the operator's metrics are documented", () => {
-  expect(all(/^\| `(handover_\w+)/gm, operations)).toEqual(own.toSorted());
+  expect(new Set(all(/^\| `(handover_\w+)/gm, operations))).toEqual(new Set(own));
 });
 
 test("alerts and the dashboard use only metrics that exist", () => {

@@ -24,7 +24,7 @@ function scene(spec, ...hosts) {
     terminations,
     step,
     phases: () => step().hosts.map(({ phase }) => phase),
-    report(uid, progress) {
+    report: (uid, progress) => {
       const entry = state.drain.status.hosts.find(({ podUID }) => podUID === uid);
       relocations.set(`${uid} ${attemptOf(state.drain, entry)}`, { moved: 0, parked: 0, left: 0, ...progress });
     },

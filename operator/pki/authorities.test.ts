@@ -18,7 +18,7 @@ function scene() {
     create: write,
     patch: write,
   };
-  const ensure = (afterMs, settings = {}, known = undefined) => {
+  const ensure = (afterMs, settings = {}, known?) => {
     vi.advanceTimersByTime(afterMs);
     return ensureAuthorities({ api, rotateEveryMs: 100 * hourMs, lifetimeMs: 24 * hourMs, ...settings }, known);
   };
