@@ -4,7 +4,7 @@ import type { Notice } from "../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "./host.ts";
 
 /** Frames that are no effect of any object, and so pass whatever the lease says. */
-const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "control"]);
+const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "vitals", "control"]);
 
 /** Takes the app's frames to the parts that handle them, and withholds them while the lease is stale. */
 export class AppInbox {
@@ -60,6 +60,9 @@ export class AppInbox {
         return host.parker.onIdle(body.value.unit);
       case "clock":
         return host.lease.readAppClock(body.value.nowMs);
+      case "vitals":
+        host.checkpoints.uncapturedMs = body.value.uncapturedMs;
+        return host.environment.observer?.reported(body.value);
       case "trace":
         this.inTurn.delete(body.value.slot);
         if (body.value.running) this.inTurn.add(body.value.slot);

@@ -1,6 +1,7 @@
 import type { Clock, Random } from "../common/clock.ts";
 import type { Log } from "../common/log.ts";
 import type { Wire } from "../common/wire.ts";
+import type { Vitals } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Store } from "./store/store.ts";
 
@@ -24,4 +25,5 @@ export interface Observer {
   saved(objects: number, waitedMs: number): void;
   /** `wakeful` is the fleet's count of parked or orphaned units that have work waiting. */
   renewed(succeeded: boolean, wakeful: number): void;
+  reported(vitals: Vitals): void;
 }

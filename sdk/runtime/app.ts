@@ -103,6 +103,7 @@ function receive(host: HostHandle, body: SidecarFrame["body"]): void {
       return runtime.calls.settle(body.value);
     case "lease":
       runtime.link.send({ case: "clock", value: { nowMs: runtime.clock.now() } });
+      runtime.vitals.report(runtime);
       return residents.extendLease(body.value.untilMs);
     case "load":
       return residents.load(body.value);

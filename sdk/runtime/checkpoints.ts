@@ -39,6 +39,7 @@ export class Checkpoints {
   markChanged(object: LiveObject): void {
     if (object.changed && object.unit.checkpoint?.isSet) return;
     if (object.blank || object.gone) return;
+    if (!object.changed) object.changedAt = Math.floor(this.#runtime.clock.now());
     object.changed = true;
     this.schedule(object);
   }

@@ -32,6 +32,8 @@ export class LiveObject {
   local: unknown = undefined;
   /** It has had a turn since its last checkpoint. */
   changed: boolean = false;
+  /** When the first of those turns ended, in whole milliseconds. */
+  changedAt: number = 0;
   /** A hash of that checkpoint. */
   digest: string | undefined = undefined;
   /** How it came, until it is opened. */

@@ -9,6 +9,7 @@ import type { LiveObject } from "./live-object.ts";
 import { decodePayload, encodePayload, noBytes } from "./payload.ts";
 import type { TurnSelf } from "./self.ts";
 import { systemHandler } from "./system-handlers.ts";
+import type { TraceCarrier } from "./tracing.ts";
 import { andThen, logThrown, type Turn, type Work } from "./turn.ts";
 
 /** The SDK's own answer to a message. It reaches the caller with its code, unlike what a handler throws. */
@@ -41,6 +42,10 @@ export class Message implements Work {
     this.object = object;
     this.name = run.handler;
     this.#run = run;
+  }
+
+  get carrier(): TraceCarrier {
+    return this.#run;
   }
 
   perform(self: TurnSelf): unknown {

@@ -9,6 +9,7 @@ import { hasCode, newCall } from "./calls.ts";
 import type { Found } from "./lifecycle.ts";
 import { checkedMs, encodePayload } from "./payload.ts";
 import type { Reservation } from "./roster.ts";
+import { injectTrace } from "./tracing.ts";
 
 const closingPollMs = { first: 5, longest: 200 };
 
@@ -110,6 +111,7 @@ export class ObjectRef {
     call.generation = this.generation ?? 0;
     call.toSpot = this.#toSpot;
     call.origin = this.#caller.originFor(call.key, wantsReply);
+    injectTrace(call);
     return call;
   }
 

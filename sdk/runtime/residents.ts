@@ -165,6 +165,7 @@ export class Residents {
     if (cause === Cause.CRASHED)
       object.recovered = { checkpointAgeMs: object.blank ? undefined : loaded.checkpointAgeMs };
     object.changed = !object.blank && (loaded.unsaved || (cause !== Cause.MOVED && object.timers !== undefined));
+    object.changedAt = Math.floor(now);
     object.arrival = {
       cause: cause === Cause.CRASHED ? "crashed" : cause === Cause.PARKED ? "parked" : "moved",
       members: loaded.members,

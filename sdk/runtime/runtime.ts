@@ -12,6 +12,7 @@ import type { AppEnvironment } from "./environment.ts";
 import { Link, type LinkListener } from "./link.ts";
 import { checkedMs } from "./payload.ts";
 import { Residents } from "./residents.ts";
+import { Vitals } from "./vitals.ts";
 
 /** The parts of one app, through which each reaches the others. */
 export class Runtime {
@@ -28,6 +29,7 @@ export class Runtime {
   readonly control: Control = new Control(this);
   readonly residents: Residents = new Residents(this);
   readonly checkpoints: Checkpoints = new Checkpoints(this);
+  readonly vitals: Vitals = new Vitals();
   hostState: HostState = HostState.PREPARING;
   /** The turns and the background work that are under way. */
   working: number = 0;

@@ -88,6 +88,7 @@ export class Timer extends Alarm implements Work {
     const now = self.turn.startedAt;
     const skipped = ticksToSkip(schedule, now - this.dueAt);
     const elapsedMs = now - this.#tickedAt;
+    this.object.runtime.vitals.countTick(now - this.dueAt, skipped);
     this.dueAt += skipped * schedule.everyMs;
     this.#index += skipped + 1;
     this.#tickedAt = now;

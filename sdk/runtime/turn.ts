@@ -3,6 +3,7 @@ import { Alarm } from "./agenda.ts";
 import type { HookName } from "./blueprint.ts";
 import type { LiveObject } from "./live-object.ts";
 import { TurnSelf } from "./self.ts";
+import type { TraceCarrier } from "./tracing.ts";
 import type { Unit } from "./unit.ts";
 
 /** What a turn is for: a message, a tick or a hook. */
@@ -10,6 +11,7 @@ export interface Work {
   readonly object: LiveObject;
   /** For the log. */
   readonly name: string;
+  readonly carrier?: TraceCarrier;
   perform(self: TurnSelf): unknown;
   /** Runs when the turn has ended. Work that has it deals with `turn.error` itself. */
   finish?(turn: Turn): void;
@@ -72,6 +74,7 @@ export class Turn extends Alarm {
     const { unit, work } = this;
     unit.turn = this;
     unit.runtime.working++;
+    unit.runtime.vitals.turns++;
     this.#trace(true);
     try {
       const result = work.perform(new TurnSelf(this, work.object));

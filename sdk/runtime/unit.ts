@@ -6,6 +6,7 @@ import type { LiveObject } from "./live-object.ts";
 import { Message } from "./message.ts";
 import type { Runtime } from "./runtime.ts";
 import type { Timer } from "./timers.ts";
+import { beginInTrace } from "./tracing.ts";
 import { Turn, type Work } from "./turn.ts";
 
 /** How long a blank object waits to be created. */
@@ -149,7 +150,7 @@ export class Unit {
     const now = runtime.clock.now();
     if (!runtime.residents.isLeased(this, now)) return false;
     const work = this.#chores?.shift() ?? safePointOutcome(root) ?? this.#nextInQueue();
-    if (work !== undefined) new Turn(this, work, now).begin();
+    if (work !== undefined) beginInTrace(new Turn(this, work, now));
     return true;
   }
 

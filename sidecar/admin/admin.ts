@@ -91,6 +91,8 @@ export class Admin {
       spots: (host?.residents.size ?? 0) - actors,
       pinnedUnits: units.filter(({ isPinned }) => isPinned).length,
       queuedMessages: units.reduce((sum, { mailbox }) => sum + mailbox.length, 0),
+      deepestMailbox: units.reduce((most, { mailbox }) => Math.max(most, mailbox.length), 0),
+      checkpointAgeMs: host?.checkpoints.ageMs(),
       storeReachable: anyHost?.lease.storeIsReachable(),
       leaseRemainingMs: anyHost?.lease.remainingMs(),
       relocation: served?.lifecycle.relocation?.report(),

@@ -59,6 +59,14 @@ export function createMetrics(): Metrics {
   const objects = gauge("objects", "Objects on this host.", "kind");
   const pinned = gauge("pinned_units", "Units on this host that refuse to move.");
   const queued = gauge("queued_messages", "Accepted messages that have not run.");
+  const deepest = gauge("deepest_mailbox_messages", "Messages in the fullest mailbox.");
+  const checkpointAge = gauge(
+    "checkpoint_age_seconds",
+    "The longest that a change has waited to be captured or stored.",
+  );
+  const turns = new Counter(describe("turns_total", "Turns that the app has begun.", []));
+  const ticks = counter("ticks_total", "Ticks of timers.", "outcome", ["run", "skipped"]);
+  const tickLag = seconds("tick_lag_seconds", "The worst lag of a tick between two renewals of the lease.", 0.001);
   const hostState = gauge("host_state", "1 for the state that the host is in.", "state");
 
   return {
@@ -78,6 +86,12 @@ export function createMetrics(): Metrics {
         renewals.labels(succeeded ? "succeeded" : "failed").inc();
         if (succeeded) wakeful.set(count);
       },
+      reported(vitals) {
+        turns.inc(vitals.turns);
+        ticks.labels("run").inc(vitals.ticks);
+        ticks.labels("skipped").inc(vitals.skippedTicks);
+        if (vitals.ticks > 0) tickLag.observe(vitals.tickLagMs / 1000);
+      },
     },
     render(status) {
       lease.set(status.leaseRemainingMs / 1000);
@@ -87,6 +101,8 @@ export function createMetrics(): Metrics {
       objects.labels("spot").set(status.spots);
       pinned.set(status.pinnedUnits);
       queued.set(status.queuedMessages);
+      deepest.set(status.deepestMailbox);
+      checkpointAge.set(status.checkpointAgeMs / 1000);
       for (const [state, name] of hostStateNames) hostState.labels(name).set(Number(state === status.host?.state));
       return registry.metrics();
     },

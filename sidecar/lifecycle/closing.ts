@@ -100,7 +100,7 @@ export class Closing {
       unit.isTaken = false;
       if (failed.code === "Busy" || unit.phase === "gone") return;
       this.failures.set(unit, (this.failures.get(unit) ?? 0) + 1);
-      log.error({ object: unit.root.key, code: failed.code, cause: failed.message }, "a unit cannot be parked");
+      log.error({ key: unit.root.key, code: failed.code, cause: failed.message }, "a unit cannot be parked");
     });
   }
 }

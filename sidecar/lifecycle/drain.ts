@@ -215,7 +215,7 @@ export class Drain implements Flushable {
       units,
       readers: readersFor(units, target),
       loadCeiling: this.plan.rule().awaitingShare,
-      onOutcome: (unit, outcome) => this.onOutcome(unit, outcome, target),
+      onOutcome: (unit, outcome) => this.onOutcome(unit, outcome, target, wave.id),
       onEnded: () => {
         this.waves.delete(wave);
         scheduler.requestFlush(this);
@@ -257,7 +257,7 @@ export class Drain implements Flushable {
     const listener = (failed: Failure | undefined): void => {
       this.stopping.delete(unit);
       if (failed === undefined) this.stopped.push(unit);
-      else this.onFailure(unit, failed, undefined);
+      else this.onFailure(unit, failed);
       this.host.scheduler.requestFlush(this);
     };
     if (unit.stop === undefined || unit.phase === "gone") this.giveBack(unit);
@@ -273,7 +273,7 @@ export class Drain implements Flushable {
     this.host.parker.park(unit, () => this.plan.progress.parked++);
   }
 
-  private onOutcome(unit: Unit, outcome: Outcome, target: HostView): void {
+  private onOutcome(unit: Unit, outcome: Outcome, target: HostView, move: string): void {
     const { scheduler, directory } = this.host;
     for (const { type, imageBytes } of unit.objects()) {
       if (imageBytes > 0 && imageBytes < waveBytes) this.typicalBytes.set(type, imageBytes);
@@ -283,13 +283,13 @@ export class Drain implements Flushable {
       return this.plan.progress.countMove(target.info.hostId, outcome.pauseMs);
     }
     if (outcome.kind === "lagged") return this.awaitStop(unit);
-    if (!outcome.ofTarget) return this.onFailure(unit, outcome.failure, target);
+    if (!outcome.ofTarget) return this.onFailure(unit, outcome.failure, target, move);
     unit.isTaken = false;
     this.shunned.set(target.info.incarnation, { untilMs: scheduler.now() + shunMs, cause: outcome.failure });
     void directory.refreshIfStale();
   }
 
-  private onFailure(unit: Unit, { code, message }: Failure, target: HostView | undefined): void {
+  private onFailure(unit: Unit, { code, message }: Failure, target?: HostView, move?: string): void {
     unit.isTaken = false;
     if (unit.phase === "gone" || code === "Aborted") return;
     const obstacle = { reason: "RelocationFailed", detail: `${unit.root.key}: ${message}` };
@@ -299,7 +299,7 @@ export class Drain implements Flushable {
     if (code === "StateIncompatible" && target !== undefined) setback.unreadableBy.add(target.info.appVersion);
     else if (code !== "Busy") setback.failures++;
     setback.notBeforeMs = this.host.scheduler.now() + tickMs * 4 ** Math.min(setback.failures, 4);
-    if (code !== "Busy") this.host.log.warn({ object: unit.root.key, code, cause: message }, "a unit did not move");
+    if (code !== "Busy") this.host.log.warn({ key: unit.root.key, move, code, cause: message }, "a unit did not move");
   }
 
   private giveBack(unit: Unit): void {

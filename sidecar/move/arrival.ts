@@ -162,6 +162,8 @@ export class Arrivals {
     const epochs = await session.run((store, caller) => store.swap(caller, move, link.peer, swaps));
     const lost = staged.flatMap(([index], position) => (epochs[position] === undefined ? index : []));
     link.send({ case: "swapped", value: { move, lost } });
+    const keys = staged.flatMap(([, { unit }], position) => (epochs[position] === undefined ? [] : unit.root.key));
+    this.host.log.debug({ move, source: link.peer, keys, lost: lost.length }, "a wave has arrived");
     staged.forEach(([index, { unit, outbox }], position) => {
       const epoch = epochs[position];
       if (epoch === undefined) return;

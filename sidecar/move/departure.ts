@@ -241,6 +241,7 @@ export class Departure implements Flushable {
       this.link.peer,
     );
     for (const index of indexes) this.outboxes.get(index)?.settle();
+    const keys = units.map((unit) => (this.leavingMember(unit) ?? unit.root).key);
     let longestPauseMs = 0;
     for (const unit of units) {
       const pauseMs = this.pauseOf(unit);
@@ -254,10 +255,7 @@ export class Departure implements Flushable {
       this.plan.onOutcome(unit, { kind: "moved", pauseMs });
     }
     environment.observer?.moved("moved", units.length, longestPauseMs);
-    log.debug(
-      { move: this.id, target: this.link.peer, units: units.length, pauseMs: longestPauseMs },
-      "a wave has moved",
-    );
+    log.debug({ move: this.id, target: this.link.peer, keys, pauseMs: longestPauseMs }, "a wave has moved");
   }
 
   private abandon(index: number): void {
@@ -266,6 +264,7 @@ export class Departure implements Flushable {
     const unknown = failure("OutcomeUnknown", reason);
     this.outboxes.get(index)?.settle(unknown);
     const member = this.leavingMember(unit);
+    this.host.log.warn({ key: (member ?? unit.root).key, move: this.id }, reason);
     if (member === undefined || unit.phase === "gone") this.host.residents.abandon(unit, reason);
     else {
       for (const mail of this.leavingMailOf(unit)) this.host.mailroom.reply(mail, { failure: unknown });

@@ -67,7 +67,6 @@ export function releaseStuckCalls(host: Host, object: Resident, all: boolean): v
 
 function logFailure({ log }: Host, { key, handler }: Call): (failed: Failure | undefined) => void {
   return (failed) => {
-    if (failed !== undefined)
-      log.warn({ object: key, handler, ...failed }, "a send that travelled with its sender failed");
+    if (failed !== undefined) log.warn({ key, handler, ...failed }, "a send that travelled with its sender failed");
   };
 }

@@ -139,10 +139,7 @@ export class Activations {
     const { residents, loader, mailroom, scheduler, environment, log } = this.host;
     const { epoch, objects, members, crashes, cause } = claimed;
     const giveBack = (failed: Failure): void => {
-      log.warn(
-        { object: objects[0]?.key, cause: failed.message },
-        "a unit could not be restored, and stays in the store",
-      );
+      log.warn({ key: objects[0]?.key, cause: failed.message }, "a unit could not be restored, and stays in the store");
       void this.giveBack(claimed).then(() => done(failed));
     };
     // A member that left here for a host that has since died is still frozen here, until its move has been settled.

@@ -19,10 +19,13 @@ const retryMs = 100;
 /** Writes checkpoints, one store call at a time, so that an older image never lands on a newer one. */
 export class Checkpoints implements Flushable {
   flushIsDue = false;
+  /** The age of the oldest change that the app has not captured, as it last reported. */
+  uncapturedMs = 0;
   /** A turn waits for these, so they go first. */
   private readonly awaited = new Map<Unit, Group>();
   private readonly periodic = new Map<Unit, Group>();
-  private isWriting = false;
+  /** While a store call is under way: when the oldest of its images came. */
+  private writingSinceMs: number | undefined;
   private readonly host: Host;
 
   constructor(host: Host) {
@@ -45,8 +48,14 @@ export class Checkpoints implements Flushable {
     else this.enqueue({ unit: first.unit, objects, ids, sinceMs: scheduler.now() });
   }
 
+  /** The longest that a change has been waiting, in the app or here. A store call takes the oldest first. */
+  ageMs(): number {
+    const nowMs = this.host.scheduler.now();
+    return Math.max(this.uncapturedMs, nowMs - (this.writingSinceMs ?? nowMs));
+  }
+
   flush(): void {
-    if (!this.isWriting && this.awaited.size + this.periodic.size > 0) void this.write();
+    if (this.writingSinceMs === undefined && this.awaited.size + this.periodic.size > 0) void this.write();
   }
 
   private enqueue(group: Group): void {
@@ -79,8 +88,8 @@ export class Checkpoints implements Flushable {
 
   private async write(): Promise<void> {
     const { session, residents, scheduler, environment } = this.host;
-    this.isWriting = true;
     const groups = this.takeBatch();
+    const oldestMs = (this.writingSinceMs = Math.min(...groups.map(({ sinceMs }) => sinceMs)));
     const isHere = (object: Resident): boolean => residents.inSlot(object.slot) === object;
     let contents: { object: Resident; image: Image }[][] = [];
     const written = await session.run((store, caller) => {
@@ -107,8 +116,8 @@ export class Checkpoints implements Flushable {
       saved += content.length;
       this.confirm(group.ids, content.length > 0 || [...group.objects].every(isHere));
     });
-    environment.observer?.saved(saved, scheduler.now() - Math.min(...groups.map(({ sinceMs }) => sinceMs)));
-    this.isWriting = false;
+    environment.observer?.saved(saved, scheduler.now() - oldestMs);
+    this.writingSinceMs = undefined;
     scheduler.requestFlush(this);
   }
 

@@ -144,7 +144,7 @@ export class Residents {
   abandon(unit: Unit, reason: string): void {
     if (unit.phase === "gone") return;
     const { log, mailroom, router } = this.host;
-    log.error({ object: unit.root.key, reason }, "a unit is given up");
+    log.error({ key: unit.root.key, reason }, "a unit is given up");
     const unknown = failure("OutcomeUnknown", `the host gave up its copy of the object: ${reason}`);
     for (const mail of unit.mailbox) mailroom.reply(mail, { failure: unknown });
     for (const { outbound } of unit.objects()) for (const pending of outbound ?? []) router.settle(pending, unknown);

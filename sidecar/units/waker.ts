@@ -24,7 +24,7 @@ export class Waker {
   }
 
   onFailure(key: string, { code, message }: Failure): void {
-    this.host.log.warn({ object: key, code, cause: message }, "a unit in the store could not be started");
+    this.host.log.warn({ key, code, cause: message }, "a unit in the store could not be started");
     this.shunned.add(key);
   }
 

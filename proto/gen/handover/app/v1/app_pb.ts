@@ -20,7 +20,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/app/v1/app.proto.
  */
 export const file_handover_app_v1_app: GenFile = /*@__PURE__*/
-  fileDesc("ChloYW5kb3Zlci9hcHAvdjEvYXBwLnByb3RvEg9oYW5kb3Zlci5hcHAudjEiNQoIQXBwQmF0Y2gSKQoGZnJhbWVzGAEgAygLMhkuaGFuZG92ZXIuYXBwLnYxLkFwcEZyYW1lIsAECghBcHBGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEiUKBGRvbmUYAiABKAsyFS5oYW5kb3Zlci5hcHAudjEuRG9uZUgAEicKBWhlbGxvGAMgASgLMhYuaGFuZG92ZXIuYXBwLnYxLkhlbGxvSAASKQoGY2FuY2VsGAQgASgLMhcuaGFuZG92ZXIuYXBwLnYxLkNhbmNlbEgAEikKBmxvYWRlZBgFIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5Mb2FkZWRIABIpCgZmcm96ZW4YBiABKAsyFy5oYW5kb3Zlci5hcHAudjEuRnJvemVuSAASMQoKY2hlY2twb2ludBgHIAEoCzIbLmhhbmRvdmVyLmFwcC52MS5DaGVja3BvaW50SAASJQoEam9pbhgIIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Kb2luSAASJQoEaWRsZRgJIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5JZGxlSAASLgoFY2xvY2sYCiABKAsyHS5oYW5kb3Zlci5hcHAudjEuQ2xvY2tSZWFkaW5nSAASJwoFdHJhY2UYCyABKAsyFi5oYW5kb3Zlci5hcHAudjEuVHJhY2VIABIrCgZub3RpY2UYDCABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIrCgdjb250cm9sGA0gASgLMhguaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xIAEIGCgRib2R5Ij0KDFNpZGVjYXJCYXRjaBItCgZmcmFtZXMYASADKAsyHS5oYW5kb3Zlci5hcHAudjEuU2lkZWNhckZyYW1lIpMGCgxTaWRlY2FyRnJhbWUSIwoDcnVuGAEgASgLMhQuaGFuZG92ZXIuYXBwLnYxLlJ1bkgAEisKBnJlc3VsdBgCIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLlJlc3VsdEgAEisKB3dlbGNvbWUYAyABKAsyGC5oYW5kb3Zlci5hcHAudjEuV2VsY29tZUgAEicKBWxlYXNlGAQgASgLMhYuaGFuZG92ZXIuYXBwLnYxLkxlYXNlSAASJQoEbG9hZBgFIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Mb2FkSAASJQoEb3BlbhgGIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5PcGVuSAASKQoGZnJlZXplGAcgASgLMhcuaGFuZG92ZXIuYXBwLnYxLkZyZWV6ZUgAEi0KCHVuZnJlZXplGAggASgLMhkuaGFuZG92ZXIuYXBwLnYxLlVuZnJlZXplSAASJQoEZHJvcBgJIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Ecm9wSAASJwoFc2F2ZWQYCiABKAsyFi5oYW5kb3Zlci5hcHAudjEuU2F2ZWRIABIpCgZyZXNhdmUYCyABKAsyFy5oYW5kb3Zlci5hcHAudjEuUmVzYXZlSAASMgoLam9pbl9mYWlsZWQYDCABKAsyGy5oYW5kb3Zlci5hcHAudjEuSm9pbkZhaWxlZEgAEisKBm5vdGljZRgNIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLk5vdGljZUgAEjAKCmhvc3RfZW5kZWQYDiABKAsyGi5oYW5kb3Zlci5hcHAudjEuSG9zdEVuZGVkSAASOAoOY29udHJvbF9yZXN1bHQYDyABKAsyHi5oYW5kb3Zlci5hcHAudjEuQ29udHJvbFJlc3VsdEgAEjYKDXN0YXRlX2NoYW5nZWQYECABKAsyHS5oYW5kb3Zlci5hcHAudjEuU3RhdGVDaGFuZ2VkSAASKwoHZ29vZGJ5ZRgRIAEoCzIYLmhhbmRvdmVyLmFwcC52MS5Hb29kYnllSABCBgoEYm9keSJ2CgVIZWxsbxIQCghwcm90b2NvbBgBIAEoDRItCghvZmZlcmluZxgCIAEoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLk9mZmVyaW5nEhwKFHByZXZpb3VzX2luY2FybmF0aW9uGAMgASgJEg4KBm5vd19tcxgEIAEoASJTCgdXZWxjb21lEhMKC2luY2FybmF0aW9uGAEgASgJEg8KB2hvc3RfaWQYAiABKAkSEwoLYXBwX3ZlcnNpb24YAyABKAkSDQoFZmxlZXQYBCABKAkiVgoHR29vZGJ5ZRIrCgdmYWlsdXJlGAEgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRIPCgdzdG9wcGVkGAIgASgIEg0KBWZpbmFsGAMgASgIIhkKBUxlYXNlEhAKCHVudGlsX21zGAEgASgBIh4KDENsb2NrUmVhZGluZxIOCgZub3dfbXMYASABKAEiFAoGQ2FuY2VsEgoKAmlkGAEgASgBIoIBCgNSdW4SDAoEc2xvdBgBIAEoDRIPCgdoYW5kbGVyGAIgASgJEg8KB3BheWxvYWQYAyABKAwSEwoLd2FudHNfcmVwbHkYBCABKAgSEwoLdHJhY2VwYXJlbnQYBSABKAkSEgoKdHJhY2VzdGF0ZRgGIAEoCRINCgVmaXJzdBgHIAEoCCJjCgpNZW1iZXJzaGlwEg4KBm1lbWJlchgBIAEoCRIMCgRzcG90GAIgASgJEhUKDXByZXZpb3VzX3Nwb3QYAyABKAkSDwoHbWVtYmVycxgEIAMoCRIPCgdwYXlsb2FkGAUgASgMImIKBERvbmUSDAoEc2xvdBgBIAEoDRIPCgdwYXlsb2FkGAIgASgMEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg4KBnJldGlyZRgEIAEoCCKDAQoETG9hZBIuCgdvYmplY3RzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLkxvYWRlZE9iamVjdBIlCgVjYXVzZRgCIAEoDjIWLmhhbmRvdmVyLmFwcC52MS5DYXVzZRIOCgZ0cmFjZWQYAyABKAgSFAoMYXdhaXRzX2ZpcnN0GAQgASgIIokBCgxMb2FkZWRPYmplY3QSDAoEc2xvdBgBIAEoDRILCgNrZXkYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARINCgVpbWFnZRgEIAEoDBIPCgd1bnNhdmVkGAUgASgIEhkKEWNoZWNrcG9pbnRfYWdlX21zGAYgASgBEg8KB21lbWJlcnMYByADKAkiUgoGTG9hZGVkEgwKBHVuaXQYASABKA0SKwoHZmFpbHVyZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSDQoFYmxhbmsYAyABKAgiRAoET3BlbhIMCgR1bml0GAEgASgNEi4KB29iamVjdHMYAiADKAsyHS5oYW5kb3Zlci5hcHAudjEuT3BlbmVkT2JqZWN0IjkKDE9wZW5lZE9iamVjdBIMCgRzbG90GAEgASgNEg0KBWVwb2NoGAIgASgBEgwKBHNwb3QYAyABKAkipgEKBkZyZWV6ZRIMCgR1bml0GAEgASgNEg8KB2F0dGVtcHQYAiABKA0SKQoHY2FwdHVyZRgDIAEoDjIYLmhhbmRvdmVyLmFwcC52MS5DYXB0dXJlEg4KBm1lbWJlchgEIAEoDRIsCgdyZWFkZXJzGAUgAygLMhsuaGFuZG92ZXIubW9kZWwudjEuVHlwZUluZm8SFAoMcmVtYWluaW5nX21zGAYgASgBIhgKCFVuZnJlZXplEgwKBHVuaXQYASABKA0iawoGRnJvemVuEgwKBHVuaXQYASABKA0SJgoGaW1hZ2VzGAIgAygLMhYuaGFuZG92ZXIuYXBwLnYxLkltYWdlEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlIkYKBUltYWdlEgwKBHNsb3QYASABKA0SDQoFYnl0ZXMYAiABKAwSDwoHd2FrZWZ1bBgDIAEoCBIPCgd1bnNhdmVkGAQgASgIIkEKBERyb3ASDAoEc2xvdBgBIAEoDRIrCgZyZWFzb24YAiABKA4yGy5oYW5kb3Zlci5hcHAudjEuRHJvcFJlYXNvbiJACgpDaGVja3BvaW50EgoKAmlkGAEgASgBEiYKBmltYWdlcxgCIAMoCzIWLmhhbmRvdmVyLmFwcC52MS5JbWFnZSJACgVTYXZlZBIKCgJpZBgBIAEoARIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSIICgZSZXNhdmUiRwoESm9pbhIMCgRzbG90GAEgASgNEgwKBHNwb3QYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARIPCgdwYXlsb2FkGAQgASgMIkcKCkpvaW5GYWlsZWQSDAoEc2xvdBgBIAEoDRIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSIUCgRJZGxlEgwKBHVuaXQYASABKA0iJgoFVHJhY2USDAoEc2xvdBgBIAEoDRIPCgdydW5uaW5nGAIgASgIIiAKCUhvc3RFbmRlZBITCgtpbmNhcm5hdGlvbhgBIAEoCSI7CgxTdGF0ZUNoYW5nZWQSKwoFc3RhdGUYASABKA4yHC5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0U3RhdGUiowMKB0NvbnRyb2wSCgoCaWQYASABKAESNgoIcmVsb2NhdGUYAiABKAsyIi5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlcXVlc3RIABI2CghzaHV0ZG93bhgDIAEoCzIiLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVxdWVzdEgAEjIKBnJlc3VtZRgEIAEoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlcXVlc3RIABIyCgZzdGF0dXMYBSABKAsyIC5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXF1ZXN0SAASOQoKbGlzdF9ob3N0cxgGIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RIb3N0c1JlcXVlc3RIABI9CgxsaXN0X29iamVjdHMYByABKAsyJS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1JlcXVlc3RIABIvCgl0ZXJtaW5hdGUYCCABKAsyGi5oYW5kb3Zlci5hcHAudjEuVGVybWluYXRlSABCCQoHcmVxdWVzdCILCglUZXJtaW5hdGUirgMKDUNvbnRyb2xSZXN1bHQSCgoCaWQYASABKAESNwoIcmVsb2NhdGUYAiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlSAASNwoIc2h1dGRvd24YAyABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlc3BvbnNlSAASMwoGcmVzdW1lGAQgASgLMiEuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVzcG9uc2VIABIzCgZzdGF0dXMYBSABKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXNwb25zZUgAEjoKCmxpc3RfaG9zdHMYBiABKAsyJC5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXNwb25zZUgAEj4KDGxpc3Rfb2JqZWN0cxgHIAEoCzImLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RPYmplY3RzUmVzcG9uc2VIABItCgdmYWlsdXJlGAggASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZUgAQgoKCHJlc3BvbnNlKmMKBUNhdXNlEhUKEUNBVVNFX1VOU1BFQ0lGSUVEEAASDQoJQ0FVU0VfTkVXEAESDwoLQ0FVU0VfTU9WRUQQAhIQCgxDQVVTRV9QQVJLRUQQAxIRCg1DQVVTRV9DUkFTSEVEEAQqXAoHQ2FwdHVyZRIXChNDQVBUVVJFX1VOU1BFQ0lGSUVEEAASDwoLQ0FQVFVSRV9OT1cQARISCg5DQVBUVVJFX01FTUJFUhACEhMKD0NBUFRVUkVfTk9USElORxADKoYBCgpEcm9wUmVhc29uEhsKF0RST1BfUkVBU09OX1VOU1BFQ0lGSUVEEAASFQoRRFJPUF9SRUFTT05fTU9WRUQQARIWChJEUk9QX1JFQVNPTl9QQVJLRUQQAhIWChJEUk9QX1JFQVNPTl9VTlVTRUQQAxIUChBEUk9QX1JFQVNPTl9MT1NUEARiBnByb3RvMw", [file_handover_admin_v1_admin, file_handover_model_v1_model]);
+  fileDesc("ChloYW5kb3Zlci9hcHAvdjEvYXBwLnByb3RvEg9oYW5kb3Zlci5hcHAudjEiNQoIQXBwQmF0Y2gSKQoGZnJhbWVzGAEgAygLMhkuaGFuZG92ZXIuYXBwLnYxLkFwcEZyYW1lIusECghBcHBGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEiUKBGRvbmUYAiABKAsyFS5oYW5kb3Zlci5hcHAudjEuRG9uZUgAEicKBWhlbGxvGAMgASgLMhYuaGFuZG92ZXIuYXBwLnYxLkhlbGxvSAASKQoGY2FuY2VsGAQgASgLMhcuaGFuZG92ZXIuYXBwLnYxLkNhbmNlbEgAEikKBmxvYWRlZBgFIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5Mb2FkZWRIABIpCgZmcm96ZW4YBiABKAsyFy5oYW5kb3Zlci5hcHAudjEuRnJvemVuSAASMQoKY2hlY2twb2ludBgHIAEoCzIbLmhhbmRvdmVyLmFwcC52MS5DaGVja3BvaW50SAASJQoEam9pbhgIIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Kb2luSAASJQoEaWRsZRgJIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5JZGxlSAASLgoFY2xvY2sYCiABKAsyHS5oYW5kb3Zlci5hcHAudjEuQ2xvY2tSZWFkaW5nSAASJwoFdHJhY2UYCyABKAsyFi5oYW5kb3Zlci5hcHAudjEuVHJhY2VIABIrCgZub3RpY2UYDCABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIrCgdjb250cm9sGA0gASgLMhguaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xIABIpCgZ2aXRhbHMYDiABKAsyFy5oYW5kb3Zlci5hcHAudjEuVml0YWxzSABCBgoEYm9keSI9CgxTaWRlY2FyQmF0Y2gSLQoGZnJhbWVzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLlNpZGVjYXJGcmFtZSKTBgoMU2lkZWNhckZyYW1lEiMKA3J1bhgBIAEoCzIULmhhbmRvdmVyLmFwcC52MS5SdW5IABIrCgZyZXN1bHQYAiABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5SZXN1bHRIABIrCgd3ZWxjb21lGAMgASgLMhguaGFuZG92ZXIuYXBwLnYxLldlbGNvbWVIABInCgVsZWFzZRgEIAEoCzIWLmhhbmRvdmVyLmFwcC52MS5MZWFzZUgAEiUKBGxvYWQYBSABKAsyFS5oYW5kb3Zlci5hcHAudjEuTG9hZEgAEiUKBG9wZW4YBiABKAsyFS5oYW5kb3Zlci5hcHAudjEuT3BlbkgAEikKBmZyZWV6ZRgHIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5GcmVlemVIABItCgh1bmZyZWV6ZRgIIAEoCzIZLmhhbmRvdmVyLmFwcC52MS5VbmZyZWV6ZUgAEiUKBGRyb3AYCSABKAsyFS5oYW5kb3Zlci5hcHAudjEuRHJvcEgAEicKBXNhdmVkGAogASgLMhYuaGFuZG92ZXIuYXBwLnYxLlNhdmVkSAASKQoGcmVzYXZlGAsgASgLMhcuaGFuZG92ZXIuYXBwLnYxLlJlc2F2ZUgAEjIKC2pvaW5fZmFpbGVkGAwgASgLMhsuaGFuZG92ZXIuYXBwLnYxLkpvaW5GYWlsZWRIABIrCgZub3RpY2UYDSABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIwCgpob3N0X2VuZGVkGA4gASgLMhouaGFuZG92ZXIuYXBwLnYxLkhvc3RFbmRlZEgAEjgKDmNvbnRyb2xfcmVzdWx0GA8gASgLMh4uaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xSZXN1bHRIABI2Cg1zdGF0ZV9jaGFuZ2VkGBAgASgLMh0uaGFuZG92ZXIuYXBwLnYxLlN0YXRlQ2hhbmdlZEgAEisKB2dvb2RieWUYESABKAsyGC5oYW5kb3Zlci5hcHAudjEuR29vZGJ5ZUgAQgYKBGJvZHkidgoFSGVsbG8SEAoIcHJvdG9jb2wYASABKA0SLQoIb2ZmZXJpbmcYAiABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5PZmZlcmluZxIcChRwcmV2aW91c19pbmNhcm5hdGlvbhgDIAEoCRIOCgZub3dfbXMYBCABKAEiUwoHV2VsY29tZRITCgtpbmNhcm5hdGlvbhgBIAEoCRIPCgdob3N0X2lkGAIgASgJEhMKC2FwcF92ZXJzaW9uGAMgASgJEg0KBWZsZWV0GAQgASgJIlYKB0dvb2RieWUSKwoHZmFpbHVyZRgBIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSDwoHc3RvcHBlZBgCIAEoCBINCgVmaW5hbBgDIAEoCCIZCgVMZWFzZRIQCgh1bnRpbF9tcxgBIAEoASIeCgxDbG9ja1JlYWRpbmcSDgoGbm93X21zGAEgASgBImkKBlZpdGFscxINCgV0dXJucxgBIAEoDRINCgV0aWNrcxgCIAEoDRIVCg1za2lwcGVkX3RpY2tzGAMgASgNEhMKC3RpY2tfbGFnX21zGAQgASgNEhUKDXVuY2FwdHVyZWRfbXMYBSABKA0iFAoGQ2FuY2VsEgoKAmlkGAEgASgBIoIBCgNSdW4SDAoEc2xvdBgBIAEoDRIPCgdoYW5kbGVyGAIgASgJEg8KB3BheWxvYWQYAyABKAwSEwoLd2FudHNfcmVwbHkYBCABKAgSEwoLdHJhY2VwYXJlbnQYBSABKAkSEgoKdHJhY2VzdGF0ZRgGIAEoCRINCgVmaXJzdBgHIAEoCCJjCgpNZW1iZXJzaGlwEg4KBm1lbWJlchgBIAEoCRIMCgRzcG90GAIgASgJEhUKDXByZXZpb3VzX3Nwb3QYAyABKAkSDwoHbWVtYmVycxgEIAMoCRIPCgdwYXlsb2FkGAUgASgMImIKBERvbmUSDAoEc2xvdBgBIAEoDRIPCgdwYXlsb2FkGAIgASgMEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg4KBnJldGlyZRgEIAEoCCKDAQoETG9hZBIuCgdvYmplY3RzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLkxvYWRlZE9iamVjdBIlCgVjYXVzZRgCIAEoDjIWLmhhbmRvdmVyLmFwcC52MS5DYXVzZRIOCgZ0cmFjZWQYAyABKAgSFAoMYXdhaXRzX2ZpcnN0GAQgASgIIokBCgxMb2FkZWRPYmplY3QSDAoEc2xvdBgBIAEoDRILCgNrZXkYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARINCgVpbWFnZRgEIAEoDBIPCgd1bnNhdmVkGAUgASgIEhkKEWNoZWNrcG9pbnRfYWdlX21zGAYgASgBEg8KB21lbWJlcnMYByADKAkiUgoGTG9hZGVkEgwKBHVuaXQYASABKA0SKwoHZmFpbHVyZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSDQoFYmxhbmsYAyABKAgiRAoET3BlbhIMCgR1bml0GAEgASgNEi4KB29iamVjdHMYAiADKAsyHS5oYW5kb3Zlci5hcHAudjEuT3BlbmVkT2JqZWN0IjkKDE9wZW5lZE9iamVjdBIMCgRzbG90GAEgASgNEg0KBWVwb2NoGAIgASgBEgwKBHNwb3QYAyABKAkipgEKBkZyZWV6ZRIMCgR1bml0GAEgASgNEg8KB2F0dGVtcHQYAiABKA0SKQoHY2FwdHVyZRgDIAEoDjIYLmhhbmRvdmVyLmFwcC52MS5DYXB0dXJlEg4KBm1lbWJlchgEIAEoDRIsCgdyZWFkZXJzGAUgAygLMhsuaGFuZG92ZXIubW9kZWwudjEuVHlwZUluZm8SFAoMcmVtYWluaW5nX21zGAYgASgBIhgKCFVuZnJlZXplEgwKBHVuaXQYASABKA0iawoGRnJvemVuEgwKBHVuaXQYASABKA0SJgoGaW1hZ2VzGAIgAygLMhYuaGFuZG92ZXIuYXBwLnYxLkltYWdlEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlIkYKBUltYWdlEgwKBHNsb3QYASABKA0SDQoFYnl0ZXMYAiABKAwSDwoHd2FrZWZ1bBgDIAEoCBIPCgd1bnNhdmVkGAQgASgIIkEKBERyb3ASDAoEc2xvdBgBIAEoDRIrCgZyZWFzb24YAiABKA4yGy5oYW5kb3Zlci5hcHAudjEuRHJvcFJlYXNvbiJACgpDaGVja3BvaW50EgoKAmlkGAEgASgBEiYKBmltYWdlcxgCIAMoCzIWLmhhbmRvdmVyLmFwcC52MS5JbWFnZSJACgVTYXZlZBIKCgJpZBgBIAEoARIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSIICgZSZXNhdmUiRwoESm9pbhIMCgRzbG90GAEgASgNEgwKBHNwb3QYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARIPCgdwYXlsb2FkGAQgASgMIkcKCkpvaW5GYWlsZWQSDAoEc2xvdBgBIAEoDRIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSIUCgRJZGxlEgwKBHVuaXQYASABKA0iJgoFVHJhY2USDAoEc2xvdBgBIAEoDRIPCgdydW5uaW5nGAIgASgIIiAKCUhvc3RFbmRlZBITCgtpbmNhcm5hdGlvbhgBIAEoCSI7CgxTdGF0ZUNoYW5nZWQSKwoFc3RhdGUYASABKA4yHC5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0U3RhdGUiowMKB0NvbnRyb2wSCgoCaWQYASABKAESNgoIcmVsb2NhdGUYAiABKAsyIi5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlcXVlc3RIABI2CghzaHV0ZG93bhgDIAEoCzIiLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVxdWVzdEgAEjIKBnJlc3VtZRgEIAEoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlcXVlc3RIABIyCgZzdGF0dXMYBSABKAsyIC5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXF1ZXN0SAASOQoKbGlzdF9ob3N0cxgGIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RIb3N0c1JlcXVlc3RIABI9CgxsaXN0X29iamVjdHMYByABKAsyJS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1JlcXVlc3RIABIvCgl0ZXJtaW5hdGUYCCABKAsyGi5oYW5kb3Zlci5hcHAudjEuVGVybWluYXRlSABCCQoHcmVxdWVzdCILCglUZXJtaW5hdGUirgMKDUNvbnRyb2xSZXN1bHQSCgoCaWQYASABKAESNwoIcmVsb2NhdGUYAiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlSAASNwoIc2h1dGRvd24YAyABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlc3BvbnNlSAASMwoGcmVzdW1lGAQgASgLMiEuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVzcG9uc2VIABIzCgZzdGF0dXMYBSABKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXNwb25zZUgAEjoKCmxpc3RfaG9zdHMYBiABKAsyJC5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXNwb25zZUgAEj4KDGxpc3Rfb2JqZWN0cxgHIAEoCzImLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RPYmplY3RzUmVzcG9uc2VIABItCgdmYWlsdXJlGAggASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZUgAQgoKCHJlc3BvbnNlKmMKBUNhdXNlEhUKEUNBVVNFX1VOU1BFQ0lGSUVEEAASDQoJQ0FVU0VfTkVXEAESDwoLQ0FVU0VfTU9WRUQQAhIQCgxDQVVTRV9QQVJLRUQQAxIRCg1DQVVTRV9DUkFTSEVEEAQqXAoHQ2FwdHVyZRIXChNDQVBUVVJFX1VOU1BFQ0lGSUVEEAASDwoLQ0FQVFVSRV9OT1cQARISCg5DQVBUVVJFX01FTUJFUhACEhMKD0NBUFRVUkVfTk9USElORxADKoYBCgpEcm9wUmVhc29uEhsKF0RST1BfUkVBU09OX1VOU1BFQ0lGSUVEEAASFQoRRFJPUF9SRUFTT05fTU9WRUQQARIWChJEUk9QX1JFQVNPTl9QQVJLRUQQAhIWChJEUk9QX1JFQVNPTl9VTlVTRUQQAxIUChBEUk9QX1JFQVNPTl9MT1NUEARiBnByb3RvMw", [file_handover_admin_v1_admin, file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.app.v1.AppBatch
@@ -126,6 +126,12 @@ export type AppFrame = Message<"handover.app.v1.AppFrame"> & {
      */
     value: Control;
     case: "control";
+  } | {
+    /**
+     * @generated from field: handover.app.v1.Vitals vitals = 14;
+     */
+    value: Vitals;
+    case: "vitals";
   } | { case: undefined; value?: undefined };
 };
 
@@ -412,6 +418,49 @@ export const ClockReadingSchema: GenMessage<ClockReading> = /*@__PURE__*/
   messageDesc(file_handover_app_v1_app, 8);
 
 /**
+ * For the sidecar's metrics. An app that serves sends one after each Lease, about the time since the last.
+ *
+ * @generated from message handover.app.v1.Vitals
+ */
+export type Vitals = Message<"handover.app.v1.Vitals"> & {
+  /**
+   * @generated from field: uint32 turns = 1;
+   */
+  turns: number;
+
+  /**
+   * @generated from field: uint32 ticks = 2;
+   */
+  ticks: number;
+
+  /**
+   * @generated from field: uint32 skipped_ticks = 3;
+   */
+  skippedTicks: number;
+
+  /**
+   * The most by which one of those ticks was late.
+   *
+   * @generated from field: uint32 tick_lag_ms = 4;
+   */
+  tickLagMs: number;
+
+  /**
+   * The age of the oldest change that is in no Checkpoint yet.
+   *
+   * @generated from field: uint32 uncaptured_ms = 5;
+   */
+  uncapturedMs: number;
+};
+
+/**
+ * Describes the message handover.app.v1.Vitals.
+ * Use `create(VitalsSchema)` to create a new message.
+ */
+export const VitalsSchema: GenMessage<Vitals> = /*@__PURE__*/
+  messageDesc(file_handover_app_v1_app, 9);
+
+/**
  * The caller has given up. The sidecar sends the call no further, and still answers with its Result.
  *
  * @generated from message handover.app.v1.Cancel
@@ -428,7 +477,7 @@ export type Cancel = Message<"handover.app.v1.Cancel"> & {
  * Use `create(CancelSchema)` to create a new message.
  */
 export const CancelSchema: GenMessage<Cancel> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 9);
+  messageDesc(file_handover_app_v1_app, 10);
 
 /**
  * The next message of a unit's mailbox. The sidecar makes these itself, each with a Membership as payload:
@@ -483,7 +532,7 @@ export type Run = Message<"handover.app.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 10);
+  messageDesc(file_handover_app_v1_app, 11);
 
 /**
  * Spots and members are keys. The Entry Spot is the empty string.
@@ -522,7 +571,7 @@ export type Membership = Message<"handover.app.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 11);
+  messageDesc(file_handover_app_v1_app, 12);
 
 /**
  * The oldest Run of a unit has had its turn. Every Run gets one, in order, unless Frozen or Drop discards it.
@@ -561,7 +610,7 @@ export type Done = Message<"handover.app.v1.Done"> & {
  * Use `create(DoneSchema)` to create a new message.
  */
 export const DoneSchema: GenMessage<Done> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 12);
+  messageDesc(file_handover_app_v1_app, 13);
 
 /**
  * Restores a unit, which runs nothing before Open. Answered by Loaded, unless the cause is NEW.
@@ -601,7 +650,7 @@ export type Load = Message<"handover.app.v1.Load"> & {
  * Use `create(LoadSchema)` to create a new message.
  */
 export const LoadSchema: GenMessage<Load> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 13);
+  messageDesc(file_handover_app_v1_app, 14);
 
 /**
  * @generated from message handover.app.v1.LoadedObject
@@ -652,7 +701,7 @@ export type LoadedObject = Message<"handover.app.v1.LoadedObject"> & {
  * Use `create(LoadedObjectSchema)` to create a new message.
  */
 export const LoadedObjectSchema: GenMessage<LoadedObject> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 14);
+  messageDesc(file_handover_app_v1_app, 15);
 
 /**
  * After a failure the app has forgotten the unit.
@@ -683,7 +732,7 @@ export type Loaded = Message<"handover.app.v1.Loaded"> & {
  * Use `create(LoadedSchema)` to create a new message.
  */
 export const LoadedSchema: GenMessage<Loaded> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 15);
+  messageDesc(file_handover_app_v1_app, 16);
 
 /**
  * From now on these objects take their turns in `unit`, with these epochs. An object leaves the unit that it was in. If
@@ -708,7 +757,7 @@ export type Open = Message<"handover.app.v1.Open"> & {
  * Use `create(OpenSchema)` to create a new message.
  */
 export const OpenSchema: GenMessage<Open> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 16);
+  messageDesc(file_handover_app_v1_app, 17);
 
 /**
  * @generated from message handover.app.v1.OpenedObject
@@ -737,7 +786,7 @@ export type OpenedObject = Message<"handover.app.v1.OpenedObject"> & {
  * Use `create(OpenedObjectSchema)` to create a new message.
  */
 export const OpenedObjectSchema: GenMessage<OpenedObject> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 17);
+  messageDesc(file_handover_app_v1_app, 18);
 
 /**
  * Asks a unit to stop after its current turn. Answered by exactly one Frozen. While that answer is due, a second Freeze
@@ -789,7 +838,7 @@ export type Freeze = Message<"handover.app.v1.Freeze"> & {
  * Use `create(FreezeSchema)` to create a new message.
  */
 export const FreezeSchema: GenMessage<Freeze> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 18);
+  messageDesc(file_handover_app_v1_app, 19);
 
 /**
  * Withdraws a Freeze. If its answer is still due, the app gives it at once, as a failure with the code Aborted.
@@ -808,7 +857,7 @@ export type Unfreeze = Message<"handover.app.v1.Unfreeze"> & {
  * Use `create(UnfreezeSchema)` to create a new message.
  */
 export const UnfreezeSchema: GenMessage<Unfreeze> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 19);
+  messageDesc(file_handover_app_v1_app, 20);
 
 /**
  * The unit has stopped, timers too. The app has discarded the Runs that had no turn, and discards further ones until
@@ -838,7 +887,7 @@ export type Frozen = Message<"handover.app.v1.Frozen"> & {
  * Use `create(FrozenSchema)` to create a new message.
  */
 export const FrozenSchema: GenMessage<Frozen> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 20);
+  messageDesc(file_handover_app_v1_app, 21);
 
 /**
  * An object's state, timers and whatever else the SDK keeps with it. Sidecars never look inside.
@@ -876,7 +925,7 @@ export type Image = Message<"handover.app.v1.Image"> & {
  * Use `create(ImageSchema)` to create a new message.
  */
 export const ImageSchema: GenMessage<Image> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 21);
+  messageDesc(file_handover_app_v1_app, 22);
 
 /**
  * Forget this object. A root takes its whole unit with it.
@@ -900,7 +949,7 @@ export type Drop = Message<"handover.app.v1.Drop"> & {
  * Use `create(DropSchema)` to create a new message.
  */
 export const DropSchema: GenMessage<Drop> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 22);
+  messageDesc(file_handover_app_v1_app, 23);
 
 /**
  * The changed objects of one unit, to be stored together. Answered by Saved unless `id` is 0. The sidecar keeps trying
@@ -925,7 +974,7 @@ export type Checkpoint = Message<"handover.app.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 23);
+  messageDesc(file_handover_app_v1_app, 24);
 
 /**
  * @generated from message handover.app.v1.Saved
@@ -947,7 +996,7 @@ export type Saved = Message<"handover.app.v1.Saved"> & {
  * Use `create(SavedSchema)` to create a new message.
  */
 export const SavedSchema: GenMessage<Saved> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 24);
+  messageDesc(file_handover_app_v1_app, 25);
 
 /**
  * The store may have lost checkpoints. Every object counts as changed.
@@ -962,7 +1011,7 @@ export type Resave = Message<"handover.app.v1.Resave"> & {
  * Use `create(ResaveSchema)` to create a new message.
  */
 export const ResaveSchema: GenMessage<Resave> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 25);
+  messageDesc(file_handover_app_v1_app, 26);
 
 /**
  * Makes an Actor a member of `spot` (empty for the Entry Spot), which has approved. It ends in a `$entered` message to
@@ -999,7 +1048,7 @@ export type Join = Message<"handover.app.v1.Join"> & {
  * Use `create(JoinSchema)` to create a new message.
  */
 export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 26);
+  messageDesc(file_handover_app_v1_app, 27);
 
 /**
  * @generated from message handover.app.v1.JoinFailed
@@ -1021,7 +1070,7 @@ export type JoinFailed = Message<"handover.app.v1.JoinFailed"> & {
  * Use `create(JoinFailedSchema)` to create a new message.
  */
 export const JoinFailedSchema: GenMessage<JoinFailed> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 27);
+  messageDesc(file_handover_app_v1_app, 28);
 
 /**
  * The unit has been idle for its type's time. The sidecar parks it, unless it has work by then.
@@ -1040,7 +1089,7 @@ export type Idle = Message<"handover.app.v1.Idle"> & {
  * Use `create(IdleSchema)` to create a new message.
  */
 export const IdleSchema: GenMessage<Idle> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 28);
+  messageDesc(file_handover_app_v1_app, 29);
 
 /**
  * A turn of a traced unit starts or has ended. The app writes the start to the socket before it runs the turn.
@@ -1064,7 +1113,7 @@ export type Trace = Message<"handover.app.v1.Trace"> & {
  * Use `create(TraceSchema)` to create a new message.
  */
 export const TraceSchema: GenMessage<Trace> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 29);
+  messageDesc(file_handover_app_v1_app, 30);
 
 /**
  * An incarnation with which this host exchanged frames is gone.
@@ -1083,7 +1132,7 @@ export type HostEnded = Message<"handover.app.v1.HostEnded"> & {
  * Use `create(HostEndedSchema)` to create a new message.
  */
 export const HostEndedSchema: GenMessage<HostEnded> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 30);
+  messageDesc(file_handover_app_v1_app, 31);
 
 /**
  * @generated from message handover.app.v1.StateChanged
@@ -1100,7 +1149,7 @@ export type StateChanged = Message<"handover.app.v1.StateChanged"> & {
  * Use `create(StateChangedSchema)` to create a new message.
  */
 export const StateChangedSchema: GenMessage<StateChanged> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 31);
+  messageDesc(file_handover_app_v1_app, 32);
 
 /**
  * The admin service, for the host's own app. Answered by one ControlResult, when the operation has ended.
@@ -1168,7 +1217,7 @@ export type Control = Message<"handover.app.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 32);
+  messageDesc(file_handover_app_v1_app, 33);
 
 /**
  * @generated from message handover.app.v1.Terminate
@@ -1181,7 +1230,7 @@ export type Terminate = Message<"handover.app.v1.Terminate"> & {
  * Use `create(TerminateSchema)` to create a new message.
  */
 export const TerminateSchema: GenMessage<Terminate> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 33);
+  messageDesc(file_handover_app_v1_app, 34);
 
 /**
  * @generated from message handover.app.v1.ControlResult
@@ -1245,7 +1294,7 @@ export type ControlResult = Message<"handover.app.v1.ControlResult"> & {
  * Use `create(ControlResultSchema)` to create a new message.
  */
 export const ControlResultSchema: GenMessage<ControlResult> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 34);
+  messageDesc(file_handover_app_v1_app, 35);
 
 /**
  * @generated from enum handover.app.v1.Cause
