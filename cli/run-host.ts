@@ -1,11 +1,8 @@
-import { HandoverError } from "../common/error.ts";
-import { dialGrpc, type GrpcClient } from "../common/grpc.ts";
-import { AdminService, Outcome, type RelocateResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
+import { Outcome, type RelocateResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
 import { hostStateName } from "../sidecar/edge/host-state.ts";
-
-/** How long a sidecar may take to answer, beyond the time that it was given for the work. */
-const answerMs = 5_000;
+import { type AdminClient, answerMs, connectAdmin } from "./admin-client.ts";
+import { printable } from "./printable.ts";
 
 /** Prints progress and the outcome. Resolves with whether that is Relocated. */
 export function relocate(address: string, targetVersion: string | undefined, timeoutMs: number): Promise<boolean> {
@@ -14,7 +11,7 @@ export function relocate(address: string, targetVersion: string | undefined, tim
     let printed = "";
     const print = (progress: RelocateResponse): void => {
       outcome = progress.outcome;
-      const line = describeRelocation(progress);
+      const line = printable(describeRelocation(progress));
       if (line !== printed) console.log(line);
       printed = line;
     };
@@ -54,19 +51,7 @@ function describeRelocation(progress: RelocateResponse): string {
   return `Relocated: ${counts}, in ${elapsed}${moved === 0 ? "" : `; pause p50 ${p50}, p99 ${p99}, max ${max}`}`;
 }
 
-async function withAdmin(
-  address: string,
-  use: (admin: GrpcClient<typeof AdminService>) => Promise<boolean>,
-): Promise<boolean> {
-  const admin = dialGrpc(AdminService, address);
-  try {
-    // Otherwise an address that swallows packets would be reported only after the whole timeout.
-    await admin.status({}, { timeoutMs: answerMs }).catch((cause: HandoverError) => {
-      if (cause.code !== "SidecarUnavailable" && cause.code !== "DeadlineExceeded") throw cause;
-      throw new HandoverError("SidecarUnavailable", `no sidecar answers at ${cause.message}`, { cause });
-    });
-    return await use(admin);
-  } finally {
-    await admin.close();
-  }
+async function withAdmin(address: string, use: (admin: AdminClient) => Promise<boolean>): Promise<boolean> {
+  const { admin } = await connectAdmin(address);
+  return use(admin).finally(() => admin.close());
 }

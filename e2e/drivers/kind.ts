@@ -5,7 +5,8 @@ import { checkout, image, productImage, type Driver } from "./driver.ts";
 
 const name = ["--name", "handover-e2e"];
 /** Its own file, so that the suite can never meet another cluster. */
-const kubeconfig = ["--kubeconfig", join(tmpdir(), "handover-e2e.kubeconfig")];
+const kubeconfigFile = join(tmpdir(), "handover-e2e.kubeconfig");
+const kubeconfig = ["--kubeconfig", kubeconfigFile];
 const config = {
   apiVersion: "kind.x-k8s.io/v1alpha4",
   kind: "Cluster",
@@ -23,7 +24,8 @@ export const kind: Driver = {
     await command(["docker", "build", "--tag", productImage, checkout]);
     await command(["kind", "load", "docker-image", productImage, ...name]);
   },
-  run: ([program = "", ...args], input) => command([program, ...kubeconfig, ...args], { input }),
+  // As a variable, since kubectl takes no flag before a plugin's name.
+  run: (argv, input) => command(["env", `KUBECONFIG=${kubeconfigFile}`, ...argv], { input }),
   async down() {
     await command(["kind", "delete", "cluster", ...name, ...kubeconfig]);
   },

@@ -5,9 +5,10 @@ import { defaultTimeoutMs } from "../../common/limits.ts";
 import * as wire from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { CallSchema, Kind, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
-import { Drain } from "../lifecycle/drain.ts";
-import { Progress } from "../lifecycle/progress.ts";
+import { Drain, typesOf } from "../lifecycle/drain.ts";
+import { blocked, Progress } from "../lifecycle/progress.ts";
 import { awaitDrain, isPassing } from "../lifecycle/relocation.ts";
+import { chooseTargets } from "../lifecycle/targets.ts";
 import type { Location } from "../store/store.ts";
 import type { Unit } from "../units/unit.ts";
 
@@ -66,13 +67,15 @@ export async function moveUnits(
   const endMs = scheduler.now() + (timeoutMs || defaultTimeoutMs);
   const deadlineMs = (): number => endMs;
   await askStore(host, directory.refresh());
-  const units =
-    keys.length > 0
-      ? [...new Set(keys.map(unitOf))]
-      : [...residents.units].filter((unit) => unit.isFree && !unit.isPinned).slice(0, count);
+  const units = keys.length > 0 ? [...new Set(keys.map(unitOf))] : anyUnits(residents.units, count);
   const excludedHosts = new Set<string>();
   const rule =
     targetHost === "" ? { version: settings.appVersion, excludedHosts } : { hostId: targetHost, excludedHosts };
+  // A drain would wait for a target to appear, and a person wants to hear at once that there is none.
+  const [source, hosts] = [host.info(), [...directory.hosts.values()]];
+  const lacks = (unit: Unit): boolean => "reason" in chooseTargets(source, typesOf(unit), hosts, rule);
+  const choice = units[0] && chooseTargets(source, typesOf(units[0]), hosts, rule);
+  if (choice && "reason" in choice && units.every(lacks)) return blocked(choice, units.length);
   const drain = new Drain(host, {
     units,
     rule: () => rule,
@@ -89,6 +92,19 @@ export async function moveUnits(
     obstacle ? wire.Outcome.BLOCKED : wire.Outcome.RELOCATED,
     obstacle,
   );
+}
+
+/** Units that can move now and hold at most `objects` in all. */
+function anyUnits(units: Iterable<Unit>, objects: number): Unit[] {
+  const chosen: Unit[] = [];
+  let room = objects;
+  for (const unit of units) {
+    const size = 1 + (unit.members?.size ?? 0);
+    if (size > room || !unit.isFree || unit.isPinned) continue;
+    chosen.push(unit);
+    room -= size;
+  }
+  return chosen;
 }
 
 /** Through the object's own close hook where some host can run it, and else straight in the store. */
@@ -119,7 +135,8 @@ export async function destroyObject(host: Host, key: string, wanted: number): Pr
     if (failed.code !== "SpotClosing" || scheduler.now() >= deadlineMs) throw fromFailure(failed);
     await scheduler.sleep(20);
   }
-  const { epoch } = await locate(host, key);
+  const { epoch, generation: current } = await locate(host, key);
+  if (current !== generation) return;
   if (
     await askStore(
       host,

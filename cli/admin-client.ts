@@ -1,0 +1,26 @@
+import { HandoverError } from "../common/error.ts";
+import { dialGrpc, type GrpcClient } from "../common/grpc.ts";
+import { AdminService, type StatusResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
+
+export type AdminClient = GrpcClient<typeof AdminService>;
+
+export interface Connection {
+  readonly admin: AdminClient;
+  /** As it was on connecting. */
+  readonly status: StatusResponse;
+  close(): Promise<void>;
+}
+
+/** How long a sidecar may take to answer, beyond the time that it was given for the work. */
+export const answerMs = 5_000;
+
+/** Asks at once, or an address that swallows packets would be reported only after a command's whole timeout. */
+export async function connectAdmin(address: string): Promise<Connection> {
+  const admin = dialGrpc(AdminService, address);
+  const status = await admin.status({}, { timeoutMs: answerMs }).catch(async (cause: HandoverError) => {
+    await admin.close();
+    if (cause.code !== "SidecarUnavailable" && cause.code !== "DeadlineExceeded") throw cause;
+    throw new HandoverError("SidecarUnavailable", `no sidecar answers at ${cause.message}`, { cause });
+  });
+  return { admin, status, close: () => admin.close() };
+}

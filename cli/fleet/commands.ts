@@ -1,0 +1,95 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { addressSetting, durationSetting, setting } from "../options.ts";
+import type { DrainFlags } from "./drain.ts";
+import type { ConnectionFlags } from "./fleet.ts";
+import type { ListFlags, MoveFlags } from "./objects.ts";
+import type { RebalanceFlags } from "./rebalance.ts";
+import type { Report } from "./text.ts";
+
+type Flags<Own = object> = Own & ConnectionFlags & { readonly output: "text" | "json" };
+type Parts = typeof import("./index.ts");
+
+export function addConnectionOptions(command: Command): void {
+  const ofKubectl = ["namespace", "context", "kubeconfig"];
+  command
+    .addOption(setting("-n, --namespace <name>", "the fleet's namespace; by default the context's"))
+    .addOption(setting("--context <name>", "the kubeconfig context"))
+    .addOption(setting("--kubeconfig <path>", "the kubeconfig file"))
+    .addOption(setting("--fleet <name>", "the fleet, if the namespace has more than one"))
+    .addOption(addressSetting("--address <host:port>", "without Kubernetes: any sidecar").conflicts(ofKubectl))
+    .addOption(setting("-o, --output <format>", "how to print the result").choices(["text", "json"]).default("text"));
+}
+
+/** The commands that speak to a whole fleet. They, or `program`, need `addConnectionOptions`. */
+export function addFleetCommands(program: Command): Command[] {
+  const command = (usage: string, summary: string): Command => program.command(usage).description(summary);
+  const timeout = (help: string, fallback: string): Option => durationSetting("--timeout <duration>", help, fallback);
+  return [
+    command("status", "Sum up a fleet, and name what is wrong with it.").action(
+      perform((parts, flags) => parts.withFleet(flags, parts.status)),
+    ),
+    command("hosts", "List a fleet's hosts and their loads.").action(
+      perform((parts, flags) => parts.withFleet(flags, parts.hosts)),
+    ),
+    command("objects [type]", "List objects and where they are: of one type, or of all that are served.")
+      .option("--host <id>", "only those on this host")
+      .option("--limit <count>", "the most to list; 0 is all", wholeNumber, 500)
+      .action(
+        perform((parts, flags: Flags<ListFlags>, type: string | undefined) =>
+          parts.withFleet(flags, (fleet) => parts.objects(fleet, type, flags)),
+        ),
+      ),
+    command("inspect <type/id>", "Show where an object is and how it is doing.").action(
+      perform((parts, flags, key: string) => parts.withFleet(flags, (fleet) => parts.inspect(fleet, key))),
+    ),
+    command("move <type/id...>", "Move objects, each with its whole unit, to another host.")
+      .option("--to <host>", "the target; by default the least loaded hosts of the same app version")
+      .addOption(timeout("how long each host's moves may take", "30s"))
+      .action(
+        perform((parts, flags: Flags<MoveFlags>, keys: string[]) =>
+          parts.withFleet(flags, (fleet) => parts.move(fleet, keys, flags)),
+        ),
+      ),
+    command("destroy <type/id>", "Destroy an object and its stored state, for good.")
+      .option("--generation <number>", "only if it still has this generation", wholeNumber)
+      .action(
+        perform((parts, flags: Flags<{ generation?: number }>, key: string) =>
+          parts.withFleet(flags, (fleet) => parts.destroy(fleet, key, flags.generation)),
+        ),
+      ),
+    command("rebalance", "Move objects until each host has its share by weight.")
+      .option("--dry-run", "print the plan, and move nothing")
+      .addOption(timeout("how long each step may take", "30s"))
+      .action(
+        perform((parts, flags: Flags<RebalanceFlags>) =>
+          parts.withFleet(flags, (fleet) => parts.rebalance(fleet, flags)),
+        ),
+      ),
+    command("drain [host]", "Empty a host, or with --node or --selector several, and show the progress.")
+      .addOption(new Option("--node <name>", "the namespace's hosts on this node"))
+      .addOption(new Option("-l, --selector <labels>", "the pods with these labels: a=b,c=d"))
+      .addOption(setting("--target-version <version>", "move to hosts of this app version, and not of the host's own"))
+      .addOption(timeout("how long each host may take", "2m"))
+      .option("--max-concurrent <count>", "how many hosts are emptied at once", wholeNumber, 1)
+      .option("--delete", "evict each pod once it is empty")
+      .action(perform((parts, flags: Flags<DrainFlags>, host: string | undefined) => parts.drain(host, flags))),
+  ];
+}
+
+/** An action that loads the commands' code, and prints what `run` reports. */
+function perform<Given extends Flags, Argument>(
+  run: (parts: Parts, flags: Given, argument: Argument) => Promise<Report>,
+): (this: Command, argument: Argument) => Promise<void> {
+  return async function (argument) {
+    const parts = await import("./index.ts");
+    const flags = this.optsWithGlobals<Given>();
+    const report = await run(parts, flags, argument);
+    parts.print(report, flags.output);
+    if (report.failed === true) process.exitCode = 1;
+  };
+}
+
+function wholeNumber(text: string): number {
+  if (/^\d+$/.test(text.trim()) && Number.isSafeInteger(Number(text))) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number.");
+}

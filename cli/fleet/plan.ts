@@ -1,0 +1,50 @@
+export interface Load {
+  readonly hostId: string;
+  /** Objects move only between hosts of one group. */
+  readonly group: string;
+  readonly weight: number;
+  readonly objects: number;
+}
+
+export interface Step {
+  readonly from: string;
+  readonly to: string;
+  readonly objects: number;
+}
+
+/** Moves the fewest objects that leave each host within one of its share of its group's, by weight. */
+export function planRebalance(hosts: readonly Load[]): Step[] {
+  const groups = new Set(hosts.map(({ group }) => group));
+  return [...groups].flatMap((name) => planGroup(hosts.filter(({ group }) => group === name)));
+}
+
+function planGroup(hosts: readonly Load[]): Step[] {
+  const gaps = gapsOf(hosts).sort((a, b) => Math.abs(b.excess) - Math.abs(a.excess));
+  const takers = gaps.filter(({ excess }) => excess < 0);
+  const steps: Step[] = [];
+  for (const giver of gaps) {
+    for (let taker = takers[0]; giver.excess > 0 && taker !== undefined; taker = takers[0]) {
+      const objects = Math.min(giver.excess, -taker.excess);
+      steps.push({ from: giver.hostId, to: taker.hostId, objects });
+      giver.excess -= objects;
+      taker.excess += objects;
+      if (taker.excess === 0) takers.shift();
+    }
+  }
+  return steps;
+}
+
+/** How far each host is above the whole number that it is to have. */
+function gapsOf(hosts: readonly Load[]): { hostId: string; excess: number }[] {
+  const total = hosts.reduce((sum, { objects }) => sum + objects, 0);
+  const weights = hosts.reduce((sum, { weight }) => sum + weight, 0);
+  const gaps = hosts.map(({ hostId, weight, objects }) => {
+    const share = (total * weight) / weights;
+    return { hostId, excess: objects - Math.floor(share), mayRoundUp: !Number.isInteger(share) };
+  });
+  // What rounding down left over stays with the fullest hosts, where it need not move.
+  const leftOver = gaps.reduce((sum, { excess }) => sum + excess, 0);
+  const fullestFirst = gaps.filter(({ mayRoundUp }) => mayRoundUp).sort((a, b) => b.excess - a.excess);
+  for (const gap of fullestFirst.slice(0, leftOver)) gap.excess--;
+  return gaps;
+}

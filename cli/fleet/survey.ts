@@ -1,0 +1,75 @@
+import pLimit from "p-limit";
+import { type HandoverError, messageOf } from "../../common/error.ts";
+import { Outcome, type StatusResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { hostStateName } from "../../sidecar/edge/host-state.ts";
+import { weightOf } from "../../sidecar/routing/placement.ts";
+import { type Destination, type Fleet, promptly, type Registered, typesOf } from "./fleet.ts";
+
+/** One host as it is now. Of one that did not answer there is only what the store has, and `problem`. */
+export interface HostRow extends Destination, Partial<Pick<StatusResponse, Figure>> {
+  readonly state: string;
+  readonly appVersion: string;
+  readonly node: string | undefined;
+  readonly types: readonly string[];
+  readonly weight: number;
+  readonly departing: boolean;
+  readonly objects: number;
+  readonly problem: string | undefined;
+}
+
+type Figure = "units" | "actors" | "spots" | "pinnedUnits" | "queuedMessages" | "storeReachable";
+
+export interface Survey {
+  readonly hosts: readonly HostRow[];
+  /** Why the store's list of hosts is missing, so that there may be more than these. */
+  readonly problem: HandoverError | undefined;
+}
+
+/** Each may cost a kubectl process. */
+const hostsAtOnce = 6;
+
+/** Asks every host, since the store's loads are as old as the latest renewals. */
+export async function survey(fleet: Fleet): Promise<Survey> {
+  let problem: HandoverError | undefined;
+  const registered = await fleet.hosts().catch((caught: HandoverError) => {
+    problem = caught;
+    return new Map<string, Registered>();
+  });
+  const entry = fleet.entry.status.host?.hostId ?? "";
+  const ids = [...new Set([entry, ...registered.keys(), ...fleet.pods.map(({ name }) => name)])].sort();
+  return { hosts: await pLimit(hostsAtOnce).map(ids, (id) => look(fleet, id, registered.get(id))), problem };
+}
+
+async function look(fleet: Fleet, hostId: string, registered: Registered | undefined): Promise<HostRow> {
+  let problem: string | undefined;
+  const status = await fleet
+    .withHost({ hostId, address: registered?.address ?? "" }, (admin) => admin.status({}, promptly))
+    .catch((caught: unknown) => void (problem = messageOf(caught)));
+  const info = status?.host ?? registered;
+  const types = typesOf(info);
+  const onlyCalls = registered !== undefined && typesOf(registered).length + types.length === 0;
+  return {
+    hostId,
+    address: info?.address ?? "",
+    state: status?.host === undefined ? "Unreachable" : onlyCalls ? "Caller" : hostStateName(status.host.state),
+    appVersion: info?.appVersion ?? "",
+    node: fleet.pods.find(({ name }) => name === hostId)?.node,
+    types,
+    weight: info === undefined ? 1 : weightOf(info),
+    departing: info?.departing ?? false,
+    objects: status === undefined ? (registered?.objects ?? 0) : status.actors + status.spots,
+    units: status?.units,
+    actors: status?.actors,
+    spots: status?.spots,
+    pinnedUnits: status?.pinnedUnits,
+    queuedMessages: status?.queuedMessages,
+    storeReachable: status?.storeReachable,
+    problem: status === undefined ? problem : problemOf(status),
+  };
+}
+
+function problemOf({ storeReachable, relocation, host }: StatusResponse): string | undefined {
+  if (!storeReachable && typesOf(host).length > 0) return "it cannot reach the store. Check Redis";
+  const isHeld = relocation?.outcome === Outcome.UNSPECIFIED && relocation.reason !== "";
+  return isHeld ? `its drain waits on ${relocation.reason}: ${relocation.detail}` : undefined;
+}

@@ -1,0 +1,56 @@
+import { build } from "esbuild";
+import { chmod, mkdtemp, rm, symlink } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { pluginPath } from "../cli/fleet/fixtures/plugin.ts";
+import { driver } from "./drivers/index.ts";
+import { Game, podSpec } from "./fixtures/game.ts";
+import { install } from "./fixtures/kubectl.ts";
+
+beforeAll(() => install());
+
+/** As one file outside the checkout, which kubectl's user may be unable to read. */
+async function installPlugin() {
+  const folder = await mkdtemp(join(tmpdir(), "handover-plugin-"));
+  onTestFinished(() => rm(folder, { recursive: true }));
+  const outfile = join(folder, "plugin.mjs");
+  const js = 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);';
+  await build({ entryPoints: [pluginPath], outfile, bundle: true, platform: "node", format: "esm", banner: { js } });
+  await Promise.all([chmod(folder, 0o755), chmod(outfile, 0o755), symlink(outfile, join(folder, "kubectl-handover"))]);
+  vi.stubEnv("PATH", `${folder}${delimiter}${process.env.PATH}`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+}
+
+test("every command of kubectl handover", async () => {
+  const [game] = await Promise.all([Game.open(), installPlugin()]);
+  await game.deploy({ replicas: 2, version: "v1" });
+  await game.startLoad();
+  const [a, b] = await game.settled(2);
+  const run = (...args) => driver.run(["kubectl", "handover", "-n", game.namespace, ...args]);
+  const json = async (...args) => JSON.parse(await run(...args, "-o", "json"));
+
+  expect(await json("status")).toMatchObject({ hosts: { Serving: 2, Caller: 1 }, versions: { v1: 2 }, problems: [] });
+  const [{ key }] = (await json("objects", "ledger-actor", "--host", a, "--limit", "1")).objects;
+  expect(await run("move", key, "--to", `pod/${b}`)).toContain(`1 to ${b}`);
+  expect(await json("inspect", key)).toMatchObject({ hostId: b, phase: "running" });
+
+  const drained = await json("drain", a);
+  expect(drained).toMatchObject({ phase: "Completed", hosts: [{ hostId: a, phase: "Relocated", left: 0 }] });
+  expect(await run("hosts")).toMatch(new RegExp(`^${a} +Relocated +v1 +1 +0 `, "m"));
+  await game.run(`delete hostdrain ${drained.hostDrain}`);
+  await game.settled(2);
+  const { plan, moves } = await json("rebalance");
+  expect([plan, moves]).toMatchObject([[{ from: b, to: a }], [{ moved: plan[0].objects }]]);
+  await expect(run("drain", "-l", "app=game", "--timeout", "1s", "--max-concurrent", "2")).rejects.toThrow(
+    /Blocked: TargetUnavailable: .*Add a Ready pod/,
+  );
+  await game.expectCleanLedger();
+
+  const metadata = { name: "other", labels: { "handover.dev/fleet": "other" } };
+  await game.apply({ apiVersion: "v1", kind: "Pod", metadata, spec: podSpec({}, { nodeSelector: { no: "node" } }) });
+  await expect(run("destroy", key)).rejects.toThrow("the fleets arena, other. Give --fleet");
+  await expect(run("status", "--fleet", "other")).rejects.toThrow("other: the pod's sidecar is not running");
+  expect(await run("destroy", key, "--fleet", "arena")).toBe(`${key} destroyed\n`);
+  await expect(run("inspect", key, "--fleet", "arena")).rejects.toThrow("does not exist");
+});
