@@ -3,9 +3,9 @@ import { HandoverError } from "../common/error.ts";
 import { type Log, silentLog } from "../common/log.ts";
 import { ledgerTypes, type Load, startLoad } from "../ledger/index.ts";
 import { Outcome } from "../proto/gen/handover/admin/v1/admin_pb.ts";
-import { LocalFleet, type LocalHost } from "./demo/local-fleet.ts";
 import { Screen } from "./demo/screen.ts";
 import * as text from "./demo/text.ts";
+import { LocalFleet, type LocalHost } from "./local-fleet.ts";
 
 const replicas = ["a", "b", "c"];
 const workload = { actors: 1_500, inFlight: 64, thinkMs: 15 };

@@ -1,14 +1,14 @@
 import { type Command, InvalidArgumentError, type Option } from "commander";
 import { defaultSettings } from "../gateway/settings.ts";
 import { openLog } from "./log.ts";
-import { addressSetting, durationSetting, logLevelSetting, setting } from "./options.ts";
+import { addressSetting, durationSetting, logLevelSetting, originsSetting, setting } from "./options.ts";
 
 /** Durations are in milliseconds. */
 interface GatewayFlags {
   readonly socket: string;
   readonly listen: string;
   readonly http?: string;
-  readonly origins?: string;
+  readonly origins?: string[];
   readonly maxConnections: number;
   readonly frameBytes: number;
   readonly callsPerSecond: number;
@@ -30,7 +30,7 @@ export function addGatewayCommand(program: Command): void {
     .addOption(setting("--socket <path>", "the sidecar's unix socket").makeOptionMandatory())
     .addOption(addressSetting("--listen <host:port>", "where clients connect").default("127.0.0.1:7780"))
     .addOption(addressSetting("--http <host:port>", "serve /readyz, /livez and /metrics"))
-    .addOption(setting("--origins <list>", "the other sites whose pages may connect, with commas between; * is any"))
+    .addOption(originsSetting())
     .optionsGroup("Limits:")
     .addOption(countSetting("--max-connections", "the most clients at once", maxConnections))
     .addOption(countSetting("--frame-bytes", "the largest message from a client, up to 1048576", frameBytes, 2 ** 20))
@@ -54,19 +54,11 @@ function countSetting(flag: string, help: string, fallback: number, most: number
     });
 }
 
-async function runGateway({
-  origins,
-  heartbeat,
-  drainDelay,
-  drainSpread,
-  logLevel,
-  ...rest
-}: GatewayFlags): Promise<void> {
+async function runGateway({ heartbeat, drainDelay, drainSpread, logLevel, ...rest }: GatewayFlags): Promise<void> {
   const log = await openLog(logLevel);
   const { serveGateway } = await import("../gateway/server.ts");
   const gateway = await serveGateway({
     ...rest,
-    origins: origins?.split(/[\s,]+/).filter((origin) => origin !== ""),
     heartbeatMs: heartbeat,
     drainDelayMs: drainDelay,
     drainSpreadMs: drainSpread,

@@ -27,6 +27,11 @@ export function logLevelSetting(): Option {
     .default("info");
 }
 
+export function originsSetting(): Option {
+  return setting("--origins <list>", "the other sites whose pages may connect, with commas between; * is any") //
+    .argParser((text) => text.split(/[\s,]+/).filter((origin) => origin !== ""));
+}
+
 export const addressArgument = explained((text) => formatAddress(parseAddress(text)));
 
 /** A template often leaves a variable empty, and a Secret often ends in a newline. */

@@ -18,10 +18,30 @@ test("an arena that moves after every tick plays the same game as one that stays
   const stayed = await fly(false);
   expect(stayed.tick).toBe(90);
   expect(stayed.ships).toEqual([
-    { id: "ann", coins: 1, x: 100, y: 50 },
-    { id: "bob", coins: 1, x: 0, y: 100 },
+    { id: "ann", name: "Pilot", coins: 1, x: 100, y: 50 },
+    { id: "bob", name: "Pilot", coins: 1, x: 0, y: 100 },
   ]);
-  expect(await fly(true)).toEqual(stayed);
+  expect(await fly(true)).toEqual({ ...stayed, host: expect.any(String) });
+});
+
+test("a client gets frames from whichever host runs the arena, and its ship goes when it does", async () => {
+  await using fleet = await startTestFleet(arenaGame);
+  const room = await fleet.spot(arena, "one").create();
+  await room.request("addBot", "Vega");
+  const session = await fleet.connect<typeof arenaGame>();
+  const hosts = new Set();
+  session.on("frame", ({ host }) => hosts.add(host));
+  await session.actor("pilot").request("enter", "one");
+  await fleet.advance(500);
+  await fleet.move(room);
+  await fleet.advance(500);
+  expect(hosts.size).toBe(2);
+
+  session.close();
+  await fleet.advance(10_000);
+  const { ships } = await room.request("view");
+  expect(ships).toMatchObject([{ name: "Vega" }]);
+  expect(ships[0].coins).toBeGreaterThan(0);
 });
 
 test("an arena seats eight, and closes when the last has left", async () => {

@@ -1,11 +1,23 @@
-import { defineActor, defineSpot, refuse } from "handover";
+import { defineActor, defineEvents, defineSpot, latest, payload, refuse, type SpotSelf } from "handover";
+import { z } from "zod";
+import { admitAs, playerName } from "../guests.ts";
+import { botHeading, fly, middle, plotCourse, type Point, tickMs, touches } from "./rules.ts";
 
-export interface Point {
-  x: number;
-  y: number;
+export interface Ship extends Point {
+  id: string;
+  name: string;
+  coins: number;
+}
+
+export interface Frame {
+  readonly host: string;
+  readonly tick: number;
+  readonly coin: Point;
+  readonly ships: readonly Ship[];
 }
 
 interface Controls {
+  name: string;
   heading: Point;
   coins: number;
 }
@@ -13,23 +25,22 @@ interface Controls {
 interface Field {
   tick: number;
   ships: Map<string, Point>;
+  bots: (Ship & { heading: Point })[];
   /** The coin is at this place of the arena's course. */
   coin: number;
 }
 
-export const size = 100;
-export const tickMs = 1_000 / 30;
-const unitsPerSecond = 30;
-const reach = 3;
+const events = defineEvents({ frame: latest<Frame>(), turnedAway: payload<string>() });
 
 export const pilot = defineActor({
   type: "pilot",
-  state: (): Controls => ({ heading: { x: 0, y: 0 }, coins: 0 }),
+  state: (): Controls => ({ name: "Pilot", heading: { x: 0, y: 0 }, coins: 0 }),
   handlers: {
     async enter(self, id: string): Promise<void> {
       self.join(await self.spot(arena, id).getOrCreate());
     },
     leave: (self) => self.leave(),
+    rename: (self, name: string) => (self.state.name = name),
     steer(self, { x, y }: Point) {
       if (!Number.isFinite(x) || !Number.isFinite(y)) refuse("a heading is two numbers");
       const length = Math.max(1, Math.hypot(x, y));
@@ -37,6 +48,13 @@ export const pilot = defineActor({
     },
     collect: (self) => ++self.state.coins,
   },
+  // `collect` is not listed, so no client can call it.
+  client: {
+    calls: { enter: z.string().min(1).max(32), rename: playerName, steer: z.object({ x: z.number(), y: z.number() }) },
+    graceMs: 10_000,
+  },
+  onJoinFailed: (self, { error }) => self.push(events.turnedAway, error.code),
+  onSessionEnd: (self) => self.destroy(),
 });
 
 /** Pilots race for a coin, 30 times a second. The arena and its pilots move as one. */
@@ -44,52 +62,62 @@ export const arena = defineSpot({
   type: "arena",
   members: [pilot],
   maxMembers: 8,
-  state: (): Field => ({ tick: 0, ships: new Map(), coin: 0 }),
+  state: (): Field => ({ tick: 0, ships: new Map(), bots: [], coin: 0 }),
   // Each host can work this out again, so it is never saved or moved.
   local: () => ({ course: plotCourse() }),
   onJoined(self, member) {
-    self.state.ships.set(member.id, { x: size / 2, y: size / 2 });
-    self.timers.set("step", { everyMs: tickMs, overrun: "catch-up" });
+    self.state.ships.set(member.id, { ...middle });
+    keepStepping(self);
   },
   onLeave(self, member) {
     self.state.ships.delete(member.id);
-    if (self.members.size === 0) self.destroy();
+    if (self.members.size === 0 && self.state.bots.length === 0) self.destroy();
   },
   handlers: {
-    view: (self) => ({
-      tick: self.state.tick,
-      coin: self.local.course[self.state.coin],
-      ships: [...self.members].map(({ id, state }) => ({ id, coins: state.coins, ...self.state.ships.get(id) })),
-    }),
+    addBot(self, name: string): void {
+      const { bots } = self.state;
+      bots.push({ id: `bot-${bots.length}`, name, coins: 0, ...middle, heading: { x: 0, y: 0 } });
+      keepStepping(self);
+    },
+    view: (self): Frame => frameOf(self),
   },
   timers: {
-    step(self, tick) {
+    step(self, tick): void {
       const { state, local } = self;
-      const distance = (unitsPerSecond * tickMs) / 1_000;
+      const collects = (ship: Point): boolean => {
+        if (!touches(ship, local.course[state.coin]!)) return false;
+        state.coin = (state.coin + 1) % local.course.length;
+        return true;
+      };
       state.tick = tick.index;
       for (const member of self.members) {
         const ship = state.ships.get(member.id);
-        const coin = local.course[state.coin];
-        if (ship === undefined || coin === undefined) continue;
-        ship.x = clamp(ship.x + member.state.heading.x * distance);
-        ship.y = clamp(ship.y + member.state.heading.y * distance);
-        if (Math.hypot(ship.x - coin.x, ship.y - coin.y) > reach) continue;
-        member.call("collect");
-        state.coin = (state.coin + 1) % local.course.length;
+        if (ship === undefined) continue;
+        fly(ship, member.state.heading);
+        if (collects(ship)) member.call("collect");
       }
+      for (const [number, bot] of state.bots.entries()) {
+        bot.heading = botHeading(bot, local.course[state.coin]!, number, state.tick);
+        fly(bot, bot.heading);
+        if (collects(bot)) bot.coins++;
+      }
+      if (self.members.size > 0) self.broadcast(events.frame, frameOf(self));
     },
   },
 });
 
-function clamp(coordinate: number): number {
-  return Math.min(size, Math.max(0, coordinate));
+type ArenaSelf = SpotSelf<Field, { course: Point[] }, { step: undefined }, typeof pilot>;
+
+function keepStepping(self: ArenaSelf): void {
+  self.timers.set("step", { everyMs: tickMs, overrun: "catch-up" });
 }
 
-function plotCourse(): Point[] {
-  return Array.from({ length: 64 }, (_, index) => ({
-    x: size * (0.5 + 0.4 * Math.cos(index * 2.4)),
-    y: size * (0.5 + 0.4 * Math.sin(index * 1.7)),
-  }));
+function frameOf({ hostId, state, local, members }: ArenaSelf): Frame {
+  const pilots = [...members].map(({ id, state: { name, coins } }) => {
+    return { id, name, coins, ...(state.ships.get(id) ?? middle) };
+  });
+  const bots = state.bots.map(({ id, name, coins, x, y }) => ({ id, name, coins, x, y }));
+  return { host: hostId, tick: state.tick, coin: local.course[state.coin]!, ships: [...pilots, ...bots] };
 }
 
-export const arenaGame = { actors: [pilot], spots: [arena] };
+export const arenaGame = { actors: [pilot], spots: [arena], events, authenticate: admitAs("pilot") };

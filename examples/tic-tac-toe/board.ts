@@ -1,5 +1,8 @@
 export type Mark = "X" | "O";
 
+/** How often a game shows itself to its players. */
+export const sceneMs = 100;
+
 const lines = [
   [0, 1, 2],
   [3, 4, 5],

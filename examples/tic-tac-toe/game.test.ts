@@ -49,3 +49,21 @@ describe.each([false, true])("moving after every turn: %s", (moveAfterEveryTurn)
     await fleet.close();
   });
 });
+
+test("a client that leaves gives up its place in the lobby, and its game", async () => {
+  await using fleet = await startTestFleet(ticTacToe);
+  async function arrive() {
+    const session = await fleet.connect<typeof ticTacToe>();
+    await session.actor("player").request("play");
+    await fleet.advance(500);
+    return session;
+  }
+  (await arrive()).close();
+  await fleet.advance(500);
+  const [ann, bob] = [await arrive(), await arrive()];
+  let scene;
+  bob.on("scene", (latest) => (scene = latest));
+  ann.close();
+  await fleet.advance(500);
+  expect(scene).toMatchObject({ seats: { X: ann.actor("player").id, O: bob.actor("player").id }, result: "O" });
+});

@@ -1,5 +1,7 @@
-import { defineActor, defineSpot, preserveStateWith, refuse, type SpotSelf } from "handover";
-import { Board, type Mark } from "./board.ts";
+import { defineActor, defineEvents, defineSpot, latest, preserveStateWith, refuse, type SpotSelf } from "handover";
+import { z } from "zod";
+import { admitAs, playerName } from "../guests.ts";
+import { Board, type Mark, sceneMs } from "./board.ts";
 
 export interface View {
   readonly board: string;
@@ -8,7 +10,17 @@ export interface View {
   readonly result: Mark | "draw" | undefined;
 }
 
+/** What the players' pages show, ten times a second. */
+export interface Scene extends View {
+  readonly id: string;
+  readonly host: string;
+  readonly names: Partial<Record<Mark, string>>;
+  /** The share of the time for this move that is left. */
+  readonly clock: number;
+}
+
 interface Profile {
+  name?: string;
   wins: number;
   mark?: Mark;
 }
@@ -22,6 +34,8 @@ interface Table {
 const moveMs = 30_000;
 const closeMs = 5_000;
 
+const events = defineEvents({ scene: latest<Scene>() });
+
 export const player = defineActor({
   type: "player",
   state: (): Profile => ({ wins: 0 }),
@@ -29,6 +43,7 @@ export const player = defineActor({
     play(self): void {
       void self.spot(lobby, "main").send("enter", self.id);
     },
+    rename: (self, name: string) => (self.state.name = name),
     sitDown(self, seat: { game: string; mark: Mark }): void {
       self.join(self.spot(game, seat.game), seat.mark);
     },
@@ -38,6 +53,11 @@ export const player = defineActor({
     },
     won: (self) => ++self.state.wins,
     profile: (self) => ({ ...self.state, game: self.currentSpot?.id }),
+  },
+  client: { calls: { play: true, rename: playerName, place: z.number().int() }, graceMs: 10_000 },
+  async onSessionEnd(self): Promise<void> {
+    await self.spot(lobby, "main").send("withdraw", self.id);
+    self.destroy();
   },
   onJoined(self, joined) {
     if (joined.is(game)) self.state.mark = joined.reply.mark;
@@ -66,6 +86,9 @@ export const lobby = defineSpot({
       void x.send("sitDown", { game: table.id, mark: "X" });
       void o.send("sitDown", { game: table.id, mark: "O" });
     },
+    withdraw(self, id: string): void {
+      if (self.state.waiting === id) self.state.waiting = undefined;
+    },
   },
 });
 
@@ -90,6 +113,11 @@ export const game = defineSpot({
     if (self.members.size < 2) return;
     self.timers.clear("close");
     self.timers.set("forfeit", { afterMs: moveMs });
+    self.timers.set("show", { everyMs: sceneMs });
+  },
+  onLeave(self, member) {
+    const isPlaying = self.timers.remainingMs("forfeit") !== undefined;
+    if (isPlaying) finish(self, self.state.seats.X === member.id ? "O" : "X");
   },
   handlers: {
     place(self, move: { player: string; cell: number }): View {
@@ -106,6 +134,7 @@ export const game = defineSpot({
   },
   timers: {
     forfeit: (self) => finish(self, self.state.board.next === "X" ? "O" : "X"),
+    show: (self): void => show(self),
     close: (self) => self.destroy(),
   },
 });
@@ -119,8 +148,19 @@ function finish(self: GameSelf, result: Mark | "draw"): void {
   self.timers.set("close", { afterMs: closeMs });
 }
 
+function show(self: GameSelf): void {
+  const nameOf = (mark: Mark): string | undefined => self.members.get(self.state.seats[mark] ?? "")?.state.name;
+  self.broadcast(events.scene, {
+    ...view(self.state),
+    id: self.id,
+    host: self.hostId,
+    names: { X: nameOf("X"), O: nameOf("O") },
+    clock: (self.timers.remainingMs("forfeit") ?? 0) / moveMs,
+  });
+}
+
 function view({ board, seats, result }: Table): View {
   return { board: board.toString(), next: board.next, seats, result };
 }
 
-export const ticTacToe = { actors: [player], spots: [lobby, game] };
+export const ticTacToe = { actors: [player], spots: [lobby, game], events, authenticate: admitAs("player") };

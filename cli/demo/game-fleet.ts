@@ -1,0 +1,102 @@
+// The games import the SDK by the package's name, and `serve` has to come from the same copy.
+import { connect, type Fleet, type Host, type HostOptions, serve } from "handover";
+import { sleep, systemClock } from "../../common/clock.ts";
+import { messageOf } from "../../common/error.ts";
+import { arena, arenaGame } from "../../examples/arena/game.ts";
+import { game, ticTacToe } from "../../examples/tic-tac-toe/game.ts";
+import type { FleetView } from "../../examples/web/fleet-view.ts";
+import type { RunningSidecar } from "../../sidecar/edge/index.ts";
+import { problemLog as log } from "../dev/say.ts";
+import type { LocalFleet } from "../local-fleet.ts";
+
+interface GameHost {
+  readonly app: Host;
+  readonly sidecar: RunningSidecar;
+  readonly replica: string;
+}
+
+const replicas = ["a", "b", "c"];
+const arenas = 24;
+const bots = ["Vega", "Rigel", "Mira", "Altair"];
+/** Between the steps of a roll, so that a person can follow them. */
+const beatMs = 800;
+
+const bothGames: HostOptions = {
+  actors: [...arenaGame.actors, ...ticTacToe.actors],
+  spots: [...arenaGame.spots, ...ticTacToe.spots],
+  authenticate: (page) => (page === "arena" ? arenaGame : ticTacToe).authenticate(),
+};
+
+/** Hosts of the example games, and a rolling update of them as a Deployment would do it. */
+export class GameFleet {
+  readonly #fleet: LocalFleet;
+  readonly #caller: Fleet;
+  readonly #hosts = new Set<GameHost>();
+  #version = 1;
+  #isRolling = false;
+  #news = "";
+
+  /** `socket` is that of a sidecar which outlives the hosts. */
+  static async start(fleet: LocalFleet, socket: string): Promise<GameFleet> {
+    const caller = await connect({ socket, log });
+    const games = new GameFleet(fleet, caller);
+    for (const replica of replicas) await games.#start(replica);
+    for (let number = 1; number <= arenas; number++) {
+      const room = await caller.spot(arena, `arena-${number}`).create();
+      await Promise.all(bots.map((name) => room.request("addBot", name)));
+    }
+    games.#news = `${arenas} arenas are running, each at 30 ticks a second.`;
+    return games;
+  }
+
+  private constructor(fleet: LocalFleet, caller: Fleet) {
+    this.#fleet = fleet;
+    this.#caller = caller;
+  }
+
+  async view(): Promise<FleetView> {
+    const pages = await Promise.all([arena, game].map((type) => this.#caller.list(type)));
+    const rooms = pages.flatMap(({ objects }) => objects);
+    const hosts = [...this.#hosts].map(({ app: { hostId, appVersion, state }, replica }) => {
+      const held = rooms.filter((room) => room.hostId === hostId).map(({ id }) => id);
+      return { id: hostId, version: appVersion, replica, state, rooms: held };
+    });
+    return { hosts, version: `v${this.#version}`, isRolling: this.#isRolling, news: this.#news };
+  }
+
+  /** Does nothing while a roll is under way. */
+  roll(): void {
+    if (this.#isRolling) return;
+    this.#isRolling = true;
+    void this.#replaceAll()
+      .catch((caught: unknown) => (this.#news = `The roll has stopped: ${messageOf(caught)}`))
+      .finally(() => (this.#isRolling = false));
+  }
+
+  async #replaceAll(): Promise<void> {
+    const targetVersion = `v${++this.#version}`;
+    let longestMs = 0;
+    for (const old of Array.from(this.#hosts)) {
+      const fresh = await this.#start(old.replica);
+      this.#news = `${fresh.app.hostId} is serving.`;
+      await sleep(systemClock, beatMs);
+      const { moved, remaining, reason, elapsedMs, pauseMaxMs } = await old.sidecar.admin.relocate({ targetVersion });
+      if (remaining > 0) throw new Error(`${old.app.hostId} is blocked by ${reason}`);
+      longestMs = Math.max(longestMs, pauseMaxMs);
+      this.#news = `${old.app.hostId} handed over ${moved} units in ${Math.round(elapsedMs)} ms.`;
+      await sleep(systemClock, 1.5 * beatMs);
+      await old.app.shutdown();
+      await this.#fleet.remove(old.sidecar);
+      this.#hosts.delete(old);
+    }
+    this.#news = `Every host runs ${targetVersion}. The longest that a room stood still was ${Math.round(longestMs)} ms.`;
+  }
+
+  async #start(replica: string): Promise<GameHost> {
+    const version = `v${this.#version}`;
+    const { sidecar, socket } = await this.#fleet.sidecar(`${version}-${replica}`, version);
+    const host = { app: await serve({ ...bothGames, socket, log }), sidecar, replica };
+    this.#hosts.add(host);
+    return host;
+  }
+}

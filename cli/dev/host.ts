@@ -1,0 +1,100 @@
+import { sleep, systemClock } from "../../common/clock.ts";
+import { Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { RunningSidecar } from "../../sidecar/edge/index.ts";
+import type { LocalFleet } from "../local-fleet.ts";
+import { AppProcess, type Program } from "./app-process.ts";
+
+export interface Transfer {
+  readonly moved: number;
+  /** Pinned units, which go through the store when the host stops. */
+  readonly pinned: number;
+  /** Why the others have not all moved. */
+  readonly obstacle?: string;
+}
+
+const pollMs = 15;
+/** How long an app has to stay up after serve() before it is given any state. */
+const probationMs = 200;
+const parkingMs = 5_000;
+
+/** One version of the app, with its sidecar. The version is also its host id. */
+export class DevHost {
+  readonly version: string;
+  readonly app: AppProcess;
+  readonly #fleet: LocalFleet;
+  readonly #sidecar: RunningSidecar;
+  #stopping: Promise<void> | undefined;
+
+  static async start(fleet: LocalFleet, program: Program, version: string): Promise<DevHost> {
+    const { sidecar, socket } = await fleet.sidecar(version, version);
+    // That makes it the last choice for new objects until it has proved itself.
+    await sidecar.admin.advise({ departing: true });
+    return new DevHost(fleet, sidecar, new AppProcess(program, socket), version);
+  }
+
+  private constructor(fleet: LocalFleet, sidecar: RunningSidecar, app: AppProcess, version: string) {
+    this.#fleet = fleet;
+    this.#sidecar = sidecar;
+    this.app = app;
+    this.version = version;
+  }
+
+  get isStopping(): boolean {
+    return this.#stopping !== undefined;
+  }
+
+  /** Resolves with why it is not serving, or with undefined once it is. */
+  async failureToServe(timeoutMs: number, isOutdated: () => boolean): Promise<string | undefined> {
+    const deadlineMs = systemClock.now() + timeoutMs;
+    let servingSinceMs = Infinity;
+    for (; !this.app.hasEnded; await sleep(systemClock, pollMs)) {
+      const nowMs = systemClock.now();
+      if (isOutdated()) return "is out of date";
+      if (nowMs - servingSinceMs >= probationMs) return undefined;
+      if (this.#sidecar.admin.state() === HostState.SERVING) servingSinceMs = Math.min(servingSinceMs, nowMs);
+      else if (nowMs >= deadlineMs) return `did not call serve() within ${timeoutMs / 1_000} s`;
+    }
+    return `${await this.app.ended} while starting`;
+  }
+
+  async takeNewObjects(): Promise<void> {
+    await this.#sidecar.admin.advise({ departing: false });
+  }
+
+  async moveTo(target: DevHost, timeoutMs: number): Promise<Transfer> {
+    const { admin } = this.#sidecar;
+    const { units, pinnedUnits: pinned } = admin.status();
+    const dropped = this.#types().filter((type) => !target.#types().includes(type));
+    let hopeless: string | undefined;
+    // A drain would wait out its time for another host of that version, and none is coming.
+    const giveUpIfHopeless = ({ reason, detail }: RelocateResponse): void => {
+      if (reason !== "TargetUnavailable" || (dropped.length === 0 && !target.app.hasEnded)) return;
+      hopeless = target.app.hasEnded ? "it ended during the move" : `${reason}: ${detail}`;
+      void admin.resume();
+    };
+    const result =
+      pinned === 0
+        ? await admin.relocate({ targetVersion: target.version, timeoutMs }, giveUpIfHopeless)
+        : (await admin.move({ count: units - pinned, targetHost: target.version, timeoutMs })).result!;
+    const { outcome, moved, reason, detail } = result;
+    return {
+      moved,
+      pinned,
+      obstacle: outcome === Outcome.RELOCATED ? undefined : (hopeless ?? `${reason}: ${detail}`),
+    };
+  }
+
+  /** Parks what is still here, and ends the app. */
+  stop(): Promise<void> {
+    return (this.#stopping ??= (async () => {
+      await this.#sidecar.admin.shutdown({ timeoutMs: parkingMs });
+      await this.app.stop();
+      await this.#fleet.remove(this.#sidecar);
+    })());
+  }
+
+  #types(): string[] {
+    return this.#sidecar.admin.status().host?.offering?.types.map(({ name }) => name) ?? [];
+  }
+}

@@ -1,0 +1,108 @@
+import { messageOf } from "../../common/error.ts";
+import type { LocalFleet } from "../local-fleet.ts";
+import type { Program } from "./app-process.ts";
+import { DevHost } from "./host.ts";
+import { complain, say } from "./say.ts";
+
+/** Brings the fleet to the latest saved code, one reload at a time. */
+export class Reloader {
+  readonly #fleet: LocalFleet;
+  readonly #program: Program;
+  readonly #timeoutMs: number;
+  /** Those that have been accepted, oldest first. There is more than one only when neither can take all the state. */
+  #hosts: DevHost[] = [];
+  readonly #unstopped = new Set<DevHost>();
+  #versions = 0;
+  #isWanted = false;
+  #isClosed = false;
+  #work: Promise<void> = Promise.resolve();
+
+  constructor(fleet: LocalFleet, program: Program, timeoutMs: number) {
+    this.#fleet = fleet;
+    this.#program = program;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** A host that is still starting is dropped, since it may have read half of the save. A move is finished first. */
+  reload(): void {
+    if (this.#isWanted) return;
+    this.#isWanted = true;
+    this.#work = this.#work
+      .then(() => this.#replace())
+      .catch((caught: unknown) => complain(`the reload failed: ${messageOf(caught)}`));
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    const stopAll = (): Promise<unknown> => Promise.all([...this.#unstopped].map((host) => host.stop()));
+    // Stopping ends a move that is under way, and the work may yet start a host.
+    await Promise.all([stopAll(), this.#work]);
+    await stopAll();
+  }
+
+  async #replace(): Promise<void> {
+    this.#isWanted = false;
+    if (this.#isClosed) return;
+    const next = await DevHost.start(this.#fleet, this.#program, `v${++this.#versions}`);
+    this.#unstopped.add(next);
+    const isOutdated = (): boolean => this.#isWanted || this.#isClosed;
+    const failure = await next.failureToServe(this.#timeoutMs, isOutdated);
+    if (failure === undefined) return this.#handOver(next);
+    this.#retire(next);
+    if (!isOutdated()) complain(`${next.version} ${failure}. ${this.#whatRuns()}`);
+  }
+
+  async #handOver(next: DevHost): Promise<void> {
+    const startedAtMs = performance.now();
+    let moved = 0;
+    for (const host of this.#hosts.toReversed()) {
+      const transfer = await host.moveTo(next, this.#timeoutMs);
+      if (this.#isClosed) return;
+      // The objects of a host that has crashed come back from their checkpoints.
+      if (transfer.obstacle !== undefined && !host.app.hasEnded) {
+        complain(`${next.version} cannot take over from ${host.version}: ${transfer.obstacle}`);
+        return this.#turnBack(next, host);
+      }
+      moved += transfer.moved;
+      if (transfer.pinned > 0) say(`${units(transfer.pinned)} that cannot move will be parked and started again`);
+      this.#retire(host);
+    }
+    await this.#accept(next);
+    const elapsedMs = Math.round(performance.now() - startedAtMs);
+    say(`${next.version} is serving${moved === 0 ? "" : `: ${units(moved)} moved in ${elapsedMs} ms`}`);
+  }
+
+  /** What has reached `next` goes back. If the old code cannot read that any more, both stay. */
+  async #turnBack(next: DevHost, previous: DevHost): Promise<void> {
+    const { obstacle } = await next.moveTo(previous, this.#timeoutMs);
+    if (this.#isClosed) return;
+    if (obstacle === undefined || next.app.hasEnded) this.#retire(next);
+    else await this.#accept(next);
+    complain(`${this.#whatRuns()} To drop the state instead, restart handover dev.`);
+  }
+
+  async #accept(host: DevHost): Promise<void> {
+    this.#hosts.push(host);
+    void host.app.ended.then((how) => {
+      if (host.isStopping) return;
+      this.#retire(host);
+      complain(`${host.version} ${how}. Its objects will come back from their checkpoints. ${this.#whatRuns()}`);
+    });
+    await host.takeNewObjects();
+  }
+
+  #retire(host: DevHost): void {
+    this.#hosts = this.#hosts.filter((each) => each !== host);
+    void host.stop().then(() => this.#unstopped.delete(host));
+  }
+
+  #whatRuns(): string {
+    const versions = this.#hosts.map(({ version }) => version);
+    if (versions.length === 0) return "Save a file to try again.";
+    return `${versions.join(" and ")} ${versions.length === 1 ? "is" : "are"} still running.`;
+  }
+}
+
+function units(count: number): string {
+  return `${count} ${count === 1 ? "unit" : "units"}`;
+}

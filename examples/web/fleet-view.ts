@@ -1,0 +1,18 @@
+/** What the demo answers to `GET /fleet`. */
+export interface FleetView {
+  /** Oldest first. */
+  readonly hosts: readonly HostView[];
+  /** The version that the fleet runs, or is rolling to. */
+  readonly version: string;
+  readonly isRolling: boolean;
+  readonly news: string;
+}
+
+export interface HostView {
+  readonly id: string;
+  readonly version: string;
+  /** A host and its replacement share this. */
+  readonly replica: string;
+  readonly state: string;
+  readonly rooms: readonly string[];
+}
