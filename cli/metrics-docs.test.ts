@@ -7,7 +7,7 @@ import { StatusResponseSchema } from "../proto/gen/handover/admin/v1/admin_pb.ts
 import { createMetrics as sidecarMetrics } from "../sidecar/edge/metrics.ts";
 
 const read = (path) => readFileSync(new URL(`../${path}`, import.meta.url), "utf8");
-const found = (text, pattern) => [...text.matchAll(pattern)].map(([, name]) => name).sort();
+const found = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map(([, name]) => name).sort();
 
 const served = await Promise.all([
   sidecarMetrics().render(create(StatusResponseSchema)),

@@ -81,6 +81,8 @@ function perform<Given extends Flags, Argument>(
   run: (parts: Parts, flags: Given, argument: Argument) => Promise<Report>,
 ): (this: Command, argument: Argument) => Promise<void> {
   return async function (argument) {
+    // A signal's default action would leave kubectl running. Ctrl-C reaches it by itself.
+    process.once("SIGTERM", () => process.exit(143));
     const parts = await import("./index.ts");
     const flags = this.optsWithGlobals<Given>();
     const report = await run(parts, flags, argument);

@@ -6,7 +6,7 @@ import { quoted, readKey, table } from "./text.ts";
 test("any key is shown without control characters, and is read back from what is shown", () => {
   const unit = fc.oneof(
     fc.string({ unit: "binary", minLength: 1, maxLength: 1 }),
-    fc.constantFrom(...'\0\x1b\x9b\n "\\/'),
+    fc.constantFrom(...'\0\x1b\x9b\n "\\/'.split("")),
   );
   const holds = (id) => {
     const shown = quoted(`type/${id}`);
