@@ -2,9 +2,8 @@ import type { Report } from "../check/evidence.ts";
 import type { Mark, PlayerBooks } from "./objects.ts";
 
 interface Visit {
-  /** The last tick and the last frame that came. */
+  /** The last tick that came. */
   tick: number;
-  frame: number;
   /** The room's word on its last tick for this player. It comes by another way, and may come first. */
   last: number | undefined;
 }
@@ -15,6 +14,9 @@ export class Account {
   steps = 0;
   readonly #report: Report;
   #stepped = 0;
+  /** By room, the last tick if its frame has not come. */
+  readonly #unframed = new Map<string, number>();
+  #lastRoom = "";
   readonly #visits = new Map<string, Visit>();
 
   constructor(report: Report) {
@@ -23,7 +25,7 @@ export class Account {
 
   /** Whether the client has had every tick of every room that it has been in, and is in none. */
   get isSquare(): boolean {
-    return this.#visits.size === 0;
+    return this.#visits.size === 0 && !this.#unframed.has(this.#lastRoom);
   }
 
   /** Whether all that a room has sent it has come. */
@@ -49,7 +51,7 @@ export class Account {
   onSeated([room, tick]: Mark): void {
     const visit = this.#visit(room);
     if (visit.tick >= 0) this.#report("repeated", `it was seated in ${room} twice`);
-    visit.tick = visit.frame = tick;
+    visit.tick = tick;
     this.#settle(room, visit);
   }
 
@@ -58,19 +60,14 @@ export class Account {
     if (visit === undefined) return this.#report("ran-unsent", `tick ${tick} came from ${room}, which it is not in`);
     this.#follows(`${room}'s tick`, tick, visit.tick);
     visit.tick = tick;
+    this.#unframed.set((this.#lastRoom = room), tick);
+    this.#settle(room, visit);
   }
 
-  /** Frames may be skipped, but each follows its own tick, and the last one comes. */
+  /** Frames may be skipped, even a room's last for the next room's first. Each follows its own tick, and the newest comes. */
   onFrame([room, tick]: Mark): void {
-    const visit = this.#visits.get(room);
-    if (visit === undefined || tick <= visit.frame || tick !== visit.tick) {
-      return this.#report(
-        "reordered",
-        `${room}'s frame ${tick} came after frame ${visit?.frame} and tick ${visit?.tick}`,
-      );
-    }
-    visit.frame = tick;
-    this.#settle(room, visit);
+    if (this.#unframed.get(room) !== tick) this.#report("reordered", `${room}'s frame ${tick} did not follow its tick`);
+    this.#unframed.delete(room);
   }
 
   onUnseated([room, tick]: Mark): void {
@@ -92,18 +89,19 @@ export class Account {
 
   /** Reports the rooms that it is not square with. */
   closeVisits(report: Report): void {
-    for (const [room, { tick, frame, last }] of this.#visits) {
-      report("lost", `${room}'s last tick was ${last ?? "never told"}; tick ${tick} and frame ${frame} came`);
+    for (const [room, { tick, last }] of this.#visits) {
+      report("lost", `${room}'s last tick was ${last ?? "never told"}, and tick ${tick} came`);
     }
+    if (this.#unframed.has(this.#lastRoom)) report("lost", `${this.#lastRoom}'s last frame never came`);
   }
 
   #visit(room: string): Visit {
-    if (!this.#visits.has(room)) this.#visits.set(room, { tick: -1, frame: -1, last: undefined });
+    if (!this.#visits.has(room)) this.#visits.set(room, { tick: -1, last: undefined });
     return this.#visits.get(room)!;
   }
 
-  #settle(room: string, { frame, last }: Visit): void {
-    if (frame === last) this.#visits.delete(room);
+  #settle(room: string, { tick, last }: Visit): void {
+    if (tick === last) this.#visits.delete(room);
   }
 
   #follows(what: string, number: number, previous: number): void {

@@ -75,6 +75,7 @@ export class SessionLoad {
   readonly options: SessionLoadOptions & SessionWorkload;
   readonly violations: Violation[] = [];
   readonly losses: Violation[] = [];
+  isReady: boolean = false;
   isStopping: boolean = false;
   readonly #plays: Promise<number>[] = [];
 
@@ -89,7 +90,7 @@ export class SessionLoad {
         await this.#logIn(`${prefix}-c${index}`, index % rooms);
       }
     };
-    this.ready = Promise.all(Array.from({ length: loginsAtOnce }, logInSome)).then(() => {});
+    this.ready = Promise.all(Array.from({ length: loginsAtOnce }, logInSome)).then(() => void (this.isReady = true));
   }
 
   async stop(): Promise<SessionVerdict> {
@@ -173,7 +174,7 @@ class Player {
     const { clock, random, thinkMs, hopChance, rooms } = this.#load.options;
     while (!this.#load.isStopping && this.#session.status !== "closed") {
       this.#step(random() < 0.5);
-      if (random() < hopChance) void this.join(Math.floor(random() * rooms));
+      if (this.#load.isReady && random() < hopChance) void this.join(Math.floor(random() * rooms));
       await sleep(clock, 2 * thinkMs * random());
     }
     await this.#until(() => !this.#isJoining);

@@ -53,7 +53,10 @@ const player = defineActor({
     },
     async enter(self, { room, isShared, tickMs }: Entry): Promise<void> {
       self.state.joinedFrom = self.hostId;
-      self.join(await self.spot(isShared ? "ledger-table" : "ledger-hall", room).getOrCreate(tickMs), undefined);
+      const spot = self.spot(isShared ? "ledger-table" : "ledger-hall", room);
+      // From within a SpotWide room it must not wait for another, whose members may be waiting for this one.
+      if (self.currentSpot === undefined) await spot.getOrCreate(tickMs);
+      self.join(spot, undefined);
     },
     leave: (self) => self.leave(),
     unseated: (self, mark: Mark) => self.push(events.unseated, mark),
