@@ -1,25 +1,30 @@
-import { Command } from "commander";
+import type { Command } from "commander";
+import { addDevCommand } from "./dev.ts";
+import { addConnectionOptions, addFleetCommands } from "./fleet/commands.ts";
 import { addGatewayCommand } from "./gateway.ts";
 import { addHostCommands } from "./host.ts";
 import { addOperatorCommand } from "./operator.ts";
+import { setting } from "./options.ts";
+import { newProgram } from "./run-program.ts";
 import { addSidecarCommand } from "./sidecar.ts";
 
 /** Every command loads its code only when it runs, which keeps start-up quick and a sidecar small. */
 export function createProgram(): Command {
-  const program = new Command("handover")
-    .description("Moves live, stateful game objects between Kubernetes pods.")
-    .showHelpAfterError("Add --help to see the usage.")
-    .exitOverride();
+  const program = newProgram("handover", "Moves live, stateful game objects between Kubernetes pods.");
   addSidecarCommand(program);
   addGatewayCommand(program);
   addOperatorCommand(program);
   addHostCommands(program);
+  addFleetCommands(program).forEach(addConnectionOptions);
+  addDevCommand(program);
   program
     .command("demo")
     .description("Roll a fleet from v1 to v2 under load, with no Redis and no cluster.")
-    .action(async () => {
-      const { runDemo } = await import("./demo.ts");
-      process.exitCode = await runDemo();
+    .addOption(setting("--web", "serve two games to play in a browser, with a button that rolls their fleet"))
+    .addOption(setting("--port <port>", "of --web, on 127.0.0.1; 0 takes a free one").default("7780"))
+    .action(async ({ web, port }: { web?: true; port: string }) => {
+      if (web) await (await import("./demo/web.ts")).runWebDemo(`127.0.0.1:${port}`);
+      else process.exitCode = await (await import("./demo.ts")).runDemo();
     });
   return program;
 }
