@@ -121,7 +121,8 @@ test("senseless frames from a peer harm nobody else", () =>
       const got = recorder();
       const wire = mesh.link(got);
       wire.send(create(LinkRequestSchema, { greeting: { protocol: 1, fleet: "default", from, to } }));
-      await until("the link is open", () => got.batches.length);
+      await until("the greeting is answered", () => got.batches.length + got.reasons.length);
+      expect([got.reasons, got.batches]).toMatchObject([[], [{ diallerIsDead: false }]]);
       wire.send(create(LinkRequestSchema, { first: 1, frames }));
       // A gap in the numbers ends the stream, and shows that the frames before it have been handled.
       wire.send(create(LinkRequestSchema, { first: 1_000, frames }));
