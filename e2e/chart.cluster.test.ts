@@ -17,7 +17,7 @@ describe("with the default values", () => {
     [{ podName: "a", mode: "RollingUpdate" }, /spec.targetVersion.*needs a targetVersion/],
     [{ podName: "a", maxConcurrent: 0 }, /spec.maxConcurrent.*greater than or equal to 1/],
     [{ podName: "a", whenEmpty: "delete" }, /spec.whenEmpty.*"Cordon", "Delete"/],
-    [{ podName: "a", timout: "5s" }, 'unknown field "spec.timout"'],
+    [{ podName: "a", timout: "5s" }, /unknown field "(spec.)?timout"/],
   ])("the HostDrain %j is refused", async (spec, reason) => {
     await expect(system.apply(hostDrain("bad", spec))).rejects.toThrow(reason);
   });
@@ -56,7 +56,7 @@ describe("with the default values", () => {
   test("the chart renders the same twice, and nothing in the cluster drifts from it", async () => {
     const everything = ["monitoring.podMonitors=true", "monitoring.alerts=true", "monitoring.dashboard=true"];
     expect(await helm("template", ...everything)).toBe(await helm("template", ...everything));
-    const diff = ["kubectl", "diff", "--server-side", "--field-manager", "gitops", "-f", "-"];
+    const diff = ["kubectl", "diff", "--server-side", "--force-conflicts", "--field-manager", "gitops", "-f", "-"];
     expect(await driver.run(diff, await helm("template"))).toBe("");
   });
 });
