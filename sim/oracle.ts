@@ -190,12 +190,12 @@ export class Oracle {
     this.tickedAtMs.set(key, this.world.timeline.nowMs);
   }
 
-  onWarning({ object, code, err }: Record<string, unknown>, message: string): void {
+  onWarning({ key, code, err }: Record<string, unknown>, message: string): void {
     if (message.includes("could not be handled"))
       this.fail("settling", err instanceof Error ? String(err.stack) : message);
     // Its sender had left by then, so the log is the only one to tell.
     const isExcused = ordinaryRefusals.has(String(code)) || this.mayHaveCrashed;
-    if (message.includes("travelled with its sender") && isExcused) this.refusedLater.add(object);
+    if (message.includes("travelled with its sender") && isExcused) this.refusedLater.add(key);
   }
 
   onNewEra(): void {
