@@ -38,6 +38,21 @@ export const bugs = {
     right: "index: this.#index,",
     wrong: "index: 0,",
   },
+  "4-resent-call-runs-again": {
+    file: "sdk/sessions/client-calls.ts",
+    right: "call !== outlet.kept.handled + 1",
+    wrong: "false",
+  },
+  "4-move-replays-nothing": {
+    file: "sdk/sessions/sessions.ts",
+    right: "outlet.plugIn(outlet.kept.backlog.acknowledged)",
+    wrong: "outlet.plugIn(outlet.kept.backlog.sent - 1)",
+  },
+  "4-gap-is-passed-on": {
+    file: "gateway/stream.ts",
+    right: "number === this.#forwarded + 1 &&",
+    wrong: "",
+  },
   "5-failed-move-drops-the-unit": {
     file: "sidecar/move/departure.ts",
     right: "this.outboxes.get(index)?.unpack();",

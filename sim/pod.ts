@@ -1,10 +1,12 @@
 import type { Wire } from "../common/wire.ts";
+import type { Gateway } from "../gateway/gateway.ts";
 import type { AppBatch, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import { type App, startApp } from "../sdk/runtime/app.ts";
 import { Sidecar } from "../sidecar/sidecar.ts";
 import { flakyStore } from "./flaky-store.ts";
 import { gameTypes } from "./game.ts";
 import { Connection } from "./network.ts";
+import { startGateway, withSessions } from "./sessions.ts";
 import { Process } from "./timeline.ts";
 import { timings, type World } from "./world.ts";
 
@@ -14,7 +16,8 @@ export const gracePeriodMs = 30_000;
 export interface Program {
   readonly pod: Pod;
   readonly process: Process;
-  readonly app: App;
+  readonly app: Pick<App, "host">;
+  readonly gateway?: Gateway;
   connection: Connection<AppBatch, SidecarBatch> | undefined;
 }
 
@@ -76,8 +79,11 @@ export class Pod {
       program.connection = new Connection(world.timeline, path, process, sidecarProcess, traced, accept, () => {});
       return program.connection.wire;
     };
+    const environment = { connect, clock: process, random: world.dice.random, log: world.logOf(process) };
     const options = this.serves ? gameTypes(world, program) : {};
-    program.app = startApp(options, { connect, clock: process, random: world.dice.random, log: world.logOf(process) });
+    if (!world.profile.sessions) program.app = startApp(options, environment);
+    else if (this.serves) program.app = startApp(withSessions(options), environment);
+    else Object.assign(program, startGateway(environment));
     this.program = program;
   }
 

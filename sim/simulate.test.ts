@@ -8,9 +8,10 @@ const sim = (...args) =>
   promisify(execFile)(process.execPath, [join(import.meta.dirname, "main.ts"), ...args], { maxBuffer: 2 ** 28 });
 
 test("a seed gives the same run every time", async () => {
-  const trace = async () => (await sim("--from", "7", "--seeds", "3", "--trace")).stdout.replace(/^[\d.]+ s$/m, "");
+  const trace = async () => (await sim("--from", "8", "--seeds", "3", "--trace")).stdout.replace(/^[\d.]+ s$/m, "");
   const first = await trace();
   expect(first).toContain("store: swap");
+  expect(first).toContain("→ client");
   expect((await trace()) === first).toBe(true);
 });
 

@@ -2,6 +2,7 @@ import { limits } from "../common/limits.ts";
 import type { Address } from "../sdk/index.ts";
 import { type Audit, keyOf, refTo } from "./game.ts";
 import { gracePeriodMs } from "./pod.ts";
+import { Players } from "./sessions.ts";
 import { Workload } from "./workload.ts";
 import { timings, type Tracer, World } from "./world.ts";
 
@@ -20,6 +21,7 @@ const tightLimits = {
   creditMessages: 2,
   chunkBytes: 100,
   transferWindowBytes: 200,
+  noticeBacklogBytes: 600,
 };
 const patienceMs = 90_000;
 
@@ -74,9 +76,11 @@ async function play(world: World): Promise<void> {
   const durationMs = dice.scale(200, 1_500);
   workload.start(durationMs);
   faults.start(durationMs);
+  const players = world.profile.sessions ? new Players(world, durationMs) : undefined;
   await runFor(durationMs + 500);
 
   world.trace(() => "*** the faults have stopped");
+  await settle(4, () => players?.unfinished());
   await settle("settling", () => unsettled(world));
   const calmAtMs = timeline.nowMs;
   let audits = new Map<string, Audit>();

@@ -21,6 +21,8 @@ export interface Profile {
   /** Objects are parked or destroyed, so that the store is all that knows of them. */
   readonly parking: boolean;
   readonly rooms: boolean;
+  /** Clients play through gateways. */
+  readonly sessions: boolean;
 }
 
 export type Tracer = (line: string) => void;
@@ -49,6 +51,7 @@ export class World {
       eras: dice.chance(0.3),
       parking: dice.chance(0.5),
       rooms: dice.chance(0.6),
+      sessions: seed % 5 === 0,
     };
     this.storeHangs = dice.chance(0.5);
     this.slowestMs = dice.scale(0.5, 30);

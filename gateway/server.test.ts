@@ -1,0 +1,88 @@
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { WebSocket } from "ws";
+import { systemClock } from "../common/clock.ts";
+import { silentLog as log } from "../common/log.ts";
+import { connect as connectInBrowser } from "../sdk/client/index.ts";
+import { connect } from "../sdk/client/node.ts";
+import { serve } from "../sdk/index.ts";
+import { chat } from "../sdk/sessions/fixtures/chat.ts";
+import { startSidecar } from "../sidecar/edge/index.ts";
+import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
+import { serveGateway } from "./server.ts";
+
+let gateway, url, socket, ann;
+
+beforeAll(async () => {
+  const folder = await mkdtemp(join(tmpdir(), "handover-gateway-"));
+  socket = join(folder, "sidecar.sock");
+  const store = new MemoryStore(systemClock, Math.random);
+  const sidecar = await startSidecar({ listen: "127.0.0.1:0", socket, store, log });
+  const host = await serve({ ...chat, socket, log });
+  const addresses = { listen: "127.0.0.1:0", http: "127.0.0.1:0" };
+  gateway = await serveGateway({ socket, log, ...addresses, origins: ["https://example.com/"] });
+  url = `ws://${gateway.address}/any/path`;
+  ann = await connect(url, { credentials: "ann" });
+  return async () => {
+    await gateway.close();
+    await host.close();
+    await sidecar.close();
+    await rm(folder, { recursive: true });
+  };
+});
+
+afterAll(async () => {
+  expect([await ann.actor("player").request("echo", "unharmed"), ann.connections]).toEqual(["unharmed", 1]);
+  ann.close();
+});
+
+async function closing(act, options = {}, protocols = ["handover.v1"]) {
+  const client = new WebSocket(url, protocols, options);
+  let message;
+  client.on("message", (data) => (message = JSON.parse(String(data)).find((frame) => frame[2] === "close")?.[4]));
+  const closed = once(client, "close");
+  await once(client, "open");
+  act(client);
+  return [(await closed)[0], message];
+}
+
+test("the browser's client carries any text there and back, past a gateway that is not there", async () => {
+  const session = await connectInBrowser([`ws://${gateway.httpAddress}`, url], { credentials: "bob" });
+  const text = '"],[0,0,"close"]\n\u2028<script>\ud800😀é';
+  expect(await session.actor("player").request("echo", text)).toBe(text);
+  expect(session.connections).toBe(2);
+  session.close();
+});
+
+test("an oversized, binary or ill-encoded message, and a flood of pings, close their sockets", async () => {
+  expect(await closing((client) => client.send("x".repeat(65_537)))).toEqual([1009, undefined]);
+  expect(await closing((client) => client.send(Buffer.from("[]")))).toEqual([4106, "a message must be text"]);
+  expect(await closing((client) => client.send(Buffer.from([255]), { binary: false }))).toEqual([1007, undefined]);
+  const flood = (client) => Array.from({ length: 20_000 }, () => client.ping());
+  expect((await closing(flood))[0]).toBe(4107);
+  await expect(connect(url, { credentials: "x".repeat(70_000) })).rejects.toMatchObject({ code: "TooLarge" });
+  const metrics = await (await fetch(`http://${gateway.httpAddress}/metrics`)).text();
+  expect(metrics).toContain('handover_gateway_closed_connections_total{code="TooLarge"} 2');
+});
+
+test("a page of another site is refused, unless it is listed", async () => {
+  const logIn = (client) => client.send('[0,0,"login","mallory"]');
+  expect(await closing(logIn, { origin: "https://evil.test" })).toEqual([4102, expect.stringContaining("--origins")]);
+  for (const origin of ["https://example.com", `http://${gateway.address}`]) {
+    expect(await closing(logIn, { origin })).toEqual([4100, "banned"]);
+  }
+});
+
+test.each([[[]], [["handover.v2"]]])("a client of the protocols %j is told which to speak", async (protocols) => {
+  expect(await closing(() => {}, {}, protocols)).toEqual([4106, "ask for the subprotocol handover.v1"]);
+});
+
+test("a port that is taken, and an origin that is none, are errors that say so", async () => {
+  await expect(serveGateway({ socket, log, listen: gateway.address })).rejects.toThrow("cannot listen on");
+  await expect(serveGateway({ socket, log, listen: "127.0.0.1:0", origins: ["example.com"] })).rejects.toThrow(
+    "not an origin",
+  );
+});
