@@ -112,6 +112,18 @@ describe("bad input", () => {
       expect(lurker.last("close")).toEqual(["Silent", "no session began in time"]);
     }));
 
+  test("a notice that cannot be read is dropped, by a host and by a gateway", () =>
+    besideAPlayer(async (fleet, ann) => {
+      const runtimes = [fleet.hostOf(ann.actor).runtime, (await fleet.gateways.add()).runtime];
+      for (const { link } of runtimes) {
+        const value = { incarnation: link.welcome.incarnation, payload: Uint8Array.of(10, 200) };
+        runtimes[1].link.send({ case: "notice", value });
+      }
+      const warn = vi.spyOn(runtimes[0].log, "warn");
+      await fleet.settle();
+      expect(warn.mock.calls.map(([, message]) => message)).toEqual(Array(2).fill("a notice could not be read"));
+    }));
+
   test("arbitrary frames harm nobody", () =>
     besideAPlayer(async (fleet) => {
       const kind = fc.constantFrom("send", "request", "attach", "ack", "leave", "login", "pong");

@@ -1,4 +1,3 @@
-import { fromBinary } from "@bufbuild/protobuf";
 import { sleep } from "../common/clock.ts";
 import { HandoverError } from "../common/error.ts";
 import type { SidecarFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
@@ -8,6 +7,7 @@ import { ActionAlarm } from "../sdk/runtime/agenda.ts";
 import { ignore } from "../sdk/runtime/calls.ts";
 import type { AppEnvironment } from "../sdk/runtime/environment.ts";
 import { Runtime } from "../sdk/runtime/runtime.ts";
+import { readNotice } from "../sdk/sessions/notices.ts";
 import { type ClientSocket, Connection, type Peer } from "./connection.ts";
 import { Logins } from "./logins.ts";
 import { isAllowed } from "./origins.ts";
@@ -133,7 +133,7 @@ export class Gateway {
   #receive(body: SidecarFrame["body"]): void {
     switch (body.case) {
       case "notice":
-        for (const report of fromBinary(ToGatewaySchema, body.value.payload).reports) {
+        for (const report of readNotice(this.runtime, ToGatewaySchema, body.value)?.reports ?? []) {
           if (report.body.case === "login") this.logins.settle(report.body.value);
           else this.streams.receive(body.value.incarnation, report.body);
         }

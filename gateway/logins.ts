@@ -1,9 +1,9 @@
-import { create, toBinary } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
 import { type LoginResult, ToHostSchema } from "../proto/gen/handover/session/v1/session_pb.ts";
 import type { CloseCode } from "../proto/handover/client/v1/client.ts";
 import type { Runtime } from "../sdk/runtime/runtime.ts";
-import { sendNotice } from "../sdk/sessions/line.ts";
+import { sendNotice } from "../sdk/sessions/notices.ts";
 import { loginService } from "../sdk/sessions/login.ts";
 import type { Connection } from "./connection.ts";
 
@@ -33,7 +33,7 @@ export class Logins {
       if (host === undefined) return connection.close("Unavailable", "no host with an `authenticate` hook is serving");
       pending.host = host;
       const notice = create(ToHostSchema, { logins: [{ id, frame, ...connection.peer }] });
-      sendNotice(this.#runtime, host, toBinary(ToHostSchema, notice));
+      sendNotice(this.#runtime, host, ToHostSchema, notice);
     });
     return () => this.#pending.delete(id);
   }

@@ -1,8 +1,7 @@
-import { toBinary } from "@bufbuild/protobuf";
 import { type Ack, type Report, ToHostSchema } from "../proto/gen/handover/session/v1/session_pb.ts";
 import { ActionAlarm } from "../sdk/runtime/agenda.ts";
 import type { Runtime } from "../sdk/runtime/runtime.ts";
-import { sendNotice } from "../sdk/sessions/line.ts";
+import { sendNotice } from "../sdk/sessions/notices.ts";
 import type { Stream } from "./stream.ts";
 
 /** Acknowledgements gather for this long, and a repair waits this long for a Replay that is on its way anyhow. */
@@ -86,8 +85,7 @@ export class Streams {
     }
     this.#acks = new Map();
     for (const [owner, acks] of byOwner) {
-      const notice = toBinary(ToHostSchema, { $typeName: "handover.session.v1.ToHost", logins: [], acks });
-      sendNotice(this.runtime, owner, notice);
+      sendNotice(this.runtime, owner, ToHostSchema, { $typeName: "handover.session.v1.ToHost", logins: [], acks });
     }
     const repairs = this.#repairs;
     this.#repairs = new Set();

@@ -1,4 +1,4 @@
-import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import {
   type Push,
   type Report,
@@ -6,14 +6,10 @@ import {
   ToGatewaySchema,
 } from "../../proto/gen/handover/session/v1/session_pb.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import { sendNotice } from "./notices.ts";
 import type { Outlet } from "./outlet.ts";
 
 const noticeBytes = 2 ** 20;
-
-export function sendNotice({ link }: Runtime, incarnation: string, payload: Uint8Array): void {
-  const value = { $typeName: "handover.model.v1.Notice", incarnation, payload } as const;
-  link.sendWhole({ case: "notice", value }, payload.length);
-}
 
 /** This host's dealings with one gateway. What gathers during a turn of the event loop goes as one notice. */
 export class Line {
@@ -46,8 +42,7 @@ export class Line {
     const reports = this.#reports;
     if (reports.length === 0) return;
     this.discard();
-    const notice = toBinary(ToGatewaySchema, { $typeName: "handover.session.v1.ToGateway", reports });
-    sendNotice(this.#runtime, this.gateway, notice);
+    sendNotice(this.#runtime, this.gateway, ToGatewaySchema, { $typeName: "handover.session.v1.ToGateway", reports });
   }
 
   discard(): void {

@@ -1,4 +1,3 @@
-import { fromBinary } from "@bufbuild/protobuf";
 import type { Notice } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { ToHostSchema } from "../../proto/gen/handover/session/v1/session_pb.ts";
 import type { Authenticate } from "../api/sessions.ts";
@@ -7,6 +6,7 @@ import type { Runtime } from "../runtime/runtime.ts";
 import { acknowledge } from "./backlog.ts";
 import { Line } from "./line.ts";
 import { answerLogin } from "./login.ts";
+import { readNotice } from "./notices.ts";
 import { disconnect } from "./streams.ts";
 
 /** A host's lines to the gateways. Nothing here takes a turn or changes what a checkpoint holds. */
@@ -32,9 +32,9 @@ export class Switchboard {
   }
 
   /** `fleet` is for `authenticate` to make calls with. */
-  receive({ incarnation, payload }: Notice, fleet: Caller): void {
-    const line = this.lineTo(incarnation);
-    const { logins, acks } = fromBinary(ToHostSchema, payload);
+  receive(notice: Notice, fleet: Caller): void {
+    const line = this.lineTo(notice.incarnation);
+    const { logins = [], acks = [] } = readNotice(this.#runtime, ToHostSchema, notice) ?? {};
     for (const { route, acknowledged, check } of acks) {
       const backlog = line.outlets.get(route)?.kept.backlog;
       if (backlog !== undefined) acknowledge(backlog, acknowledged);
