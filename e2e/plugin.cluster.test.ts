@@ -6,7 +6,7 @@ import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { pluginPath } from "../cli/fleet/fixtures/plugin.ts";
 import { driver } from "./drivers/index.ts";
 import { Game, podSpec } from "./fixtures/game.ts";
-import { install } from "./fixtures/kubectl.ts";
+import { install, until } from "./fixtures/kubectl.ts";
 
 beforeAll(() => install());
 
@@ -37,9 +37,9 @@ test("every command of kubectl handover", async () => {
 
   const drained = await json("drain", a);
   expect(drained).toMatchObject({ phase: "Completed", hosts: [{ hostId: a, phase: "Relocated", left: 0 }] });
-  expect(await run("hosts")).toMatch(new RegExp(`^${a} +Relocated +v1 +1 +0 `, "m"));
+  expect(await run("hosts")).toMatch(new RegExp(`^${a} +Relocated\\S* +v1 +1 +0 `, "m"));
   await game.run(`delete hostdrain ${drained.hostDrain}`);
-  await game.settled(2);
+  await until("it is back in service", async () => new RegExp(`^${a} +Serving `, "m").test(await run("hosts")));
   const { plan, moves } = await json("rebalance");
   expect([plan, moves]).toMatchObject([[{ from: b, to: a }], [{ moved: plan[0].objects }]]);
   await expect(run("drain", "-l", "app=game", "--timeout", "1s", "--max-concurrent", "2")).rejects.toThrow(
