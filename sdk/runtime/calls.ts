@@ -61,6 +61,8 @@ class Pending {
 export class Calls {
   readonly #runtime: Runtime;
   readonly #pending = new Map<number, Pending>();
+  /** Many calls may share a signal. Each listener on it would make the next slower to add, and Node warns past ten. */
+  readonly #listening = new Map<AbortSignal, { readonly calls: Set<Pending>; readonly abort: () => void }>();
   readonly #sweeper = new ActionAlarm(() => this.#sweep());
   #lastId = 0;
   #bytes = 0;
@@ -166,12 +168,24 @@ export class Calls {
   }
 
   #listen(pending: Pending, signal: AbortSignal): void {
-    const abort = (): void => {
+    const listener = this.#listening.get(signal) ?? { calls: new Set(), abort: () => this.#abort(signal) };
+    // A listener that is there already is not added again.
+    signal.addEventListener("abort", listener.abort);
+    this.#listening.set(signal, listener);
+    listener.calls.add(pending);
+    pending.unlisten = () => {
+      listener.calls.delete(pending);
+      if (listener.calls.size > 0) return;
+      this.#listening.delete(signal);
+      signal.removeEventListener("abort", listener.abort);
+    };
+  }
+
+  #abort(signal: AbortSignal): void {
+    for (const pending of this.#listening.get(signal)?.calls ?? []) {
       const options = { cause: signal.reason, mayHaveRun: pending.sent };
       this.#giveUp(pending, new HandoverError("Aborted", `${describe(pending.call)} was aborted`, options));
-    };
-    signal.addEventListener("abort", abort);
-    pending.unlisten = () => signal.removeEventListener("abort", abort);
+    }
   }
 
   #sweep(): void {
