@@ -52,7 +52,7 @@ export function captureImages(objects: readonly LiveObject[], readers?: readonly
         slot: object.slot,
         bytes,
         wakeful: isWakeful(object),
-        unsaved: object.changed,
+        unsaved: object.changed || isOtherVersion(object, bytes),
       };
     } catch (caught) {
       const code = caught instanceof HandoverError ? caught.code : "NotSerializable";
@@ -65,6 +65,11 @@ export function captureImages(objects: readonly LiveObject[], readers?: readonly
     "StateTooLarge",
     `${JSON.stringify(objects[0]?.key)} has ${bytes} bytes of state, and the limit is ${limits.stateBytes}`,
   );
+}
+
+/** If so, the checkpoint in the store is in a version that the object's next hosts may not read, and is due again. */
+export function isOtherVersion({ blueprint }: LiveObject, image: Uint8Array): boolean {
+  return new DataView(image.buffer, image.byteOffset).getUint32(2) !== blueprint.stateVersion;
 }
 
 export function sizeOf(images: readonly Image[]): number {

@@ -10,7 +10,7 @@ import {
 } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { CloseReason } from "../api/self.ts";
 import { unplugSessions } from "../sessions/sessions.ts";
-import { restoreImage } from "./image.ts";
+import { isOtherVersion, restoreImage } from "./image.ts";
 import { closeCopy, welcome } from "./lifecycle.ts";
 import { LiveObject } from "./live-object.ts";
 import { noticeDeparture } from "./roster.ts";
@@ -164,7 +164,8 @@ export class Residents {
     if (hasImage) restoreImage(object, loaded.image, cause === Cause.CRASHED ? now - loaded.checkpointAgeMs : now);
     if (cause === Cause.CRASHED)
       object.recovered = { checkpointAgeMs: object.blank ? undefined : loaded.checkpointAgeMs };
-    object.changed = !object.blank && (loaded.unsaved || (cause !== Cause.MOVED && object.timers !== undefined));
+    const hasStaleTimes = cause !== Cause.MOVED && object.timers !== undefined;
+    object.changed = !object.blank && (loaded.unsaved || hasStaleTimes || isOtherVersion(object, loaded.image));
     object.changedAt = Math.floor(now);
     object.arrival = {
       cause: cause === Cause.CRASHED ? "crashed" : cause === Cause.PARKED ? "parked" : "moved",
