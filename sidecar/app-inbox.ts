@@ -8,7 +8,9 @@ const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "vitals", 
 
 /** Takes the app's frames to the parts that handle them, and withholds them while the lease is stale. */
 export class AppInbox {
-  private withheld: AppFrame[] = [];
+  private readonly withheld = new Set<AppFrame>();
+  /** Those of them that are calls from outside any object, by id. */
+  private readonly outsideCalls = new Map<number, AppFrame>();
   /** Traced objects that are in a turn, the latest last. */
   private readonly inTurn = new Set<number>();
   private readonly host: Host;
@@ -24,19 +26,32 @@ export class AppInbox {
     const nowMs = host.scheduler.now();
     for (const frame of frames) {
       if (host.hasEnded) return;
-      if (withholds && !harmless.has(frame.body.case)) this.withheld.push(frame);
+      if (withholds && !harmless.has(frame.body.case)) this.withhold(frame);
       else this.dispatch(frame, nowMs);
     }
   }
 
   releaseWithheld(): void {
     const nowMs = this.host.scheduler.now();
-    for (const frame of this.withheld.splice(0)) this.dispatch(frame, nowMs);
+    const frames = [...this.withheld];
+    this.withheld.clear();
+    this.outsideCalls.clear();
+    for (const frame of frames) this.dispatch(frame, nowMs);
   }
 
   /** The root of the unit that most likely killed the app, if it has been under suspicion. */
   suspect(): string | undefined {
     return this.host.residents.inSlot([...this.inTurn].at(-1) ?? 0)?.unit.root.key;
+  }
+
+  /** Objects stop with the lease, but the rest of the app goes on calling, so what it gives up must not pile up here. */
+  private withhold(frame: AppFrame): void {
+    const { body } = frame;
+    if (body.case === "call" && body.value.origin === 0) this.outsideCalls.set(body.value.id, frame);
+    if (body.case === "cancel" && this.outsideCalls.has(body.value.id)) {
+      this.withheld.delete(this.outsideCalls.get(body.value.id) as AppFrame);
+      this.outsideCalls.delete(body.value.id);
+    } else this.withheld.add(frame);
   }
 
   private dispatch({ body }: AppFrame, nowMs: number): void {

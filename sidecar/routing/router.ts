@@ -250,7 +250,9 @@ export class Router {
     return (
       lane.awaits === undefined &&
       lane.inFlight.length < limits.inFlightMessages &&
-      lane.inFlightBytes < limits.inFlightBytes
+      lane.inFlightBytes < limits.inFlightBytes &&
+      // Nothing is accepted behind such a call, so of many in a row all but one would be sent again and again.
+      lane.inFlight.at(-1)?.call.mayRetire !== true
     );
   }
 
