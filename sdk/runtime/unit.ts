@@ -88,7 +88,8 @@ export class Unit {
     this.phase = phase;
     this.#runs = undefined;
     this.runtime.agenda.clear(this.#idle);
-    this.runtime.agenda.clear(this.checkpoint);
+    // A frozen unit may run again, and one that is frozen time after time must not keep missing its moment.
+    if (phase === "gone") this.runtime.agenda.clear(this.checkpoint);
   }
 
   /** Takes turns until one is left running or there is nothing to do. */

@@ -69,6 +69,7 @@ export class Closing {
     let isStill = true;
     for (const unit of residents.units) {
       if (unit.committing !== undefined || (this.failures.get(unit) ?? 0) >= captureAttempts) continue;
+      if (!awaitsPeers) this.hurry(unit);
       const isNeeded = keepsTogether && unit.mailbox.some(({ call }) => call.wantsReply && call.origin !== 0);
       if (this.resting.has(unit)) {
         if (!isNeeded && isQuiet(unit)) continue;
@@ -78,7 +79,7 @@ export class Closing {
           freezer.thaw(unit);
         }
       } else if (unit.isFree && !isNeeded && !(works && unit.mailbox.length > 0)) this.stop(unit);
-      else for (const object of unit.objects()) releaseStuckCalls(this.host, object, !awaitsPeers);
+      else for (const object of unit.objects()) releaseStuckCalls(this.host, object, false);
       isStill = false;
     }
     if (keepsTogether && !isStill) return;
@@ -87,6 +88,13 @@ export class Closing {
       this.resting.delete(unit);
       if (unit.phase === "frozen") parker.park(unit, () => this.parked++);
     }
+  }
+
+  /** A host that does not answer may cost the calls that were sent to it, but not the state of their sender. */
+  private hurry(unit: Unit): void {
+    for (const object of unit.objects()) releaseStuckCalls(this.host, object, true);
+    unit.awaitsAnswers = false;
+    this.host.freezer.reconsider(unit);
   }
 
   private stop(unit: Unit): void {

@@ -9,7 +9,8 @@ import { leastLoaded, readsUnconverted } from "../routing/placement.ts";
 import type { Flushable } from "../scheduler.ts";
 import { isQuiet } from "../units/freezer.ts";
 import type { Unit } from "../units/unit.ts";
-import type { Obstacle, Progress } from "./progress.ts";
+import { namesOf, type Obstacle, type Progress } from "./progress.ts";
+import { Rebuffs } from "./rebuffs.ts";
 import { type Choice, chooseTargets, type TargetRule } from "./targets.ts";
 
 export interface DrainPlan {
@@ -36,7 +37,6 @@ const waveUnits = 128;
 const wavesAtOnce = 3;
 const tickMs = 25;
 const failuresTolerated = 3;
-const shunMs = 250;
 /** The size assumed for an object before any of its type has been captured. It keeps the first waves small. */
 const unknownBytes = 64 * 2 ** 10;
 
@@ -52,7 +52,7 @@ export class Drain implements Flushable {
   private readonly stopping = new Set<Unit>();
   private stopped: Unit[] = [];
   private readonly setbacks = new Map<Unit, Setback>();
-  private readonly shunned = new Map<string, { untilMs: number; cause: Failure }>();
+  private readonly rebuffs = new Rebuffs();
   private readonly typicalBytes = new Map<TypeInfo, number>();
   /** Valid for one flush. */
   private readonly choices = new Map<string, Choice>();
@@ -96,10 +96,7 @@ export class Drain implements Flushable {
   private tick(): void {
     const { scheduler, directory } = this.host;
     if (scheduler.now() >= this.plan.deadlineMs()) {
-      const late = {
-        reason: "DeadlineExceeded",
-        detail: `${this.remaining().length} units had not moved by the deadline`,
-      };
+      const late = { reason: "DeadlineExceeded", detail: `not moved by the deadline: ${namesOf(this.remaining())}` };
       return this.cancel(this.plan.progress.waitingFor ?? late);
     }
     if (this.queue.length === 0) this.queue = this.remaining().reverse();
@@ -160,10 +157,8 @@ export class Drain implements Flushable {
       chooseTargets(this.host.info(), types, hosts, this.plan.rule());
     const all = [...directory.hosts.values()];
     const reading = all.filter(({ info }) => setback?.unreadableBy.has(info.appVersion) !== true);
-    const shunOf = ({ info }: HostView): Failure | undefined => {
-      const shun = this.shunned.get(info.incarnation);
-      return shun !== undefined && scheduler.now() < shun.untilMs ? shun.cause : undefined;
-    };
+    const shunOf = ({ info }: HostView): Failure | undefined =>
+      this.rebuffs.causeOfShun(info.incarnation, types, scheduler.now());
     const choice = among(
       reading.filter((view) => shunOf(view) === undefined && !links.isTroubled(view.info.incarnation)),
     );
@@ -215,7 +210,7 @@ export class Drain implements Flushable {
       units,
       readers: readersFor(units, target),
       loadCeiling: this.plan.rule().awaitingShare,
-      onOutcome: (unit, outcome) => this.onOutcome(unit, outcome, target, wave.id),
+      onOutcome: (unit, outcome) => this.onOutcome(unit, outcome, target, wave.id, units.length),
       onEnded: () => {
         this.waves.delete(wave);
         scheduler.requestFlush(this);
@@ -229,7 +224,8 @@ export class Drain implements Flushable {
   private waveLimit(target: HostView | undefined): number {
     if (target === undefined) return 1;
     const shares = Math.min(this.host.directory.hosts.size, 8);
-    return Math.min(waveUnits, Math.ceil(this.host.residents.units.size / shares));
+    const share = Math.ceil(this.host.residents.units.size / shares);
+    return Math.min(waveUnits, share, this.rebuffs.largestWave(target.info.incarnation));
   }
 
   private bytesOf(unit: Unit): number {
@@ -273,19 +269,20 @@ export class Drain implements Flushable {
     this.host.parker.park(unit, () => this.plan.progress.parked++);
   }
 
-  private onOutcome(unit: Unit, outcome: Outcome, target: HostView, move: string): void {
+  private onOutcome(unit: Unit, outcome: Outcome, target: HostView, move: string, waveSize: number): void {
     const { scheduler, directory } = this.host;
     for (const { type, imageBytes } of unit.objects()) {
       if (imageBytes > 0 && imageBytes < waveBytes) this.typicalBytes.set(type, imageBytes);
     }
     if (outcome.kind === "moved") {
       this.setbacks.delete(unit);
+      this.rebuffs.noteTaken(target.info.incarnation, waveSize);
       return this.plan.progress.countMove(target.info.hostId, outcome.pauseMs);
     }
     if (outcome.kind === "lagged") return this.awaitStop(unit);
     if (!outcome.ofTarget) return this.onFailure(unit, outcome.failure, target, move);
     unit.isTaken = false;
-    this.shunned.set(target.info.incarnation, { untilMs: scheduler.now() + shunMs, cause: outcome.failure });
+    this.rebuffs.note(target.info.incarnation, outcome.failure, typesOf(unit), waveSize, scheduler.now());
     void directory.refreshIfStale();
   }
 

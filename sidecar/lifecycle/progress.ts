@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { Outcome, type RelocateResponse, RelocateResponseSchema } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import type { Unit } from "../units/unit.ts";
 
 export interface Obstacle {
   readonly reason: string;
@@ -45,4 +46,13 @@ export class Progress {
 
 export function blocked({ reason, detail }: Obstacle, remaining: number): RelocateResponse {
   return create(RelocateResponseSchema, { outcome: Outcome.BLOCKED, reason, detail, remaining });
+}
+
+const unitsNamed = 3;
+
+/** For a detail, so that a person knows where to look. */
+export function namesOf(units: readonly Unit[]): string {
+  const names = units.slice(0, unitsNamed).map(({ root }) => root.key);
+  const more = units.length > unitsNamed ? ` and ${units.length - unitsNamed} more` : "";
+  return names.join(", ") + more || "objects that were starting or ending";
 }

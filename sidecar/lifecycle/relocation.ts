@@ -7,13 +7,13 @@ import {
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import { Drain, type DrainPlan, pinnedObstacle, pollDelayMs, typesOf } from "./drain.ts";
-import { type Obstacle, Progress } from "./progress.ts";
+import { namesOf, type Obstacle, Progress } from "./progress.ts";
 import { chooseTargets, type TargetRule, terminationRule } from "./targets.ts";
 
 export type OnProgress = (progress: RelocateResponse) => void;
 
 const reportMs = 100;
-/** Waves that were cut over cannot be called back. An answer at the deadline waits this long for them. */
+/** Only the store can settle a wave that was cut over. An answer at the deadline waits this long for it. */
 const settleMs = 1_000;
 /** The longest that a terminating host waits for its replacement, and at most half of its time. */
 const replacementMs = 45_000;
@@ -146,7 +146,7 @@ export class Relocation {
     this.progress.waitingFor = undefined;
     this.progress.parked += await lifecycle.close(this.deadlineMs);
     if (residents.isEmpty) return undefined;
-    const detail = `${residents.units.size} units could be neither moved nor parked`;
+    const detail = `neither moved nor parked: ${namesOf([...residents.units])}`;
     if (session.trouble !== undefined) return { reason: "StoreUnavailable", detail: `${detail}: ${session.trouble}` };
     return { reason: scheduler.now() >= this.deadlineMs ? "DeadlineExceeded" : "RelocationFailed", detail };
   }

@@ -140,6 +140,8 @@ function stepCutOver({ units }: In<"cut-over">, event: WaveEvent): Step | undefi
       return fence(among(units, event.lost), "declined", { kind: "hand-over", units: without(units, event.lost) });
     case "declined":
       return { wave: done, effects: [{ kind: "stay", units, failure: event.failure }] };
+    // Whoever cancels may be about to park the units, and has no time to wait out a silence.
+    case "cancelled":
     case "silence":
       return fence(units, "silent");
     case "target-ended":

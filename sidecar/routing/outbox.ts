@@ -43,21 +43,20 @@ export function adoptOutbox(host: Host, objects: readonly Resident[], calls: rea
 
 /**
  * Lets a turn end that waits for what cannot come while the whole fleet is being parked. Its sends stay in its outbox.
- * With `all`, also gives up on requests that a live host may yet answer.
+ * With `all`, also gives up on calls that a live host may yet answer.
  */
 export function releaseStuckCalls(host: Host, object: Resident, all: boolean): void {
   for (const pending of object.outbound ?? []) {
     const { call, stage, lane, link } = pending;
-    if (pending.onResult !== undefined) continue;
-    if (!call.wantsReply) {
-      if (stage !== "held") continue;
+    if (all && (stage === "in-flight" || stage === "accepted")) {
+      host.router.settle(pending, failure("OutcomeUnknown", `this host stops before ${call.key} can answer`));
+    } else if (!call.wantsReply) {
+      if (stage !== "held" || pending.onResult !== undefined) continue;
       host.app.send({ case: "result", value: { id: call.id } });
       pending.deadlineMs = Infinity;
       pending.onResult = logFailure(host, call);
     } else if (stage === "held" && (all || lane.awaits === "host")) {
       host.router.settle(pending, failure("TargetUnavailable", `no host can serve ${call.key} while this one stops`));
-    } else if (stage !== "held" && all) {
-      host.router.settle(pending, failure("OutcomeUnknown", `this host stops before ${call.key} can reply`));
     } else if (stage === "accepted" && link === undefined) {
       // The request has been parked with its unit.
       host.router.locator.wake(call.key);

@@ -167,6 +167,9 @@ export class Activations {
       }
       environment.observer?.activated(cause);
       adoptOutbox(this.host, unit.objects(), backlog.outbox);
+      // The store keeps a first message until it has run. The other requests now depend on this host.
+      const takenUp = unit.mailbox.filter(({ isFirst }) => !isFirst);
+      mailroom.announceCarried(takenUp, this.host.incarnation);
       residents.open(unit);
       done();
     });

@@ -138,5 +138,5 @@ export class Freezer {
 export function isQuiet(unit: Unit): boolean {
   const member = unit.stop?.member;
   if (member !== undefined) return member.unanswered === 0;
-  return unit.changes === 0 && unit.objects().every(({ unanswered }) => unanswered === 0);
+  return unit.changes === 0 && (!unit.awaitsAnswers || unit.objects().every(({ unanswered }) => unanswered === 0));
 }

@@ -74,6 +74,8 @@ export class Unit {
   /** The unit, or the one member, whose record may be changing right now. */
   committing: "unit" | Resident | undefined;
   stop: Stop | undefined;
+  /** False once a closing host has given up on the calls that it has in flight. */
+  awaitsAnswers = true;
   /** Until then, a crash counts against a unit that has crashed before. */
   stableAtMs = 0;
 

@@ -1,0 +1,36 @@
+import type { Failure } from "../../common/error.ts";
+import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+
+const shunMs = 250;
+
+/** What one drain has learnt from the targets that turned its waves down. Targets are incarnations. */
+export class Rebuffs {
+  /** By target, or by target and types. */
+  private readonly shuns = new Map<string, { untilMs: number; cause: Failure }>();
+  private readonly largestWaves = new Map<string, number>();
+
+  /** A target takes a wave whole or not at all. One that is short of room may have it for fewer units, or other types. */
+  note(target: string, cause: Failure, types: readonly TypeInfo[], waveSize: number, nowMs: number): void {
+    const isFull = cause.code === "FleetFull";
+    if (isFull && waveSize > 1) this.largestWaves.set(target, Math.floor(waveSize / 2));
+    else this.shuns.set(isFull ? withTypes(target, types) : target, { untilMs: nowMs + shunMs, cause });
+  }
+
+  noteTaken(target: string, waveSize: number): void {
+    if (this.largestWave(target) <= waveSize) this.largestWaves.set(target, 2 * waveSize);
+  }
+
+  largestWave(target: string): number {
+    return this.largestWaves.get(target) ?? Infinity;
+  }
+
+  /** Why the target is not to be offered a unit of these types for now, if it is not. */
+  causeOfShun(target: string, types: readonly TypeInfo[], nowMs: number): Failure | undefined {
+    const shuns = [this.shuns.get(target), this.shuns.get(withTypes(target, types))];
+    return shuns.find((shun) => shun !== undefined && nowMs < shun.untilMs)?.cause;
+  }
+}
+
+function withTypes(target: string, types: readonly TypeInfo[]): string {
+  return `${target} ${types.map(({ name }) => name).join()}`;
+}
