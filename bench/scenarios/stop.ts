@@ -10,8 +10,10 @@ const failed = figure("Stopping a host: failed calls", "");
 const lost = figure("Stopping a host: Actors that lost their state", "");
 const pause = figure("Pause of an Actor, p99", "ms");
 
+const actors = 10_000;
+
 async function openLoad(trial: Trial, { caller }: System): Promise<Load> {
-  const load = await Load.open(trial, caller, "stop", { actors: trial.scaled(10_000), inFlight: 256 });
+  const load = await Load.open(trial, caller, "stop", { actors: trial.scaled(actors), inFlight: 256 });
   await load.warmUp(2_000);
   return load;
 }
@@ -28,8 +30,11 @@ async function stopHost(trial: Trial, system: System, load: Load): Promise<void>
 }
 
 function recordHarm(trial: Trial, verdict: Verdict): void {
+  const emptied = verdict.violations.filter(({ kind }) => kind === "state-changed").length;
+  // About half were on the host that stopped. Far more means that something else went wrong, and the times are unfair.
+  if (emptied > 0.75 * trial.scaled(actors)) throw new Error(`${emptied} Actors lost their state, so both hosts did`);
   trial.record(failed, verdict.failed);
-  trial.record(lost, verdict.violations.filter(({ kind }) => kind === "state-changed").length);
+  trial.record(lost, emptied);
 }
 
 const peer = (name: Peer) => async (trial: Trial) => {

@@ -17,11 +17,13 @@ export const Actor = Entity.make("Actor", [
   Rpc.make("audit", { payload: {}, success: Schema.String }),
 ]);
 
-/** Polling 5 to 50 times as often as by default, so that a stopped runner's shards are taken over quickly. */
+/**
+ * Polling 5 to 50 times as often as by default, so that a stopped runner's shards are taken over quickly. The lock refresh
+ * keeps its default: it is also a timeout, and a busy runner that misses it drops all its shards.
+ */
 export const tuning = {
   refreshAssignmentsInterval: 100,
   sendRetryInterval: 20,
-  shardLockRefreshInterval: 500,
   entityMessagePollInterval: 200,
   maxResidentEntities: "unbounded",
 } as const;
