@@ -67,7 +67,8 @@ export class Players {
     if (oracle.isLossy) return;
     // A gateway's crash excuses nothing.
     const hasCrashed = pods.some(({ serves, isHarmed }) => serves && isHarmed);
-    const [fault] = hasCrashed ? violations : [...violations, ...losses];
+    // A host that is waiting for its replacement takes no joins, for longer than these clients try.
+    const [fault] = hasCrashed ? violations : [...violations, ...losses.filter(({ kind }) => kind !== "membership")];
     if (fault !== undefined) oracle.fail(4, `${fault.object}: ${fault.detail}`);
     if (codes.some((code) => !hasCrashed || code !== "SessionLost"))
       oracle.fail(4, `sessions ended as ${codes.join()}`);

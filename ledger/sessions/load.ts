@@ -145,7 +145,7 @@ class Player {
     });
     session.on("joined", ({ hasJoined, hasCrossed }) => {
       this.#isJoining = false;
-      if (!hasJoined) return this.#lose("failed", `it could not join ${this.#room}`);
+      if (!hasJoined) return this.#lose("membership", `it could not join ${this.#room}`);
       progress.joins++;
       if (hasCrossed) progress.crossHostJoins++;
       account.expect(this.#room);
