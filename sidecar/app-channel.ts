@@ -1,17 +1,16 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { Wire } from "../common/wire.ts";
-import { type SidecarBatch, SidecarBatchSchema, type SidecarFrameSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
+import { type SidecarBatch, type SidecarFrame, SidecarFrameSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Flushable, Scheduler } from "./scheduler.ts";
 
-type FrameInit = MessageInitShape<typeof SidecarFrameSchema>;
-export type AppBound = NonNullable<FrameInit["body"]>;
+type AppBound = NonNullable<MessageInitShape<typeof SidecarFrameSchema>["body"]>;
 
 const fullBatchBytes = 4 * 2 ** 20;
 
 /** The frames on their way to the app. */
 export class AppChannel implements Flushable {
   flushIsDue = false;
-  private frames: FrameInit[] = [];
+  private frames: SidecarFrame[] = [];
   private bytes = 0;
   private readonly wire: Wire<SidecarBatch>;
   private readonly scheduler: Scheduler;
@@ -22,7 +21,12 @@ export class AppChannel implements Flushable {
   }
 
   send(body: AppBound, bytes: number = 0): void {
-    this.frames.push({ body } as FrameInit);
+    this.sendWhole(create(SidecarFrameSchema, { body }).body, bytes);
+  }
+
+  /** For the message path, which builds its frames by hand. */
+  sendWhole(body: SidecarFrame["body"], bytes: number): void {
+    this.frames.push({ $typeName: "handover.app.v1.SidecarFrame", body });
     this.bytes += bytes;
     if (this.bytes >= fullBatchBytes) this.flush();
     else this.scheduler.requestFlush(this);
@@ -30,7 +34,7 @@ export class AppChannel implements Flushable {
 
   flush(): void {
     if (this.frames.length === 0) return;
-    const batch = create(SidecarBatchSchema, { frames: this.frames });
+    const batch: SidecarBatch = { $typeName: "handover.app.v1.SidecarBatch", frames: this.frames };
     this.frames = [];
     this.bytes = 0;
     this.wire.send(batch);

@@ -2,17 +2,16 @@ import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { limits } from "../../common/limits.ts";
 import {
   type Frame,
-  type FrameSchema,
+  FrameSchema,
   type LinkRequest,
   LinkRequestSchema,
 } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Flushable, Scheduler } from "../scheduler.ts";
 
-type FrameInit = MessageInitShape<typeof FrameSchema>;
-export type PeerBound = NonNullable<FrameInit["body"]>;
+type PeerBound = NonNullable<MessageInitShape<typeof FrameSchema>["body"]>;
 
 interface Unacknowledged {
-  readonly frame: FrameInit;
+  readonly frame: Frame;
   readonly bytes: number;
   readonly onAcknowledged: Acknowledgeable | undefined;
 }
@@ -63,11 +62,17 @@ export class Link implements Flushable {
   }
 
   /** Returns the frame's number. */
-  send(body: PeerBound, payloadBytes: number = 0, onAcknowledged?: Acknowledgeable): number {
+  send(body: PeerBound, payloadBytes: number = 0): number {
+    return this.sendWhole(create(FrameSchema, { body }).body, payloadBytes);
+  }
+
+  /** For the message path, which builds its frames by hand. */
+  sendWhole(body: Frame["body"], payloadBytes: number, onAcknowledged?: Acknowledgeable): number {
+    const frame: Frame = { $typeName: "handover.mesh.v1.Frame", body };
     const bytes = payloadBytes + frameOverheadBytes;
     this.backlogBytes += bytes;
     this.scheduler.requestFlush(this);
-    return this.acknowledged + this.unacknowledged.push({ frame: { body } as FrameInit, bytes, onAcknowledged });
+    return this.acknowledged + this.unacknowledged.push({ frame, bytes, onAcknowledged });
   }
 
   /** Sends `bytes` as a move's chunks. Moves take turns, and other frames wait for no more than the window. */
@@ -117,7 +122,7 @@ export class Link implements Flushable {
     const last = this.acknowledged + unacknowledged.length;
     while (this.written < last || this.receiptWritten < this.received) {
       const first = this.written + 1;
-      const frames: FrameInit[] = [];
+      const frames: Frame[] = [];
       for (let bytes = 0; this.written < last && bytes < fullBatchBytes; this.written++) {
         const next = unacknowledged[this.written - this.acknowledged] as Unacknowledged;
         frames.push(next.frame);
@@ -127,7 +132,8 @@ export class Link implements Flushable {
       // An acknowledgement means "accepted" only once every refusal before it has been read.
       const isComplete = this.written === last;
       if (isComplete) this.receiptWritten = this.received;
-      write(create(LinkRequestSchema, { first, frames, acknowledged: isComplete ? this.received : 0 }));
+      const acknowledged = isComplete ? this.received : 0;
+      write({ $typeName: "handover.mesh.v1.LinkRequest", first, frames, acknowledged, farewell: false });
       if (isComplete) return;
     }
   }
@@ -149,7 +155,7 @@ export class Link implements Flushable {
     this.written = Math.max(this.written, upTo);
     for (const { frame, bytes, onAcknowledged } of released) {
       this.backlogBytes -= bytes;
-      if (frame.body?.case === "chunk") this.chunkBytesInFlight -= bytes - frameOverheadBytes;
+      if (frame.body.case === "chunk") this.chunkBytesInFlight -= bytes - frameOverheadBytes;
       frameNumber++;
       onAcknowledged?.acknowledged(this, frameNumber);
     }

@@ -1,10 +1,11 @@
 import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { type Failure, failure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
-import { type Done, MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { type Done, MembershipSchema, type Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { type Call, CallSchema, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "../mesh/link.ts";
+import { noBytes, resultOf } from "../routing/result.ts";
 import { checkCall } from "./admission.ts";
 import type { Mail, Resident, Unit } from "./unit.ts";
 
@@ -59,8 +60,17 @@ export class Mailroom {
       unit.handed++;
       const { handler, payload, wantsReply, traceparent, tracestate } = call;
       unit.handedBytes += payload.length;
-      const value = { slot: to.slot, handler, payload, wantsReply, traceparent, tracestate, first: isFirst };
-      this.host.app.send({ case: "run", value }, payload.length);
+      const value: Run = {
+        $typeName: "handover.app.v1.Run",
+        slot: to.slot,
+        handler,
+        payload,
+        wantsReply,
+        traceparent,
+        tracestate,
+        first: isFirst,
+      };
+      this.host.app.sendWhole({ case: "run", value }, payload.length);
     }
   }
 
@@ -84,21 +94,16 @@ export class Mailroom {
     if (this.waiters.size > 0 && hasRoom(unit)) this.answerWaitersOf(unit);
   }
 
-  reply({ caller, call }: Mail, outcome: { payload?: Uint8Array; failure?: Failure }): void {
+  reply(
+    { caller, call }: Mail,
+    { payload = noBytes, failure: failed }: { payload?: Uint8Array; failure?: Failure },
+  ): void {
     if (!call.wantsReply) return;
-    const bytes = outcome.payload?.length ?? 0;
     const value =
-      bytes > limits.payloadBytes
-        ? {
-            id: call.id,
-            failure: failure(
-              "PayloadTooLarge",
-              `the reply has ${bytes} bytes, and the limit is ${limits.payloadBytes}`,
-              true,
-            ),
-          }
-        : { id: call.id, payload: outcome.payload, failure: outcome.failure };
-    this.host.links.to(caller)?.send({ case: "result", value }, bytes);
+      payload.length > limits.payloadBytes
+        ? resultOf(call.id, noBytes, tooLarge(payload))
+        : resultOf(call.id, payload, failed);
+    this.host.links.to(caller)?.sendWhole({ case: "result", value }, value.payload.length);
   }
 
   /** Tells callers where their requests went: to `holder`, or with "" into the store. */
@@ -176,6 +181,10 @@ export class Mailroom {
     link.send({ case: "route", value: { key, owner } });
     return true;
   }
+}
+
+function tooLarge({ length }: Uint8Array): Failure {
+  return failure("PayloadTooLarge", `the reply has ${length} bytes, and the limit is ${limits.payloadBytes}`, true);
 }
 
 /** Senders are called back at half, so that each refusal is followed by a good run of accepted messages. */
