@@ -70,6 +70,22 @@ test("code that cannot take over leaves the old host running, and says why", asy
   expect(await add()).toEqual(["old 101", 7]);
 });
 
+test("when neither version can hold all the state both run, and the next save takes over from both", async () => {
+  const { dev, write, caller, untilRunning } = startDev();
+  await dev.line("v1 is serving");
+  const fleet = await caller();
+  const add = (id) => fleet.actor("counter", id).request("add");
+  await Promise.all([add("a"), add("b"), add("b")]);
+  const migrating = (how) => appSource({ options: `stateVersion: 2, migrate: { from: { 1: (saved) => ${how} } },` });
+  write("app.ts", migrating(`{ if (saved.total === 1) return saved; throw new Error("no way"); }`));
+  await dev.line("v1 and v2 are still running");
+
+  write("app.ts", migrating("saved"));
+  await dev.line("v3 is serving: 2 units moved");
+  expect([await add("a"), await add("b")]).toEqual(["old 2", "old 3"]);
+  await untilRunning(2);
+});
+
 test("it waits for a save after a failed first start and after a crash, and pinned objects keep their state", async () => {
   const pinned = appSource({ options: `policy: "pinned",` });
   const { dev, write, caller, pids, untilRunning } = startDev({ "package.json": "{}", "app.ts": pinned });

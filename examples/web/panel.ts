@@ -27,8 +27,8 @@ export class Panel {
     const card = (title: string, aside: Node, ...body: Node[]): HTMLElement =>
       element("section", "card", element("header", "", element("h2", "", title), aside), ...body);
     const figures = [
-      figure(this.#moves, "moves"),
-      figure(this.#gap, "gap at the last move"),
+      figure(this.#moves, "moves so far"),
+      figure(this.#gap, "gap at the move"),
       figure(this.#sockets, "sockets opened"),
     ];
     root.append(
