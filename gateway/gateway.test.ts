@@ -156,6 +156,26 @@ test("only a later connection can take a stream, and the earlier one is told", a
   expect([first.last("close")?.[0], later.last("close")]).toEqual(["Superseded", undefined]);
 });
 
+test("calls that an earlier gateway delivers late, or past a gap, run once and in order", async () => {
+  await using fleet = await startChat();
+  const first = await fleet.gateways.add();
+  const { session, me, actor } = await logIn(fleet, "ann");
+  const holding = vi.spyOn(first.runtime.link, "sendWhole").mockImplementation(() => {});
+  for (const number of upTo(3)) me.send("add", number);
+  await fleet.settle();
+  const held = holding.mock.calls.filter(([body]) => body.case === "call");
+  holding.mockRestore();
+  first.runtime.link.sendWhole(...held[2]);
+  await fleet.settle();
+  expect((await actor.request("read")).added).toEqual([]);
+
+  fleet.gateways.disconnect(session);
+  expect(await me.request("add", 4)).toBe(4);
+  first.runtime.link.sendWhole(...held[0]);
+  await fleet.settle();
+  expect((await actor.request("read")).added).toEqual(upTo(4));
+});
+
 test.each([1, 3])("a lost notice is made good, also if it was the last (%i of 3)", async (lost) => {
   await using fleet = await startChat();
   const gateway = await fleet.gateways.add();

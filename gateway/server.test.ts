@@ -42,7 +42,10 @@ afterAll(async () => {
 async function closing(act, options = {}, protocols = ["handover.v1"]) {
   const client = new WebSocket(url, protocols, options);
   let message;
-  client.on("message", (data) => (message = JSON.parse(String(data)).find((frame) => frame[2] === "close")?.[4]));
+  client.on(
+    "message",
+    (data: Buffer) => (message = JSON.parse(data.toString()).find((frame) => frame[2] === "close")?.[4]),
+  );
   const closed = once(client, "close");
   await once(client, "open");
   act(client);

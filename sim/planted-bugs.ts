@@ -38,11 +38,6 @@ export const bugs = {
     right: "index: this.#index,",
     wrong: "index: 0,",
   },
-  "4-resent-call-runs-again": {
-    file: "sdk/sessions/client-calls.ts",
-    right: "call !== outlet.kept.handled + 1",
-    wrong: "false",
-  },
   "4-move-replays-nothing": {
     file: "sdk/sessions/sessions.ts",
     right: "outlet.plugIn(outlet.kept.backlog.acknowledged)",

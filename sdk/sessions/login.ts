@@ -51,8 +51,8 @@ export async function answerLogin(fleet: Caller, authenticate: Authenticate, log
     if (bindings.every(({ token }) => token !== "")) return { bindings };
     return { code: "AlreadyConnected", message: "another client is logged in" };
   } catch (caught) {
-    if (caught instanceof Refusal || hasCode(caught, "Refused")) {
-      return { code: "LoginRefused", message: (caught as Error).message.slice(0, 1_024) };
+    if (caught instanceof Refusal) {
+      return { code: "LoginRefused", message: caught.message.slice(0, 1_024) };
     }
     if (
       hasCode(caught, "DeadlineExceeded", "OutcomeUnknown", "Overloaded", "StoreUnavailable", "FleetFull", "Closed")
