@@ -84,3 +84,23 @@ describe.each(["SpotWide", "PerActor"])("a %s room", (type) => {
     expect(players[0].heard.ending.code).toBe("SessionLost");
   });
 });
+
+test("a PerActor room keeps its pushes for a member that has left before the room heard of its session", async () => {
+  await using fleet = await startChat({ hosts: 1 });
+  await fleet.spot(rooms.PerActor, "r").create();
+  const { me, heard } = await logIn(fleet, "ann");
+  const { link } = fleet.hosts[0].runtime;
+  const send = link.sendWhole.bind(link);
+  const held = [];
+  vi.spyOn(link, "sendWhole").mockImplementation((body, bytes) =>
+    body.value.handler === "$listen" ? held.push(body) : send(body, bytes),
+  );
+  me.send("enter", { type: "PerActor", id: "r" });
+  await fleet.settle();
+  me.send("leave");
+  await fleet.settle();
+  expect([held.length, heard.said]).toEqual([1, []]);
+  send(held[0], 0);
+  await fleet.settle();
+  expect(heard).toMatchObject({ said: ["ann joined"], ending: undefined });
+});

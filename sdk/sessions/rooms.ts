@@ -34,9 +34,7 @@ export function openRoomStream(spot: LiveObject, member: string): Outlet | undef
 
 export function closeRoomStream({ sessions }: LiveObject, member: string): void {
   const outlet = sessions?.open.get(member);
-  if (outlet === undefined) return;
-  if (outlet.kept.session === "") remove(outlet);
-  else close(outlet, "Left", "");
+  if (outlet !== undefined) close(outlet, "Left", "");
 }
 
 /** Call it when an Actor's session or Spot has changed. */
@@ -49,10 +47,17 @@ export function tellRoom(actor: LiveObject): void {
 /** `$listen`. */
 export function listen({ object: spot }: TurnSelf, payload: Uint8Array): void {
   const { member, session } = plainCodec.decode(payload) as Listen;
-  const known = spot.sessions?.open.get(member)?.kept.session;
-  if (session === "" || (known !== "" && known !== session)) closeRoomStream(spot, member);
-  if (session === "" || session === known || !spot.roster?.members.has(member)) return;
-  const outlet = spot.sessions?.open.get(member) ?? openRoomStream(spot, member);
+  const isMember = spot.roster?.members.has(member) === true;
+  // A Spot that has been parked learns from the store who has left, which can be before this word arrives.
+  let outlet = isMember
+    ? spot.sessions?.open.get(member)
+    : [...(spot.sessions?.outlets.values() ?? [])].find(({ kept }) => kept.member === member && kept.session === "");
+  if (session === "" && outlet?.kept.session === "") return remove(outlet);
+  if (outlet?.kept.session === session) return;
+  if (outlet?.kept.session !== "") {
+    closeRoomStream(spot, member);
+    outlet = isMember && session !== "" ? openRoomStream(spot, member) : undefined;
+  }
   if (outlet === undefined) return;
   outlet.kept.session = session;
   const word: Follow = { session, token: formatToken({ key: spot.key, toSpot: true, secret: outlet.kept.secret }) };
