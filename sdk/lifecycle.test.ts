@@ -296,3 +296,26 @@ describe("placement", () => {
     expect(await actorsOn(elsewhere)).toBe(10);
   });
 });
+
+test("objects do not share a constant that `state` returns", async () => {
+  const empty = { total: 0 };
+  await using game = await setUp({ state: () => empty }, { hosts: 1 });
+  await game.ref.request("add", 5);
+  expect(await game.fleet.actor(game.type, "two").request("add", 1)).toBe(1);
+});
+
+test("a field that was added with no migration is named, once", async () => {
+  const log = recordingLog();
+  await using game = await setUp({}, { hosts: 1, log });
+  const { fleet, ref, type } = game;
+  const other = await fleet.actor(type, "two").create();
+  await ref.request("add", 5);
+  const warnings = () => log.lines.filter(({ message }) => message.includes("stateVersion"));
+  await fleet.move(ref, await fleet.addHost());
+  expect(warnings()).toEqual([]);
+  const grown = await fleet.addHost({
+    actors: [defineActor({ type: "thing", state: () => ({ total: 0, items: [] }) })],
+  });
+  for (const each of [ref, other]) await fleet.move(each, grown);
+  expect(warnings()).toMatchObject([{ level: "warn", key: "thing/one", fields: ["items"] }]);
+});

@@ -6,6 +6,8 @@ import type { Log } from "../common/log.ts";
 import { AppBatchSchema, SidecarBatchSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Fleet, Host, HostOptions } from "./api/host.ts";
 import { type App, startApp } from "./runtime/app.ts";
+import { hostOptions } from "./runtime/catalogue.ts";
+import { checkOptions } from "./runtime/payload.ts";
 import { holdSigterm } from "./sigterm.ts";
 
 export interface ConnectOptions {
@@ -17,6 +19,8 @@ export interface ConnectOptions {
   readonly log?: Log;
 }
 
+const connectOptions: readonly (keyof ConnectOptions)[] = ["socket", "waitMs", "log"];
+
 /**
  * Makes this process a host, and resolves once it is serving. From then on SIGTERM first empties the host, and only
  * afterwards reaches the app's own listeners or ends the process.
@@ -25,6 +29,7 @@ export async function serve(options: HostOptions & ConnectOptions): Promise<Host
   if ((options.actors?.length ?? 0) + (options.spots?.length ?? 0) === 0) {
     throw new HandoverError("InvalidArgument", "serve() needs `actors` or `spots`; a plain caller uses connect()");
   }
+  checkOptions("serve()", options, [...hostOptions, ...connectOptions]);
   const app = start(options, options, 8_000);
   holdSigterm(() => app.terminate(), app.host.stopped);
   await app.ready;
@@ -33,6 +38,7 @@ export async function serve(options: HostOptions & ConnectOptions): Promise<Host
 
 /** Connects as a plain caller, which serves nothing. */
 export async function connect(options: ConnectOptions = {}): Promise<Fleet> {
+  checkOptions("connect()", options, connectOptions);
   const app = start({}, options, 1_000);
   await app.ready;
   return app.host;

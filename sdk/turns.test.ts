@@ -141,6 +141,8 @@ describe("bad input gets a prompt error that names the cause, and harms no other
     ["InvalidArgument", /empty/, (fleet) => fleet.actor(counter, "").request("add", 1)],
     ["InvalidArgument", /256 bytes/, (fleet) => fleet.actor(counter, "x".repeat(256)).request("add", 1)],
     ["InvalidArgument", /timeoutMs/, (fleet) => fleet.actor(counter, "c").request("add", 1, { timeoutMs: Number.NaN })],
+    ["InvalidArgument", /`timeout` is not/, (fleet) => fleet.actor(counter, "c").request("add", 1, { timeout: 5 })],
+    ["InvalidArgument", /one payload/, (fleet) => fleet.actor(counter, "c").send("add", 1, 2)],
     ["NotSerializable", /payload\.on/, (fleet) => fleet.actor(counter, "c").request("add", { on() {} })],
     ["NotSerializable", /reply\.callback/, (fleet) => fleet.actor(counter, "c").request("leak")],
     [

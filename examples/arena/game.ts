@@ -36,8 +36,8 @@ export const pilot = defineActor({
   type: "pilot",
   state: (): Controls => ({ name: "Pilot", heading: { x: 0, y: 0 }, coins: 0 }),
   handlers: {
-    async enter(self, id: string): Promise<void> {
-      self.join(await self.spot(arena, id).getOrCreate());
+    enter(self, id: string): void {
+      self.join(self.spot(arena, id), undefined, { orCreate: true });
     },
     leave: (self) => self.leave(),
     rename: (self, name: string) => (self.state.name = name),

@@ -129,13 +129,13 @@ export interface ActorHooks<Self> {
 export interface SpotOptions<Self, Mode extends SpotMode, Of extends AnyActor, Request, Reply> {
   /** "SpotWide" unless given. */
   readonly mode?: Mode;
-  /** The Actor types that may join. Any, unless given. */
-  readonly members?: readonly Of[];
+  /** The Actor types that may join. Any, unless given. Give a function where the two modules import each other. */
+  readonly members?: readonly Of[] | (() => readonly Of[]);
   readonly maxMembers?: number;
   /** A SpotWide Spot then moves only at the end of a turn that called `self.relocationReady().defer()`. */
   readonly selfTimed?: Mode extends "SpotWide" ? boolean : never;
 
-  /** Approves a join by returning, or calls `refuse`. The join can still fail, so seat the member in `onJoined`. */
+  /** Approves a join, unless it calls `refuse` or returns false. It can still fail, so seat the member in `onJoined`. */
   readonly onJoin?: (self: Self, candidate: MemberAddress<Of>, request: Request) => Reply;
   /** `request` is undefined for a member that joined just before a crash. */
   readonly onJoined?: Hook<Self, [member: Member<Of, Mode>, request: NoInfer<Request> | undefined]>;

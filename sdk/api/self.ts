@@ -1,5 +1,5 @@
 import type { Address, Directory, Given, HandlerName, PayloadOf, Ref, ResultOf, SpotRef } from "./calls.ts";
-import type { AnyActor, AnySpot, AnyUserSpot, Definition, JoinOf, SpotMode, StateOf } from "./definition.ts";
+import type { AnyActor, AnySpot, AnyUserSpot, ArgsOf, Definition, JoinOf, SpotMode, StateOf } from "./definition.ts";
 import type { ClientEvent, Pusher, Session } from "./sessions.ts";
 import type { Timers } from "./timers.ts";
 
@@ -54,10 +54,18 @@ export interface Neighbour<Of extends Definition> {
   call<Name extends HandlerName<Of>>(handler: Name, ...rest: Given<PayloadOf<Of, Name>>): ResultOf<Of, Name>;
 }
 
-export interface JoinOptions {
+interface OrCreate {
+  /** Creates the Spot if it is missing, outside this turn, and waits out one that is closing. */
+  readonly orCreate: true;
+}
+
+export type JoinOptions<Args = unknown> = {
   /** 30 s unless given. */
   readonly timeoutMs?: number;
-}
+} & (
+  | { readonly orCreate?: false }
+  | (OrCreate & (undefined extends Args ? { readonly args?: Args } : { readonly args: Args }))
+);
 
 export interface ActorSelf<State = unknown, Local = unknown, Payloads = object>
   extends Self<State, Local, Payloads>, Pusher {
@@ -66,8 +74,8 @@ export interface ActorSelf<State = unknown, Local = unknown, Payloads = object>
   /** The User Spot that this Actor is a member of, or undefined in the Entry Spot. */
   readonly currentSpot: Address | undefined;
   /** That Spot, if it is of this type. */
-  memberOf<Of extends AnyUserSpot>(
-    type: Of,
+  memberOf<Of extends AnyUserSpot = AnyUserSpot>(
+    type: Of | string,
   ): (SpotRef<Of> & (Of["mode"] extends "SpotWide" ? Neighbour<Of> : unknown)) | undefined;
   /**
    * Asks to join a Spot when this turn ends. It ends in `onJoined` or `onJoinFailed`. Behind a join that is under way
@@ -75,7 +83,7 @@ export interface ActorSelf<State = unknown, Local = unknown, Payloads = object>
    */
   join<Of extends AnySpot>(
     spot: SpotRef<Of> & (Of["mode"] extends "Instance" ? never : unknown),
-    ...rest: Given<[JoinOf<Of>["request"]], [options: JoinOptions]>
+    ...rest: Given<[JoinOf<Of>["request"]], [options: JoinOptions<ArgsOf<Of>>]>
   ): void;
   /** Goes back to the Entry Spot when this turn ends. */
   leave(): void;

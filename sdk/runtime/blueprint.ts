@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { HandoverError } from "../../common/error.ts";
 import { isTypeName, typeNameRule } from "../../common/key.ts";
 import type { SpotMode, StateAdapter } from "../api/definition.ts";
@@ -54,7 +55,7 @@ interface Options extends Partial<Record<HookName, Callback>> {
   readonly checkpointMs?: number;
   readonly idleMs?: number;
   readonly capacity?: number;
-  readonly members?: readonly unknown[];
+  readonly members?: readonly unknown[] | (() => readonly unknown[]);
   readonly maxMembers?: number;
   readonly selfTimed?: boolean;
   readonly client?: AccessOptions;
@@ -79,11 +80,11 @@ export class Blueprint {
   readonly checkpointMs: number;
   readonly idleMs: number | undefined;
   readonly capacity: number | undefined;
-  readonly memberTypes: ReadonlySet<string> | undefined;
   readonly maxMembers: number;
   readonly selfTimed: boolean;
   /** Undefined for a type that takes no client. */
   readonly access: Access | undefined;
+  #memberTypes: ReadonlySet<string> | (() => ReadonlySet<string> | undefined) | undefined;
 
   constructor(kind: "actor" | "spot", options: Options) {
     const { type, state, policy = "preserve" } = options;
@@ -130,6 +131,17 @@ export class Blueprint {
       "`recreate` carries no state, so there is none to `migrate`",
     );
 
+    const makers = [
+      state,
+      ...Object.values(this.adapter ?? {}),
+      ...this.migrateFrom.values(),
+      ...this.migrateTo.values(),
+    ];
+    check(
+      !makers.some(types.isAsyncFunction),
+      "`state`, `migrate` and an adapter must not be async; load what you need in `onStart`",
+    );
+
     for (const name of ["checkpointMs", "idleMs"] as const) {
       const value = options[name];
       check(value === undefined || (Number.isFinite(value) && value > 0), `\`${name}\` must be a number above 0`);
@@ -141,7 +153,8 @@ export class Blueprint {
     this.idleMs = options.idleMs;
     this.capacity = options.capacity;
     this.maxMembers = options.maxMembers ?? Infinity;
-    this.memberTypes = actorTypes(check, options.members);
+    const { members } = options;
+    this.#memberTypes = typeof members === "function" ? () => actorTypes(check, members()) : actorTypes(check, members);
 
     checkNames(check, options.client ?? {}, accessOptions, "`client`");
     this.access = options.client && accessOf(options.client, this.handlers, check);
@@ -150,6 +163,28 @@ export class Blueprint {
     this.selfTimed = options.selfTimed === true;
     check(!this.selfTimed || policy !== "pinned", "a `pinned` Spot never moves, so it cannot be `selfTimed`");
     for (const hook of safePointHooks) check(this.selfTimed || !options[hook], `\`${hook}\` needs \`selfTimed: true\``);
+  }
+
+  get memberTypes(): ReadonlySet<string> | undefined {
+    if (typeof this.#memberTypes === "function") this.#memberTypes = this.#memberTypes();
+    return this.#memberTypes;
+  }
+
+  /** Whether the state goes to the codec as it is. */
+  get hasPlainState(): boolean {
+    return this.policy !== "recreate" && this.adapter === undefined;
+  }
+
+  /** A copy, since `state` may return a constant, or part of one, which objects would share until one of them moved. */
+  firstState(): unknown {
+    const state = this.state();
+    if (!this.hasPlainState) return state;
+    try {
+      return this.codec.decode(this.codec.encode(state, "state"));
+    } catch {
+      // The first checkpoint reports it, like any other state that cannot be carried.
+      return state;
+    }
   }
 
   get takesMembers(): boolean {
@@ -227,12 +262,12 @@ function migrations(
   return new Map(entries.reverse());
 }
 
-function actorTypes(check: Check, members: readonly unknown[] | undefined): Set<string> | undefined {
+function actorTypes(check: Check, members: unknown): Set<string> | undefined {
   if (members === undefined) return undefined;
   const isActor = (member: unknown): member is Blueprint => member instanceof Blueprint && member.kind === "actor";
   check(
     Array.isArray(members) && members.length > 0 && members.every(isActor),
-    "`members` must be a list of what defineActor returned (is one imported before it is defined?)",
+    "`members` must be a list of what defineActor returned; where two modules import each other, write `() => [...]`",
   );
   return new Set(members.map((member) => member.type));
 }

@@ -24,3 +24,17 @@ test("calls that share a signal add one listener to it, and leave none", async (
   expect(getEventListeners(signal, "abort")).toHaveLength(0);
   open();
 });
+
+test.each([
+  [{ timeout: 100 }, "`timeout` is not an option"],
+  [100, "must be an object"],
+  [{ signal: new AbortController() }, "`signal` must be an AbortSignal"],
+])("a call with the options %o is refused, and does not run", async (options, cause) => {
+  const tally = defineActor({ type: "tally", state: () => ({ n: 0 }), handlers: { add: (self) => ++self.state.n } });
+  await using fleet = await startTestFleet({ actors: [tally], hosts: 1 });
+  const ref = fleet.actor(tally, "t");
+  const refusal = { code: "InvalidArgument", message: expect.stringContaining(cause) };
+  await expect(ref.request("add", undefined, options)).rejects.toMatchObject(refusal);
+  await expect(ref.destroy(options)).rejects.toMatchObject(refusal);
+  expect(await ref.request("add")).toBe(1);
+});

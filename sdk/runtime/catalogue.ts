@@ -8,11 +8,25 @@ import { Blueprint, EntrySpot, isCount } from "./blueprint.ts";
 
 const kinds = { Actor: Kind.ACTOR, Instance: Kind.INSTANCE_SPOT, SpotWide: Kind.SPOT_WIDE, PerActor: Kind.PER_ACTOR };
 
+export const hostOptions: readonly (keyof HostOptions)[] = [
+  "actors",
+  "spots",
+  "authenticate",
+  "events",
+  "weight",
+  "actorCapacity",
+  "spotCapacity",
+  "maintenanceGroup",
+  "longTurnMs",
+];
+
 /** The types that one app serves. */
 export class Catalogue {
   readonly types = new Map<string, Blueprint>();
   readonly entrySpot: EntrySpot | undefined;
   readonly offering: Offering;
+  /** Those of which a restored state has been compared with a first state. */
+  readonly compared = new Set<Blueprint>();
 
   constructor(options: HostOptions) {
     const spots: readonly unknown[] = options.spots ?? [];

@@ -131,6 +131,7 @@ export function restoreImage(object: LiveObject, bytes: Uint8Array, capturedAt: 
     const state = image[1] === contents.state ? image.subarray(stateAt) : undefined;
     object.state = decodeState(object.blueprint, state, image.readUInt32BE(2));
     object.blank = false;
+    warnOfNewFields(object);
   }
   if (stateAt === headerBytes) return;
   const saved = plainCodec.decode(image.subarray(headerBytes, stateAt)) as Record<string, never>;
@@ -138,6 +139,18 @@ export function restoreImage(object: LiveObject, bytes: Uint8Array, capturedAt: 
     if (!Object.hasOwn(parts, name)) throw new Error(`the image has a part "${name}" that this SDK does not know`);
     parts[name]?.restore(object, value, capturedAt);
   }
+}
+
+/** The first restored object of a type stands for them all, since `state` may be costly. */
+function warnOfNewFields({ blueprint, state, key, runtime }: LiveObject): void {
+  if (!blueprint.hasPlainState || runtime.catalogue.compared.has(blueprint)) return;
+  runtime.catalogue.compared.add(blueprint);
+  const isRecord = (value: unknown): value is object => Object.getPrototypeOf(value ?? 0) === Object.prototype;
+  const first = blueprint.state();
+  const fields = isRecord(first) && isRecord(state) ? Object.keys(first).filter((name) => !(name in state)) : [];
+  if (fields.length === 0) return;
+  const advice = "if its shape has changed, raise `stateVersion` and add `migrate`";
+  runtime.log.warn({ key, fields }, `restored state lacks fields that \`state()\` has; ${advice}`);
 }
 
 function decodeState(blueprint: Blueprint, bytes: Uint8Array | undefined, version: number): unknown {

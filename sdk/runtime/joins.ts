@@ -2,7 +2,8 @@ import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type Failure, fromFailure, HandoverError, toFailure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
 import { MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import type { LeaveReason, Left } from "../api/self.ts";
+import { Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { JoinOptions, LeaveReason, Left } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
 import { tellRoom } from "../sessions/rooms.ts";
 import { ActionAlarm } from "./agenda.ts";
@@ -25,6 +26,8 @@ interface Intent {
   readonly spot: string;
   readonly generation: number;
   readonly request: Buffer;
+  /** The arguments that the Spot is created with, if it is missing and may be. */
+  readonly creation?: Buffer;
   readonly deadline: number;
   /** The Spot that the Actor was in when it set out, and whether it shared that Spot's queue. */
   from?: { readonly spot: string; readonly shared: boolean };
@@ -45,14 +48,17 @@ export interface Joins {
   kick?: Kick;
 }
 
-export function wishToJoin(self: TurnSelf, spot: ObjectRef, request: unknown, timeoutMs: number | undefined): void {
+export function wishToJoin(self: TurnSelf, spot: ObjectRef, request: unknown, options: JoinOptions = {}): void {
   if (!(spot instanceof ObjectRef))
     throw new HandoverError("InvalidArgument", "join takes a reference, as in self.join(self.spot(type, id))");
-  const deadline = self.runtime.clock.now() + checkedMs("timeoutMs", timeoutMs);
+  if (options.orCreate && spot.generation !== undefined)
+    throw new HandoverError("InvalidArgument", "a pinned reference starts nothing, so it cannot go with `orCreate`");
+  const deadline = self.runtime.clock.now() + checkedMs("timeoutMs", options.timeoutMs);
   const wished = {
     spot: spot.checkedKey(),
     generation: spot.generation ?? 0,
     request: nestPayload(spot.codec, request, "request"),
+    creation: options.orCreate ? nestPayload(spot.codec, options.args, "args") : undefined,
     deadline,
   };
   wish(self, { ...wished, id: self.runtime.newId(), failures: 0 });
@@ -125,6 +131,22 @@ function attempt(actor: LiveObject, intent: Intent): void {
         reply.length,
       );
     },
+    (caught: unknown) => {
+      if (intent.creation !== undefined && hasCode(caught, "NotFound")) createSpot(actor, intent, intent.creation);
+      else attemptFailed(actor, intent, fromFailure(toFailure(caught)));
+    },
+  );
+}
+
+/** Outside any turn, so that two rooms whose members swap places never wait for each other. */
+function createSpot(actor: LiveObject, intent: Intent, args: Buffer): void {
+  if (!isUnderWay(actor, intent)) return;
+  const call = actor.systemCall(intent.spot, true, "$getOrCreate", args);
+  call.start = Start.ALWAYS;
+  call.wantsReply = call.mayRetire = true;
+  call.timeoutMs = Math.max(1, Math.ceil(intent.deadline - actor.runtime.clock.now()));
+  actor.post(call).then(
+    () => attempt(actor, intent),
     (caught: unknown) => attemptFailed(actor, intent, fromFailure(toFailure(caught))),
   );
 }
@@ -140,6 +162,7 @@ function attemptFailed(actor: LiveObject, intent: Intent, error: HandoverError):
   const waitMs = Math.min(retryMs.first * 2 ** intent.failures++, retryMs.longest) * (0.5 + random());
   const mayPass =
     intent.spot === "" ||
+    (intent.creation !== undefined && hasCode(error, "NotFound", "SpotClosing", "StaleGeneration")) ||
     hasCode(error, "Busy", "TargetUnavailable", "RelocationFailed", "Overloaded", "OutcomeUnknown", "StoreUnavailable");
   if (!mayPass || clock.now() + waitMs >= intent.deadline) return giveUp(actor, intent, error);
   agenda.set(new ActionAlarm(() => attempt(actor, intent)), clock.now() + waitMs);

@@ -45,7 +45,7 @@ function start(self: TurnSelf, creation?: { args: unknown }): unknown {
     return andThen(object.recovered && tellRecovery(self), () => object.spot === "" && runEntryHook(self, "onJoined"));
   };
   try {
-    object.state = object.blueprint.state();
+    object.state = object.blueprint.firstState();
     object.blank = false;
     const starting = andThen(creation && hooks.onCreate?.(self, creation.args), () => hooks.onStart?.(self));
     return isPromise(starting) ? starting.then(started, undo) : started();

@@ -30,6 +30,17 @@ export function addressOf(key: string): Address {
   return { type: typeOfKey(key), id: idOfKey(key) };
 }
 
+/** Throws InvalidArgument for a misspelt option, which would otherwise have no effect and no error. */
+export function checkOptions(of: string, options: unknown, known: readonly string[]): void {
+  if (options === undefined) return;
+  if (typeof options !== "object" || options === null)
+    throw new HandoverError("InvalidArgument", `the options of ${of} must be an object, and are ${String(options)}`);
+  for (const name in options) {
+    if (known.includes(name)) continue;
+    throw new HandoverError("InvalidArgument", `\`${name}\` is not an option of ${of}, which has ${known.join(", ")}`);
+  }
+}
+
 /** Throws InvalidArgument unless the wire can hold it as a time that is not "none". */
 export function checkedMs(name: string, value: number = defaultTimeoutMs): number {
   if (typeof value === "number" && value > 0 && value <= 0xffff_ffff) return Math.ceil(value);

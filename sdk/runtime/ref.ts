@@ -7,11 +7,18 @@ import { Blueprint } from "./blueprint.ts";
 import type { Caller } from "./caller.ts";
 import { hasCode, newCall } from "./calls.ts";
 import type { Found } from "./lifecycle.ts";
-import { checkedMs, encodePayload } from "./payload.ts";
+import { checkedMs, checkOptions, encodePayload } from "./payload.ts";
 import type { Reservation } from "./roster.ts";
 import { injectTrace } from "./tracing.ts";
 
+const callOptions: readonly (keyof CallOptions)[] = ["timeoutMs", "signal"];
 const closingPollMs = { first: 5, longest: 200 };
+
+function checkCallOptions(options: CallOptions): void {
+  checkOptions("a call with its one payload", options, callOptions);
+  if (options.signal === undefined || options.signal instanceof AbortSignal) return;
+  throw new HandoverError("InvalidArgument", "`signal` must be an AbortSignal");
+}
 
 /** A reference. Whatever is wrong with it shows as the rejection of a call, like every other failure. */
 export class ObjectRef {
@@ -106,6 +113,7 @@ export class ObjectRef {
     wantsReply: boolean,
     options: CallOptions | undefined,
   ): Call {
+    if (options !== undefined) checkCallOptions(options);
     const call = newCall(this.checkedKey(), handler, payload, start, checkedMs("timeoutMs", options?.timeoutMs));
     call.wantsReply = wantsReply;
     call.generation = this.generation ?? 0;
@@ -145,15 +153,17 @@ export class ObjectRef {
     }
   }
 
-  async #reserve(party: readonly Address[], options: ReserveOptions): Promise<void> {
+  async #reserve(party: readonly Address[], { holdMs, ...options }: ReserveOptions): Promise<void> {
     const reservation: Reservation = {
       members: party.map(({ type, id }) => keyOf(type, id)),
-      holdMs: checkedMs("holdMs", options.holdMs ?? 15_000),
+      holdMs: checkedMs("holdMs", holdMs ?? 15_000),
     };
     await this.#system("$reserve", reservation, Start.NEVER, false, options);
   }
 
-  async #destroy({ timeoutMs, signal }: CallOptions): Promise<void> {
+  async #destroy(options: CallOptions): Promise<void> {
+    checkCallOptions(options);
+    const { timeoutMs, signal } = options;
     const { clock, calls } = this.#caller.runtime;
     const deadline = clock.now() + checkedMs("timeoutMs", timeoutMs);
     const left = (): CallOptions => ({ timeoutMs: Math.max(1, deadline - clock.now()), signal });

@@ -94,6 +94,8 @@ export async function approve(self: TurnSelf, payload: Uint8Array): Promise<Appr
   let approved = seats.get(member)?.approved;
   if (approved?.joinId !== joinId) {
     const reply = await spot.blueprint.hooks.onJoin?.(self, addressOf(member), decodeFor(spot, request));
+    // `return password === secret` must not let everybody in.
+    if (reply === false) throw verdict("Refused", spot, "refused the join");
     approved = { joinId, request, reply: nestPayload(spot.blueprint.codec, reply, "reply") };
   }
   seats.set(member, { expiresAt: runtime.clock.now() + remainingMs + seatMarginMs, approved });

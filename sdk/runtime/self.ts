@@ -128,13 +128,14 @@ export class TurnSelf extends Caller {
     startBackground(this, handler, work, options?.timeoutMs);
   }
 
-  memberOf(type: Blueprint): ObjectRef | undefined {
+  memberOf(type: Blueprint | string): ObjectRef | undefined {
     const { spot } = this.live;
-    return spot !== "" && typeOfKey(spot) === type.type ? neighbourOf(this, spot, true) : undefined;
+    const name = typeof type === "string" ? type : type.type;
+    return spot !== "" && typeOfKey(spot) === name ? neighbourOf(this, spot, true) : undefined;
   }
 
   join(spot: ObjectRef, request?: unknown, options?: JoinOptions): void {
-    wishToJoin(this, spot, request, options?.timeoutMs);
+    wishToJoin(this, spot, request, options);
   }
 
   leave(): void {

@@ -9,6 +9,8 @@ import type { Host, HostOptions } from "../api/host.ts";
 import type { ClientSession, Game } from "../client/types.ts";
 import type { Activity } from "../runtime/app.ts";
 import { ignore } from "../runtime/calls.ts";
+import { hostOptions } from "../runtime/catalogue.ts";
+import { checkOptions } from "../runtime/payload.ts";
 import { Driver } from "./driver.ts";
 import { TestGateways, type TestSessionOptions } from "./gateways.ts";
 import { Network } from "./network.ts";
@@ -32,10 +34,13 @@ export interface TestFleetOptions extends TestHostOptions {
   readonly log?: Log;
 }
 
+const testHostOptions: readonly (keyof TestHostOptions)[] = [...hostOptions, "appVersion"];
+const fleetOptions: readonly (keyof TestFleetOptions)[] = ["hosts", "moveAfterEveryTurn", "seed", "latencyMs", "log"];
 const pollMs = 5;
 
 /** Starts a whole fleet within this process, on a fake clock. */
 export async function startTestFleet(options: TestFleetOptions): Promise<TestFleet> {
+  checkOptions("startTestFleet()", options, [...testHostOptions, ...fleetOptions]);
   const fleet = new TestFleet(options);
   for (let count = 0; count < (options.hosts ?? 2); count++) await fleet.addHost();
   return fleet;
@@ -94,6 +99,7 @@ export class TestFleet implements Directory, AsyncDisposable {
 
   /** Starts one more host. What `options` leaves out is as the fleet's. */
   async addHost(options: TestHostOptions = {}): Promise<Host> {
+    checkOptions("addHost()", options, testHostOptions);
     const served = { ...this.#options, ...options };
     const hostId = `host-${this.#served.size + 1}`;
     return this.#serve(this.#network.startSidecar(hostId, served.appVersion ?? "1"), served);
