@@ -10,7 +10,7 @@ import type { Flushable } from "../scheduler.ts";
 import { isQuiet } from "../units/freezer.ts";
 import type { Unit } from "../units/unit.ts";
 import { namesOf, type Obstacle, type Progress } from "./progress.ts";
-import { Rebuffs } from "./rebuffs.ts";
+import { type OfferedWave, Rebuffs } from "./rebuffs.ts";
 import { type Choice, chooseTargets, type TargetRule } from "./targets.ts";
 
 export interface DrainPlan {
@@ -205,12 +205,13 @@ export class Drain implements Flushable {
     const { info } = target;
     const link = links.to(info.incarnation);
     if (link === undefined) return units.forEach((unit) => this.giveBack(unit));
+    const offered = { size: units.length, offeredAtMs: nowMs };
     const wave: Departure = departures.start({
       link,
       units,
       readers: readersFor(units, target),
       loadCeiling: this.plan.rule().awaitingShare,
-      onOutcome: (unit, outcome) => this.onOutcome(unit, outcome, target, wave.id, units.length),
+      onOutcome: (unit, outcome) => this.onOutcome(unit, outcome, target, wave.id, offered),
       onEnded: () => {
         this.waves.delete(wave);
         scheduler.requestFlush(this);
@@ -269,20 +270,20 @@ export class Drain implements Flushable {
     this.host.parker.park(unit, () => this.plan.progress.parked++);
   }
 
-  private onOutcome(unit: Unit, outcome: Outcome, target: HostView, move: string, waveSize: number): void {
+  private onOutcome(unit: Unit, outcome: Outcome, target: HostView, move: string, offered: OfferedWave): void {
     const { scheduler, directory } = this.host;
     for (const { type, imageBytes } of unit.objects()) {
       if (imageBytes > 0 && imageBytes < waveBytes) this.typicalBytes.set(type, imageBytes);
     }
     if (outcome.kind === "moved") {
       this.setbacks.delete(unit);
-      this.rebuffs.noteTaken(target.info.incarnation, waveSize);
+      this.rebuffs.noteTaken(target.info.incarnation, offered);
       return this.plan.progress.countMove(target.info.hostId, outcome.pauseMs);
     }
     if (outcome.kind === "lagged") return this.awaitStop(unit);
     if (!outcome.ofTarget) return this.onFailure(unit, outcome.failure, target, move);
     unit.isTaken = false;
-    this.rebuffs.note(target.info.incarnation, outcome.failure, typesOf(unit), waveSize, scheduler.now());
+    this.rebuffs.note(target.info.incarnation, outcome.failure, typesOf(unit), offered, scheduler.now());
     void directory.refreshIfStale();
   }
 

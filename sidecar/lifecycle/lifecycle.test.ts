@@ -4,6 +4,7 @@ import { gate } from "../../sdk/fixtures/probes.ts";
 import { defineActor, defineSpot } from "../../sdk/index.ts";
 import { defineCounter, ids } from "../fixtures/counter.ts";
 import { Rig } from "../fixtures/rig.ts";
+import { defaultTimings } from "../settings.ts";
 
 const counter = defineCounter();
 const pinned = defineCounter({ type: "pinned", policy: "pinned" });
@@ -170,6 +171,18 @@ test("a repeat joins the running Relocate", async () => {
   expect(await rig.driver.wait(repeat)).toMatchObject({ outcome: Outcome.RELOCATED, moved: 5 });
   expect(await repeat).toBe(await first);
   expect(waitingFor).toContain("TargetUnavailable");
+});
+
+test("a silent target does not hold up a drain to a good one for most of the time", async () => {
+  await using rig = new Rig();
+  const source = await startWithCounters(rig, 2_000);
+  const silent = await rig.start({ actors: [counter] });
+  const good = await rig.start({ actors: [counter] });
+  silent.sidecar.serving.arrivals.onOffer = () => {};
+  rig.latencyMs = 40;
+  const { elapsedMs } = await rig.driver.wait(source.sidecar.admin.relocate({ timeoutMs: 60_000 }));
+  expect(good.count()).toBe(2_000);
+  expect(elapsedMs).toBeLessThan(3 * defaultTimings.moveTimeoutMs);
 });
 
 describe("Resume", () => {

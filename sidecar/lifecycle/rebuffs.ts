@@ -1,6 +1,12 @@
 import type { Failure } from "../../common/error.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 
+export interface OfferedWave {
+  readonly size: number;
+  readonly offeredAtMs: number;
+}
+
+/** The least time for which a target is shunned. One that took longer to fail is shunned for as long as that took. */
 const shunMs = 250;
 
 /** What one drain has learnt from the targets that turned its waves down. Targets are incarnations. */
@@ -10,14 +16,21 @@ export class Rebuffs {
   private readonly largestWaves = new Map<string, number>();
 
   /** A target takes a wave whole or not at all. One that is short of room may have it for fewer units, or other types. */
-  note(target: string, cause: Failure, types: readonly TypeInfo[], waveSize: number, nowMs: number): void {
+  note(
+    target: string,
+    cause: Failure,
+    types: readonly TypeInfo[],
+    { size, offeredAtMs }: OfferedWave,
+    nowMs: number,
+  ): void {
     const isFull = cause.code === "FleetFull";
-    if (isFull && waveSize > 1) this.largestWaves.set(target, Math.floor(waveSize / 2));
-    else this.shuns.set(isFull ? withTypes(target, types) : target, { untilMs: nowMs + shunMs, cause });
+    const untilMs = nowMs + Math.max(shunMs, nowMs - offeredAtMs);
+    if (isFull && size > 1) this.largestWaves.set(target, Math.floor(size / 2));
+    else this.shuns.set(isFull ? withTypes(target, types) : target, { untilMs, cause });
   }
 
-  noteTaken(target: string, waveSize: number): void {
-    if (this.largestWave(target) <= waveSize) this.largestWaves.set(target, 2 * waveSize);
+  noteTaken(target: string, { size }: OfferedWave): void {
+    if (this.largestWave(target) <= size) this.largestWaves.set(target, 2 * size);
   }
 
   largestWave(target: string): number {
