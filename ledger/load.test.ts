@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { LocalFleet } from "../cli/demo/local-fleet.ts";
+import { LocalFleet } from "../cli/local-fleet.ts";
 import { systemClock } from "../common/clock.ts";
 import { silentLog } from "../common/log.ts";
 import { cheapWorkload, ledgerTypes, startLoad } from "./index.ts";
