@@ -319,3 +319,15 @@ test("a field that was added with no migration is named, once", async () => {
   for (const each of [ref, other]) await fleet.move(each, grown);
   expect(warnings()).toMatchObject([{ level: "warn", key: "thing/one", fields: ["items"] }]);
 });
+
+test("a drain names only the type whose state cannot be read, and its version", async () => {
+  const state = () => ({});
+  const guest = defineActor({ type: "guest", state, onStart: (self) => self.join(self.spot("inn", "i")) });
+  const inn = (stateVersion) => defineSpot({ type: "inn", state, stateVersion });
+  await using fleet = await startTestFleet({ actors: [guest], spots: [inn(1)], hosts: 1 });
+  await fleet.spot("inn", "i").create();
+  await fleet.actor(guest, "g").create();
+  await fleet.addHost({ spots: [inn(2)] });
+  const { detail } = await fleet.hosts[0].relocate({ timeoutMs: 1_000 });
+  expect(detail).toMatch(/the type inn \(stateVersion 1\)$/);
+});

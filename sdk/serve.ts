@@ -2,7 +2,7 @@ import { pino } from "pino";
 import { systemClock } from "../common/clock.ts";
 import { HandoverError } from "../common/error.ts";
 import { dialFramed } from "../common/framed-socket.ts";
-import type { Log } from "../common/log.ts";
+import { type Log, silentLog } from "../common/log.ts";
 import { AppBatchSchema, SidecarBatchSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Fleet, Host, HostOptions } from "./api/host.ts";
 import { type App, startApp } from "./runtime/app.ts";
@@ -15,7 +15,7 @@ export interface ConnectOptions {
   readonly socket?: string;
   /** How long to wait for a sidecar that is not there yet: 8 s for `serve` and 1 s for `connect`, unless given. */
   readonly waitMs?: number;
-  /** A pino logger, or anything with its four methods. JSON lines on stderr unless given. */
+  /** A pino logger, or anything with its four methods. Unless given, JSON lines on stderr, or text under `handover dev`. */
   readonly log?: Log;
 }
 
@@ -56,8 +56,15 @@ function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: numb
     connect: (incoming) => dialFramed(socket, AppBatchSchema, SidecarBatchSchema, incoming),
     clock: systemClock,
     random: Math.random,
-    log: options.log ?? pino({ name: "handover" }, process.stderr),
+    log: options.log ?? defaultLog(),
     sidecarName: `the sidecar at ${socket}`,
     waitMs: options.waitMs ?? defaultWaitMs,
   });
+}
+
+function defaultLog(): Log {
+  if (process.env["HANDOVER_DEV_PID"] === undefined) return pino({ name: "handover" }, process.stderr);
+  // A person is reading, who needs a stack as lines.
+  const write: Log["error"] = (fields, message) => console.error("[handover]", message, fields);
+  return { ...silentLog, info: write, warn: write, error: write };
 }

@@ -127,3 +127,12 @@ test("an app that never serves is given up, and a missing one is named", async (
   await dev.line("v1 did not call serve() within 0.5 s");
   expect(await handover(["dev", "nowhere.ts"])).toEqual({ code: 2, output: expect.stringContaining(`"nowhere.ts"`) });
 });
+
+test("a handler that throws is shown with its stack, as text", async () => {
+  const { dev, caller } = startDev({ "lib/tag.ts": "export const tag = Symbol();" });
+  await dev.line("v1 is serving");
+  await expect((await caller()).actor("counter", "a").request("add")).rejects.toMatchObject({ code: "HandlerFailed" });
+  await expect
+    .poll(() => dev.output, { timeout: 30_000 })
+    .toMatch(/\[handover\] a handler threw.*\n +at .*app\.ts:\d+/s);
+});

@@ -49,9 +49,13 @@ export function chooseTargets(
   const names = types.map(({ name }) => name).join(", ");
   const wanted = `${hostId === undefined ? "other host" : `host ${hostId}`}${version === undefined ? "" : ` of version ${version}`}`;
   if (serving.length === 0) return { reason: "TargetUnavailable", detail: `no ${wanted} is serving the type ${names}` };
-  const able = serving.filter((host) => types.every((type) => canRead(host.types.get(type.name) as TypeInfo, type)));
-  if (able.length === 0)
-    return { reason: "StateIncompatible", detail: `no ${wanted} can read the state of the type ${names}` };
+  const reads = (host: HostView, type: TypeInfo): boolean => canRead(host.types.get(type.name) as TypeInfo, type);
+  const able = serving.filter((host) => types.every((type) => reads(host, type)));
+  if (able.length === 0) {
+    const unread = types.filter((type) => !serving.every((host) => reads(host, type)));
+    const which = unread.map(({ name, writes }) => `${name} (stateVersion ${writes.join(" or ")})`).join(", ");
+    return { reason: "StateIncompatible", detail: `no ${wanted} can read the state of the type ${which}` };
+  }
   const open = able.filter(
     ({ info, load }) => awaitingShare === undefined || (!info.departing && load / weightOf(info) < awaitingShare),
   );
