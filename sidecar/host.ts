@@ -22,7 +22,7 @@ import type { Advice } from "./lifecycle/targets.ts";
 import type { Link } from "./mesh/link.ts";
 import { Links } from "./mesh/links.ts";
 import { Arrivals } from "./move/arrival.ts";
-import { Departures } from "./move/departure.ts";
+import { Departures } from "./move/departures.ts";
 import { Joins } from "./move/joins.ts";
 import { Router } from "./routing/router.ts";
 import { Scheduler } from "./scheduler.ts";
@@ -207,7 +207,7 @@ export class Host {
       case "cutover":
         return this.arrivals.onCutover(link, body.value.move);
       case "swapped":
-        return this.departures.find(link, body.value.move)?.onSwapped(body.value.lost);
+        return this.departures.onSwapped(link, body.value);
       case "abort": {
         this.arrivals.onAbort(link, body.value.move);
         const declined = failure("TargetUnavailable", "the target gave the move up");

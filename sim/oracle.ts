@@ -180,6 +180,8 @@ export class Oracle {
     if (++sent.runs > 1 && !mayRepeat) this.fail(this.mayHaveCrashed ? 7 : 2, `message ${id} ran twice on ${sent.key}`);
     const pair = `${stream} ${sent.key}`;
     const last = this.lastRun.get(pair) ?? -1;
+    // A call that has failed as OutcomeUnknown may still be on its way, from an incarnation that has ended.
+    if (sent.outcome === "unknown") return true;
     if (id < last && !mayRepeat) this.fail(2, `message ${id} ran after ${last}, from the same sender, on ${sent.key}`);
     this.lastRun.set(pair, id);
     return true;

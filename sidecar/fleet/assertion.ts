@@ -21,14 +21,17 @@ export async function assertOwnership(host: Host, ask: Ask): Promise<void> {
       host.residents.abandon(unit, "the store has a later owner");
     }
   }
-  await ask((store, caller) => store.assert(caller, [], true));
+  const unconfirmed = [...host.departures.unconfirmed.values()].flatMap((wave) => wave.units);
+  await ask((store, caller) => store.assert(caller, unconfirmed, true));
+}
+
+export function assertionOf(objects: readonly Resident[]): AssertedUnit {
+  return { objects: objects.map(({ key, epoch, generation, spot }) => ({ key, epoch, generation, spot })) };
 }
 
 async function lostAmong(units: Unit[], objectsOf: (unit: Unit) => Resident[], ask: Ask): Promise<Unit[]> {
   const held = units.filter((unit) => unit.phase !== "gone");
-  const asserted = held.map((unit): AssertedUnit => ({
-    objects: objectsOf(unit).map(({ key, epoch, generation, spot }) => ({ key, epoch, generation, spot })),
-  }));
+  const asserted = held.map((unit) => assertionOf(objectsOf(unit)));
   const lost = new Set(await ask((store, caller) => store.assert(caller, asserted, false)));
   return held.filter((unit) => lost.has(unit.root.key));
 }

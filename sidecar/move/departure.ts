@@ -4,6 +4,7 @@ import { type Failure, failure } from "../../common/error.ts";
 import { Capture, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { CargoSchema, type JoiningSchema, type OfferAnswer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { assertionOf } from "../fleet/assertion.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "../mesh/link.ts";
 import { Outbox } from "../routing/outbox.ts";
@@ -221,6 +222,10 @@ export class Departure implements Flushable {
       if (epoch !== undefined) for (const object of leavers[index] ?? []) residents.setEpoch(object, epoch);
     });
     const won = indexes.filter((_, index) => epochs[index] !== undefined);
+    if (this.wave.phase === "fencing" && this.wave.target === "silent") {
+      const units = leavers.filter((_, index) => epochs[index] === undefined).map(assertionOf);
+      if (units.length > 0) this.host.departures.unconfirmed.set(this.id, { link: this.link, units });
+    }
     this.handle({ kind: "fenced", won, sameEra: session.era === this.cutoverEra });
   }
 
@@ -303,42 +308,5 @@ export class Departure implements Flushable {
 
   private pauseOf({ stop }: Unit): number {
     return stop === undefined ? 0 : this.host.scheduler.now() - stop.pausedAtMs;
-  }
-}
-
-/** The waves that are leaving this host. */
-export class Departures {
-  private readonly running = new Map<string, Departure>();
-  private readonly host: Host;
-
-  constructor(host: Host) {
-    this.host = host;
-  }
-
-  start(plan: DeparturePlan): Departure {
-    const departure = new Departure(this.host, plan);
-    this.running.set(departure.id, departure);
-    return departure;
-  }
-
-  find(link: Link, move: string): Departure | undefined {
-    const departure = this.running.get(move);
-    return departure?.link === link ? departure : undefined;
-  }
-
-  remove({ id }: Departure): void {
-    this.running.delete(id);
-  }
-
-  onUnreachable(link: Link): void {
-    this.tell(link, { kind: "silence" });
-  }
-
-  onLinkEnded(link: Link): void {
-    this.tell(link, { kind: "target-ended" });
-  }
-
-  private tell(link: Link, event: WaveEvent): void {
-    for (const departure of Array.from(this.running.values())) if (departure.link === link) departure.handle(event);
   }
 }
