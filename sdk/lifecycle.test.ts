@@ -143,7 +143,13 @@ test("a move closes the old copy, tells the new one and builds `local` again", a
   expect(await it.ref.request("local")).toBe(1);
   await it.fleet.move(it.ref);
   expect(await it.ref.request("local")).toBe(2);
-  expect(it.events.toSorted()).toEqual(["arrive moved", "close moved 2", "local", "local", "start"]);
+  expect(it.events.toSorted((a, b) => a.localeCompare(b))).toEqual([
+    "arrive moved",
+    "close moved 2",
+    "local",
+    "local",
+    "start",
+  ]);
 });
 
 describe("after a crash", () => {

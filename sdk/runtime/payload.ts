@@ -34,7 +34,7 @@ export function addressOf(key: string): Address {
 export function checkOptions(of: string, options: unknown, known: readonly string[]): void {
   if (options === undefined) return;
   if (typeof options !== "object" || options === null)
-    throw new HandoverError("InvalidArgument", `the options of ${of} must be an object, and are ${String(options)}`);
+    throw new HandoverError("InvalidArgument", `the options of ${of} must be an object`);
   for (const name in options) {
     if (known.includes(name)) continue;
     throw new HandoverError("InvalidArgument", `\`${name}\` is not an option of ${of}, which has ${known.join(", ")}`);
