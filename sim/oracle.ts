@@ -213,7 +213,7 @@ export class Oracle {
     return {
       send: (batch) => dialler.send(batch),
       close: (reason) => {
-        const isOrdinary = /incarnation|ended|registered|reset|died|no answer/.test(reason);
+        const isOrdinary = /incarnation|ended|registered|reset|died|no answer|idle/.test(reason);
         if (!isOrdinary) this.fail("settling", `a sidecar could not handle a frame: ${reason}`);
         dialler.close(reason);
       },

@@ -13,6 +13,8 @@ export class Dialler {
   isOpen = false;
   private stream: Wire<LinkRequest> | undefined;
   private isStopped = false;
+  private address = "";
+  private lastTraffic = 0;
   private readonly host: Host;
   private readonly link: Link;
 
@@ -23,7 +25,22 @@ export class Dialler {
 
   async start(): Promise<void> {
     const peer = await this.host.directory.find(this.link.peer);
-    if (peer !== undefined) this.dial(peer.info.address);
+    if (peer === undefined) return;
+    this.address = peer.info.address;
+    this.dial();
+  }
+
+  /** Hangs up if nothing has passed since the last call, and dials again when something has to. */
+  restIfIdle(): void {
+    const { link } = this;
+    const isIdle = this.isOpen && link.isCaughtUp && link.traffic === this.lastTraffic;
+    this.lastTraffic = link.traffic;
+    if (!isIdle) return;
+    this.hangUp("the link is idle");
+    link.onWanted = () => {
+      link.onWanted = undefined;
+      this.dial();
+    };
   }
 
   stop(lastBatch?: LinkRequest): void {
@@ -32,7 +49,7 @@ export class Dialler {
     this.hangUp("the link has ended");
   }
 
-  private dial(address: string): void {
+  private dial(): void {
     if (this.isStopped) return;
     const { host, link } = this;
     const fail = (reason: string): void => {
@@ -45,10 +62,10 @@ export class Dialler {
       // The peer may have ended, and the store would know.
       host.lease.renewNow();
       if (this.failures > 1) host.departures.onUnreachable(link);
-      host.scheduler.after(redialDelayMs(this.failures), () => this.dial(address));
+      host.scheduler.after(redialDelayMs(this.failures), () => this.dial());
     };
     const cancelTimeout = host.scheduler.after(2 * host.settings.timings.moveTimeoutMs, () => fail("no answer"));
-    const stream: Wire<LinkRequest> = host.environment.dial(address, {
+    const stream: Wire<LinkRequest> = host.environment.dial(this.address, {
       send: ({ diallerIsDead }) => {
         if (this.stream !== stream || this.isOpen) return;
         cancelTimeout();

@@ -40,6 +40,8 @@ export class Link implements Flushable {
   backlogBytes = 0;
   /** The highest frame number that can have reached the peer. */
   everWritten = 0;
+  /** Called when there is something to write and no stream to write it to. */
+  onWanted: (() => void) | undefined;
   private readonly unacknowledged: Unacknowledged[] = [];
   private written = 0;
   private received = 0;
@@ -59,6 +61,11 @@ export class Link implements Flushable {
 
   get isCaughtUp(): boolean {
     return this.unacknowledged.length === 0;
+  }
+
+  /** Rises with every frame in either direction. */
+  get traffic(): number {
+    return this.acknowledged + this.unacknowledged.length + this.received;
   }
 
   /** Returns the frame's number. */
@@ -93,6 +100,7 @@ export class Link implements Flushable {
   /** A stream has opened or, without `write`, has closed. A new one starts again from what is unacknowledged. */
   attach(write: ((batch: LinkRequest) => void) | undefined): void {
     this.write = write;
+    if (write === undefined) return;
     this.written = this.acknowledged;
     this.receiptWritten = 0;
     this.scheduler.requestFlush(this);
@@ -118,7 +126,7 @@ export class Link implements Flushable {
 
   flush(): void {
     const { write, unacknowledged } = this;
-    if (write === undefined) return;
+    if (write === undefined) return this.onWanted?.();
     const last = this.acknowledged + unacknowledged.length;
     while (this.written < last || this.receiptWritten < this.received) {
       const first = this.written + 1;

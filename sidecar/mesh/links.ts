@@ -11,6 +11,8 @@ interface Peer {
   readonly dialler: Dialler;
 }
 
+const idleLeases = 3;
+
 /** One incarnation's links, from the first frame to the peer's end. */
 export class Links {
   /** A call to an object on this host takes the same steps as any other. */
@@ -22,6 +24,10 @@ export class Links {
     this.host = host;
     this.toSelf = this.newLink(host.incarnation);
     this.toSelf.attach((batch) => this.toSelf.receive(batch));
+    // Or connections would grow with the square of the fleet. By now keepalive has shown that the last frames arrived.
+    host.scheduler.every(idleLeases * host.settings.timings.leaseMs, () => {
+      for (const { dialler } of this.peers.values()) dialler.restIfIdle();
+    });
   }
 
   /** Undefined if that incarnation has ended. */
@@ -35,7 +41,7 @@ export class Links {
   }
 
   isOpen(link: Link): boolean {
-    return link === this.toSelf || this.peers.get(link.peer)?.dialler.isOpen === true;
+    return link === this.toSelf || link.onWanted !== undefined || this.peers.get(link.peer)?.dialler.isOpen === true;
   }
 
   isTroubled(incarnation: string): boolean {
