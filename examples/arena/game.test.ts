@@ -68,3 +68,17 @@ test("after a crash the arena goes on from its checkpoint, with its pilots", asy
   expect(view.ships).toMatchObject([{ id: "ann" }]);
   expect(view.tick).toBeGreaterThan(290);
 });
+
+test("two lone pilots swap arenas, though each closes as its last one leaves", async () => {
+  for (let seed = 1; seed <= 8; seed++) {
+    await using fleet = await startTestFleet({ ...arenaGame, seed, latencyMs: 3 });
+    for (const [anns, bobs] of [
+      ["a1", "a2"],
+      ["a2", "a1"],
+    ]) {
+      await Promise.all([fleet.actor(pilot, "ann").send("enter", anns), fleet.actor(pilot, "bob").send("enter", bobs)]);
+      await fleet.advance(500);
+    }
+    expect((await fleet.list(pilot)).objects.map(({ spot }) => spot?.id)).toEqual(["a2", "a1"]);
+  }
+});

@@ -53,6 +53,10 @@ export const pilot = defineActor({
     calls: { enter: z.string().min(1).max(32), rename: playerName, steer: z.object({ x: z.number(), y: z.number() }) },
     graceMs: 10_000,
   },
+  onLeft(self, { spot, reason }): void {
+    // Its last pilot left just as this one came.
+    if (reason === "closed") self.join(self.spot(arena, spot.id), undefined, { orCreate: true });
+  },
   onJoinFailed: (self, { error }) => self.push(events.turnedAway, error.code),
   onSessionEnd: (self) => self.destroy(),
 });
