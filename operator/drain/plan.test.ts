@@ -28,7 +28,10 @@ function scene(spec, ...hosts) {
       const entry = state.drain.status.hosts.find(({ podUID }) => podUID === uid);
       relocations.set(`${uid} ${attemptOf(state.drain, entry)}`, { moved: 0, parked: 0, left: 0, ...progress });
     },
-    edit: () => (state.drain = { ...state.drain, metadata: { ...state.drain.metadata, generation: 2 } }),
+    edit: (changes = {}) => {
+      const metadata = { ...state.drain.metadata, generation: 2 };
+      state.drain = { ...state.drain, metadata, spec: { ...state.drain.spec, ...changes } };
+    },
     loseLeader: () => [relocations, terminations].forEach((map) => map.clear()),
   };
 }
@@ -137,4 +140,30 @@ test("a termination that no leader saw end keeps its last figures, and says that
 
 test("a pod with no sidecar blocks", () => {
   expect(scene(node, host("a", { hasSidecar: false })).step()).toMatchObject({ phase: "Blocked", reason: "NoSidecar" });
+});
+
+test("an emptied host is no longer held up by its eviction once the pod may stay, or has ended", () => {
+  const refusedEviction = () => {
+    const one = scene({ ...node, whenEmpty: "Delete" }, host("a"));
+    one.step();
+    one.report("a", { phase: "Relocated", moved: 4 });
+    one.step();
+    one.report("a", { phase: "Relocated", reason: "EvictionRefused", message: "no budget" });
+    expect(one.step()).toMatchObject({ phase: "Running", reason: "EvictionRefused" });
+    return one;
+  };
+  const [edited, ended] = [refusedEviction(), refusedEviction()];
+  edited.edit({ whenEmpty: "Cordon" });
+  ended.pods.set("a", host("a", { ended: true }));
+  expect([edited.step(), ended.step()]).toMatchObject(
+    Array(2).fill({ phase: "Completed", reason: "Emptied", moved: 4 }),
+  );
+});
+
+test("a status that names a pod of another namespace learns nothing of it", () => {
+  const { step, pods, terminations } = scene({ podName: "a" }, host("a"));
+  step();
+  pods.set("a", host("a", { namespace: "other", ...deleting }));
+  terminations.set("a", { phase: "Terminating", moved: 7, parked: 0, left: 2 });
+  expect(step()).toMatchObject({ reason: "NoMatchingHosts", moved: 0, hosts: [] });
 });

@@ -34,7 +34,9 @@ export function planDrain(drain: HostDrain, view: DrainView): DrainStatus {
 /** The pods are chosen once. A drain that found none looks again after an edit. */
 function hostsToFollow(drain: HostDrain, view: DrainView): readonly HostStatus[] {
   const { status, metadata } = drain;
-  if (status && (status.hosts.length > 0 || status.observedGeneration === metadata.generation)) return status.hosts;
+  if (status && (status.hosts.length > 0 || status.observedGeneration === metadata.generation)) {
+    return status.hosts.filter(({ podUID }) => (view.host(podUID) ?? metadata).namespace === metadata.namespace);
+  }
   return selectHosts(drain, view.hosts()).map(({ name, uid }) => pending({ podName: name, podUID: uid, moved: 0 }));
 }
 
@@ -46,7 +48,7 @@ function follow(drain: HostDrain, entry: HostStatus, view: DrainView): HostStatu
   const { phase, attempt } = entry;
   if (phase === "Terminated" || phase === "Gone") return entry;
   const host = view.host(entry.podUID);
-  const isLeaving = !host || host.gone || host.deletion !== undefined;
+  const isLeaving = !host || host.gone || host.ended || host.deletion !== undefined;
   const isOutdated = attempt !== undefined && attempt.generation !== drain.metadata.generation;
   if (phase === "Blocked") return isOutdated && !isLeaving ? pending(entry) : entry;
   const relocation = view.relocation(entry.podUID, attemptOf(drain, entry));
@@ -54,6 +56,7 @@ function follow(drain: HostDrain, entry: HostStatus, view: DrainView): HostStatu
     if (isLeaving) return withProgress(entry, { ...figuresOf(entry), phase: "Terminated" });
     // A restart ends the cordon, and the host may have taken objects since.
     if (host.restarts !== attempt?.restarts) return pending(entry);
+    if (drain.spec.whenEmpty === "Cordon") return withProgress(entry, { ...figuresOf(entry), phase });
     return relocation?.reason ? withProgress(entry, { ...relocation, ...figuresOf(entry) }) : entry;
   }
   const reported = (progress: Progress): HostStatus =>

@@ -87,6 +87,23 @@ test("a drained pod is marked first and never shut down, and is resumed once no 
   expect(admin.shutdown).not.toHaveBeenCalled();
 });
 
+test("a drain that somebody else's relocation has blocked does not cancel that one", async () => {
+  const blocked = claim("Blocked");
+  blocked.entry.reason = "OperationInProgress";
+  const { admin, api, reconcile } = scene(host("a", { cordonedBy: "drain" }), { claims: [blocked] });
+  await reconcile();
+  expect(admin.resume).not.toHaveBeenCalled();
+  expect(api.patch.mock.calls[0][1].metadata.annotations).toEqual({ "handover.dev/cordoned-by": null });
+});
+
+test("a deleted drain is cancelled before the next one starts, and only once while the pod's copy is old", async () => {
+  const { admin, reconcile } = scene(host("a", { cordonedBy: "deleted" }), { claims: [claim("Relocating")] });
+  await reconcile();
+  await reconcile();
+  expect(admin.resume).toHaveBeenCalledOnce();
+  expect(admin.resume).toHaveBeenCalledBefore(admin.relocate);
+});
+
 test("a new leader takes the figures of a host that was emptied in between", async () => {
   const held = claim("Relocating");
   const { admin, operations, reconcile } = scene(host("a", { cordonedBy: "drain" }), { claims: [held] });

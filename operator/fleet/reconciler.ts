@@ -138,14 +138,21 @@ export class HostReconciler {
     if (emptied.length > 0) return undefined;
     operations.dropRelocation(host.uid);
     if (host.cordonedBy === undefined) return undefined;
-    if (host.sidecarRunning) await sidecars.of(host).resume({}, quickly);
+    // What runs there is the app's or the CLI's, and a Resume would cancel it.
+    const isForeign = markerOf(host, claims)?.entry.reason === "OperationInProgress";
+    if (host.sidecarRunning && !isForeign) await sidecars.of(host).resume({}, quickly);
     await this.#annotate(host, { [annotations.cordonedBy]: null });
     return undefined;
   }
 
   async #relocate(host: Host, { drain, entry }: Claim): Promise<undefined> {
-    const { roster, operations } = this.#context;
+    const { roster, sidecars, operations } = this.#context;
     const marked = host.cordonedBy === drain.metadata.name;
+    // A deleted drain's relocation may still run, and this one would join it or be refused.
+    const isOrphaned = host.cordonedBy !== undefined && !markerOf(host, roster.claimsOn(host.uid));
+    if (isOrphaned && host.sidecarRunning && !operations.relocation(host.uid, attemptOf(drain, entry))) {
+      await sidecars.of(host).resume({}, quickly);
+    }
     if (!marked) await this.#annotate(host, { [annotations.cordonedBy]: drain.metadata.name });
     const others = drain.status?.hosts.filter(
       ({ podUID }) => podUID !== host.uid && roster.host(podUID)?.gone === false,
@@ -186,4 +193,9 @@ export class HostReconciler {
     const patch = { metadata: { uid: host.uid, annotations: values } };
     await this.#context.api.patch(podPath(host), patch).catch(tolerate(404));
   }
+}
+
+/** The claim of the drain that the pod's annotation names. */
+function markerOf({ cordonedBy }: Host, claims: readonly Claim[]): Claim | undefined {
+  return claims.find(({ drain }) => drain.metadata.name === cordonedBy);
 }

@@ -81,7 +81,9 @@ export class Roster {
         this.#claims.set(claim.entry.podUID, [...(this.#claims.get(claim.entry.podUID) ?? []), claim]);
       }
     }
-    return this.#claims.get(uid) ?? [];
+    // Whoever administers a namespace may be able to write a status, and so to put any UID there.
+    const namespace = this.host(uid)?.namespace;
+    return this.#claims.get(uid)?.filter(({ drain }) => drain.metadata.namespace === namespace) ?? [];
   }
 
   adviceFor(host: Host): Advice {
