@@ -53,6 +53,13 @@ describe("with the default values", () => {
     });
   });
 
+  test("the webhook comes before a gateway, whichever way Helm or Argo CD sorts kinds", async () => {
+    const rendered = await helm("template", "gateway.fleets[0].name=arena");
+    const [webhook, gateway] = rendered.split("\n---\n").filter((one) => one.includes("\nkind: List\n"));
+    expect(webhook).toMatch(/kind: MutatingWebhookConfiguration.*sync-wave: "-1"/s);
+    expect(gateway).toContain("kind: Deployment");
+  });
+
   test("the chart renders the same twice, and nothing in the cluster drifts from it", async () => {
     const everything = ["monitoring.podMonitors=true", "monitoring.alerts=true", "monitoring.dashboard=true"];
     expect(await helm("template", ...everything)).toBe(await helm("template", ...everything));

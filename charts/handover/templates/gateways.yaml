@@ -6,7 +6,7 @@
 {{- $labels := include "handover.labels" (list $ "gateway") | fromYaml }}
 {{- $metadata := dict "name" $name "namespace" ($fleet.namespace | default $.Release.Namespace) "labels" $labels }}
 ---
-# Helm creates a List after the webhook, and a bare Deployment before it, whose first pods would get no sidecar.
+# Helm would create a bare Deployment before the webhook in admission.yaml, and its first pods would get no sidecar.
 apiVersion: v1
 kind: List
 items:

@@ -1,0 +1,47 @@
+{{- /* The operator fills in each caBundle. */ -}}
+{{- $name := include "handover.name" . -}}
+# This has to exist before a gateway's pods do. Helm 3 and 4 both create Lists late, in the order of their files' names.
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingWebhookConfiguration
+    metadata:
+      name: {{ $name }}
+      labels: {{- include "handover.labels" (list . "operator") | nindent 8 }}
+      annotations:
+        # Argo CD would otherwise create Deployments first.
+        argocd.argoproj.io/sync-wave: "-1"
+    webhooks:
+      - name: inject.handover.dev
+        admissionReviewVersions: [v1]
+        sideEffects: None
+        # A labelled pod never starts without its sidecar, and no other pod comes here.
+        failurePolicy: Fail
+        objectSelector:
+          matchExpressions:
+            - { key: handover.dev/fleet, operator: Exists }
+        timeoutSeconds: 10
+        rules:
+          - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced }
+        clientConfig:
+          service: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, port: 443, path: /inject }
+{{- if .Values.operator.evictionGuard }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels: {{- include "handover.labels" (list . "operator") | nindent 4 }}
+webhooks:
+  - name: eviction.handover.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # An Eviction has no labels, so every pod's comes here, and none may depend on the operator.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+      - { apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced }
+    clientConfig:
+      service: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, port: 443, path: /eviction }
+{{- end }}
