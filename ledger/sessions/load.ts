@@ -55,7 +55,7 @@ export interface SessionVerdict extends SessionProgress {
   readonly fewestMoves: number;
 }
 
-const loginsAtOnce = 64;
+const loginsAtOnce = 512;
 
 /** Clients that log in, join rooms, step and hop, and keep books on both directions of their sessions. */
 export class SessionLoad {
