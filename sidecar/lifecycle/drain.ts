@@ -5,7 +5,7 @@ import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostView } from "../fleet/directory.ts";
 import type { Host } from "../host.ts";
 import { type Departure, type Outcome, waveBytes } from "../move/departure.ts";
-import { leastLoaded, readsUnconverted } from "../routing/placement.ts";
+import { leastLoaded, readsUnconverted, weightOf } from "../routing/placement.ts";
 import type { Flushable } from "../scheduler.ts";
 import { isQuiet } from "../units/freezer.ts";
 import type { Unit } from "../units/unit.ts";
@@ -180,6 +180,7 @@ export class Drain implements Flushable {
   private startWave(pool: Unit[]): void {
     const { scheduler, environment, links, departures } = this.host;
     const nowMs = scheduler.now();
+    const { awaitingShare = Infinity } = this.plan.rule();
     const units: Unit[] = [];
     let target: HostView | undefined;
     let bytes = 0;
@@ -191,7 +192,8 @@ export class Drain implements Flushable {
       const hosts = choice !== undefined && "hosts" in choice ? choice.hosts : [];
       if (hosts.length > 0 && (hasStopped || !unit.root.type.selfTimed)) {
         bytes += this.bytesOf(unit);
-        if (target !== undefined && (!hosts.includes(target) || bytes > waveBytes)) break;
+        const isFull = target !== undefined && target.load / weightOf(target.info) >= awaitingShare;
+        if (target !== undefined && (isFull || !hosts.includes(target) || bytes > waveBytes)) break;
         target ??= leastLoaded(hosts, environment.random) as HostView;
         target.load += 1 + (unit.members?.size ?? 0);
         unit.isTaken = true;

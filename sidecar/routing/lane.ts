@@ -14,6 +14,8 @@ export class PendingCall implements Acknowledgeable {
   /** Where it went or, once accepted, who owes the reply. Undefined while its unit is in the store. */
   link: Link | undefined;
   frameNumber = 0;
+  /** Its place among all the calls that this host has taken on. */
+  ordinal = 0;
   /** The epoch of the latest word on where it was carried. */
   carriedAt = 0;
   deadlineMs: number;

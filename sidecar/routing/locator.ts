@@ -79,13 +79,14 @@ export class Locator {
   private async lookUp(lanes: Lane[]): Promise<void> {
     const { session, directory } = this.host;
     const keys = lanes.map(({ key }) => key);
+    const askedFor = this.router.admitted;
     const { settled, locations } = await session.run((store, caller) => store.lookup(caller, keys));
     if (keys.some((key) => !directory.knownTypes.has(typeOfKey(key)))) await directory.refresh();
     else if (locations.some((location) => !location?.owner)) await directory.refreshIfStale();
-    lanes.forEach((lane, index) => this.decide(lane, locations[index], settled));
+    lanes.forEach((lane, index) => this.decide(lane, locations[index], settled, askedFor));
   }
 
-  private decide(lane: Lane, location: Location | undefined, settled: boolean): void {
+  private decide(lane: Lane, location: Location | undefined, settled: boolean, askedFor: number): void {
     const search = searchOf(lane);
     if (!settled && (!location?.owner || search.first !== undefined)) return this.retryLater(lane);
     this.learnFateOfFirst(lane, location);
@@ -105,7 +106,9 @@ export class Locator {
         failure("UnknownType", `no host in the fleet serves the type ${JSON.stringify(typeName)}`),
       );
     }
-    if (location === undefined && type !== undefined) this.failCallsThatCreateNothing(lane, type);
+    if (location === undefined && type !== undefined && !this.failCallsThatCreateNothing(lane, type, askedFor)) {
+      return this.locate(lane);
+    }
     if (lane.held.length === 0 && !(search.wakes && location !== undefined)) return this.conclude(lane, undefined);
     this.place(lane, location === undefined ? type : undefined);
   }
@@ -177,14 +180,15 @@ export class Locator {
     }
   }
 
-  private failCallsThatCreateNothing(lane: Lane, type: TypeInfo): void {
-    let mayCreate = false;
+  /** Returns whether that has dealt with all of them. A call made after the lookup began may know of a creation since. */
+  private failCallsThatCreateNothing(lane: Lane, type: TypeInfo, askedFor: number): boolean {
     const refusalOf = (call: Call): Failure | undefined =>
       checkCall(call, type, undefined) ?? whyNotStarted(call, type);
-    const failing = lane.takeHeld(
-      ({ call, isSettled }) => !(mayCreate ||= !isSettled && refusalOf(call) === undefined),
-    );
+    const creator = lane.held.find(({ call, isSettled }) => !isSettled && refusalOf(call) === undefined);
+    let isPast = false;
+    const failing = lane.takeHeld((pending) => !(isPast ||= pending === creator || pending.ordinal > askedFor));
     for (const pending of failing) this.router.settle(pending, refusalOf(pending.call));
+    return lane.held[0] === creator;
   }
 
   private fail(lane: Lane, reason: Failure): void {

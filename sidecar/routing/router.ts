@@ -22,6 +22,7 @@ const hostEnded = failure("OutcomeUnknown", "the object's host ended before it a
 export class Router {
   readonly locator: Locator;
   readonly calls = new Map<number, PendingCall>();
+  admitted = 0;
   private readonly lanes = new Map<string, Lane>();
   /** Lanes that still hold settled calls. */
   private readonly thinned = new Set<Lane>();
@@ -240,6 +241,7 @@ export class Router {
   }
 
   private admit(pending: PendingCall, origin: Resident | undefined): void {
+    pending.ordinal = ++this.admitted;
     this.calls.set(pending.call.id, pending);
     this.pendingBytes += pending.call.payload.length;
     if (origin !== undefined) {
