@@ -56,11 +56,11 @@ export function summary(verdict: Verdict): string[] {
   const homes = Object.entries(verdict.hosts).sort(([a], [b]) => a.localeCompare(b));
   const outcome = clean
     ? [
-        `${styleText(["bold", "green"], "Ledger clean.")} Every message ran once and in its sender's order, every request`,
+        `${emphatic("green", "Ledger clean.")} Every message ran once and in its sender's order, every request`,
         "was answered, no tick repeated, and no epoch was served by two hosts.",
       ]
     : [
-        styleText(["bold", "red"], `Ledger broken: ${count(violations.length)} violations.`),
+        emphatic("red", `Ledger broken: ${count(violations.length)} violations.`),
         ...violations.slice(0, violationsShown).map(({ kind, object, detail }) => `  ${kind}: ${object}: ${detail}`),
       ];
   return [
@@ -83,4 +83,9 @@ function ms(value: number): string {
 
 function inColourOf(version: string, text: string): string {
   return styleText(version === "v1" ? "yellow" : "cyan", text);
+}
+
+/** Given a list of styles, Node 20 colours even output that is piped. */
+function emphatic(colour: "green" | "red", text: string): string {
+  return styleText("bold", styleText(colour, text));
 }

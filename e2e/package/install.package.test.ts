@@ -1,0 +1,119 @@
+import { mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { readPage } from "../../docs/fixtures/markdown.ts";
+import { checkout } from "../drivers/driver.ts";
+import { Project, snapshot } from "./fixtures/project.ts";
+
+const tutorial = readPage(join(checkout, "docs/tutorial.md")).blocks;
+const scratch = mkdtempSync(join(tmpdir(), "handover-package-"));
+const projects = { tarball: new Project(join(scratch, "tarball")), "git URL": new Project(join(scratch, "git")) };
+afterAll(() => rmSync(scratch, { recursive: true }));
+
+const counterApp = `import { defineActor, serve } from "handover";
+
+const counter = defineActor({
+  type: "counter",
+  state: () => ({ total: 0 }),
+  handlers: { add: (self, amount: number) => (self.state.total += amount) },
+});
+const host = await serve({ actors: [counter] });
+const total: number = await host.actor(counter, "c1").request("add", 5);
+console.log("the total is", total);
+`;
+
+beforeAll(async () => {
+  const source = new Project(join(scratch, "source"));
+  await snapshot(source.folder);
+  const pack = async () => {
+    symlinkSync(join(checkout, "node_modules"), join(source.folder, "node_modules"));
+    return join(source.folder, (await source.run("npm", "pack", "--silent")).trim());
+  };
+  const install = async (project, spec) => {
+    project.write("package.json", JSON.stringify({ type: "module" }));
+    const tools = ["zod", "typescript", "tsx", "@types/node"];
+    await project.run("npm", "install", "--prefer-offline", "--no-audit", await spec, ...tools);
+    for (const { file, code } of tutorial) if (file) project.write(file, code);
+    project.write("counter.ts", counterApp);
+  };
+  await Promise.all([install(projects.tarball, pack()), install(projects["git URL"], `git+file://${source.folder}`)]);
+});
+
+async function startDev(project, app) {
+  const dev = project.start("handover", "dev", app, "--listen", "127.0.0.1:0");
+  return { dev, url: /ws:\S+/.exec(await dev.line("clients connect to"))[0] };
+}
+
+describe.each(Object.entries(projects))("installed from a %s", (_, project) => {
+  test("the demo runs", async () => {
+    expect(await project.run("npx", "--no", "handover", "demo")).toContain("Ledger clean. Every message ran once");
+  });
+
+  test("handover dev runs a ten-line app", async () => {
+    const { dev } = await startDev(project, "counter.ts");
+    expect(await dev.line("the total is")).toBe("the total is 5");
+  });
+
+  test("the types resolve, and refuse a wrong payload", async () => {
+    project.write("wrong.ts", counterApp.replace('"add", 5', '"add", "five"'));
+    const failure = await project.run("npx", "--no", "tsc").catch((error) => error.message);
+    rmSync(join(project.folder, "wrong.ts"));
+    expect(failure.match(/^.*error TS\d+/gm)).toEqual([expect.stringMatching(/^wrong\.ts.*TS2345/)]);
+  });
+
+  test("the SDK, its client and its test kit load neither the Kubernetes client nor Redis", async () => {
+    project.write(
+      "spy.js",
+      `import { appendFileSync } from "node:fs";
+      export const load = (url, context, next) => (appendFileSync("loaded.txt", url + "\\n"), next(url, context));`,
+    );
+    project.write(
+      "imports.js",
+      `import { register } from "node:module";
+      register("./spy.js", import.meta.url);
+      for (const entry of ["handover", "handover/client", "handover/testing"]) await import(entry);`,
+    );
+    await project.run("node", "imports.js");
+    const packages = new Set(project.read("loaded.txt").match(/(?<=node_modules\/)(@[^/]+\/)?[^/]+/g));
+    expect(packages).toContain("pino");
+    expect([...packages].filter((name) => /kubernetes|redis/.test(name))).toEqual([]);
+  });
+
+  test("the chart is there, with its CRD", () => {
+    const chart = "node_modules/handover/dist/chart";
+    expect(project.read(`${chart}/Chart.yaml`)).toContain("name: handover");
+    expect(project.read(`${chart}/files/hostdrains.yaml`)).toBe(
+      readFileSync(join(checkout, "crds/hostdrains.yaml"), "utf8"),
+    );
+  });
+});
+
+describe("the tutorial", () => {
+  const project = projects.tarball;
+
+  test("has a test that passes", async () => {
+    expect(await project.run("npx", "--no", "--", "tsx", "--test", "game.test.ts")).toMatch(/pass 1$/m);
+  });
+
+  test("migrates its table while its bots play", async () => {
+    const { dev, url } = await startDev(project, "app.ts");
+    await dev.line("v1 is serving");
+    const [ann, bob] = ["ann", "bob"].map((name) => project.start("tsx", "bot.ts", name, url));
+    await ann.line('"sticks":20');
+
+    let game = project.read("game.ts");
+    for (const { code } of tutorial.filter(({ language }) => language === "diff")) {
+      const without = (sign) => code.replaceAll(new RegExp(`^[${sign}].*\n`, "gm"), "").replaceAll(/^./gm, "");
+      expect(game).toContain(without("+"));
+      game = game.replace(without("+"), without("-"));
+    }
+    project.write("game.ts", game);
+    await project.run("npx", "--no", "tsc");
+    await Promise.all([ann, bob].map((bot) => bot.line('"round":2')));
+
+    const piles = ann.lines.flatMap((line) => /"sticks":(\d+)/.exec(line)?.[1] ?? []).join(" ");
+    expect(piles).toMatch(/^(21 )+20 19 16 15 12 11 8 7 4 3 21/);
+    expect([ann.output, bob.output].join()).not.toMatch(/resuming|closed/);
+  });
+});
