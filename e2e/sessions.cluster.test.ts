@@ -1,17 +1,17 @@
-import { beforeAll, expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { Game, podSpec } from "./fixtures/game.ts";
-import { install, until } from "./fixtures/kubectl.ts";
-
-beforeAll(() => install());
+import { install, uninstall, until } from "./fixtures/kubectl.ts";
 
 test("clients play on through a rollout of the game, and resume through one of the gateway", async () => {
   const game = await Game.open();
-  await game.deploy({ replicas: 2, app: { command: ["node", "dist/ledger/sessions/app.js"] } });
+  // A first install is the hard case: the gateway's pods must not be made before the webhook is there.
+  await uninstall();
   onTestFinished(() => install());
   const gateway = { name: "arena", namespace: game.namespace, serviceAccountName: "game", "podLabels.app": "gateway" };
   const settings = { ...gateway, drainDelaySeconds: 3, "resources.requests.cpu": "10m" };
   await install(...Object.entries(settings).map(([name, value]) => `gateway.fleets[0].${name}=${value}`));
   await game.settled(2, "gateway");
+  await game.deploy({ replicas: 2, app: { command: ["node", "dist/ledger/sessions/app.js"] } });
 
   const { spec } = await game.get("service arena-gateway");
   const command = ["node", "dist/ledger/sessions/run.js", `ws://${spec.clusterIP}`, "--rooms=6", "--think-ms=500"];
