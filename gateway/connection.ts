@@ -195,6 +195,9 @@ export class Connection extends Alarm {
     if (this.#streams.size >= streamsAtOnce) return `a connection has at most ${streamsAtOnce} streams`;
     const name = parseToken(token);
     if (name === undefined) return this.close("SessionLost", "the token is not valid");
+    // Each attachment costs its host a replay of the whole backlog.
+    const twin = [...this.#streams.values()].find((stream) => stream.isNamed(name));
+    if (twin !== undefined) return `that token is attached already, as stream ${twin.id}`;
     const stream = new Stream(this.#gateway.streams, this, id, name, received, attempt);
     this.#streams.set(id, stream);
     stream.catchUp();

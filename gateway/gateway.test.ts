@@ -1,6 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
+import { defineActor, defineEvents, payload } from "../sdk/index.ts";
 import { logIn, startChat, upTo } from "../sdk/sessions/fixtures/chat.ts";
+import { startTestFleet } from "../sdk/testing/index.ts";
 import { cleanOrigin, isAllowed } from "./origins.ts";
 
 /** A client that sends whatever it is given. */
@@ -83,6 +85,21 @@ describe("bad input", () => {
       const garbled = rawClient(fleet);
       await garbled.send([1, 0, "attach", "a.short.player/ann", 1]);
       expect(garbled.last("close")[0]).toBe("SessionLost");
+    }));
+
+  test("a forged token is refused also when its stream has been left meanwhile", () =>
+    besideAPlayer(async (fleet) => {
+      const eve = rawClient(fleet);
+      const [, secret] = (await eve.logIn("eve")).split(".");
+      await eve.send([2, 0, "attach", `a.${secret}.player/ann`, 1], [2, 0, "leave"]);
+      expect(eve.last("close")?.[0]).toBe("SessionLost");
+    }));
+
+  test("a token cannot be attached twice on one connection, which would multiply its replay", () =>
+    besideAPlayer(async (fleet) => {
+      const eve = rawClient(fleet);
+      await eve.send([2, 0, "attach", await eve.logIn("eve"), 2]);
+      expect(eve.last("close")).toEqual(["Malformed", "that token is attached already, as stream 1"]);
     }));
 
   test("a login that is not taken up within a minute has expired, and has replaced nobody", () =>
@@ -188,6 +205,27 @@ test.each([1, 3])("a lost notice is made good, also if it was the last (%i of 3)
   expect(heard.notes).not.toContain(lost);
   await fleet.advance(5_100);
   expect([heard.notes, session.connections]).toEqual([[1, 2, 3], 1]);
+});
+
+test("a backlog that is too large for one notice reaches the client that resumes", async () => {
+  const events = defineEvents({ page: payload<string>() });
+  const reader = defineActor({
+    type: "reader",
+    state: () => ({}),
+    handlers: { send: (self, number: number) => self.push(events.page, `${number}`.padEnd(10 ** 6, "한")) },
+    client: { backlogBytes: 8 * 2 ** 20 },
+  });
+  const authenticate = () => ({ actors: [{ type: "reader", id: "ann" }] });
+  await using fleet = await startTestFleet({ actors: [reader], events, authenticate });
+  const session = await fleet.connect();
+  const pages = [];
+  session.on("page", (page) => pages.push(parseInt(page)));
+  await fleet.settle();
+  fleet.gateways.socketOf(session).sever();
+  for (const number of upTo(7)) await fleet.actor(reader, "ann").request("send", number);
+  fleet.gateways.disconnect(session);
+  await fleet.advance(300);
+  expect(pages).toEqual(upTo(7));
 });
 
 test("a terminating gateway serves on, and then sends its clients to another", async () => {

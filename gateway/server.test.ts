@@ -1,27 +1,29 @@
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { systemClock } from "../common/clock.ts";
 import { silentLog as log } from "../common/log.ts";
+import { closeStatuses, mayResume } from "../proto/handover/client/v1/client.ts";
 import { connect as connectInBrowser } from "../sdk/client/index.ts";
 import { connect } from "../sdk/client/node.ts";
 import { serve } from "../sdk/index.ts";
-import { chat } from "../sdk/sessions/fixtures/chat.ts";
+import { chat, rooms, upTo } from "../sdk/sessions/fixtures/chat.ts";
 import { startSidecar } from "../sidecar/edge/index.ts";
 import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
+import { PageClient } from "./fixtures/page-client.ts";
 import { serveGateway } from "./server.ts";
 
-let gateway, url, socket, ann;
+let gateway, host, url, socket, ann;
 
 beforeAll(async () => {
   const folder = await mkdtemp(join(tmpdir(), "handover-gateway-"));
   socket = join(folder, "sidecar.sock");
   const store = new MemoryStore(systemClock, Math.random);
   const sidecar = await startSidecar({ listen: "127.0.0.1:0", socket, store, log });
-  const host = await serve({ ...chat, socket, log });
+  host = await serve({ ...chat, socket, log });
   const addresses = { listen: "127.0.0.1:0", http: "127.0.0.1:0" };
   gateway = await serveGateway({ socket, log, ...addresses, origins: ["https://example.com/"] });
   url = `ws://${gateway.address}/any/path`;
@@ -60,12 +62,14 @@ test("the browser's client carries any text there and back, past a gateway that 
   session.close();
 });
 
-test("an oversized, binary or ill-encoded message, and a flood of pings, close their sockets", async () => {
+test("an oversized, binary or ill-encoded message, and a flood of pings or pongs, close their sockets", async () => {
   expect(await closing((client) => client.send("x".repeat(65_537)))).toEqual([1009, undefined]);
   expect(await closing((client) => client.send(Buffer.from("[]")))).toEqual([4106, "a message must be text"]);
   expect(await closing((client) => client.send(Buffer.from([255]), { binary: false }))).toEqual([1007, undefined]);
-  const flood = (client) => Array.from({ length: 20_000 }, () => client.ping());
-  expect((await closing(flood))[0]).toBe(4107);
+  for (const kind of ["ping", "pong"]) {
+    const flood = (client) => Array.from({ length: 20_000 }, () => client[kind]());
+    expect((await closing(flood))[0]).toBe(4107);
+  }
   await expect(connect(url, { credentials: "x".repeat(70_000) })).rejects.toMatchObject({ code: "TooLarge" });
   const metrics = await (await fetch(`http://${gateway.httpAddress}/metrics`)).text();
   expect(metrics).toContain('handover_gateway_closed_connections_total{code="TooLarge"} 2');
@@ -87,5 +91,40 @@ test("a port that is taken, and an origin that is none, are errors that say so",
   await expect(serveGateway({ socket, log, listen: gateway.address })).rejects.toThrow("cannot listen on");
   await expect(serveGateway({ socket, log, listen: "127.0.0.1:0", origins: ["example.com"] })).rejects.toThrow(
     "not an origin",
+  );
+});
+
+test("a client that knows only the protocol's page plays, resumes, follows a room and is kicked", async () => {
+  const room = await host.spot(rooms.PerActor, "hall").getOrCreate();
+  const client = new PageClient(url, "unity");
+  await client.welcomed;
+  // More than a window's worth, with the connection cut while calls and replies are on their way.
+  const answers = upTo(300).map((number) => client.request("add", number));
+  await answers[20];
+  client.cut();
+  expect(await Promise.all(answers)).toEqual(upTo(300).map((number) => ["reply", number]));
+  expect(await client.request("read")).toEqual(["fail", "UnknownHandler", expect.any(String)]);
+
+  await client.request("enter", { type: "PerActor", id: "hall" });
+  await expect.poll(() => client.pushes, { timeout: 30_000 }).toHaveLength(1);
+  client.cut();
+  await room.request("say", "welcome back");
+  await client.request("leave");
+  await expect.poll(() => client.streams.size, { timeout: 30_000 }).toBe(1);
+  await host.actor("player", "unity").request("kick", "enough");
+  expect(await client.ended).toEqual(["Kicked", "enough"]);
+  expect(client.pushes).toEqual([
+    ["said", "unity joined"],
+    ["said", "welcome back"],
+    ["note", "goodbye"],
+  ]);
+  expect(client.attempt).toBe(3);
+});
+
+test("the protocol's page lists the close codes as they are", async () => {
+  const page = await readFile(new URL("../docs/client-protocol.md", import.meta.url), "utf8");
+  const rows = [...page.matchAll(/^\| `(\w+)` +\| (\d+) +\| (Yes|No) /gm)].map((row) => row.slice(1));
+  expect(rows).toEqual(
+    Object.entries(closeStatuses).map(([code, status]) => [code, `${status}`, mayResume(code) ? "Yes" : "No"]),
   );
 });

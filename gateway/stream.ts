@@ -76,6 +76,10 @@ export class Stream {
     return this.isAttached && !this.#name.toSpot;
   }
 
+  isNamed({ key, secret }: StreamName): boolean {
+    return secret === this.#name.secret && key === this.#name.key;
+  }
+
   /** Attaches, if it is behind and its client is keeping up. */
   catchUp(): void {
     if (!this.#isBehind || this.#isAttaching || this.#isOver) return;
@@ -100,7 +104,7 @@ export class Stream {
   }
 
   /** One from an earlier owner may come late. Its frames are as good as any. */
-  onReplay(from: string, { epoch, handled, numbers, texts }: Replay): void {
+  onReplay(from: string, { epoch, handled, numbers, texts, partial }: Replay): void {
     if (epoch >= this.#epoch) [this.owner, this.#epoch] = [from, epoch];
     if (!this.isAttached) {
       this.isAttached = true;
@@ -110,6 +114,7 @@ export class Stream {
     if (this.#connection.isCongested) return this.#fallBehind();
     this.#isBehind = false;
     numbers.forEach((number, index) => number > this.#forwarded && this.#forward(number, texts[index]!));
+    if (partial) this.#fallBehind();
   }
 
   onPosition(from: string, { absent, sent }: Position): void {
@@ -197,15 +202,16 @@ export class Stream {
   }
 
   #refuse(code: CloseCode): void {
-    if (!this.#isOver) this.#connection.close(code, refusals[code] ?? "");
+    // Otherwise a client that leaves each stream at once could go on presenting bad tokens.
+    if (!this.#isOver || !this.isAttached) this.#connection.close(code, refusals[code] ?? "");
   }
 
   #fail(caught: unknown): void {
-    if (this.#isOver) return;
     // A token for an object that does not exist gets the same answer as a wrong one, so it reveals nothing.
     if (hasCode(caught, "NotFound", "UnknownType", "WrongType", "SetAside", "StateIncompatible")) {
       return this.#refuse("SessionLost");
     }
+    if (this.#isOver) return;
     this.#streams.runtime.log.debug({ key: this.#name.key, err: caught }, "a client's call failed");
     this.#connection.close("Unavailable", "the game did not answer");
   }

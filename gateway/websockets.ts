@@ -43,6 +43,7 @@ function accept(gateway: Gateway, socket: WebSocket, request: IncomingMessage): 
     else connection.receive(data.toString());
   });
   socket.on("ping", (data) => connection.admitFrame() && !connection.isCongested && socket.pong(data));
+  socket.on("pong", () => connection.admitFrame());
   // The library has closed the socket itself, with the status that the WebSocket standard gives the fault.
   socket.on("error", (error: NodeJS.ErrnoException) => {
     connection.closed(error.code === "WS_ERR_UNSUPPORTED_MESSAGE_LENGTH" ? "TooLarge" : "Malformed");

@@ -1,5 +1,7 @@
 /** What keeping a frame costs besides its text. */
 const overheadBytes = 32;
+/** A sidecar drops a notice past 16 MiB. This leaves room for one more frame, other reports and three-byte characters. */
+const replayBytes = 2 * 2 ** 20;
 
 /** The frames of one stream that the client has not acknowledged. It is plain data, so that it goes into an image. */
 export interface Backlog {
@@ -39,8 +41,11 @@ export function acknowledge(backlog: Backlog, number: number): void {
   for (const [name, frame] of backlog.newest) if (frame[0] <= number) backlog.newest.delete(name);
 }
 
-/** In the order in which they were made. */
-export function framesAfter(backlog: Backlog, number: number): { numbers: number[]; texts: string[] } {
+/** In the order in which they were made. They are `partial` if they are only the first of too many. */
+export function framesAfter(
+  backlog: Backlog,
+  number: number,
+): { numbers: number[]; texts: string[]; partial: boolean } {
   const skipped = countThrough(backlog, number);
   const numbers = backlog.numbers.slice(skipped);
   const texts = backlog.texts.slice(skipped);
@@ -50,7 +55,10 @@ export function framesAfter(backlog: Backlog, number: number): { numbers: number
     numbers.splice(index, 0, newest);
     texts.splice(index, 0, text);
   }
-  return { numbers, texts };
+  let count = 0;
+  for (let bytes = 0; count < texts.length && bytes < replayBytes; count++)
+    bytes += texts[count]!.length + overheadBytes;
+  return { numbers: numbers.slice(0, count), texts: texts.slice(0, count), partial: count < texts.length };
 }
 
 function countThrough({ numbers }: Backlog, number: number): number {
