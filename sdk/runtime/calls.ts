@@ -143,9 +143,12 @@ export class Calls {
     }
   }
 
-  /** Resolves when the calls made so far have settled. */
+  /** Resolves when the calls made so far have settled, but for the SDK's own between objects, which go where those go. */
   async settled(): Promise<void> {
-    await Promise.allSettled([...this.#pending.values()].map(({ promise }) => promise));
+    const awaited = [...this.#pending.values()].filter(
+      ({ call }) => call.origin === 0 || !call.handler.startsWith("$"),
+    );
+    await Promise.allSettled(awaited.map(({ promise }) => promise));
   }
 
   /** Nobody need await a send, so its failure is logged, at most once a second, and never an unhandled rejection. */

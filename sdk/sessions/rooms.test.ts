@@ -1,4 +1,5 @@
 import { describe, expect, test, vi } from "vitest";
+import { limits } from "../../common/limits.ts";
 import { logIn, rooms, startChat, upTo } from "./fixtures/chat.ts";
 
 describe.each(["SpotWide", "PerActor"])("a %s room", (type) => {
@@ -103,4 +104,28 @@ test("a PerActor room keeps its pushes for a member that has left before the roo
   send(held[0], 0);
   await fleet.settle();
   expect(heard).toMatchObject({ said: ["ann joined"], ending: undefined });
+});
+
+test("a client that logs in while its PerActor room takes no message for a minute hears that room afterwards", async () => {
+  await using fleet = await startChat({ hosts: 1 });
+  const room = await fleet.spot(rooms.PerActor, "r").create();
+  const first = await logIn(fleet, "ann");
+  await first.me.request("enter", { type: "PerActor", id: "r" });
+  await fleet.settle();
+  // Its sidecar goes on accepting until the mailbox is full, and the room runs none of it.
+  const stalled = vi.spyOn(fleet.hosts[0].runtime.residents, "isLeased");
+  stalled.mockImplementation((unit) => unit.root.key !== "PerActor/r");
+  await Promise.all(upTo(limits.mailboxMessages).map(() => room.send("whisper", "nobody")));
+  const { heard } = await logIn(fleet, "ann");
+  const mayClose = vi.fn();
+  void fleet.hosts[0].runtime.calls.settled().then(mayClose);
+  await fleet.advance(60_000);
+  expect(mayClose).toHaveBeenCalled();
+  const unit = stalled.mock.calls.find(([{ root }]) => root.key === "PerActor/r")[0];
+  stalled.mockRestore();
+  unit.pump();
+  await fleet.advance(1_000);
+  await room.request("say", "back");
+  await fleet.advance(1_000);
+  expect(heard).toMatchObject({ said: ["back"], ending: undefined });
 });

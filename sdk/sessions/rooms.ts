@@ -23,6 +23,15 @@ interface Follow {
   readonly token: string;
 }
 
+/** Nothing repeats a word that is dropped, and its client would never hear the room, so it outlasts any outage. */
+const wordMs = 24 * 3_600_000;
+
+function tell(from: LiveObject, key: string, handler: "$listen" | "$follow", word: Listen | Follow): void {
+  const call = from.systemCall(key, handler === "$listen", handler, plainCodec.encode(word, "session"));
+  call.timeoutMs = wordMs;
+  from.post(call).catch(ignore);
+}
+
 export function openRoomStream(spot: LiveObject, member: string): Outlet | undefined {
   const { runtime, blueprint } = spot;
   const access = runtime.catalogue.types.get(typeOfKey(member))?.access;
@@ -41,7 +50,7 @@ export function closeRoomStream({ sessions }: LiveObject, member: string): void 
 export function tellRoom(actor: LiveObject): void {
   if (actor.spot === "" || actor.unit.root !== actor || actor.blueprint.access === undefined) return;
   const word: Listen = { member: actor.key, session: ownOutlet(actor)?.kept.secret ?? "" };
-  actor.post(actor.systemCall(actor.spot, true, "$listen", plainCodec.encode(word, "session"))).catch(ignore);
+  tell(actor, actor.spot, "$listen", word);
 }
 
 /** `$listen`. */
@@ -61,7 +70,7 @@ export function listen({ object: spot }: TurnSelf, payload: Uint8Array): void {
   if (outlet === undefined) return;
   outlet.kept.session = session;
   const word: Follow = { session, token: formatToken({ key: spot.key, toSpot: true, secret: outlet.kept.secret }) };
-  spot.post(spot.systemCall(member, false, "$follow", plainCodec.encode(word, "token"))).catch(ignore);
+  tell(spot, member, "$follow", word);
 }
 
 /** `$follow`. */
