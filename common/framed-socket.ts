@@ -8,6 +8,7 @@ import { limits } from "./limits.ts";
 import type { Connect, Wire } from "./wire.ts";
 
 const headerBytes = 4;
+const copiedBytes = 64 * 2 ** 10;
 /** How long a closed connection waits for a peer that has stopped reading. */
 const lingerMs = 5_000;
 /** The size of `sun_path`, less its terminator. Node 20 cuts a longer path short without a word. */
@@ -112,10 +113,13 @@ function frame<Out extends DescMessage, In extends DescMessage>(
       if (!open || !socket.writable) return;
       const body = toBinary(outSchema, batch);
       if (body.length > limits.appBatchBytes) return void socket.destroy(oversized(body.length));
-      const framed = Buffer.allocUnsafe(headerBytes + body.length);
+      // A second write costs less than a copy only for a large body.
+      const isCopied = body.length < copiedBytes;
+      const framed = Buffer.allocUnsafe(headerBytes + (isCopied ? body.length : 0));
       framed.writeUInt32BE(body.length);
-      framed.set(body, headerBytes);
+      if (isCopied) framed.set(body, headerBytes);
       socket.write(framed);
+      if (!isCopied) socket.write(body);
     },
     close,
   };

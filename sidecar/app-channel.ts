@@ -1,5 +1,5 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
-import type { Wire } from "../common/wire.ts";
+import { batchFrames, type Wire } from "../common/wire.ts";
 import { type SidecarBatch, type SidecarFrame, SidecarFrameSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Flushable, Scheduler } from "./scheduler.ts";
 
@@ -28,7 +28,7 @@ export class AppChannel implements Flushable {
   sendWhole(body: SidecarFrame["body"], bytes: number): void {
     this.frames.push({ $typeName: "handover.app.v1.SidecarFrame", body });
     this.bytes += bytes;
-    if (this.bytes >= fullBatchBytes) this.flush();
+    if (this.bytes >= fullBatchBytes || this.frames.length >= batchFrames) this.flush();
     else this.scheduler.requestFlush(this);
   }
 

@@ -70,7 +70,8 @@ export const idle: Scenario = {
     async handover(trial) {
       const fleet = await Fleet.start(trial.rig);
       const { sidecar } = await fleet.addHost("a");
-      await sleep(trial.scaled(2_000));
+      // V8 gives back what starting took only after some seconds of rest.
+      await sleep(trial.scaled(15_000));
       const { residentMiB } = sidecar.child;
       // The first reading of the metrics is itself costly.
       await sidecar.cpuMs();

@@ -11,6 +11,9 @@ import type { Unit } from "./unit.ts";
 const bytesAtOnce = 512 * 2 ** 10;
 const unitBytes = 4 * 2 ** 10;
 
+/** The moments in one interval at which checkpoints are taken. Those of one moment share a call to the store. */
+const moments = 50;
+
 export class CheckpointAlarm extends Alarm {
   readonly #unit: Unit;
 
@@ -44,11 +47,11 @@ export class Checkpoints {
     this.schedule(object);
   }
 
-  /** Each unit has its own moment within the interval, so objects that change together are not saved together. */
+  /** Units are spread over the interval, so objects that change together are not saved together. */
   schedule({ unit, blueprint: { checkpointMs } }: LiveObject): void {
     const { agenda, clock } = this.#runtime;
     // Multiples of the golden ratio fall evenly, however many slots are in use.
-    const offsetMs = ((unit.root.slot * 0.618033988749895) % 1) * checkpointMs;
+    const offsetMs = (Math.floor(((unit.root.slot * 0.618033988749895) % 1) * moments) / moments) * checkpointMs;
     const at = (Math.floor((clock.now() - offsetMs) / checkpointMs + 1e-9) + 1) * checkpointMs + offsetMs;
     agenda.setAtLatest((unit.checkpoint ??= new CheckpointAlarm(unit)), at);
   }

@@ -1,7 +1,7 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { fromFailure, HandoverError } from "../../common/error.ts";
 import { defaultTimeoutMs } from "../../common/limits.ts";
-import type { Wire } from "../../common/wire.ts";
+import { batchFrames, type Wire } from "../../common/wire.ts";
 import {
   type AppBatch,
   type AppFrame,
@@ -91,7 +91,7 @@ export class Link {
     if (this.#wire === undefined) return;
     this.#frames.push({ $typeName: "handover.app.v1.AppFrame", body });
     this.#bytes += bytes + frameOverheadBytes;
-    if (this.#bytes >= batchBytes) return this.flush();
+    if (this.#bytes >= batchBytes || this.#frames.length >= batchFrames) return this.flush();
     if (this.#flushDue) return;
     this.#flushDue = true;
     this.#environment.clock.defer(this.#flushLater);

@@ -9,6 +9,7 @@ import { leastLoaded, readsUnconverted, weightOf } from "../routing/placement.ts
 import type { Flushable } from "../scheduler.ts";
 import { isQuiet } from "../units/freezer.ts";
 import type { Unit } from "../units/unit.ts";
+import { objectBytes, Pace } from "./pace.ts";
 import { namesOf, type Obstacle, type Progress } from "./progress.ts";
 import { type OfferedWave, Rebuffs } from "./rebuffs.ts";
 import { type Choice, chooseTargets, type TargetRule } from "./targets.ts";
@@ -33,8 +34,10 @@ interface Setback {
   readonly unreadableBy: Set<string>;
 }
 
-const waveUnits = 128;
+const waveUnits = 512;
 const wavesAtOnce = 3;
+/** Short pauses are worth a drain of up to this long, and at most a third of the time that is left. */
+const leisureMs = 10_000;
 const tickMs = 25;
 const failuresTolerated = 3;
 /** The size assumed for an object before any of its type has been captured. It keeps the first waves small. */
@@ -52,18 +55,23 @@ export class Drain implements Flushable {
   private readonly stopping = new Set<Unit>();
   private stopped: Unit[] = [];
   private readonly setbacks = new Map<Unit, Setback>();
+  private readonly pace = new Pace();
+  /** The size of the waves that are under way. */
+  private sizeInFlight = 0;
   private readonly rebuffs = new Rebuffs();
   private readonly typicalBytes = new Map<TypeInfo, number>();
   /** Valid for one flush. */
   private readonly choices = new Map<string, Choice>();
   private ending: { obstacle: Obstacle | undefined } | undefined;
   private cancelTick: Cancel | undefined;
+  private readonly startedAtMs: number;
   private readonly host: Host;
   private readonly plan: DrainPlan;
 
   constructor(host: Host, plan: DrainPlan) {
     this.host = host;
     this.plan = plan;
+    this.startedAtMs = host.scheduler.now();
     this.ended = new Promise((resolve) => (this.resolve = resolve));
     this.tick();
   }
@@ -88,9 +96,15 @@ export class Drain implements Flushable {
     const stopped = this.stopped.splice(0).reverse();
     while (storeIsUsable && stopped.length > 0) this.startWave(stopped);
     for (const unit of stopped) this.giveBack(unit);
-    while (storeIsUsable && this.waves.size < wavesAtOnce && this.queue.length > 0) this.startWave(this.queue);
+    while (storeIsUsable && this.hasRoomForWave()) this.startWave(this.queue);
     if (this.waves.size === 0) this.review(storeIsUsable);
     else this.plan.progress.waitingFor = undefined;
+  }
+
+  private hasRoomForWave(): boolean {
+    const next = this.queue.at(-1);
+    if (next === undefined || this.waves.size >= wavesAtOnce) return false;
+    return this.waves.size === 0 || this.sizeInFlight + this.sizeOf(next) <= this.pace.window;
   }
 
   private tick(): void {
@@ -183,7 +197,8 @@ export class Drain implements Flushable {
     const { awaitingShare = Infinity } = this.plan.rule();
     const units: Unit[] = [];
     let target: HostView | undefined;
-    let bytes = 0;
+    let size = 0;
+    const largest = pool === this.queue ? this.pace.window / wavesAtOnce : waveBytes;
     for (let unit = pool.at(-1); unit !== undefined && units.length < this.waveLimit(target); unit = pool.at(-1)) {
       const hasStopped = unit.phase === "frozen" && pool !== this.queue;
       const setback = this.setbacks.get(unit);
@@ -191,9 +206,10 @@ export class Drain implements Flushable {
       const choice = isDue ? this.choose(unit) : undefined;
       const hosts = choice !== undefined && "hosts" in choice ? choice.hosts : [];
       if (hosts.length > 0 && (hasStopped || !unit.root.type.selfTimed)) {
-        bytes += this.bytesOf(unit);
+        const grown = size + this.sizeOf(unit);
         const isFull = target !== undefined && target.load / weightOf(target.info) >= awaitingShare;
-        if (target !== undefined && (isFull || !hosts.includes(target) || bytes > waveBytes)) break;
+        if (target !== undefined && (isFull || !hosts.includes(target) || grown > largest)) break;
+        size = grown;
         target ??= leastLoaded(hosts, environment.random) as HostView;
         target.load += 1 + (unit.members?.size ?? 0);
         unit.isTaken = true;
@@ -208,18 +224,28 @@ export class Drain implements Flushable {
     const link = links.to(info.incarnation);
     if (link === undefined) return units.forEach((unit) => this.giveBack(unit));
     const offered = { size: units.length, offeredAtMs: nowMs };
+    const report = { size, pauseMs: 0, ticks: false };
     const wave: Departure = departures.start({
       link,
       units,
       readers: readersFor(units, target),
       loadCeiling: this.plan.rule().awaitingShare,
-      onOutcome: (unit, outcome) => this.onOutcome(unit, outcome, target, wave.id, offered),
+      onOutcome: (unit, outcome) => {
+        if (outcome.kind === "moved") {
+          report.pauseMs = Math.max(report.pauseMs, outcome.pauseMs);
+          report.ticks ||= [...(unit.stop?.images?.values() ?? [])].some(({ wakeful }) => wakeful);
+        }
+        this.onOutcome(unit, outcome, target, wave.id, offered);
+      },
       onEnded: () => {
         this.waves.delete(wave);
+        this.sizeInFlight -= size;
+        if (report.pauseMs > 0) this.pace.learn(report, this.workLeft(size / units.length));
         scheduler.requestFlush(this);
       },
     });
     this.waves.add(wave);
+    this.sizeInFlight += size;
     this.choices.clear();
   }
 
@@ -231,11 +257,20 @@ export class Drain implements Flushable {
     return Math.min(waveUnits, share, this.rebuffs.largestWave(target.info.incarnation));
   }
 
-  private bytesOf(unit: Unit): number {
+  private workLeft(unitSize: number): { size: number; allowedMs: number } {
+    const nowMs = this.host.scheduler.now();
+    const leisureLeftMs = Math.max(this.startedAtMs + leisureMs - nowMs, leisureMs / 10);
+    return {
+      size: unitSize * this.queue.length,
+      allowedMs: Math.min(leisureLeftMs, (this.plan.deadlineMs() - nowMs) / 3),
+    };
+  }
+
+  private sizeOf(unit: Unit): number {
     const sizes = unit
       .objects()
       .map(({ imageBytes, type }) => imageBytes || (this.typicalBytes.get(type) ?? unknownBytes));
-    return sizes.reduce((sum, size) => sum + size, unit.mailboxBytes);
+    return sizes.reduce((sum, size) => sum + size + objectBytes, unit.mailboxBytes);
   }
 
   private parks(unit: Unit): boolean {
