@@ -114,7 +114,7 @@ export class Checkpoints implements Flushable {
         return void scheduler.after(retryMs, () => this.enqueue(group));
       for (const { object, image } of content) if (object.unsavedImage === image) object.unsavedImage = undefined;
       saved += content.length;
-      this.confirm(group.ids, content.length > 0 || [...group.objects].every(isHere));
+      this.confirm(group.ids, content.length > 0 || [...group.objects].some(isHere));
     });
     environment.observer?.saved(saved, scheduler.now() - oldestMs);
     this.writingSinceMs = undefined;
