@@ -7,10 +7,11 @@ import { timings, type World } from "./world.ts";
 type Fault = (pod: Pod) => void;
 
 /** The steps of a move, a start and a save. Faults lie in wait for these, since chance alone seldom hits them. */
-const delicateSteps = new Set<string | undefined>([
-  ...["offer", "offerAnswer", "chunk", "restored", "cutover", "swapped", "refused", "route", "carried", "activate"],
-  ...["claim", "swap", "park", "destroy", "assert", "register", "end"],
-]);
+const delicateSteps = new Set<string | undefined>(
+  "offer offerAnswer chunk restored cutover swapped refused route carried activate claim swap park destroy assert register end".split(
+    " ",
+  ),
+);
 
 /** No fault of a run without crashes lasts longer, so that none of them outlasts a lease. */
 const harmlessMs = 700;
