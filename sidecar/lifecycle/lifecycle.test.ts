@@ -265,7 +265,8 @@ describe("termination", () => {
     const old = await rig.start({ actors: [counter] });
     await source.sidecar.admin.advise(awaitsReplacement);
     const running = source.sidecar.admin.relocate({ mode: Mode.TERMINATION });
-    await rig.driver.advance(5_000);
+    void source.sidecar.admin.relocate({ mode: Mode.TERMINATION, timeoutMs: 30_000 });
+    await rig.driver.advance(8_000);
     expect(await addToEach(old, counter, 10)).toEqual(Array(10).fill(2));
     expect(source.count()).toBe(10);
     const replacement = await rig.start({ actors: [counter] }, "2");
@@ -279,6 +280,15 @@ describe("termination", () => {
     const old = await rig.start({ actors: [counter] });
     await source.sidecar.admin.advise(awaitsReplacement);
     expect((await terminate(rig, source, 30_000)).elapsedMs).toBeGreaterThan(10_000);
+    expect(old.count()).toBe(10);
+  });
+
+  test("is done within a grace period of 10 s when no operator names the deadline", async () => {
+    await using rig = new Rig();
+    const source = await startWithCounters(rig, 10);
+    const old = await rig.start({ actors: [counter] });
+    await source.sidecar.admin.advise(awaitsReplacement);
+    expect((await terminate(rig, source, 0)).elapsedMs).toBeLessThan(6_000);
     expect(old.count()).toBe(10);
   });
 

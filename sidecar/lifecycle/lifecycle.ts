@@ -145,7 +145,10 @@ export class Lifecycle {
     const deadlineMs = scheduler.now() + timeoutMs - (isTermination ? Math.min(exitMs, timeoutMs / 10) : 0);
     const version = isTermination ? undefined : versionOf(request, settings.appVersion);
     if (current?.isTermination === true) {
-      if (isTermination) current.deadlineMs = Math.min(current.deadlineMs, deadlineMs);
+      if (isTermination) {
+        current.deadlineMs = Math.min(current.deadlineMs, deadlineMs);
+        current.isDeadlineKnown ||= request.timeoutMs > 0;
+      }
       if (this.isClosing) void this.close(current.deadlineMs);
       return current;
     }

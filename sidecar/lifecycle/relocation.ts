@@ -17,6 +17,8 @@ const reportMs = 100;
 const settleMs = 1_000;
 /** The longest that a terminating host waits for its replacement, and at most half of its time. */
 const replacementMs = 45_000;
+/** How long it waits without the operator's word. Then no replacement can start, and the grace may have been cut short. */
+const operatorMs = 5_000;
 /** The most of the grace period that is kept for parking, and at most half of it. */
 const parkingMs = 15_000;
 /** How long a terminating host keeps trying hosts that are there but refuse or do not answer. */
@@ -30,6 +32,8 @@ export class Relocation {
   readonly finished: Promise<RelocateResponse>;
   result: RelocateResponse | undefined;
   deadlineMs: number;
+  /** Somebody has named the deadline. Otherwise it is only the pod's usual grace period. */
+  isDeadlineKnown: boolean;
   readonly isTermination: boolean;
   /** Undefined in a termination, which takes any. */
   readonly version: string | undefined;
@@ -44,6 +48,7 @@ export class Relocation {
   constructor(host: Host, request: RelocateRequest, version: string | undefined, deadlineMs: number) {
     this.host = host;
     this.isTermination = request.mode === Mode.TERMINATION;
+    this.isDeadlineKnown = request.timeoutMs > 0;
     this.version = version;
     this.deadlineMs = deadlineMs;
     this.excludedHosts = new Set(request.excludedHosts);
@@ -123,7 +128,9 @@ export class Relocation {
   private async terminate(): Promise<Obstacle | undefined> {
     const { scheduler, lifecycle, directory, residents, incarnation, session } = this.host;
     const allowedMs = (): number => this.deadlineMs - this.startedAtMs;
-    const mayWait = (): boolean => scheduler.now() - this.startedAtMs < Math.min(replacementMs, allowedMs() * 0.4);
+    const mayWait = (): boolean =>
+      scheduler.now() - this.startedAtMs <
+      Math.min(this.isDeadlineKnown ? replacementMs : operatorMs, allowedMs() * 0.4);
     const rule = (): TargetRule => {
       const hosts = directory.registered.flatMap((each) => directory.hosts.get(each) ?? []);
       const self = directory.hosts.get(incarnation);
