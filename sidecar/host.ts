@@ -230,7 +230,7 @@ export class Host {
 
   onHostEnded(incarnation: string, view: HostView | undefined): void {
     void this.links.onEnded(incarnation);
-    if (view?.types.size !== 0) void this.joins.recountMembers();
+    if (view?.types.size !== 0) this.joins.onHostEnded();
   }
 
   onLinkEnded(link: Link, mayHaveArrived: number): void {

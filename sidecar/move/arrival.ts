@@ -179,6 +179,7 @@ export class Arrivals {
       else joins.enter(unit.root, join.spot, join.joining.payload);
       adoptOutbox(this.host, objects, outbox);
     });
+    joins.onArrived(staged.flatMap(([, { unit }]) => (unit.phase === "running" ? unit : [])));
     this.end(arrival);
   }
 

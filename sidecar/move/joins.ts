@@ -7,6 +7,7 @@ import { canRead, isUserSpot, readsUnconverted } from "../routing/placement.ts";
 import { membershipMail } from "../units/mailroom.ts";
 import { type Resident, Unit } from "../units/unit.ts";
 
+const recountLeases = 3;
 const busy = (what: string): Failure => failure("Busy", `${what} is in the middle of another move`);
 
 /**
@@ -14,6 +15,7 @@ const busy = (what: string): Failure => failure("Busy", `${what} is in the middl
  * Actor's host does the same for the unit that it leaves. So of a join and a drain that meet, one waits for the other.
  */
 export class Joins {
+  private recountsUntilMs = -Infinity;
   private readonly host: Host;
 
   constructor(host: Host) {
@@ -88,7 +90,18 @@ export class Joins {
   }
 
   /** A crash can lose a member's word that it has left, so after one the PerActor Spots here ask the store. */
-  async recountMembers(units: readonly Unit[] = [...this.host.residents.units]): Promise<void> {
+  onHostEnded(): void {
+    const { scheduler, settings, residents } = this.host;
+    this.recountsUntilMs = scheduler.now() + recountLeases * settings.timings.leaseMs;
+    void this.recountMembers([...residents.units]);
+  }
+
+  /** So do those that were on their way here at the time. */
+  onArrived(units: readonly Unit[]): void {
+    if (this.host.scheduler.now() < this.recountsUntilMs) void this.recountMembers(units);
+  }
+
+  private async recountMembers(units: readonly Unit[]): Promise<void> {
     const { session, mailroom, scheduler } = this.host;
     const spots = units.filter(({ root, phase }) => root.type.kind === Kind.PER_ACTOR && phase !== "gone");
     if (spots.length === 0) return;

@@ -171,6 +171,7 @@ export class Activations {
       const takenUp = unit.mailbox.filter(({ isFirst }) => !isFirst);
       mailroom.announceCarried(takenUp, this.host.incarnation);
       residents.open(unit);
+      if (cause !== "new") this.host.joins.onArrived([unit]);
       done();
     });
   }
