@@ -40,3 +40,8 @@ test("docs/kubectl.md has the flags of every command for a fleet, and their defa
   expect(found(opening, /^\| `(--[\w-]+)`/gm)).toEqual(shared.options.map(({ long }) => long ?? "").sort());
   for (const command of fleetCommands) expectFlags(sections, command);
 });
+
+test("docs/dev.md has the flags and defaults of dev", () => {
+  const dev = commands.find((command) => command.name() === "dev");
+  expectFlags([`dev\n${read("dev.md")}`], dev);
+});
