@@ -33,7 +33,10 @@ export function newKeyPair(): { publicKey: Uint8Array; privateKey: string } {
   });
 }
 
-/** A certificate that can be replaced. New connections use the latest, and open ones are left alone. */
+/**
+ * A certificate that can be replaced. New connections use the latest, and open ones are left alone. grpc-js may change
+ * `experimental` in a minor release, so package.json admits only its patches.
+ */
 export class RotatingIdentity implements experimental.CertificateProvider {
   #material: KeyMaterial;
   readonly #listeners = new Map<unknown, () => void>();
