@@ -96,7 +96,7 @@ export class AppInbox {
   private pass({ incarnation, payload }: Notice): void {
     const link = this.host.links.to(incarnation);
     if (link === undefined) this.host.app.send({ case: "hostEnded", value: { incarnation } });
-    else if (link.backlogBytes < limits.noticeBacklogBytes && payload.length <= 2 * limits.payloadBytes) {
+    else if (link.backlogBytes < limits.noticeBacklogBytes && payload.length <= limits.noticeBytes) {
       link.send({ case: "notice", value: { payload } }, payload.length);
     }
   }

@@ -1,6 +1,6 @@
 /** What keeping a frame costs besides its text. */
 const overheadBytes = 32;
-/** A sidecar drops a notice past 16 MiB. This leaves room for one more frame, other reports and three-byte characters. */
+/** Within `limits.noticeBytes`, this leaves room for one more frame, other reports and three-byte characters. */
 const replayBytes = 2 * 2 ** 20;
 
 /** The frames of one stream that the client has not acknowledged. It is plain data, so that it goes into an image. */

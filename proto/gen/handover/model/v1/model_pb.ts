@@ -393,7 +393,7 @@ export const BacklogSchema: GenMessage<Backlog> = /*@__PURE__*/
 
 /**
  * Bytes from one app to another, outside any mailbox. Sessions are built on it. Notices between two incarnations keep
- * their order, are withheld while the sender's lease is stale, and are dropped when the link is far behind.
+ * their order, are withheld while the sender's lease is stale, and are dropped if too large or the link is far behind.
  *
  * @generated from message handover.model.v1.Notice
  */
