@@ -34,6 +34,11 @@ export function originsSetting(): Option {
 
 export const addressArgument = explained((text) => formatAddress(parseAddress(text)));
 
+export function wholeNumber(text: string): number {
+  if (/^\d+$/.test(text.trim()) && Number.isSafeInteger(Number(text))) return Number(text);
+  throw new InvalidArgumentError("It must be a whole number.");
+}
+
 /** A template often leaves a variable empty, and a Secret often ends in a newline. */
 export function tidyVariables(variables: NodeJS.ProcessEnv): void {
   for (const [name, value = ""] of Object.entries(variables)) {

@@ -29,7 +29,7 @@ export type Handlers<Service extends DescService> = {
   [Name in keyof Methods<Service>]: Handler<Methods<Service>[Name]>;
 };
 
-export interface CallOptions {
+interface CallOptions {
   readonly timeoutMs?: number;
   readonly signal?: AbortSignal;
 }

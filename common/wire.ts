@@ -10,6 +10,9 @@ export interface Wire<Batch> {
 /** Opens a connection: takes the end that receives, and returns the end to send to. Failure arrives as `close`. */
 export type Connect<Out, In> = (incoming: Wire<In>) => Wire<Out>;
 
+/** The number in an app's Hello. */
+export const appProtocol = 1;
+
 /**
  * A batch between app and sidecar goes as soon as it has this many frames. Otherwise all the calls in flight travel as
  * one, and the processes along their way take turns instead of working at the same time.

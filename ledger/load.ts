@@ -8,12 +8,12 @@ import { actorType, type Setup } from "./objects.ts";
 import { type Verdict, verdictOf } from "./verdict.ts";
 import { castFor, defaultWorkload, type Workload } from "./workload.ts";
 
-export interface LoadOptions extends Surroundings, Partial<Workload> {
+interface LoadOptions extends Surroundings, Partial<Workload> {
   /** Begins every id, and serves for one run only. Random unless given. */
   readonly prefix?: string;
 }
 
-export interface Progress {
+interface Progress {
   readonly completed: number;
   readonly failed: number;
   /** The longest call since the previous `progress()`. */

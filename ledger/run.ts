@@ -1,5 +1,6 @@
 // Puts a fleet under load until it is told to stop, and prints JSON lines: "ready", "progress" and last "verdict".
-import { Command, InvalidArgumentError } from "commander";
+import { Command } from "commander";
+import { wholeNumber } from "../cli/options.ts";
 import { systemClock } from "../common/clock.ts";
 import { parseDuration } from "../common/duration.ts";
 import { toFailure } from "../common/error.ts";
@@ -29,11 +30,6 @@ const counts = {
 
 // A container's log splits longer lines, and nobody reads more.
 const violationsShown = 50;
-
-function wholeNumber(text: string): number {
-  if (!/^\d{1,10}$/.test(text)) throw new InvalidArgumentError("It must be a whole number.");
-  return Number(text);
-}
 
 function readFlags(): Flags {
   const program = new Command("ledger/run.js")

@@ -38,7 +38,7 @@ export async function bundledSecret(api: Api, namespace: string, name: string, a
   return () => Promise.resolve(urls);
 }
 
-export interface RedisServer {
+interface RedisServer {
   readonly topology: string;
   readonly tls: boolean;
   readonly addresses: readonly [{ readonly host: string; readonly port: number }, ...unknown[]];

@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import type { Cancel } from "../common/clock.ts";
 import { type Failure, failure, messageOf } from "../common/error.ts";
-import type { Wire } from "../common/wire.ts";
+import { appProtocol, type Wire } from "../common/wire.ts";
 import { Mode, type ShutdownResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
 import {
   type AppBatch,
@@ -20,7 +20,6 @@ import { acceptStream } from "./mesh/listener.ts";
 import type { Settings } from "./settings.ts";
 import type { Ending } from "./store/store.ts";
 
-const appProtocol = 1;
 const endingRetryMs = 250;
 
 /** A sidecar without its I/O: one incarnation for each app connection, of which at most one serves types. */

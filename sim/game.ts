@@ -13,7 +13,7 @@ import type { Stamp, Trail } from "./oracle.ts";
 import type { Program } from "./pod.ts";
 import type { World } from "./world.ts";
 
-export interface State extends Trail {
+interface State extends Trail {
   /** The last index of the repeating timer. */
   tick: number;
   /** What the one-shot timer had left, and the true time then. */
@@ -38,7 +38,7 @@ export interface Errand {
 }
 
 export const roomTypes = ["room", "hall", "stage"] as const;
-export const beatMs = 250;
+const beatMs = 250;
 const alarmMs = 900;
 /** How far two simulated clocks can disagree about a duration, as a fraction of it. */
 const drift = 0.07;

@@ -1,4 +1,5 @@
-import { Command, InvalidArgumentError, Option } from "commander";
+import { Command, Option } from "commander";
+import { wholeNumber } from "../cli/options.ts";
 import { bugs, plant } from "./planted-bugs.ts";
 
 interface Options {
@@ -7,11 +8,6 @@ interface Options {
   readonly trace?: true;
   readonly keepGoing?: true;
   readonly bug?: keyof typeof bugs;
-}
-
-function wholeNumber(text: string): number {
-  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("It has to be a whole number of at most nine digits.");
-  return Number(text);
 }
 
 const { from, seeds, trace, keepGoing, bug } = new Command("npm run sim --")

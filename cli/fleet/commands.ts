@@ -1,5 +1,5 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { addressSetting, durationSetting, setting } from "../options.ts";
+import { type Command, Option } from "commander";
+import { addressSetting, durationSetting, setting, wholeNumber } from "../options.ts";
 import type { DrainFlags } from "./drain.ts";
 import type { ConnectionFlags } from "./fleet.ts";
 import type { ListFlags, MoveFlags } from "./objects.ts";
@@ -89,9 +89,4 @@ function perform<Given extends Flags, Argument>(
     parts.print(report, flags.output);
     if (report.failed === true) process.exitCode = 1;
   };
-}
-
-function wholeNumber(text: string): number {
-  if (/^\d+$/.test(text.trim()) && Number.isSafeInteger(Number(text))) return Number(text);
-  throw new InvalidArgumentError("It must be a whole number.");
 }

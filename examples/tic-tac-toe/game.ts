@@ -68,7 +68,7 @@ export const player = defineActor({
 });
 
 /** Pairs players. As an Instance Spot, it starts on its first message. */
-export const lobby = defineSpot({
+const lobby = defineSpot({
   type: "lobby",
   mode: "Instance",
   state: (): { waiting?: string } => ({}),

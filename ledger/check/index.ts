@@ -47,7 +47,7 @@ export function streamsOf({ audits, streams }: Evidence): { incoming: Map<string
 }
 
 /** Whether an object that has a timer has yet to tick under its present owner. */
-export function awaitsTick({ ticking, books, epoch }: Audit): boolean {
+function awaitsTick({ ticking, books, epoch }: Audit): boolean {
   return ticking && books.lastTickEpoch !== epoch;
 }
 

@@ -4,7 +4,7 @@ import type { Report, Violation } from "../check/evidence.ts";
 import { Account } from "./account.ts";
 import type { sessionTypes } from "./objects.ts";
 
-export type LedgerSession = ClientSession<typeof sessionTypes>;
+type LedgerSession = ClientSession<typeof sessionTypes>;
 
 export interface SessionWorkload {
   readonly rooms: number;

@@ -21,7 +21,7 @@ export interface Injection {
   readonly preStopToken: string;
 }
 
-export interface PatchOperation {
+interface PatchOperation {
   readonly op: "add";
   readonly path: string;
   readonly value: unknown;

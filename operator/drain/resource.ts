@@ -51,7 +51,7 @@ export interface Condition {
   readonly lastTransitionTime: string;
 }
 
-export type HostPhase = "Pending" | "Relocating" | "Relocated" | "Blocked" | "Terminating" | "Terminated" | "Gone";
+type HostPhase = "Pending" | "Relocating" | "Relocated" | "Blocked" | "Terminating" | "Terminated" | "Gone";
 
 /** How an operation on one host stands. */
 export interface Progress {
@@ -74,7 +74,7 @@ export interface HostStatus extends Progress {
 }
 
 /** How things stood when a host was last started on. */
-export interface Attempt {
+interface Attempt {
   /** Also tells one attempt from the next. */
   readonly startedAt: string;
   readonly generation: number;

@@ -1,7 +1,7 @@
 import type { V1Deployment, V1Node, V1ReplicaSet, V1StatefulSet } from "@kubernetes/client-node";
 import { appVersionOf, controllerOf, fleetOf } from "./host.ts";
 
-export interface Workload {
+interface Workload {
   /** Unless its pods belong to none. */
   readonly fleet: string | undefined;
   /** 0 while it is being deleted. */

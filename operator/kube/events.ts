@@ -2,7 +2,7 @@ import { messageOf } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
 import { tolerate, type Api } from "./api.ts";
 
-export interface Subject {
+interface Subject {
   readonly apiVersion: string;
   readonly kind: string;
   readonly namespace: string;

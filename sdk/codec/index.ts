@@ -2,7 +2,7 @@ import { type Class, namePrototypes } from "./classes.ts";
 import { decode } from "./decoder.ts";
 import { encode } from "./encoder.ts";
 
-export type { Carriable, NotCarriable } from "./carriable.ts";
+export type { Carriable } from "./carriable.ts";
 export type { Class } from "./classes.ts";
 
 /** Turns state and payloads into bytes and back. A value comes back unchanged, or is refused. */

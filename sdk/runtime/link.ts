@@ -1,7 +1,7 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { fromFailure, HandoverError } from "../../common/error.ts";
 import { defaultTimeoutMs } from "../../common/limits.ts";
-import { batchFrames, type Wire } from "../../common/wire.ts";
+import { appProtocol, batchFrames, type Wire } from "../../common/wire.ts";
 import {
   type AppBatch,
   type AppFrame,
@@ -14,7 +14,6 @@ import type { Offering } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { ActionAlarm, type Agenda } from "./agenda.ts";
 import type { AppEnvironment } from "./environment.ts";
 
-const protocol = 1;
 const batchBytes = 2 ** 20;
 const frameOverheadBytes = 64;
 const retryMs = { first: 10, longest: 250 };
@@ -74,7 +73,7 @@ export class Link {
     });
     this.#wire = wire;
     const hello = {
-      protocol,
+      protocol: appProtocol,
       offering: this.#offering,
       previousIncarnation: this.welcome?.incarnation,
       nowMs: clock.now(),

@@ -1,9 +1,9 @@
 import { isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import { Redis } from "ioredis";
+import { type Address, formatAddress } from "../../../common/address.ts";
 import { HandoverError, messageOf } from "../../../common/error.ts";
-import { formatAddress } from "./url.ts";
-import type { Address, Credentials } from "./url.ts";
+import type { Credentials } from "./url.ts";
 
 export interface Access extends Credentials {
   readonly tls: ConnectionOptions | undefined;

@@ -1,8 +1,8 @@
+import { type Address, formatAddress } from "../../../common/address.ts";
 import { HandoverError } from "../../../common/error.ts";
 import { Client } from "./client.ts";
 import type { Access } from "./client.ts";
-import { formatAddress } from "./url.ts";
-import type { Address, RedisUrl } from "./url.ts";
+import type { RedisUrl } from "./url.ts";
 
 const patienceMs = 2_000;
 

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { formatAddress } from "../../../common/address.ts";
 import { HandoverError, messageOf } from "../../../common/error.ts";
 import type { Log } from "../../../common/log.ts";
 import type { Arguments } from "./arguments.ts";
@@ -9,7 +10,6 @@ import { keyNames } from "./keys.ts";
 import { scripts } from "./lua/script.ts";
 import type { Script } from "./lua/script.ts";
 import { checkServer } from "./server-check.ts";
-import { formatAddress } from "./url.ts";
 import type { RedisUrl } from "./url.ts";
 
 /** Each lane is a connection, so that neither a renewal nor a swap waits behind a large upload. */

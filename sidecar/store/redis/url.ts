@@ -1,9 +1,5 @@
+import type { Address } from "../../../common/address.ts";
 import { HandoverError } from "../../../common/error.ts";
-
-export interface Address {
-  readonly host: string;
-  readonly port: number;
-}
 
 export interface Credentials {
   readonly username?: string;
@@ -65,10 +61,6 @@ export function parseRedisUrl(url: string): RedisUrl {
     password: decode(password.join(":")) || undefined,
     sentinel,
   };
-}
-
-export function formatAddress({ host, port }: Address): string {
-  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
 function parseAddress(text: string, defaultPort: number): Address {
