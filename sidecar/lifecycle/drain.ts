@@ -4,15 +4,15 @@ import { Capture } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostView } from "../fleet/directory.ts";
 import type { Host } from "../host.ts";
-import { type Departure, type Outcome, waveBytes } from "../move/departure.ts";
+import type { Departure, Outcome } from "../move/departure.ts";
 import { leastLoaded, readsUnconverted, weightOf } from "../routing/placement.ts";
 import type { Flushable } from "../scheduler.ts";
 import { isQuiet } from "../units/freezer.ts";
 import type { Unit } from "../units/unit.ts";
-import { objectBytes, Pace } from "./pace.ts";
 import { namesOf, type Obstacle, type Progress } from "./progress.ts";
 import { type OfferedWave, Rebuffs } from "./rebuffs.ts";
 import { type Choice, chooseTargets, type TargetRule } from "./targets.ts";
+import { Throttle } from "./throttle.ts";
 
 export interface DrainPlan {
   /** What is still to go. Without it, everything on the host, also what is yet to arrive. */
@@ -35,13 +35,8 @@ interface Setback {
 }
 
 const waveUnits = 512;
-const wavesAtOnce = 3;
-/** Short pauses are worth a drain of up to this long, and at most a third of the time that is left. */
-const leisureMs = 10_000;
 const tickMs = 25;
 const failuresTolerated = 3;
-/** The size assumed for an object before any of its type has been captured. It keeps the first waves small. */
-const unknownBytes = 64 * 2 ** 10;
 
 /** Moves units off this host in waves, while the rest keep serving. */
 export class Drain implements Flushable {
@@ -55,23 +50,19 @@ export class Drain implements Flushable {
   private readonly stopping = new Set<Unit>();
   private stopped: Unit[] = [];
   private readonly setbacks = new Map<Unit, Setback>();
-  private readonly pace = new Pace();
-  /** The size of the waves that are under way. */
-  private sizeInFlight = 0;
   private readonly rebuffs = new Rebuffs();
-  private readonly typicalBytes = new Map<TypeInfo, number>();
   /** Valid for one flush. */
   private readonly choices = new Map<string, Choice>();
   private ending: { obstacle: Obstacle | undefined } | undefined;
   private cancelTick: Cancel | undefined;
-  private readonly startedAtMs: number;
+  private readonly throttle: Throttle;
   private readonly host: Host;
   private readonly plan: DrainPlan;
 
   constructor(host: Host, plan: DrainPlan) {
     this.host = host;
     this.plan = plan;
-    this.startedAtMs = host.scheduler.now();
+    this.throttle = new Throttle(host);
     this.ended = new Promise((resolve) => (this.resolve = resolve));
     this.tick();
   }
@@ -96,15 +87,9 @@ export class Drain implements Flushable {
     const stopped = this.stopped.splice(0).reverse();
     while (storeIsUsable && stopped.length > 0) this.startWave(stopped);
     for (const unit of stopped) this.giveBack(unit);
-    while (storeIsUsable && this.hasRoomForWave()) this.startWave(this.queue);
+    while (storeIsUsable && this.throttle.admits(this.queue.at(-1))) this.startWave(this.queue);
     if (this.waves.size === 0) this.review(storeIsUsable);
     else this.plan.progress.waitingFor = undefined;
-  }
-
-  private hasRoomForWave(): boolean {
-    const next = this.queue.at(-1);
-    if (next === undefined || this.waves.size >= wavesAtOnce) return false;
-    return this.waves.size === 0 || this.sizeInFlight + this.sizeOf(next) <= this.pace.window;
   }
 
   private tick(): void {
@@ -113,7 +98,7 @@ export class Drain implements Flushable {
       const late = { reason: "DeadlineExceeded", detail: `not moved by the deadline: ${namesOf(this.remaining())}` };
       return this.cancel(this.plan.progress.waitingFor ?? late);
     }
-    if (this.queue.length === 0) this.queue = this.remaining().reverse();
+    if (this.queue.length === 0) this.queue = this.throttle.inOrder(this.remaining()).reverse();
     // Each tick of a drain that is stuck looks at every unit, so a large one looks less often.
     const delayMs = this.plan.progress.waitingFor === undefined ? tickMs : pollDelayMs(this.queue.length);
     this.cancelTick = scheduler.after(Math.min(delayMs, this.plan.deadlineMs() - scheduler.now()), () => this.tick());
@@ -198,7 +183,6 @@ export class Drain implements Flushable {
     const units: Unit[] = [];
     let target: HostView | undefined;
     let size = 0;
-    const largest = pool === this.queue ? this.pace.window / wavesAtOnce : waveBytes;
     for (let unit = pool.at(-1); unit !== undefined && units.length < this.waveLimit(target); unit = pool.at(-1)) {
       const hasStopped = unit.phase === "frozen" && pool !== this.queue;
       const setback = this.setbacks.get(unit);
@@ -206,7 +190,8 @@ export class Drain implements Flushable {
       const choice = isDue ? this.choose(unit) : undefined;
       const hosts = choice !== undefined && "hosts" in choice ? choice.hosts : [];
       if (hosts.length > 0 && (hasStopped || !unit.root.type.selfTimed)) {
-        const grown = size + this.sizeOf(unit);
+        const largest = this.throttle.largestWaveWith(unit);
+        const grown = size + this.throttle.sizeOf(unit);
         const isFull = target !== undefined && target.load / weightOf(target.info) >= awaitingShare;
         if (target !== undefined && (isFull || !hosts.includes(target) || grown > largest)) break;
         size = grown;
@@ -224,28 +209,24 @@ export class Drain implements Flushable {
     const link = links.to(info.incarnation);
     if (link === undefined) return units.forEach((unit) => this.giveBack(unit));
     const offered = { size: units.length, offeredAtMs: nowMs };
-    const report = { size, pauseMs: 0, ticks: false };
+    let pauseMs = 0;
     const wave: Departure = departures.start({
       link,
       units,
       readers: readersFor(units, target),
       loadCeiling: this.plan.rule().awaitingShare,
       onOutcome: (unit, outcome) => {
-        if (outcome.kind === "moved") {
-          report.pauseMs = Math.max(report.pauseMs, outcome.pauseMs);
-          report.ticks ||= [...(unit.stop?.images?.values() ?? [])].some(({ wakeful }) => wakeful);
-        }
+        if (outcome.kind === "moved") pauseMs = Math.max(pauseMs, outcome.pauseMs);
         this.onOutcome(unit, outcome, target, wave.id, offered);
       },
       onEnded: () => {
         this.waves.delete(wave);
-        this.sizeInFlight -= size;
-        if (report.pauseMs > 0) this.pace.learn(report, this.workLeft(size / units.length));
+        this.throttle.onEnded(units, size, pauseMs, { units: this.queue.length, deadlineMs: this.plan.deadlineMs() });
         scheduler.requestFlush(this);
       },
     });
     this.waves.add(wave);
-    this.sizeInFlight += size;
+    this.throttle.onStarted(size);
     this.choices.clear();
   }
 
@@ -255,22 +236,6 @@ export class Drain implements Flushable {
     const shares = Math.min(this.host.directory.hosts.size, 8);
     const share = Math.ceil(this.host.residents.units.size / shares);
     return Math.min(waveUnits, share, this.rebuffs.largestWave(target.info.incarnation));
-  }
-
-  private workLeft(unitSize: number): { size: number; allowedMs: number } {
-    const nowMs = this.host.scheduler.now();
-    const leisureLeftMs = Math.max(this.startedAtMs + leisureMs - nowMs, leisureMs / 10);
-    return {
-      size: unitSize * this.queue.length,
-      allowedMs: Math.min(leisureLeftMs, (this.plan.deadlineMs() - nowMs) / 3),
-    };
-  }
-
-  private sizeOf(unit: Unit): number {
-    const sizes = unit
-      .objects()
-      .map(({ imageBytes, type }) => imageBytes || (this.typicalBytes.get(type) ?? unknownBytes));
-    return sizes.reduce((sum, size) => sum + size + objectBytes, unit.mailboxBytes);
   }
 
   private parks(unit: Unit): boolean {
@@ -309,9 +274,6 @@ export class Drain implements Flushable {
 
   private onOutcome(unit: Unit, outcome: Outcome, target: HostView, move: string, offered: OfferedWave): void {
     const { scheduler, directory } = this.host;
-    for (const { type, imageBytes } of unit.objects()) {
-      if (imageBytes > 0 && imageBytes < waveBytes) this.typicalBytes.set(type, imageBytes);
-    }
     if (outcome.kind === "moved") {
       this.setbacks.delete(unit);
       this.rebuffs.noteTaken(target.info.incarnation, offered);

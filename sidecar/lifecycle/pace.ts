@@ -2,18 +2,17 @@
 export interface WaveReport {
   readonly size: number;
   readonly pauseMs: number;
-  /** One of its units has timers, so a player may be watching it tick. */
-  readonly ticks: boolean;
 }
 
 /** Moving an object costs about as much as moving this many more bytes. */
 export const objectBytes = 512;
 
-const smallestWindow = 32 * 2 ** 10;
 const largestWindow = 4 * 2 ** 20;
-/** Half a tick at 30 Hz, and for the rest less than a slow call. */
-const tickingPauseMs = 14;
-const quietPauseMs = 120;
+/** The pause to aim for: half a tick at 30 Hz, and for units without timers less than a slow call. */
+const kinds = {
+  ticking: { pauseMs: 14, smallestWindow: 32 * 2 ** 10 },
+  quiet: { pauseMs: 120, smallestWindow: 256 * 2 ** 10 },
+};
 const fastestGrowth = 6;
 
 /**
@@ -21,14 +20,21 @@ const fastestGrowth = 6;
  * pauses are short and shrinks when they are not. It starts small, because a new host's code is not yet compiled.
  */
 export class Pace {
-  window = smallestWindow;
+  window: number;
   private shortestPauseMs = Infinity;
+  private readonly kind: keyof typeof kinds;
+
+  constructor(kind: keyof typeof kinds) {
+    this.kind = kind;
+    this.window = kinds[kind].smallestWindow;
+  }
 
   /** `size` is what is still to move, and `allowedMs` the time in which it should. That outranks the pause. */
   learn(wave: WaveReport, remaining: { readonly size: number; readonly allowedMs: number }): void {
+    const { pauseMs, smallestWindow } = kinds[this.kind];
     this.shortestPauseMs = Math.min(this.shortestPauseMs, wave.pauseMs);
     // On a slow network no wave is quick, however small.
-    const goalMs = Math.max(wave.ticks ? tickingPauseMs : quietPauseMs, 1.5 * this.shortestPauseMs);
+    const goalMs = Math.max(pauseMs, 1.5 * this.shortestPauseMs);
     const wanted = this.window + wave.size * Math.min(goalMs / wave.pauseMs - 1, fastestGrowth);
     const needed = (remaining.size * wave.pauseMs) / Math.max(remaining.allowedMs, 1);
     this.window = Math.min(largestWindow, Math.max(smallestWindow, wanted, needed));

@@ -39,7 +39,7 @@ export class Checkpoints implements Flushable {
       const object = residents.inSlot(image.slot);
       if (object === undefined) continue;
       object.unsavedImage = image;
-      object.imageBytes = image.bytes.length;
+      residents.learnFrom(object, image);
       objects.add(object);
     }
     const ids = id === 0 ? [] : [id];

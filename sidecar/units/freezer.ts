@@ -92,7 +92,7 @@ export class Freezer {
     for (const image of images) {
       bytes += image.bytes.length;
       const object = this.host.residents.inSlot(image.slot);
-      if (object !== undefined) object.imageBytes = image.bytes.length;
+      if (object !== undefined) this.host.residents.learnFrom(object, image);
     }
     if (bytes > limits.stateBytes) {
       return this.giveUp(

@@ -1,6 +1,6 @@
 import { type Failure, failure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
-import { DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { DropReason, type Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import { type Identity, Resident, type Unit } from "./unit.ts";
@@ -14,6 +14,8 @@ export class Residents {
   readonly types: ReadonlyMap<string, TypeInfo>;
   /** Keys that are on their way in or out. Whoever adds one removes it with `settleKey`. */
   readonly unsettledKeys = new Set<string>();
+  /** Types of which an object has been seen with timers. */
+  private readonly tickingTypes = new Set<TypeInfo>();
   highestEpoch = 0;
   private readonly byKey = new Map<string, Resident>();
   private readonly bySlot = new Map<number, Resident>();
@@ -86,6 +88,17 @@ export class Residents {
     this.bySlot.set(object.slot, object);
     this.occupied.set(object.type.name, (this.occupied.get(object.type.name) ?? 0) + 1);
     this.setEpoch(object, object.epoch);
+  }
+
+  /** Notes what an image says about how its object will move. */
+  learnFrom(object: Resident, { bytes, wakeful }: Image): void {
+    object.imageBytes = bytes.length;
+    if (wakeful) this.tickingTypes.add(object.type);
+  }
+
+  /** A player may be watching it tick, and would notice a long pause. */
+  mayTick(unit: Unit): boolean {
+    return this.tickingTypes.size > 0 && unit.objects().some(({ type }) => this.tickingTypes.has(type));
   }
 
   setEpoch(object: Resident, epoch: number): void {

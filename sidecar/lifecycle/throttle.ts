@@ -1,0 +1,72 @@
+import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Host } from "../host.ts";
+import { waveBytes } from "../move/departure.ts";
+import type { Unit } from "../units/unit.ts";
+import { objectBytes, Pace } from "./pace.ts";
+
+const wavesAtOnce = 3;
+/** Short pauses are worth a drain of up to this long, and at most a third of the time that is left. */
+const leisureMs = 10_000;
+/** The size assumed for an object before any of its type has been captured. It keeps the first waves small. */
+const unknownBytes = 64 * 2 ** 10;
+
+/** Decides in what order a drain's units go, and how many of them at once. */
+export class Throttle {
+  private readonly quiet = new Pace("quiet");
+  private readonly ticking = new Pace("ticking");
+  private readonly typicalBytes = new Map<TypeInfo, number>();
+  private waves = 0;
+  private sizeInFlight = 0;
+  private readonly startedAtMs: number;
+  private readonly host: Host;
+
+  constructor(host: Host) {
+    this.host = host;
+    this.startedAtMs = host.scheduler.now();
+  }
+
+  /** Quiet units go first, so that the target's code is compiled by the time that the ticking ones come. */
+  inOrder(units: readonly Unit[]): Unit[] {
+    return [this.quiet, this.ticking].flatMap((pace) => units.filter((unit) => this.paceOf(unit) === pace));
+  }
+
+  admits(next: Unit | undefined): boolean {
+    if (next === undefined || this.waves >= wavesAtOnce) return false;
+    return this.waves === 0 || this.sizeInFlight + this.sizeOf(next) <= this.paceOf(next).window;
+  }
+
+  /** A unit that has stopped is paused already, and gains nothing from a small wave. */
+  largestWaveWith(unit: Unit): number {
+    return unit.phase === "frozen" ? waveBytes : this.paceOf(unit).window / wavesAtOnce;
+  }
+
+  sizeOf(unit: Unit): number {
+    const sizes = unit
+      .objects()
+      .map(({ imageBytes, type }) => imageBytes || (this.typicalBytes.get(type) ?? unknownBytes));
+    return sizes.reduce((sum, size) => sum + size + objectBytes, unit.mailboxBytes);
+  }
+
+  onStarted(size: number): void {
+    this.waves++;
+    this.sizeInFlight += size;
+  }
+
+  /** `pauseMs` is 0 if nothing moved. */
+  onEnded(units: readonly Unit[], size: number, pauseMs: number, left: { units: number; deadlineMs: number }): void {
+    this.waves--;
+    this.sizeInFlight -= size;
+    for (const { type, imageBytes } of units.flatMap((unit) => unit.objects())) {
+      if (imageBytes > 0 && imageBytes < waveBytes) this.typicalBytes.set(type, imageBytes);
+    }
+    if (pauseMs === 0) return;
+    const nowMs = this.host.scheduler.now();
+    const leisureLeftMs = Math.max(this.startedAtMs + leisureMs - nowMs, leisureMs / 10);
+    const allowedMs = Math.min(leisureLeftMs, (left.deadlineMs - nowMs) / 3);
+    this.paceOf(units.at(-1) as Unit).learn({ size, pauseMs }, { size: (size / units.length) * left.units, allowedMs });
+  }
+
+  private paceOf(unit: Unit): Pace {
+    return this.host.residents.mayTick(unit) ? this.ticking : this.quiet;
+  }
+}
