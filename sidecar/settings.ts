@@ -8,6 +8,8 @@ export interface Settings {
   readonly appVersion: string;
   /** How long termination may take, from its start until the pod is killed. */
   readonly gracePeriodMs: number;
+  /** An operator advises this sidecar, and calls it when its pod is deleted. */
+  readonly hasOperator?: boolean;
   readonly timings: Timings;
 }
 

@@ -10,7 +10,7 @@ import { restoreJoins, saveJoins } from "./joins.ts";
 import type { LiveObject } from "./live-object.ts";
 import { noBytes } from "./payload.ts";
 import { restoreRoster, saveRoster } from "./roster.ts";
-import { restoreTimers, saveTimers } from "./timers.ts";
+import { restoreTimers, saveTimers, ticksQuickly } from "./timers.ts";
 import { isWakeful } from "./unit.ts";
 
 // An image is a header, the parts (an encoded record, or nothing), and the encoded state. The header holds the format
@@ -52,6 +52,7 @@ export function captureImages(objects: readonly LiveObject[], readers?: readonly
         slot: object.slot,
         bytes,
         wakeful: isWakeful(object),
+        ticks: ticksQuickly(object),
         unsaved: object.changed || isOtherVersion(object, bytes),
       };
     } catch (caught) {

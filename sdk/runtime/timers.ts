@@ -180,6 +180,14 @@ export function clearAllTimers(object: LiveObject): void {
   object.timers = undefined;
 }
 
+const quickPeriodMs = 200;
+
+export function ticksQuickly({ timers }: LiveObject): boolean {
+  for (const { schedule } of timers?.values() ?? [])
+    if (schedule.everyMs > 0 && schedule.everyMs <= quickPeriodMs) return true;
+  return false;
+}
+
 export function saveTimers({ timers }: LiveObject, now: number): SavedTimer[] | undefined {
   return timers?.size ? [...timers.values()].map((timer) => timer.save(now)) : undefined;
 }

@@ -81,6 +81,7 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
     address: formatAddress({ host: advertise.host, port: advertise.port || port }),
     appVersion: options.appVersion ?? defaultAppVersion,
     gracePeriodMs: options.gracePeriodMs ?? defaultGracePeriodMs,
+    hasOperator: security !== undefined && prestopToken !== undefined,
     timings,
   };
   const dialler = new MeshDialler(security);

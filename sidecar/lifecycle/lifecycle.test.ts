@@ -283,6 +283,20 @@ describe("termination", () => {
     expect(old.count()).toBe(10);
   });
 
+  test("waits for advice that the preStop hook has outrun", async () => {
+    await using rig = new Rig();
+    const source = await startWithCounters(rig, 10);
+    const old = await rig.start({ actors: [counter] });
+    source.sidecar.settings.hasOperator = true;
+    void source.sidecar.admin.relocate({ mode: Mode.TERMINATION });
+    await rig.driver.advance(1_000);
+    await source.sidecar.admin.advise(awaitsReplacement);
+    const running = source.sidecar.admin.relocate({ mode: Mode.TERMINATION, timeoutMs: 30_000 });
+    const replacement = await rig.start({ actors: [counter] }, "2");
+    await rig.driver.wait(running);
+    expect([old.count(), replacement.count()]).toEqual([0, 10]);
+  });
+
   test("is done within a grace period of 10 s when no operator names the deadline", async () => {
     await using rig = new Rig();
     const source = await startWithCounters(rig, 10);

@@ -8,7 +8,7 @@ export interface WaveReport {
 export const objectBytes = 512;
 
 const largestWindow = 4 * 2 ** 20;
-/** The pause to aim for: half a tick at 30 Hz, and for units without timers less than a slow call. */
+/** The pause to aim for: half a tick at 30 Hz, and for units without a quick timer less than a slow call. */
 const kinds = {
   ticking: { pauseMs: 14, smallestWindow: 32 * 2 ** 10 },
   quiet: { pauseMs: 120, smallestWindow: 256 * 2 ** 10 },

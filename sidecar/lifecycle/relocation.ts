@@ -126,7 +126,7 @@ export class Relocation {
   }
 
   private async terminate(): Promise<Obstacle | undefined> {
-    const { scheduler, lifecycle, directory, residents, incarnation, session } = this.host;
+    const { scheduler, lifecycle, directory, residents, incarnation, session, settings } = this.host;
     const allowedMs = (): number => this.deadlineMs - this.startedAtMs;
     const mayWait = (): boolean =>
       scheduler.now() - this.startedAtMs <
@@ -147,6 +147,10 @@ export class Relocation {
       return scheduler.now() - (refusedSinceMs ??= scheduler.now()) < Math.min(refusalsMs, allowedMs() / 4);
     };
     lifecycle.enter(HostState.RELOCATING);
+    // The preStop hook can outrun the operator's advice, and units that left now might have to move again.
+    const adviceByMs = this.startedAtMs + Math.min(operatorMs, allowedMs() / 10);
+    const awaitsAdvice = (): boolean => !this.isDeadlineKnown && residents.size > 0 && scheduler.now() < adviceByMs;
+    while (settings.hasOperator === true && awaitsAdvice() && this.cancellation === undefined) await scheduler.sleep(5);
     await this.within(directory.refresh(), settleMs);
     const deadlineMs = (): number => this.deadlineMs - Math.min(parkingMs, allowedMs() / 2);
     if (this.cancellation === undefined) await this.runDrain({ rule, waitsFor, parksAtSafePoint: true, deadlineMs });

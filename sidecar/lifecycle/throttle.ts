@@ -6,7 +6,7 @@ import { objectBytes, Pace } from "./pace.ts";
 
 const wavesAtOnce = 3;
 /** Short pauses are worth a drain of up to this long, and at most a third of the time that is left. */
-const leisureMs = 10_000;
+const leisureMs = 5_000;
 /** The size assumed for an object before any of its type has been captured. It keeps the first waves small. */
 const unknownBytes = 64 * 2 ** 10;
 

@@ -14,7 +14,7 @@ export class Residents {
   readonly types: ReadonlyMap<string, TypeInfo>;
   /** Keys that are on their way in or out. Whoever adds one removes it with `settleKey`. */
   readonly unsettledKeys = new Set<string>();
-  /** Types of which an object has been seen with timers. */
+  /** Types of which an object has been seen with a quick timer. */
   private readonly tickingTypes = new Set<TypeInfo>();
   highestEpoch = 0;
   private readonly byKey = new Map<string, Resident>();
@@ -91,9 +91,9 @@ export class Residents {
   }
 
   /** Notes what an image says about how its object will move. */
-  learnFrom(object: Resident, { bytes, wakeful }: Image): void {
+  learnFrom(object: Resident, { bytes, ticks }: Image): void {
     object.imageBytes = bytes.length;
-    if (wakeful) this.tickingTypes.add(object.type);
+    if (ticks) this.tickingTypes.add(object.type);
   }
 
   /** A player may be watching it tick, and would notice a long pause. */

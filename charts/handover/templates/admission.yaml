@@ -3,6 +3,8 @@
 # This has to exist before a gateway's pods do. Helm 3 and 4 both create Lists late, in the order of their files' names.
 apiVersion: v1
 kind: List
+metadata:
+  name: {{ $name }}
 items:
   - apiVersion: admissionregistration.k8s.io/v1
     kind: MutatingWebhookConfiguration

@@ -9,6 +9,8 @@
 # Helm would create a bare Deployment before the webhook in admission.yaml, and its first pods would get no sidecar.
 apiVersion: v1
 kind: List
+metadata:
+  name: {{ $name }}
 items:
   - apiVersion: apps/v1
     kind: Deployment
