@@ -8,7 +8,7 @@ export const errorCodes = {
   NotFound: "The object does not exist, and the call does not create it.",
   AlreadyExists: "`create` was given the id of an object that exists.",
   StaleGeneration: "The reference is pinned to a generation that was destroyed.",
-  Refused: "The app refused the creation or the join.",
+  Refused: "The app refused the call, creation or join.",
   SpotFull: "The Spot has no free seat.",
   SpotClosing: "The Spot is being destroyed.",
   FleetFull: "Every host that serves the type is at its capacity.",
