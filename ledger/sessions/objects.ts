@@ -16,8 +16,7 @@ export interface PlayerBooks {
   /** Steps that ran out of turn. */
   readonly faults: string[];
   readonly hooks: string[];
-  /** The host of its last step, and how often that has changed. */
-  host: string;
+  /** Counted on arrival, since it may take no step on a host that it soon leaves. */
   moves: number;
   /** Where its join began. */
   joinedFrom: string;
@@ -40,14 +39,12 @@ function trusted<Value>(): StandardSchemaV1<Value> {
 
 const player = defineActor({
   type: "ledger-client",
-  state: (): PlayerBooks => ({ steps: 0, faults: [], hooks: [], host: "", moves: 0, joinedFrom: "" }),
+  state: (): PlayerBooks => ({ steps: 0, faults: [], hooks: [], moves: 0, joinedFrom: "" }),
   handlers: {
     step(self, number: number): number {
-      const { state, hostId } = self;
+      const { state } = self;
       if (number !== state.steps + 1) state.faults.push(`step ${number} ran after step ${state.steps}`);
-      if (state.host !== hostId && state.host !== "") state.moves++;
       state.steps = number;
-      state.host = hostId;
       self.push(events.stepped, number);
       return number;
     },
@@ -65,6 +62,7 @@ const player = defineActor({
   client: { calls: { step: trusted<number>(), enter: trusted<Entry>(), leave: true, audit: true }, graceMs: 120_000 },
   onJoined: (self) => self.push(events.joined, { hasJoined: true, hasCrossed: self.hostId !== self.state.joinedFrom }),
   onJoinFailed: (self) => self.push(events.joined, { hasJoined: false, hasCrossed: false }),
+  onArrive: (self) => self.state.moves++,
   onConnect: (self) => self.state.hooks.push("connect"),
   onDisconnect: (self) => self.state.hooks.push("disconnect"),
   onReconnect: (self) => self.state.hooks.push("reconnect"),
