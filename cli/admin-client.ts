@@ -18,9 +18,9 @@ export const answerMs = 5_000;
 export async function connectAdmin(address: string): Promise<Connection> {
   const admin = dialGrpc(AdminService, address);
   const status = await admin.status({}, { timeoutMs: answerMs }).catch(async (cause: HandoverError) => {
-    await admin.close();
+    admin.close();
     if (cause.code !== "SidecarUnavailable" && cause.code !== "DeadlineExceeded") throw cause;
     throw new HandoverError("SidecarUnavailable", `no sidecar answers at ${cause.message}`, { cause });
   });
-  return { admin, status, close: () => admin.close() };
+  return { admin, status, close: async () => admin.close() };
 }

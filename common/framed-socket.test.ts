@@ -8,6 +8,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setImmediate as turn } from "node:timers/promises";
 import { beforeEach, expect, onTestFinished, test } from "vitest";
+import { NoticeFormat } from "../proto/gen/handover/model/v1/model_format.ts";
 import { NoticeSchema } from "../proto/gen/handover/model/v1/model_pb.ts";
 import { recorder } from "./fixtures/recorder.ts";
 import { dialFramed, listenFramed } from "./framed-socket.ts";
@@ -21,18 +22,19 @@ beforeEach(() => {
 });
 
 const notice = (incarnation, payload = new Uint8Array()) => create(NoticeSchema, { incarnation, payload });
+const notices = { out: NoticeFormat, in: NoticeFormat, batchBytes: limits.appBatchBytes };
 const names = (end) => end.batches.map((batch) => batch.incarnation);
 const echo = (peer) => ({ send: (batch) => peer.send(batch), close() {} });
 
 async function listen(accept, options) {
-  const listener = await listenFramed(path, NoticeSchema, NoticeSchema, accept, options);
+  const listener = await listenFramed(path, notices, accept, options);
   onTestFinished(() => listener.close());
   return listener;
 }
 
 function dial(to = path) {
   const got = recorder();
-  return { got, wire: dialFramed(to, NoticeSchema, NoticeSchema, got) };
+  return { got, wire: dialFramed(to, notices, got) };
 }
 
 function header(length) {
@@ -81,8 +83,8 @@ test("a batch is in the kernel when send returns, so it outlives a process that 
   await listen((peer) => (peer.send(notice("go")), server));
   const script = `
     import { dialFramed } from ${JSON.stringify(new URL("framed-socket.ts", import.meta.url))};
-    import { NoticeSchema } from ${JSON.stringify(new URL("../proto/gen/handover/model/v1/model_pb.ts", import.meta.url))};
-    const wire = dialFramed(process.argv[1], NoticeSchema, NoticeSchema, {
+    import { NoticeFormat } from ${JSON.stringify(new URL("../proto/gen/handover/model/v1/model_format.ts", import.meta.url))};
+    const wire = dialFramed(process.argv[1], { out: NoticeFormat, in: NoticeFormat, batchBytes: 100 }, {
       send(go) { wire.send(go); wire.send(go); process.kill(process.pid, "SIGKILL"); },
     });`;
   spawn(process.execPath, ["--input-type=module", "-e", script, path], { stdio: "inherit" });

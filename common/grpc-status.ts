@@ -21,7 +21,7 @@ const codeOfStatus: Partial<Record<grpc.status, ErrorCode>> = {
   [grpc.status.RESOURCE_EXHAUSTED]: "PayloadTooLarge",
 };
 
-export function trailer(name: string, value: Buffer): grpc.Metadata {
+function trailer(name: string, value: Buffer): grpc.Metadata {
   const metadata = new grpc.Metadata();
   metadata.set(name, value);
   return metadata;

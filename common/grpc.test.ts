@@ -1,11 +1,6 @@
-import { create } from "@bufbuild/protobuf";
-import { once } from "node:events";
-import { connect } from "node:http2";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { AdminService } from "../proto/gen/handover/admin/v1/admin_pb.ts";
-import { LinkRequestSchema, LinkResponseSchema, MeshService } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { HandoverError } from "./error.ts";
-import { recorder } from "./fixtures/recorder.ts";
 import { dialGrpc, GrpcServer } from "./grpc.ts";
 
 async function pair(service, handlers, admit) {
@@ -13,7 +8,7 @@ async function pair(service, handlers, admit) {
   const address = `127.0.0.1:${await server.listen("127.0.0.1:0")}`;
   const client = dialGrpc(service, address);
   onTestFinished(async () => {
-    await client.close();
+    client.close();
     await server.close();
   });
   return { server, client, address };
@@ -23,8 +18,6 @@ const never = () => new Promise(() => {});
 const throwing = (error) => () => {
   throw error;
 };
-const chunk = (first, bytes) =>
-  create(LinkRequestSchema, { first, frames: [{ body: { case: "chunk", value: { bytes: new Uint8Array(bytes) } } }] });
 
 test("a unary call goes straight to its server, whatever proxy the environment names", async () => {
   const notAProxy = await pair(AdminService, {});
@@ -74,59 +67,5 @@ test("a refused caller reaches no handler", async () => {
   const admin = await pair(AdminService, { status: handler, relocate: handler }, refuse);
   await expect(admin.client.status({})).rejects.toMatchObject({ code: "Refused" });
   await expect(admin.client.relocate({}, handler)).rejects.toMatchObject({ code: "Refused" });
-  const got = recorder();
-  (await pair(MeshService, { link: handler }, refuse)).client.link(got).send(chunk(1, 1));
-  expect(await got.closed).toBe("not you");
   expect(handler).not.toHaveBeenCalled();
-});
-
-test("a dialler's close flushes what it sent", async () => {
-  const [server, got] = [recorder(), recorder()];
-  const { client } = await pair(MeshService, { link: () => server });
-  const wire = client.link(got);
-  for (let first = 0; first < 50; first++) wire.send(chunk(first, 2 ** 18));
-  wire.close("done");
-  await client.close();
-  await server.closed;
-  expect(server.batches.map(({ first }) => first)).toEqual([...Array(50).keys()]);
-  expect([got.reasons.length, server.reasons.length]).toEqual([0, 1]);
-});
-
-test("a listener's close flushes what it sent, and gives its reason", async () => {
-  const link = (peer) => ({
-    send() {
-      peer.send(create(LinkResponseSchema, { diallerIsDead: true }));
-      peer.close("you are dead");
-    },
-  });
-  const got = recorder();
-  (await pair(MeshService, { link })).client.link(got).send(chunk(1, 1));
-  expect(await got.closed).toBe("you are dead");
-  expect(got.batches).toMatchObject([{ diallerIsDead: true }]);
-});
-
-test("a batch that is too large, or that makes its receiver throw, closes that stream only", async () => {
-  const link = (peer) => ({
-    send: ({ first }) => (first === 13 ? throwing(new Error("unlucky"))() : peer.send(create(LinkResponseSchema))),
-    close() {},
-  });
-  const { client } = await pair(MeshService, { link });
-  const [large, unlucky, sound] = [recorder(), recorder(), recorder()];
-  const wire = client.link(sound);
-  client.link(large).send(chunk(1, 5 * 2 ** 20));
-  client.link(unlucky).send(chunk(13, 1));
-  expect(await large.closed).toContain("larger than max");
-  expect(await unlucky.closed).toContain("unlucky");
-  wire.send(chunk(1, 1));
-  await expect.poll(() => sound.batches.length, { timeout: 30_000 }).toBe(1);
-  wire.close("done");
-});
-
-test("a server widens its receive window", async () => {
-  const { address } = await pair(MeshService, {});
-  const session = connect(`http://${address}`);
-  onTestFinished(() => session.destroy());
-  await once(session, "remoteSettings");
-  const windows = () => [session.remoteSettings.initialWindowSize, session.state.remoteWindowSize];
-  await expect.poll(windows, { timeout: 30_000 }).toEqual([2 ** 23, 2 ** 23]);
 });

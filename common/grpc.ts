@@ -1,11 +1,10 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { DescMessage, DescMethod, DescService, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import * as grpc from "@grpc/grpc-js";
-import type { Http2Server } from "node:http2";
+import type { Socket } from "node:net";
 import type { PeerCertificate } from "node:tls";
-import { HandoverError, messageOf } from "./error.ts";
-import { fromStatus, toStatus, trailer } from "./grpc-status.ts";
-import type { Connect, Wire } from "./wire.ts";
+import { HandoverError } from "./error.ts";
+import { fromStatus, toStatus } from "./grpc-status.ts";
 
 type Request<Method extends DescMethod> = MessageShape<Method["input"]>;
 type Response<Method extends DescMethod> = MessageShape<Method["output"]>;
@@ -20,9 +19,7 @@ export interface CallContext {
 
 type Handler<Method extends DescMethod> = Method["methodKind"] extends "unary"
   ? (request: Request<Method>, context: CallContext) => ResponseInit<Method> | Promise<ResponseInit<Method>>
-  : Method["methodKind"] extends "server_streaming"
-    ? (request: Request<Method>, emit: (response: ResponseInit<Method>) => void, context: CallContext) => Promise<void>
-    : Connect<Request<Method>, Response<Method>>;
+  : (request: Request<Method>, emit: (response: ResponseInit<Method>) => void, context: CallContext) => Promise<void>;
 
 /** One function for each RPC. What it throws reaches the caller as a `HandoverError`. */
 export type Handlers<Service extends DescService> = {
@@ -36,16 +33,13 @@ interface CallOptions {
 
 type Caller<Method extends DescMethod> = Method["methodKind"] extends "unary"
   ? (request: RequestInit<Method>, options?: CallOptions) => Promise<Response<Method>>
-  : Method["methodKind"] extends "server_streaming"
-    ? (request: RequestInit<Method>, each: (response: Response<Method>) => void, options?: CallOptions) => Promise<void>
-    : Connect<Request<Method>, Response<Method>>;
+  : (request: RequestInit<Method>, each: (response: Response<Method>) => void, options?: CallOptions) => Promise<void>;
 
 /** One function for each RPC. Calls reject with a `HandoverError`: SidecarUnavailable when nothing answers. */
 export type GrpcClient<Service extends DescService> = {
   [Name in keyof Methods<Service>]: Caller<Methods<Service>[Name]>;
 } & {
-  /** Releases the connection, once the two-way streams that were closed have been flushed. */
-  close(): Promise<void>;
+  close(): void;
 };
 
 const commonOptions: grpc.ChannelOptions = {
@@ -57,19 +51,17 @@ const commonOptions: grpc.ChannelOptions = {
   "grpc.use_local_subchannel_pool": 1,
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 1_000,
-  // Finds a half-open connection within 20 s, and outlasts any pause of a peer that still holds its lease.
+  // Finds a half-open connection within 20 s.
   "grpc.keepalive_time_ms": 5_000,
   "grpc.keepalive_timeout_ms": 15_000,
 };
 
-/** How long a closing stream or server waits for the other side. */
+/** How long a closing server waits for the other side. */
 const lingerMs = 2_000;
-/** HTTP/2's own window of 64 KiB would cost a round trip for every 64 KiB of state. */
-const receiveWindowBytes = 8 * 2 ** 20;
-const reasonTrailer = "handover-reason-bin";
 
 export class GrpcServer {
   readonly #server: grpc.Server;
+  #injector: grpc.ConnectionInjector | undefined;
 
   constructor(options: grpc.ChannelOptions = {}) {
     this.#server = new grpc.Server({ ...commonOptions, ...options });
@@ -96,24 +88,22 @@ export class GrpcServer {
   }
 
   /** Resolves with the port. Throws InvalidArgument when the address cannot be had. */
-  async listen(
+  listen(
     address: string,
     credentials: grpc.ServerCredentials = grpc.ServerCredentials.createInsecure(),
   ): Promise<number> {
-    const port = await new Promise<number>((resolve, reject) => {
+    return new Promise<number>((resolve, reject) => {
       this.#server.bindAsync(address, credentials, (cause, bound) => {
         if (cause === null) resolve(bound);
         else reject(new HandoverError("InvalidArgument", `cannot listen on ${address}: ${cause.message}`, { cause }));
       });
     });
-    // grpc-js has an option for a client's window and none for a server's.
-    for (const listener of (this.#server["http2Servers"] as Map<Http2Server, unknown>).keys()) {
-      listener.on("session", (session) => {
-        session.settings({ initialWindowSize: receiveWindowBytes });
-        session.setLocalWindowSize(receiveWindowBytes);
-      });
-    }
-    return port;
+  }
+
+  /** Serves a connection that another server has accepted. If it is a TLSSocket, calls know the caller's certificate. */
+  accept(socket: Socket): void {
+    this.#injector ??= this.#server.createConnectionInjector(grpc.ServerCredentials.createInsecure());
+    this.#injector.injectConnection(socket);
   }
 
   /** Gives running calls a moment to finish, and then cuts them off. */
@@ -131,19 +121,14 @@ export function dialGrpc<Service extends DescService>(
   options: grpc.ChannelOptions = {},
 ): GrpcClient<Service> {
   const client = new grpc.Client(address, credentials, { ...commonOptions, ...options });
-  const channel: Channel = { client, address, flushing: new Set() };
+  const channel: Channel = { client, address };
   const callers = service.methods.map((method) => [method.localName, kindOf(method).call(channel, method)]);
-  const close = async (): Promise<void> => {
-    await Promise.all(channel.flushing);
-    client.close();
-  };
-  return { ...Object.fromEntries(callers), close } as GrpcClient<Service>;
+  return { ...Object.fromEntries(callers), close: () => client.close() } as GrpcClient<Service>;
 }
 
 interface Channel {
   readonly client: grpc.Client;
   readonly address: string;
-  readonly flushing: Set<Promise<void>>;
 }
 
 type ServerCall = Pick<grpc.ServerUnaryCall<unknown, unknown>, "getAuthContext">;
@@ -151,7 +136,7 @@ type Enter = (call: ServerCall) => CallContext;
 
 /** Both ends of one kind of RPC. The public types above put the message types back. */
 interface Kind {
-  readonly type: "unary" | "serverStream" | "bidi";
+  readonly type: "unary" | "serverStream";
   readonly serve: (handler: never, enter: Enter) => unknown;
   readonly call: (channel: Channel, method: DescMethod) => unknown;
 }
@@ -214,73 +199,10 @@ const serverStreaming: Kind = {
     },
 };
 
-const twoWay: Kind = {
-  type: "bidi",
-  serve: (accept: Connect<unknown, unknown>, enter: Enter) => (call: grpc.ServerDuplexStream<unknown, unknown>) => {
-    try {
-      enter(call);
-    } catch (caught) {
-      return void call.emit("error", toStatus(caught));
-    }
-    const { hangUp } = asWire(call, accept, (reason) => call.end(trailer(reasonTrailer, Buffer.from(reason))));
-    call.on("end", () => hangUp("the other end closed the stream"));
-    call.on("close", () => hangUp("the stream broke"));
-  },
-  call:
-    ({ client, address, flushing }, method) =>
-    (incoming: Wire<unknown>) => {
-      const call = client.makeBidiStreamRequest(...route(method));
-      const ended = new Promise<grpc.StatusObject>((resolve) => call.on("status", resolve));
-      const flush = (): void => {
-        call.end();
-        const flushed: Promise<void> = linger(ended).then(() => {
-          call.cancel();
-          flushing.delete(flushed);
-        });
-        flushing.add(flushed);
-      };
-      const { outgoing, hangUp } = asWire(call, () => incoming, flush);
-      call.on("error", (error: grpc.ServiceError) => hangUp(fromStatus(error, address).message));
-      call.on("end", () => void ended.then(({ metadata }) => hangUp(metadata.get(reasonTrailer).join())));
-      return outgoing;
-    },
-};
-
 function kindOf(method: DescMethod): Kind {
-  if (method.methodKind === "client_streaming") throw new Error(`${method.name}: client streaming is not supported`);
-  return { unary, server_streaming: serverStreaming, bidi_streaming: twoWay }[method.methodKind];
-}
-
-function asWire(
-  stream: grpc.ServerDuplexStream<unknown, unknown> | grpc.ClientDuplexStream<unknown, unknown>,
-  accept: Connect<unknown, unknown>,
-  end: (reason: string) => void,
-): { outgoing: Wire<unknown>; hangUp: (reason: string) => void } {
-  let open = true;
-  const outgoing: Wire<unknown> = {
-    send(batch) {
-      if (open) stream.write(batch);
-    },
-    close(reason) {
-      if (!open) return;
-      open = false;
-      end(reason);
-    },
-  };
-  const incoming = accept(outgoing);
-  const hangUp = (reason: string): void => {
-    if (!open) return;
-    outgoing.close(reason);
-    incoming.close(reason);
-  };
-  stream.on("data", (batch: unknown) => {
-    try {
-      if (open) incoming.send(batch);
-    } catch (caught) {
-      hangUp(`a batch could not be handled: ${messageOf(caught)}`);
-    }
-  });
-  return { outgoing, hangUp };
+  if (method.methodKind === "unary") return unary;
+  if (method.methodKind === "server_streaming") return serverStreaming;
+  throw new Error(`${method.name}: streams of requests are not supported`);
 }
 
 function linger(done: Promise<unknown>): Promise<void> {
@@ -309,8 +231,7 @@ function encoder(schema: DescMessage): (message: unknown) => Buffer {
 }
 
 function decoder(schema: DescMessage): (bytes: Buffer) => unknown {
-  // Fields of bytes are cut from this array, and cutting a plain one is cheaper than cutting a Buffer.
-  return (bytes) => fromBinary(schema, new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length));
+  return (bytes) => fromBinary(schema, bytes);
 }
 
 function deadline({ timeoutMs }: CallOptions): grpc.CallOptions {

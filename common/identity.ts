@@ -1,6 +1,6 @@
 import { experimental, type ChannelCredentials, type ChannelOptions, type ServerCredentials } from "@grpc/grpc-js";
 import { generateKeyPairSync } from "node:crypto";
-import type { PeerCertificate } from "node:tls";
+import type { PeerCertificate, SecureContextOptions } from "node:tls";
 
 /** The URIs by which certificates name their holders. */
 export const identities = {
@@ -49,14 +49,26 @@ export class RotatingIdentity implements experimental.CertificateProvider {
     return this.#material;
   }
 
+  get tls(): SecureContextOptions {
+    const { privateKey, certificate, authorities } = this.#material;
+    return { key: privateKey, cert: certificate, ca: authorities };
+  }
+
+  /** Returns how to withdraw the listener. */
+  onReplaced(listener: () => void): () => void {
+    this.#listeners.set(listener, listener);
+    return () => this.#listeners.delete(listener);
+  }
+
   replace(material: KeyMaterial): void {
     this.#material = material;
     for (const notify of this.#listeners.values()) notify();
   }
 
-  serverCredentials({ mutual }: { mutual: boolean }): ServerCredentials {
+  /** For a server that asks for no certificate. */
+  serverCredentials(): ServerCredentials {
     // The identity comes first, although grpc-js names these parameters the other way round.
-    return experimental.createCertificateProviderServerCredentials(this, mutual ? this : null, mutual);
+    return experimental.createCertificateProviderServerCredentials(this, null, false);
   }
 
   /** Accepts only a server that has `identity`. */

@@ -10,6 +10,6 @@ export async function listenOn(server: Server, address: Address, log: Log): Prom
     const message = `cannot listen on ${formatAddress(address)}: ${messageOf(cause)}`;
     throw new HandoverError("InvalidArgument", message, { cause });
   });
-  server.on("error", (err) => log.warn({ err }, "could not accept an HTTP connection"));
+  server.on("error", (err) => log.warn({ err }, "could not accept a connection"));
   return formatAddress({ ...address, port: (server.address() as AddressInfo).port });
 }

@@ -1,13 +1,9 @@
-import type { ChannelCredentials, ChannelOptions, ServerCredentials } from "@grpc/grpc-js";
-import type { PeerCertificate } from "node:tls";
+import type { RotatingIdentity } from "./identity.ts";
 
-/** The certificates of one process. They rotate inside the credentials, without dropping a connection. */
+/** The certificates of one sidecar. They rotate without dropping a connection. */
 export interface Security {
-  readonly server: ServerCredentials;
-  /** For dialling the mesh. Accepts only servers of the same fleet. */
-  readonly channel: ChannelCredentials;
-  readonly channelOptions: ChannelOptions;
-  /** Who a verified client is. The mesh takes only "fleet", and the admin service only "operator". */
-  roleOf(peer: PeerCertificate | undefined): "fleet" | "operator" | "stranger";
+  readonly identity: RotatingIdentity;
+  /** The URI in the certificates of its own fleet. The mesh takes no other. */
+  readonly fleetIdentity: string;
   close(): void;
 }

@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { createServer, type RequestListener, type Server } from "node:http";
 import { parseAddress } from "../common/address.ts";
 import { systemClock } from "../common/clock.ts";
+import { withSidecar } from "../common/conversations.ts";
 import { dialFramed } from "../common/framed-socket.ts";
 import { listenOn } from "../common/listen.ts";
 import type { Log } from "../common/log.ts";
-import { AppBatchSchema, SidecarBatchSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
 import { Gateway } from "./gateway.ts";
 import { cleanOrigin } from "./origins.ts";
 import { answerProbes } from "./probes.ts";
@@ -39,7 +39,7 @@ export async function serveGateway(options: GatewayOptions): Promise<RunningGate
   const gateway = new Gateway(
     { ...defaultSettings, ...settings, origins: origins.map(cleanOrigin) },
     {
-      connect: (incoming) => dialFramed(socket, AppBatchSchema, SidecarBatchSchema, incoming),
+      connect: (incoming) => dialFramed(socket, withSidecar, incoming),
       clock: systemClock,
       random: Math.random,
       log,

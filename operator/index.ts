@@ -95,7 +95,7 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
     }),
   );
   const enrolAt = formatAddress({ host: options.podIp, port: ports.enrolment });
-  await enrolment.listen(enrolAt, keyring.identity.serverCredentials({ mutual: false }));
+  await enrolment.listen(enrolAt, keyring.identity.serverCredentials());
 
   await chore("certificates", Math.min(upkeepMs, keyring.renewAfterMs), async () => {
     const authorities = await ensureAuthorities(secret, keyring.authorities);

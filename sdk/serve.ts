@@ -1,9 +1,9 @@
 import { pino } from "pino";
 import { systemClock } from "../common/clock.ts";
 import { HandoverError } from "../common/error.ts";
+import { withSidecar } from "../common/conversations.ts";
 import { dialFramed } from "../common/framed-socket.ts";
 import { type Log, silentLog } from "../common/log.ts";
-import { AppBatchSchema, SidecarBatchSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Fleet, Host, HostOptions } from "./api/host.ts";
 import { type App, startApp } from "./runtime/app.ts";
 import { hostOptions } from "./runtime/catalogue.ts";
@@ -53,7 +53,7 @@ function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: numb
     );
   }
   return startApp(served, {
-    connect: (incoming) => dialFramed(socket, AppBatchSchema, SidecarBatchSchema, incoming),
+    connect: (incoming) => dialFramed(socket, withSidecar, incoming),
     clock: systemClock,
     random: Math.random,
     log: options.log ?? defaultLog(),

@@ -1,6 +1,7 @@
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { batchFrames, type Wire } from "../common/wire.ts";
-import { type SidecarBatch, type SidecarFrame, SidecarFrameSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
+import { createSidecarFrame } from "../proto/gen/handover/app/v1/app_format.ts";
+import type { SidecarBatch, SidecarFrame, SidecarFrameSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Flushable, Scheduler } from "./scheduler.ts";
 
 type AppBound = NonNullable<MessageInitShape<typeof SidecarFrameSchema>["body"]>;
@@ -21,12 +22,7 @@ export class AppChannel implements Flushable {
   }
 
   send(body: AppBound, bytes: number = 0): void {
-    this.sendWhole(create(SidecarFrameSchema, { body }).body, bytes);
-  }
-
-  /** For the message path, which builds its frames by hand. */
-  sendWhole(body: SidecarFrame["body"], bytes: number): void {
-    this.frames.push({ $typeName: "handover.app.v1.SidecarFrame", body });
+    this.frames.push(createSidecarFrame({ body }));
     this.bytes += bytes;
     if (this.bytes >= fullBatchBytes || this.frames.length >= batchFrames) this.flush();
     else this.scheduler.requestFlush(this);

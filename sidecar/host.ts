@@ -1,16 +1,11 @@
-import { create, toBinary } from "@bufbuild/protobuf";
 import { type Failure, failure } from "../common/error.ts";
 import type { Log } from "../common/log.ts";
 import type { Wire } from "../common/wire.ts";
+import { encode } from "../proto/format/index.ts";
 import type { Control, Hello, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Frame } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import {
-  type HostInfo,
-  HostInfoSchema,
-  HostState,
-  type Offering,
-  OfferingSchema,
-} from "../proto/gen/handover/model/v1/model_pb.ts";
+import { createHostInfo, createOffering, HostInfoFormat } from "../proto/gen/handover/model/v1/model_format.ts";
+import { type HostInfo, HostState, type Offering } from "../proto/gen/handover/model/v1/model_pb.ts";
 import { AppChannel } from "./app-channel.ts";
 import { AppInbox } from "./app-inbox.ts";
 import type { Environment } from "./environment.ts";
@@ -95,7 +90,7 @@ export class Host {
     this.settings = surroundings.settings;
     this.environment = surroundings.environment;
     this.log = this.environment.log;
-    this.offering = hello.offering ?? create(OfferingSchema);
+    this.offering = hello.offering ?? createOffering({});
     this.scheduler = new Scheduler(this.environment.clock);
     this.app = new AppChannel(app, this.scheduler);
     this.inbox = new AppInbox(this);
@@ -132,7 +127,7 @@ export class Host {
     const { incarnation, offering, lifecycle } = this;
     const { hostId, address, appVersion } = this.settings;
     const departing = this.surroundings.advice.departing || lifecycle.isTerminating;
-    return create(HostInfoSchema, {
+    return createHostInfo({
       incarnation,
       hostId,
       address,
@@ -144,7 +139,7 @@ export class Host {
   }
 
   encodedInfo(): Uint8Array {
-    return toBinary(HostInfoSchema, this.info());
+    return encode(HostInfoFormat, this.info());
   }
 
   /** Resolves once the app has been welcomed, and never if the incarnation ends first. */

@@ -1,15 +1,9 @@
-import { create } from "@bufbuild/protobuf";
 import type { Cancel } from "../common/clock.ts";
 import { type Failure, failure, messageOf } from "../common/error.ts";
 import { appProtocol, type Wire } from "../common/wire.ts";
 import { Mode, type ShutdownResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
-import {
-  type AppBatch,
-  type Control,
-  type Hello,
-  type SidecarBatch,
-  SidecarBatchSchema,
-} from "../proto/gen/handover/app/v1/app_pb.ts";
+import { createSidecarBatch } from "../proto/gen/handover/app/v1/app_format.ts";
+import type { AppBatch, Control, Hello, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { Admin } from "./admin/admin.ts";
 import { answerControl } from "./admin/control.ts";
@@ -137,7 +131,7 @@ export class Sidecar implements Surroundings {
     const serves = (hello?.offering?.types.length ?? 0) > 0;
     const refusal = this.refusalOf(hello, serves);
     if (hello === undefined || refusal !== undefined) {
-      app.send(create(SidecarBatchSchema, { frames: [{ body: { case: "goodbye", value: refusal ?? {} } }] }));
+      app.send(createSidecarBatch({ frames: [{ body: { case: "goodbye", value: refusal ?? {} } }] }));
       app.close(refusal?.failure.message ?? "refused");
       return undefined;
     }

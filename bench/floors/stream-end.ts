@@ -1,5 +1,6 @@
 // One end of a bare transfer: state goes straight from one process to another, over one gRPC stream.
 import { create } from "@bufbuild/protobuf";
+import { Assembly } from "../../common/assembly.ts";
 import { limits } from "../../common/limits.ts";
 import { type Padding, paddingFor } from "../../ledger/padding.ts";
 import { LinkRequestSchema } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
@@ -19,16 +20,16 @@ export interface StreamEndApi {
 
 const states: Padding[] = [];
 let stream: ReturnType<typeof dialStream>;
-let chunks: Uint8Array[] = [];
+let image: Assembly | undefined;
 let onState = (_arrivedMs: number): void => {};
 
 await listenStream(given<{ port: number }>().port, ({ body }) => {
   if (body.case !== "chunk") return;
-  chunks.push(body.value.bytes);
-  if (!body.value.last) return;
+  (image ??= new Assembly(body.value.totalBytes)).add(body.value.bytes);
+  if (!image.isComplete) return;
   const arrivedMs = nowMs();
-  states.push(plainCodec.decode(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks)) as Padding);
-  chunks = [];
+  states.push(plainCodec.decode(image.bytes) as Padding);
+  image = undefined;
   onState(arrivedMs);
 });
 
@@ -48,9 +49,8 @@ expose<StreamEndApi>({
       encodedMs = nowMs();
       total += bytes.length;
       for (let at = 0; at < bytes.length; at += limits.chunkBytes) {
-        const end = at + limits.chunkBytes;
-        const value = { bytes: bytes.subarray(at, end), last: end >= bytes.length };
-        stream.send(create(LinkRequestSchema, { frames: [{ body: { case: "chunk", value } }] }));
+        const value = { bytes: bytes.subarray(at, at + limits.chunkBytes), totalBytes: bytes.length };
+        stream(create(LinkRequestSchema, { frames: [{ body: { case: "chunk", value } }] }));
       }
       // The other side decodes while this one encodes.
       await new Promise(setImmediate);

@@ -95,7 +95,7 @@ export class Fleet {
     const child = this.#rig.spawn(`${name} sidecar`, [...args, ...this.#enrolment.flags], options);
     const { address, http } = JSON.parse(await child.line('"msg":"listening"')) as { address: string; http: string };
     const admin = dialGrpc(wire.AdminService, address, this.#enrolment.credentials, identityChannelOptions);
-    this.#rig.defer(() => admin.close());
+    this.#rig.defer(async () => admin.close());
     // The handshake should not fall into the first timed call.
     await admin.status({});
     const sidecar = new Sidecar(name, child, socket, http, admin);

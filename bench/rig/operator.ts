@@ -46,7 +46,7 @@ export async function startEnrolment(rig: Rig, redisUrl: string): Promise<Enrolm
     onResult() {},
   });
   const server = new GrpcServer().add(EnrolmentService, service);
-  const port = await server.listen("127.0.0.1:0", keyring.identity.serverCredentials({ mutual: false }));
+  const port = await server.listen("127.0.0.1:0", keyring.identity.serverCredentials());
   rig.defer(() => server.close());
   const tokenFile = join(rig.folder, "token");
   await writeFile(tokenFile, "token");

@@ -5,14 +5,15 @@ import * as http2 from "node:http2";
 import { connect } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { parseAddress } from "../../common/address.ts";
+import { withSidecar } from "../../common/conversations.ts";
 import { recorder } from "../../common/fixtures/recorder.ts";
 import { dialFramed } from "../../common/framed-socket.ts";
-import { dialGrpc } from "../../common/grpc.ts";
+import { arbitraryMessage } from "../../proto/format/fixtures/arbitrary-message.ts";
 import { AdminService } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { AppBatchSchema, AppFrameSchema, SidecarBatchSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { FrameSchema, LinkRequestSchema, MeshService } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { AppBatchSchema, AppFrameSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { FrameSchema, LinkRequestSchema } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { Mesh } from "../../sidecar/edge/mesh.ts";
 import { until } from "../../sidecar/store/fixtures/redis-server.ts";
-import { arbitraryMessage } from "./fixtures/arbitrary-message.ts";
 import { expectClean, goesOn, Scene } from "./fixtures/scene.ts";
 
 const seed = 20_270_101;
@@ -57,7 +58,7 @@ async function pour(where, bytes, hangUp) {
 
 async function plainCaller(path) {
   const got = recorder();
-  const wire = dialFramed(path, AppBatchSchema, SidecarBatchSchema, got);
+  const wire = dialFramed(path, withSidecar, got);
   wire.send(hello);
   const find = (kind) => got.batches.flatMap(({ frames }) => frames).find(({ body }) => body.case === kind)?.body.value;
   return { wire, got, find, ...(await until("the caller is welcome", () => find("welcome"))) };
@@ -82,6 +83,8 @@ test("malformed bytes on any listener close that connection only", () =>
       if (isMalformed(AppBatchSchema, bytes))
         await pour({ path }, Buffer.concat([greeting, prefixed(bytes, 4)]), false);
       await pour(parseAddress(address), bytes, true);
+      await pour(parseAddress(address), prefixed(bytes, 4, 2 ** 32 - 1), false);
+      await pour(parseAddress(address), prefixed(bytes, 4), true);
       await pour(parseAddress(address), Buffer.concat([preface, bytes]), true);
       await pour(
         parseAddress(httpAddress),
@@ -90,10 +93,10 @@ test("malformed bytes on any listener close that connection only", () =>
       );
       // HTTP/2 ends a session that resets a thousand streams in a hurry.
       const session = http2.connect(`http://${address}`);
-      for (const method of [...MeshService.methods, ...AdminService.methods]) {
+      for (const method of AdminService.methods) {
         if (isMalformed(method.input, bytes)) expect(await statusOf(session, method, prefixed(bytes, 5))).toBe("13");
       }
-      expect(await statusOf(session, MeshService.method.link, prefixed(bytes, 5, 2 ** 32 - 1))).toBe("8");
+      expect(await statusOf(session, AdminService.method.status, prefixed(bytes, 5, 2 ** 32 - 1))).toBe("8");
       session.destroy();
     }
   }));
@@ -113,13 +116,13 @@ test("senseless frames from an app harm nobody else", () =>
 
 test("senseless frames from a peer harm nobody else", () =>
   underTheLedger(async ({ socket, address }, to) => {
-    const mesh = dialGrpc(MeshService, address);
+    const mesh = new Mesh(undefined);
     onTestFinished(() => mesh.close());
     const frame = arbitraryMessage(FrameSchema, words);
     for (const frames of fc.sample(fc.array(frame, { minLength: 5, maxLength: 20 }), { seed, numRuns: 100 })) {
       const { wire: registered, incarnation: from } = await plainCaller(socket);
       const got = recorder();
-      const wire = mesh.link(got);
+      const wire = mesh.dial(address, got);
       wire.send(create(LinkRequestSchema, { greeting: { protocol: 1, fleet: "default", from, to } }));
       await until("the greeting is answered", () => got.batches.length + got.reasons.length);
       expect([got.reasons, got.batches]).toMatchObject([[], [{ diallerIsDead: false }]]);

@@ -30,7 +30,7 @@ export class Sidecars {
   }
 
   forget(uid: string): void {
-    void this.#clients.get(uid)?.admin.close();
+    this.#clients.get(uid)?.admin.close();
     this.#clients.delete(uid);
   }
 }

@@ -167,7 +167,7 @@ export class Calls {
 
   #send(pending: Pending): void {
     pending.sent = true;
-    this.#runtime.link.sendWhole({ case: "call", value: pending.call }, pending.call.payload.length);
+    this.#runtime.link.send({ case: "call", value: pending.call }, pending.call.payload.length);
   }
 
   #listen(pending: Pending, signal: AbortSignal): void {

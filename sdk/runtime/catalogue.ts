@@ -1,6 +1,6 @@
-import { create } from "@bufbuild/protobuf";
 import { HandoverError } from "../../common/error.ts";
-import { Kind, type Offering, OfferingSchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { createOffering } from "../../proto/gen/handover/model/v1/model_format.ts";
+import { Kind, type Offering } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostOptions } from "../api/host.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
 import { loginService } from "../sessions/login.ts";
@@ -71,7 +71,7 @@ function offeringOf(options: HostOptions, types: readonly Blueprint[]): Offering
     if (value === undefined || isCount(value)) continue;
     throw new HandoverError("InvalidArgument", `\`${name}\` must be a whole number above 0`);
   }
-  return create(OfferingSchema, {
+  return createOffering({
     weight,
     actorCapacity,
     spotCapacity,

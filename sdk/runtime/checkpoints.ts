@@ -108,10 +108,7 @@ export class Checkpoints {
   }
 
   #send(id: number, images: Image[]): void {
-    this.#runtime.link.sendWhole(
-      { case: "checkpoint", value: { $typeName: "handover.app.v1.Checkpoint", id, images } },
-      sizeOf(images),
-    );
+    this.#runtime.link.send({ case: "checkpoint", value: { id, images } }, sizeOf(images));
   }
 
   readonly #work = (): void => {

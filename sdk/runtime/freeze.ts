@@ -48,10 +48,7 @@ export function answerFreeze(unit: Unit, freeze: PendingFreeze): void {
   }
   unit.freeze = undefined;
   unit.stop("frozen");
-  unit.runtime.link.sendWhole(
-    { case: "frozen", value: { $typeName: "handover.app.v1.Frozen", unit: unit.root.slot, images } },
-    sizeOf(images),
-  );
+  unit.runtime.link.send({ case: "frozen", value: { unit: unit.root.slot, images } }, sizeOf(images));
 }
 
 function refuseFreeze(unit: Unit, freeze: PendingFreeze, why: Failure): void {

@@ -1,14 +1,15 @@
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { fromFailure, HandoverError } from "../../common/error.ts";
 import { defaultTimeoutMs } from "../../common/limits.ts";
 import { appProtocol, batchFrames, type Wire } from "../../common/wire.ts";
-import {
-  type AppBatch,
-  type AppFrame,
+import { createAppFrame } from "../../proto/gen/handover/app/v1/app_format.ts";
+import type {
+  AppBatch,
+  AppFrame,
   AppFrameSchema,
-  type Goodbye,
-  type SidecarFrame,
-  type Welcome,
+  Goodbye,
+  SidecarFrame,
+  Welcome,
 } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Offering } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { ActionAlarm, type Agenda } from "./agenda.ts";
@@ -78,17 +79,17 @@ export class Link {
       previousIncarnation: this.welcome?.incarnation,
       nowMs: clock.now(),
     };
-    wire.send(batchOf([create(AppFrameSchema, { body: { case: "hello", value: hello } })]));
+    wire.send(batchOf([createAppFrame({ body: { case: "hello", value: hello } })]));
   }
 
   send(body: NonNullable<MessageInitShape<typeof AppFrameSchema>["body"]>, bytes: number = 0): void {
-    this.sendWhole(create(AppFrameSchema, { body }).body, bytes);
+    this.sendWhole(body, bytes);
   }
 
-  /** For the message path, which builds its frames by hand. With no connection the frame is dropped. */
-  sendWhole(body: AppFrame["body"], bytes: number): void {
+  /** With no connection the frame is dropped. */
+  sendWhole(body: NonNullable<MessageInitShape<typeof AppFrameSchema>["body"]>, bytes: number): void {
     if (this.#wire === undefined) return;
-    this.#frames.push({ $typeName: "handover.app.v1.AppFrame", body });
+    this.#frames.push(createAppFrame({ body }));
     this.#bytes += bytes + frameOverheadBytes;
     if (this.#bytes >= batchBytes || this.#frames.length >= batchFrames) return this.flush();
     if (this.#flushDue) return;

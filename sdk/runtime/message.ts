@@ -1,8 +1,6 @@
 import { inspect } from "node:util";
-import { create } from "@bufbuild/protobuf";
 import { type ErrorCode, failure, type Failure, HandoverError, messageOf, toFailure } from "../../common/error.ts";
 import type { Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { FailureSchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Refusal } from "../refuse.ts";
 import { startByMessage } from "./lifecycle.ts";
 import type { LiveObject } from "./live-object.ts";
@@ -74,19 +72,8 @@ export class Message implements Work {
         failed = { ...toFailure(caught), mayHaveRun: true };
       }
     }
-    runtime.link.sendWhole(
-      {
-        case: "done",
-        value: {
-          $typeName: "handover.app.v1.Done",
-          slot: object.slot,
-          payload,
-          failure: failed && create(FailureSchema, failed),
-          retire: turn.retires,
-        },
-      },
-      payload.length,
-    );
+    const value = { slot: object.slot, payload, failure: failed, retire: turn.retires };
+    runtime.link.send({ case: "done", value }, payload.length);
     if (turn.retires) runtime.residents.forget(object);
     else if (this.#run.first) runtime.checkpoints.take(turn.unit);
   }

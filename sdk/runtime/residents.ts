@@ -90,7 +90,7 @@ export class Residents {
     unit.awaitsFirst = frame.awaitsFirst;
     if (frame.cause === Cause.NEW) return;
     const blank = unit.root.blank && frame.objects[0]?.members.length === 0;
-    link.sendWhole({ case: "loaded", value: { $typeName: "handover.app.v1.Loaded", unit: slot, blank } }, 0);
+    link.send({ case: "loaded", value: { unit: slot, blank } });
   }
 
   open(frame: Open): void {

@@ -1,7 +1,6 @@
 import type { Clock, Random } from "../../common/clock.ts";
+import { withPeer, withSidecar } from "../../common/conversations.ts";
 import type { Log } from "../../common/log.ts";
-import { AppBatchSchema, SidecarBatchSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { LinkRequestSchema, LinkResponseSchema } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { defaultGracePeriodMs, defaultTimings } from "../../sidecar/settings.ts";
 import { Sidecar } from "../../sidecar/sidecar.ts";
 import { MemoryStore } from "../../sidecar/store/memory/memory-store.ts";
@@ -31,7 +30,7 @@ export class Network {
 
   startSidecar(hostId: string, appVersion: string): Sidecar {
     const { clock, random, sidecarLog: log, delayMs } = this.surroundings;
-    const medium = { clock, delayMs, out: LinkRequestSchema, in: LinkResponseSchema };
+    const medium = { clock, delayMs, ...withPeer };
     const sidecar = new Sidecar(
       {
         fleet: "test",
@@ -59,7 +58,7 @@ export class Network {
   /** What an app of this sidecar runs in. */
   environmentOf(sidecar: Sidecar): AppEnvironment {
     const { clock, random, log, delayMs } = this.surroundings;
-    const medium = { clock, delayMs, out: AppBatchSchema, in: SidecarBatchSchema };
+    const medium = { clock, delayMs, ...withSidecar };
     const connect: AppEnvironment["connect"] = (incoming) =>
       wirePair(medium, (app) => sidecar.acceptApp(app), incoming);
     return { clock, random, log, connect };

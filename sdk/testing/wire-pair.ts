@@ -1,11 +1,10 @@
-import { type DescMessage, fromBinary, type MessageShape, toBinary } from "@bufbuild/protobuf";
 import type { Clock } from "../../common/clock.ts";
+import type { Conversation } from "../../common/frames.ts";
 import type { Wire } from "../../common/wire.ts";
+import { encode, type Format } from "../../proto/format/index.ts";
 
-export interface Medium<Out extends DescMessage, In extends DescMessage> {
+export interface Medium<Out, In> extends Conversation<Out, In> {
   readonly clock: Clock;
-  readonly out: Out;
-  readonly in: In;
   /** How long each batch takes. None ever overtakes another. */
   readonly delayMs?: () => number;
 }
@@ -14,11 +13,11 @@ export interface Medium<Out extends DescMessage, In extends DescMessage> {
  * A connection within one process. Batches go through their wire format, so that the two ends share nothing. `accept`
  * is the listening side, and without one the connection is refused.
  */
-export function wirePair<Out extends DescMessage, In extends DescMessage>(
+export function wirePair<Out, In>(
   medium: Medium<Out, In>,
-  accept: ((dialler: Wire<MessageShape<In>>) => Wire<MessageShape<Out>>) | undefined,
-  incoming: Wire<MessageShape<In>>,
-): Wire<MessageShape<Out>> {
+  accept: ((dialler: Wire<In>) => Wire<Out>) | undefined,
+  incoming: Wire<In>,
+): Wire<Out> {
   const dialler: End<In> = { receiver: incoming, isClosed: false };
   const listener: End<Out> = { receiver: undefined, isClosed: false };
   const back = oneWay(medium, medium.in, listener, dialler);
@@ -27,17 +26,17 @@ export function wirePair<Out extends DescMessage, In extends DescMessage>(
   return oneWay(medium, medium.out, dialler, listener);
 }
 
-interface End<Schema extends DescMessage> {
-  receiver: Wire<MessageShape<Schema>> | undefined;
+interface End<Batch> {
+  receiver: Wire<Batch> | undefined;
   isClosed: boolean;
 }
 
-function oneWay<Schema extends DescMessage>(
-  { clock, delayMs }: Pick<Medium<Schema, Schema>, "clock" | "delayMs">,
-  schema: Schema,
+function oneWay<Batch>(
+  { clock, delayMs }: Pick<Medium<Batch, Batch>, "clock" | "delayMs">,
+  format: Format<Batch>,
   from: { isClosed: boolean },
-  to: End<Schema>,
-): Wire<MessageShape<Schema>> {
+  to: End<Batch>,
+): Wire<Batch> {
   const underWay: (() => void)[] = [];
   const transmit = (deliver: () => void): void => {
     underWay.push(deliver);
@@ -47,8 +46,8 @@ function oneWay<Schema extends DescMessage>(
   return {
     send(batch) {
       if (from.isClosed) return;
-      const bytes = toBinary(schema, batch);
-      transmit(() => to.receiver?.send(fromBinary(schema, bytes)));
+      const bytes = encode(format, batch);
+      transmit(() => to.receiver?.send(format.decode(bytes)));
     },
     close(reason) {
       if (from.isClosed) return;

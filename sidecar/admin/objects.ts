@@ -3,7 +3,8 @@ import { type Failure, fromFailure, HandoverError } from "../../common/error.ts"
 import { idOfKey, isTypeName, keyOf, typeNameRule, typeOfKey } from "../../common/key.ts";
 import { defaultTimeoutMs } from "../../common/limits.ts";
 import * as wire from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { CallSchema, Kind, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
+import { Kind, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import { Drain, typesOf } from "../lifecycle/drain.ts";
 import { blocked, Progress } from "../lifecycle/progress.ts";
@@ -120,7 +121,7 @@ export async function destroyObject(host: Host, key: string, wanted: number): Pr
   let failed: Failure | undefined;
   while (type !== undefined) {
     const toSpot = type.kind !== Kind.ACTOR;
-    const call = create(CallSchema, {
+    const call = createCall({
       key,
       generation,
       toSpot,

@@ -4,19 +4,14 @@ import { existsSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { recorder } from "../../common/fixtures/recorder.ts";
 import { dialGrpc } from "../../common/grpc.ts";
-import {
-  hasIdentity,
-  identities,
-  identityChannelOptions,
-  newKeyPair,
-  RotatingIdentity,
-} from "../../common/identity.ts";
+import { identities, identityChannelOptions, newKeyPair, RotatingIdentity } from "../../common/identity.ts";
 import { createAuthority, issue } from "../../operator/pki/certificates.ts";
 import { AdminService, Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { LinkRequestSchema, MeshService } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { LinkRequestSchema } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { connect, serve } from "../../sdk/index.ts";
 import { freePort } from "../store/fixtures/redis-server.ts";
 import { counter, localFleet } from "./fixtures/sidecars.ts";
+import { Mesh } from "./mesh.ts";
 
 function dial(...args) {
   const client = dialGrpc(...args);
@@ -149,13 +144,7 @@ test("with certificates the mesh takes only its fleet, and the admin service onl
   const [member, operator, stranger] = await Promise.all(
     [own, identities.operator, identities.fleet("games/go")].map(identity),
   );
-  const security = {
-    server: member.serverCredentials({ mutual: true }),
-    channel: member.channelCredentials(own),
-    channelOptions: identityChannelOptions,
-    roleOf: (peer) =>
-      hasIdentity(peer, own) ? "fleet" : hasIdentity(peer, identities.operator) ? "operator" : "stranger",
-  };
+  const security = { identity: member, fleetIdentity: own };
   const fleet = localFleet();
   const localAdmin = `127.0.0.1:${await freePort()}`;
   const a = await fleet.host({ security, localAdmin });
@@ -164,9 +153,9 @@ test("with certificates the mesh takes only its fleet, and the admin service onl
   expect(await b.app.actor(counter, "c").request("add", 1)).toBe(6);
 
   const as = (holder, service) => dial(service, a.address, holder.channelCredentials(own), identityChannelOptions);
-  const refusalOf = (mesh) => {
+  const refusalOf = (holder, address = a.address) => {
     const got = recorder();
-    mesh.link(got).send(create(LinkRequestSchema));
+    new Mesh(holder && { identity: holder, fleetIdentity: own }).dial(address, got).send(create(LinkRequestSchema));
     return got.closed;
   };
   expect(await as(operator, AdminService).status({})).toMatchObject({ units: 1 });
@@ -174,12 +163,18 @@ test("with certificates the mesh takes only its fleet, and the admin service onl
     await expect(as(holder, AdminService).shutdown({})).rejects.toMatchObject({ code: "Refused" });
   }
   for (const holder of [operator, stranger]) {
-    expect(await refusalOf(as(holder, MeshService))).toContain("only sidecars of its own fleet");
+    expect(await refusalOf(holder)).toContain("only sidecars of its own fleet");
   }
   const anonymous = credentials.createSsl(Buffer.from(authority.certificate), null, null, { checkServerIdentity() {} });
   for (const channel of [anonymous, undefined]) {
     await expect(dial(AdminService, a.address, channel, identityChannelOptions).status({})).rejects.toThrow();
   }
   expect(await dial(AdminService, localAdmin).status({})).toMatchObject({ units: 1 });
-  expect(await refusalOf(dial(MeshService, localAdmin))).toContain("does not implement");
+  expect(await refusalOf(member)).toContain("has to begin with a greeting");
+  expect(await refusalOf(undefined)).not.toContain("greeting");
+  const { publicKey, privateKey } = newKeyPair();
+  const subject = { publicKey, identities: [own], lifetimeMs: 3_600_000 };
+  const certificate = await issue(await createAuthority(Date.now()), subject, Date.now());
+  const forger = new RotatingIdentity({ privateKey, certificate, authorities: authority.certificate });
+  expect(await refusalOf(forger)).not.toContain("greeting");
 });

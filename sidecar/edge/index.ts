@@ -1,22 +1,21 @@
 import { hostname } from "node:os";
 import { formatAddress, parseAddress } from "../../common/address.ts";
 import { systemClock } from "../../common/clock.ts";
+import { otherEndOf, withSidecar } from "../../common/conversations.ts";
 import { HandoverError } from "../../common/error.ts";
 import { listenFramed } from "../../common/framed-socket.ts";
 import { GrpcServer } from "../../common/grpc.ts";
 import type { Log } from "../../common/log.ts";
 import type { Security } from "../../common/security.ts";
 import { AdminService } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { AppBatchSchema, SidecarBatchSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { checkTimings, defaultGracePeriodMs, defaultTimings, type Settings } from "../settings.ts";
 import { Sidecar } from "../sidecar.ts";
 import type { Store } from "../store/store.ts";
 import { bindable, isEveryInterface } from "./addresses.ts";
 import { defaultAppVersion, defaultFleet } from "./defaults.ts";
 import { guard, guarded } from "./guard.ts";
-import { MeshDialler } from "./mesh.ts";
 import { Readiness } from "./readiness.ts";
-import { adminHandlers, createServices } from "./services.ts";
+import { adminHandlers, startServices } from "./services.ts";
 
 export interface SidecarOptions extends Partial<Omit<Settings, "address">> {
   /** `HOST:PORT` of the mesh and the admin service. Port 0 takes a free one. */
@@ -72,8 +71,10 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
       void ended.then(onShutdownAnswered, onShutdownAnswered);
     },
   );
-  const services = createServices(() => core, admin, security, log);
-  const port = await services.listen(formatAddress({ ...listen, host: listen.host || "::" }), security?.server);
+  // The core needs the port in order to be made, so both services look it up when they are called.
+  const acceptPeer = guarded((peer: Parameters<Sidecar["acceptPeer"]>[0]) => core.acceptPeer(peer), "peer", log);
+  const services = await startServices(listen, acceptPeer, admin, security, log);
+  const { port } = parseAddress(services.address);
   const settings: Settings = {
     fleet: options.fleet ?? defaultFleet,
     // A restarted sidecar has to get the same id, since that lets it end its predecessor without waiting a lease.
@@ -84,17 +85,16 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
     hasOperator: security !== undefined && prestopToken !== undefined,
     timings,
   };
-  const dialler = new MeshDialler(security);
   const core: Sidecar = new Sidecar(settings, {
     clock: systemClock,
     random: Math.random,
     log,
     store,
-    dial: (address, incoming) => dialler.dial(address, guard(incoming, address, log)),
+    dial: (address, incoming) => services.mesh.dial(address, guard(incoming, address, log)),
     observer: metrics?.observer,
   });
 
-  const listeners: { close(): Promise<void> }[] = [dialler, services];
+  const listeners: { close(): Promise<void> }[] = [services];
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> =>
     (closing ??= core.close().finally(() => Promise.all(listeners.map((listener) => listener.close()))));
@@ -111,7 +111,7 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
       log,
     );
     const anyUser = prestopToken !== undefined;
-    listeners.push(await listenFramed(options.socket, SidecarBatchSchema, AppBatchSchema, acceptApp, { anyUser }));
+    listeners.push(await listenFramed(options.socket, otherEndOf(withSidecar), acceptApp, { anyUser }));
     if (localAdmin) {
       const server = new GrpcServer().add(AdminService, admin);
       listeners.push(server);

@@ -1,18 +1,27 @@
-import type { ChannelOptions } from "@grpc/grpc-js";
+import { connect, type Socket } from "node:net";
+import { connect as connectTls } from "node:tls";
+import { parseAddress } from "../../common/address.ts";
+import { otherEndOf, withPeer } from "../../common/conversations.ts";
 import { messageOf } from "../../common/error.ts";
-import { dialGrpc } from "../../common/grpc.ts";
-import { limits } from "../../common/limits.ts";
+import { type Conversation, frame, type Framed } from "../../common/frames.ts";
+import { expectServer } from "../../common/identity.ts";
 import type { Security } from "../../common/security.ts";
-import type { Wire } from "../../common/wire.ts";
-import { MeshService, type LinkRequest, type LinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import type { Connect, Wire } from "../../common/wire.ts";
+import { createLinkRequest, createLinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
+import type { LinkRequest, LinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 
-export const meshOptions: ChannelOptions = { "grpc.max_receive_message_length": limits.meshBatchBytes };
+/** Its name in TLS's negotiation of protocols. */
+export const meshAlpn = "handover-mesh";
 
-/** Opens streams to other sidecars. Each has a connection of its own, so it inherits no backoff and leaves none behind. */
-export class MeshDialler {
+const heartbeatMs = 5_000;
+/** Finds a half-open connection within 20 s, and outlasts any pause of a peer that still holds its lease. */
+const silentBeats = 3;
+const closed = "the sidecar has closed";
+
+/** A sidecar's connections to and from other sidecars. */
+export class Mesh {
   readonly #security: Security | undefined;
-  readonly #hangUps = new Set<(reason: string) => void>();
-  readonly #flushing = new Set<Promise<void>>();
+  readonly #hangUps = new Map<Socket, (reason: string) => void>();
   #closed = false;
 
   constructor(security: Security | undefined) {
@@ -20,36 +29,82 @@ export class MeshDialler {
   }
 
   dial(address: string, incoming: Wire<LinkResponse>): Wire<LinkRequest> {
+    let socket: Socket;
     try {
-      if (this.#closed) throw new Error("the sidecar has closed");
-      return this.#open(address, incoming);
+      if (this.#closed) throw new Error(closed);
+      socket = this.#connect(address);
     } catch (caught) {
       const failure = setImmediate(() => incoming.close(messageOf(caught)));
       return { send() {}, close: () => clearImmediate(failure) };
     }
+    const framed: Framed<LinkRequest> = this.#open(socket, withPeer, createLinkRequest({ heartbeat: true }), () => ({
+      send: (response) => (response.closing === "" ? incoming.send(response) : framed.hangUp(response.closing)),
+      close: (reason) => incoming.close(reason),
+    }));
+    return framed.outgoing;
+  }
+
+  /** The reason for which `accept` closes reaches the dialler. */
+  accept(socket: Socket, accept: Connect<LinkRequest, LinkResponse>): void {
+    this.#open(socket, otherEndOf(withPeer), createLinkResponse({ heartbeat: true }), (dialler) =>
+      accept({
+        send: (response) => dialler.send(response),
+        close(reason) {
+          dialler.send(createLinkResponse({ closing: reason }));
+          dialler.close(reason);
+        },
+      }),
+    );
+  }
+
+  refuse(socket: Socket, reason: string): void {
+    this.accept(socket, (dialler) => {
+      dialler.close(reason);
+      return { send() {}, close() {} };
+    });
   }
 
   /** Resolves once what was sent has been flushed. */
   async close(): Promise<void> {
     this.#closed = true;
-    for (const hangUp of this.#hangUps) hangUp("the sidecar has closed");
-    await Promise.all(this.#flushing);
+    const ends = [...this.#hangUps].map(([socket, hangUp]) => {
+      hangUp(closed);
+      return new Promise((resolve) => socket.on("close", resolve));
+    });
+    await Promise.all(ends);
   }
 
-  #open(address: string, incoming: Wire<LinkResponse>): Wire<LinkRequest> {
-    const client = dialGrpc(MeshService, address, this.#security?.channel, this.#security?.channelOptions);
-    const close = (reason: string): void => {
-      if (!this.#hangUps.delete(hangUp)) return;
-      stream.close(reason);
-      const flushed: Promise<void> = client.close().then(() => void this.#flushing.delete(flushed));
-      this.#flushing.add(flushed);
-    };
-    const hangUp = (reason: string): void => {
-      close(reason);
-      incoming.close(reason);
-    };
-    const stream = client.link({ send: (response) => incoming.send(response), close: hangUp });
-    this.#hangUps.add(hangUp);
-    return { send: (request) => stream.send(request), close };
+  #connect(address: string): Socket {
+    const { host, port } = parseAddress(address);
+    if (this.#security === undefined) return connect({ host, port });
+    const { identity, fleetIdentity } = this.#security;
+    return connectTls({ host, port, ALPNProtocols: [meshAlpn], ...identity.tls, ...expectServer(fleetIdentity) });
+  }
+
+  #open<Out, In extends { heartbeat: boolean }>(
+    socket: Socket,
+    conversation: Conversation<Out, In>,
+    heartbeat: Out,
+    accept: Connect<In, Out>,
+  ): Framed<Out> {
+    const framed = frame(socket.setNoDelay(), conversation, (outgoing) => {
+      const incoming = accept(outgoing);
+      return { send: (batch) => batch.heartbeat || incoming.send(batch), close: (reason) => incoming.close(reason) };
+    });
+    // Beats are counted, and not time, so that a pause of this process is not taken for the peer's.
+    let bytesRead = 0;
+    let silent = 0;
+    const beating = setInterval(() => {
+      silent = socket.bytesRead === bytesRead ? silent + 1 : 0;
+      bytesRead = socket.bytesRead;
+      if (silent === silentBeats) socket.destroy(new Error("the other end has fallen silent"));
+      else framed.outgoing.send(heartbeat);
+    }, heartbeatMs);
+    this.#hangUps.set(socket, framed.hangUp);
+    socket.on("close", () => {
+      clearInterval(beating);
+      this.#hangUps.delete(socket);
+    });
+    return framed;
   }
 }

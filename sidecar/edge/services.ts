@@ -1,31 +1,60 @@
+import { type PeerCertificate, TLSSocket } from "node:tls";
+import type { Address } from "../../common/address.ts";
 import { HandoverError } from "../../common/error.ts";
-import { GrpcServer, type CallContext, type Handlers } from "../../common/grpc.ts";
+import { GrpcServer, type Handlers } from "../../common/grpc.ts";
+import { hasIdentity, identities } from "../../common/identity.ts";
+import { listenOn } from "../../common/listen.ts";
 import type { Log } from "../../common/log.ts";
 import type { Security } from "../../common/security.ts";
+import type { Connect } from "../../common/wire.ts";
 import { AdminService, Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { MeshService } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import type { LinkRequest, LinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Sidecar } from "../sidecar.ts";
-import { guarded } from "./guard.ts";
-import { meshOptions } from "./mesh.ts";
+import { Mesh } from "./mesh.ts";
+import { sharedPort } from "./port.ts";
 
-/** The mesh and the admin service, for one port. The core needs that port to be made, so it is looked up per call. */
-export function createServices(
-  core: () => Sidecar,
+export interface Services {
+  /** With the real port. */
+  readonly address: string;
+  readonly mesh: Mesh;
+  /** Resolves once every connection has been flushed and closed. */
+  close(): Promise<void>;
+}
+
+/** The mesh and the admin service, on one port. Throws InvalidArgument when the address cannot be had. */
+export async function startServices(
+  listen: Address,
+  acceptPeer: Connect<LinkRequest, LinkResponse>,
   admin: Handlers<typeof AdminService>,
   security: Security | undefined,
   log: Log,
-): GrpcServer {
-  const only =
-    (role: "fleet" | "operator", refusal: string) =>
-    ({ peer }: CallContext): void => {
-      if (security === undefined || security.roleOf(peer) === role) return;
-      log.warn({ caller: peer?.subjectaltname, refusal }, "refused a caller");
-      throw new HandoverError("Refused", refusal);
-    };
-  const link = guarded((peer: Parameters<Sidecar["acceptPeer"]>[0]) => core().acceptPeer(peer), "peer", log);
-  return new GrpcServer(meshOptions)
-    .add(MeshService, { link }, only("fleet", "the mesh takes only sidecars of its own fleet"))
-    .add(AdminService, admin, only("operator", "the admin service takes only the operator"));
+): Promise<Services> {
+  const refuses = (peer: PeerCertificate | undefined, wanted: string | undefined, refusal: string): boolean => {
+    if (wanted === undefined || hasIdentity(peer, wanted)) return false;
+    log.warn({ caller: peer?.subjectaltname, refusal }, "refused a caller");
+    return true;
+  };
+  const grpc = new GrpcServer().add(AdminService, admin, ({ peer }) => {
+    const refusal = "the admin service takes only the operator";
+    if (refuses(peer, security && identities.operator, refusal)) throw new HandoverError("Refused", refusal);
+  });
+  const mesh = new Mesh(security);
+  const port = sharedPort(security?.identity, {
+    grpc: (socket) => grpc.accept(socket),
+    mesh(socket) {
+      const refusal = "the mesh takes only sidecars of its own fleet";
+      const peer = socket instanceof TLSSocket ? socket.getPeerCertificate() : undefined;
+      if (refuses(peer, security?.fleetIdentity, refusal)) mesh.refuse(socket, refusal);
+      else mesh.accept(socket, acceptPeer);
+    },
+  });
+  const address = await listenOn(port, listen, log);
+  const close = async (): Promise<void> => {
+    port.close();
+    await Promise.all([grpc.close(), mesh.close()]);
+    port.cutOff();
+  };
+  return { address, mesh, close };
 }
 
 /** `onShutdown` is given the Shutdown's end, as it begins. */

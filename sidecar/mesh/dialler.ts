@@ -1,6 +1,6 @@
-import { create } from "@bufbuild/protobuf";
 import type { Wire } from "../../common/wire.ts";
-import { type LinkRequest, LinkRequestSchema } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { createLinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
+import type { LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "./link.ts";
 
@@ -78,7 +78,7 @@ export class Dialler {
     });
     this.stream = stream;
     const greeting = { protocol: meshProtocol, fleet: host.settings.fleet, from: host.incarnation, to: link.peer };
-    stream.send(create(LinkRequestSchema, { greeting }));
+    stream.send(createLinkRequest({ greeting }));
   }
 
   private hangUp(reason: string): void {

@@ -49,8 +49,8 @@ test("an acknowledgement never overtakes a frame that was sent before it", () =>
 
 test("a call and a small move wait for one window of a large move, and not for all of it", () => {
   const [a, b] = [newLink(), newLink()];
-  a.link.transfer("large", new Uint8Array(32 * 2 ** 20));
-  a.link.transfer("small", new Uint8Array(10));
+  a.link.transfer("large", [new Uint8Array(32 * 2 ** 20)]);
+  a.link.transfer("small", [new Uint8Array(10)]);
   a.link.send(route("call"));
   for (let round = 0; round < 2; round++) {
     a.deliverTo(b);

@@ -1,11 +1,7 @@
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { limits } from "../../common/limits.ts";
-import {
-  type Frame,
-  FrameSchema,
-  type LinkRequest,
-  LinkRequestSchema,
-} from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { createFrame, createLinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
+import type { Frame, FrameSchema, LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Flushable, Scheduler } from "../scheduler.ts";
 
 type PeerBound = NonNullable<MessageInitShape<typeof FrameSchema>["body"]>;
@@ -22,7 +18,9 @@ export interface Acknowledgeable {
 
 interface Transfer {
   readonly move: string;
-  rest: Uint8Array;
+  readonly totalBytes: number;
+  /** The last piece first. */
+  readonly rest: Uint8Array[];
 }
 
 const fullBatchBytes = 2 ** 20;
@@ -69,22 +67,18 @@ export class Link implements Flushable {
   }
 
   /** Returns the frame's number. */
-  send(body: PeerBound, payloadBytes: number = 0): number {
-    return this.sendWhole(create(FrameSchema, { body }).body, payloadBytes);
-  }
-
-  /** For the message path, which builds its frames by hand. */
-  sendWhole(body: Frame["body"], payloadBytes: number, onAcknowledged?: Acknowledgeable): number {
-    const frame: Frame = { $typeName: "handover.mesh.v1.Frame", body };
+  send(body: PeerBound, payloadBytes: number = 0, onAcknowledged?: Acknowledgeable): number {
+    const frame = createFrame({ body });
     const bytes = payloadBytes + frameOverheadBytes;
     this.backlogBytes += bytes;
     this.scheduler.requestFlush(this);
     return this.acknowledged + this.unacknowledged.push({ frame, bytes, onAcknowledged });
   }
 
-  /** Sends `bytes` as a move's chunks. Moves take turns, and other frames wait for no more than the window. */
-  transfer(move: string, bytes: Uint8Array): void {
-    this.transfers.push({ move, rest: bytes });
+  /** Sends `pieces` as a move's chunks. Moves take turns, and other frames wait for no more than the window. */
+  transfer(move: string, pieces: readonly Uint8Array[]): void {
+    const totalBytes = pieces.reduce((sum, { length }) => sum + length, 0);
+    this.transfers.push({ move, totalBytes, rest: pieces.toReversed() });
     this.admitChunks();
   }
 
@@ -141,14 +135,14 @@ export class Link implements Flushable {
       const isComplete = this.written === last;
       if (isComplete) this.receiptWritten = this.received;
       const acknowledged = isComplete ? this.received : 0;
-      write({ $typeName: "handover.mesh.v1.LinkRequest", first, frames, acknowledged, farewell: false });
+      write(createLinkRequest({ first, frames, acknowledged }));
       if (isComplete) return;
     }
   }
 
   /** All that is left to say, when this side ends. */
   farewell(): LinkRequest {
-    return create(LinkRequestSchema, {
+    return createLinkRequest({
       first: this.acknowledged + 1,
       frames: this.unacknowledged.map(({ frame }) => frame),
       acknowledged: this.received,
@@ -174,12 +168,13 @@ export class Link implements Flushable {
     while (this.chunkBytesInFlight < limits.transferWindowBytes) {
       const transfer = this.transfers.shift();
       if (transfer === undefined) return;
-      const bytes = transfer.rest.subarray(0, limits.chunkBytes);
-      transfer.rest = transfer.rest.subarray(bytes.length);
-      const last = transfer.rest.length === 0;
-      if (!last) this.transfers.push(transfer);
+      const { move, totalBytes, rest } = transfer;
+      const piece = rest.pop() as Uint8Array;
+      const bytes = piece.subarray(0, limits.chunkBytes);
+      if (bytes.length < piece.length) rest.push(piece.subarray(bytes.length));
+      if (rest.length > 0) this.transfers.push(transfer);
       this.chunkBytesInFlight += bytes.length;
-      this.send({ case: "chunk", value: { move: transfer.move, bytes, last } }, bytes.length);
+      this.send({ case: "chunk", value: { move, bytes, totalBytes } }, bytes.length);
     }
   }
 

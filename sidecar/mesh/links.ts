@@ -1,7 +1,8 @@
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { messageOf } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
-import { type LinkRequest, LinkRequestSchema } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { encode } from "../../proto/format/index.ts";
+import { LinkRequestFormat } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
+import type { LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Host } from "../host.ts";
 import { Dialler } from "./dialler.ts";
 import { Link } from "./link.ts";
@@ -76,7 +77,7 @@ export class Links {
     const farewell = await this.host.session.run((store, caller) => store.farewell(caller, incarnation));
     if (this.peers.get(incarnation) !== peer) return;
     try {
-      if (farewell !== undefined && farewell.length > 0) peer.link.receive(fromBinary(LinkRequestSchema, farewell));
+      if (farewell !== undefined && farewell.length > 0) peer.link.receive(LinkRequestFormat.decode(farewell));
     } catch (error) {
       this.host.log.error({ peer: incarnation, cause: messageOf(error) }, "a farewell could not be read");
       return this.finish(peer.link, false);
@@ -86,7 +87,7 @@ export class Links {
 
   /** What each peer has to hear when this incarnation ends, for the store to keep. */
   farewells(): Map<string, Uint8Array> {
-    return new Map([...this.peers].map(([peer, { link }]) => [peer, toBinary(LinkRequestSchema, link.farewell())]));
+    return new Map([...this.peers].map(([peer, { link }]) => [peer, encode(LinkRequestFormat, link.farewell())]));
   }
 
   close(sayFarewell: boolean): void {

@@ -1,12 +1,7 @@
-import { create } from "@bufbuild/protobuf";
 import { messageOf } from "../../common/error.ts";
 import type { Wire } from "../../common/wire.ts";
-import {
-  type Greeting,
-  type LinkRequest,
-  type LinkResponse,
-  LinkResponseSchema,
-} from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { createLinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
+import type { Greeting, LinkRequest, LinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Host } from "../host.ts";
 import { meshProtocol } from "./dialler.ts";
 
@@ -36,12 +31,12 @@ export function acceptStream(
     const { directory, links } = host;
     if (!directory.hosts.has(from) && !directory.hasEnded(from)) await directory.refresh();
     if (phase === "closed") return;
-    if (directory.hasEnded(from)) dialler.send(create(LinkResponseSchema, { diallerIsDead: true }));
+    if (directory.hasEnded(from)) dialler.send(createLinkResponse({ diallerIsDead: true }));
     if (!directory.hosts.has(from)) return close("the dialler is not a registered host");
     receive = (batch) => {
       if (!host.hasEnded) links.receive(from, batch);
     };
-    dialler.send(create(LinkResponseSchema));
+    dialler.send(createLinkResponse({}));
   };
 
   return {

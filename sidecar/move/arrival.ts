@@ -1,14 +1,9 @@
-import { fromBinary } from "@bufbuild/protobuf";
+import { Assembly } from "../../common/assembly.ts";
 import type { Cancel } from "../../common/clock.ts";
 import { type Failure, failure } from "../../common/error.ts";
 import { Cause, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import {
-  CargoSchema,
-  type Chunk,
-  type Joining,
-  type MovingUnit,
-  type Offer,
-} from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { CargoFormat } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
+import type { Chunk, Joining, MovingUnit, Offer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { type Call, HostState, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "../mesh/link.ts";
@@ -30,7 +25,7 @@ interface Arrival {
   readonly demand: Demand;
   readonly join: { readonly spot: Resident; readonly joining: Joining } | undefined;
   phase: "receiving" | "restoring" | "restored" | "swapping";
-  chunks: Uint8Array[];
+  cargo: Assembly | undefined;
   /** By index in the cargo. */
   readonly staged: Map<number, Staged>;
   cancelExpiry: Cancel | undefined;
@@ -63,7 +58,7 @@ export class Arrivals {
       demand,
       join,
       phase: "receiving",
-      chunks: [],
+      cargo: undefined,
       staged: new Map(),
       cancelExpiry: undefined,
     };
@@ -72,14 +67,16 @@ export class Arrivals {
   }
 
   /** Throws if the cargo is malformed. */
-  onChunk(link: Link, { move, bytes, last }: Chunk): void {
+  onChunk(link: Link, { move, bytes, totalBytes }: Chunk): void {
     const arrival = this.find(link, move);
     if (arrival === undefined || arrival.phase === "swapping") return;
     this.extend(arrival);
-    if (arrival.phase !== "receiving") return;
-    const chunks = [...arrival.chunks, bytes];
-    arrival.chunks = last ? [] : chunks;
-    if (last) this.restore(arrival, fromBinary(CargoSchema, chunks.length === 1 ? bytes : Buffer.concat(chunks)).units);
+    if (arrival.phase !== "receiving" || bytes.length === 0) return;
+    const cargo = (arrival.cargo ??= new Assembly(totalBytes));
+    if (cargo.add(bytes) < bytes.length) throw new Error("a cargo is longer than announced");
+    if (!cargo.isComplete) return;
+    arrival.cargo = undefined;
+    this.restore(arrival, CargoFormat.decode(cargo.bytes).units);
   }
 
   onCutover(link: Link, move: string): void {

@@ -1,8 +1,10 @@
-import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Cancel } from "../../common/clock.ts";
 import { type Failure, failure } from "../../common/error.ts";
+import { encodePieces } from "../../proto/format/index.ts";
 import { Capture, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { CargoSchema, type JoiningSchema, type OfferAnswer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { CargoFormat, createCargo } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
+import type { JoiningSchema, OfferAnswer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { assertionOf } from "../fleet/assertion.ts";
 import type { Host } from "../host.ts";
@@ -193,7 +195,7 @@ export class Departure implements Flushable {
       });
       return { objects, backlog: packBacklog(this.leavingMailOf(unit), outbox) };
     });
-    this.link.transfer(this.id, toBinary(CargoSchema, create(CargoSchema, { units })));
+    if (units.length > 0) this.link.transfer(this.id, encodePieces(CargoFormat, createCargo({ units })));
     this.watchRestore(0, 0);
     const left = indexes.filter((index) => !this.outboxes.has(index));
     if (left.length > 0) this.handle({ kind: "left-behind", units: left });

@@ -79,7 +79,10 @@ function stepPhase(wave: Wave, event: WaveEvent): Step | undefined {
           units: event.units,
           failure: failure("Busy", "the unit was not ready to go"),
         };
-        return { wave: { ...wave, units: without(wave.units, event.units) }, effects: [stay] };
+        const units = without(wave.units, event.units);
+        return units.length === 0
+          ? { wave: done, effects: [abort, stay] }
+          : { wave: { ...wave, units }, effects: [stay] };
       }
       return event.kind === "restored" ? cutOver(wave.units, event.failures) : giveUp(wave.units, event);
     case "cut-over":

@@ -8,7 +8,6 @@ import type { Link } from "../mesh/link.ts";
 import type { Resident } from "../units/unit.ts";
 import { Lane, type OnResult, PendingCall } from "./lane.ts";
 import { Locator } from "./locator.ts";
-import { noBytes, resultOf } from "./result.ts";
 import { timeoutOf } from "./timeout.ts";
 
 /** A route that has not been used for this long, or at most twice as long, is forgotten. */
@@ -175,10 +174,7 @@ export class Router {
     this.pendingBytes -= payload.length;
     pending.origin?.outbound?.delete(pending);
     if (pending.onResult !== undefined) pending.onResult(failed);
-    else {
-      const value = result ?? resultOf(id, noBytes, failed);
-      this.host.app.sendWhole({ case: "result", value }, value.payload.length);
-    }
+    else this.host.app.send({ case: "result", value: result ?? { id, failure: failed } }, result?.payload.length);
   }
 
   onResult(result: Result): void {
@@ -268,7 +264,7 @@ export class Router {
     lane.inFlight.push(pending);
     lane.inFlightBytes += call.payload.length;
     pending.link = lane.inFlightLink = link;
-    pending.frameNumber = link.sendWhole({ case: "call", value: call }, call.payload.length, pending);
+    pending.frameNumber = link.send({ case: "call", value: call }, call.payload.length, pending);
   }
 
   private takeInFlight(lane: Lane): PendingCall[] {

@@ -3,8 +3,9 @@ import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { messageOf } from "../../common/error.ts";
 import { dialGrpc, GrpcServer } from "../../common/grpc.ts";
-import { identities, identityChannelOptions, RotatingIdentity } from "../../common/identity.ts";
+import { identities, identityChannelOptions } from "../../common/identity.ts";
 import { silentLog } from "../../common/log.ts";
 import { ApiError } from "../../operator/kube/api.ts";
 import { rotate } from "../../operator/pki/authorities.ts";
@@ -12,7 +13,9 @@ import { enrolmentService } from "../../operator/pki/enrolment.ts";
 import { Keyring } from "../../operator/pki/keyring.ts";
 import { AdminService } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { EnrolmentService } from "../../proto/gen/handover/enrolment/v1/enrolment_pb.ts";
-import { MeshService } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { createLinkRequest, createLinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
+import { Mesh } from "../edge/mesh.ts";
+import { startServices } from "../edge/services.ts";
 import { enrol } from "./enrol.ts";
 
 const patiently = { timeout: 30_000 };
@@ -53,7 +56,7 @@ async function scene(lifetimeMs = 3_600_000) {
     EnrolmentService,
     enrolmentService({ api, log: silentLog, keyring, storeFor, onResult() {} }),
   );
-  const address = await listen(operator, keyring.identity.serverCredentials({ mutual: false }));
+  const address = await listen(operator, keyring.identity.serverCredentials());
   const folder = await mkdtemp(join(tmpdir(), "handover-enrol-"));
   onTestFinished(() => rm(folder, { recursive: true, maxRetries: 5 }));
   const ca = keyring.trusted;
@@ -68,17 +71,39 @@ async function scene(lifetimeMs = 3_600_000) {
   return { keyring, operator, start, cached };
 }
 
-/** A server that answers Status with the caller's role, and echoes on the mesh. */
-function serve({ security }) {
-  const server = new GrpcServer()
-    .add(AdminService, { status: (_, { peer }) => ({ fleet: security.roleOf(peer) }) })
-    .add(MeshService, { link: (peer) => ({ send: () => peer.send({}), close() {} }) });
-  return listen(server, security.server);
+/** A sidecar's port, which answers Status and echoes on the mesh. */
+async function serve({ security }) {
+  const echo = (peer) => ({ send: () => peer.send(createLinkResponse({})), close() {} });
+  const services = await startServices(
+    { host: "127.0.0.1", port: 0 },
+    echo,
+    { status: () => ({}) },
+    security,
+    silentLog,
+  );
+  onTestFinished(() => services.close());
+  return services.address;
 }
 
-async function roleAt(address, credentials) {
-  const client = dialGrpc(AdminService, address, credentials, identityChannelOptions);
-  return (await client.status({}).finally(() => client.close())).fleet;
+async function adminAnswer(address, identity, pod) {
+  const client = dialGrpc(
+    AdminService,
+    address,
+    identity.channelCredentials(identities.pod(pod)),
+    identityChannelOptions,
+  );
+  return client
+    .status({})
+    .then(() => "answered", messageOf)
+    .finally(() => client.close());
+}
+
+function linkTo(address, security) {
+  const mesh = new Mesh(security);
+  onTestFinished(() => mesh.close());
+  let hear;
+  const wire = mesh.dial(address, { send: () => hear("echo"), close: (reason) => hear(reason) });
+  return () => new Promise((resolve) => ((hear = resolve), wire.send(createLinkRequest({}))));
 }
 
 test("a certificate names its fleet and its pod, and outlives the grace period", async () => {
@@ -86,15 +111,13 @@ test("a certificate names its fleet and its pod, and outlives the grace period",
   const [a, b, rival] = await Promise.all(["a", "b", "rival"].map(start));
   expect(a).toMatchObject({ fleet: "games/arena", redisUrl: "redis://games/arena" });
   const address = await serve(a);
-  expect(await roleAt(address, b.security.channel)).toBe("fleet");
-  expect(await roleAt(address, keyring.identity.channelCredentials(identities.pod("a")))).toBe("operator");
-  expect(
-    await roleAt(address, new RotatingIdentity(await cached("rival")).channelCredentials(identities.pod("a"))),
-  ).toBe("stranger");
-  await expect(roleAt(address, rival.security.channel)).rejects.toThrow("does not name handover://fleet/games/rival");
-  await expect(roleAt(address, keyring.identity.channelCredentials(identities.pod("b")))).rejects.toThrow(
-    "does not name",
-  );
+  expect(await linkTo(address, b.security)()).toBe("echo");
+  expect(await linkTo(address, rival.security)()).toContain("does not name handover://fleet/games/rival");
+  const intruder = { ...rival.security, fleetIdentity: a.security.fleetIdentity };
+  expect(await linkTo(address, intruder)()).toBe("the mesh takes only sidecars of its own fleet");
+  expect(await adminAnswer(address, keyring.identity, "a")).toBe("answered");
+  expect(await adminAnswer(address, keyring.identity, "b")).toContain("does not name");
+  expect(await adminAnswer(address, b.security.identity, "a")).toBe("the admin service takes only the operator");
   const { validFrom, validTo } = new X509Certificate((await cached("a")).certificate);
   expect(Date.parse(validTo) - Date.parse(validFrom)).toBe((300 + 3600 + 600) * 1000);
 });
@@ -114,22 +137,18 @@ test("a link stays open while every authority is replaced, and new ones still co
   const { keyring, start, cached } = await scene(400);
   const [a, b] = await Promise.all(["a", "b"].map(start));
   const address = await serve(a);
-  const client = dialGrpc(MeshService, address, b.security.channel, b.security.channelOptions);
-  onTestFinished(() => client.close());
-  const heard = [];
-  const link = client.link({ send: () => heard.push("echo"), close: (reason) => heard.push(reason) });
+  const ask = linkTo(address, b.security);
+  expect(await ask()).toBe("echo");
   const first = keyring.authorities.next.certificate;
   for (let round = 1; round <= 3; round++) {
     await keyring.refresh(await rotate(keyring.authorities, 400, Date.now()));
     for (const pod of "ab")
       await expect.poll(async () => (await cached(pod)).authorities, patiently).toBe(keyring.trusted);
-    link.send({});
-    await expect.poll(() => heard, patiently).toEqual(Array(round).fill("echo"));
+    expect(await ask()).toBe("echo");
   }
   expect(keyring.trusted).not.toContain(first);
-  expect(await roleAt(address, keyring.identity.channelCredentials(identities.pod("a")))).toBe("operator");
-  expect(await roleAt(address, b.security.channel)).toBe("fleet");
-  link.close("done");
+  expect(await adminAnswer(address, keyring.identity, "a")).toBe("answered");
+  expect(await linkTo(address, b.security)()).toBe("echo");
 });
 
 test("a sidecar that restarts while the operator is away goes on with its last certificate", async () => {
@@ -138,5 +157,5 @@ test("a sidecar that restarts while the operator is away goes on with its last c
   await operator.close();
   const again = await start("a");
   expect(again.redisUrl).toBe("redis://games/arena");
-  expect(await roleAt(await serve(again), b.security.channel)).toBe("fleet");
+  expect(await linkTo(await serve(again), b.security)()).toBe("echo");
 });

@@ -6,7 +6,6 @@ import { HandoverError, messageOf } from "../../common/error.ts";
 import { dialGrpc } from "../../common/grpc.ts";
 import {
   expectServer,
-  hasIdentity,
   identities,
   identityChannelOptions,
   newKeyPair,
@@ -58,17 +57,7 @@ export async function enrol(options: EnrolOptions): Promise<Enrolled> {
   const closed = new AbortController();
   // An enrolment from the cache may be due at any moment.
   void keepFresh(options, identity, first === cached ? 0 : first.renewAfterMs, closed.signal);
-  const own = identities.fleet(first.fleet);
-  const security: Security = {
-    server: identity.serverCredentials({ mutual: true }),
-    channel: identity.channelCredentials(own),
-    channelOptions: identityChannelOptions,
-    roleOf: (peer) => {
-      if (hasIdentity(peer, own)) return "fleet";
-      return hasIdentity(peer, identities.operator) ? "operator" : "stranger";
-    },
-    close: () => closed.abort(),
-  };
+  const security: Security = { identity, fleetIdentity: identities.fleet(first.fleet), close: () => closed.abort() };
   return { security, fleet: first.fleet, redisUrl: first.redisUrl, redisCa: first.redisCa || undefined };
 }
 
@@ -125,7 +114,7 @@ async function request({ address, tokenFile, cacheFile, log }: EnrolOptions, tru
   const operator = dialGrpc(EnrolmentService, address, channel, identityChannelOptions);
   const { fleet, certificate, authorities, redisUrl, redisCa, renewAfterMs } = await operator
     .enrol({ token: token.trim(), publicKey }, { timeoutMs: callTimeoutMs })
-    .finally(() => void operator.close());
+    .finally(() => operator.close());
   const enrolment: Enrolment = {
     version: 1,
     fleet,

@@ -1,6 +1,6 @@
-import { create } from "@bufbuild/protobuf";
 import { type Failure, failure } from "../../common/error.ts";
-import { type Backlog, BacklogSchema, type Entry } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { createBacklog } from "../../proto/gen/handover/model/v1/model_format.ts";
+import type { Backlog, Entry } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Outbox } from "../routing/outbox.ts";
 import { hasHandler } from "./admission.ts";
 import type { Mail, Unit } from "./unit.ts";
@@ -8,7 +8,7 @@ import type { Mail, Unit } from "./unit.ts";
 export function packBacklog(mailbox: readonly Mail[], outbox: Outbox): Backlog | undefined {
   if (mailbox.length === 0 && outbox.calls.length === 0) return undefined;
   const entries = mailbox.map(({ caller, call, isFirst }) => ({ caller, call, first: isFirst }));
-  return create(BacklogSchema, { mailbox: entries, outbox: outbox.calls });
+  return createBacklog({ mailbox: entries, outbox: outbox.calls });
 }
 
 /** Fills a new unit's mailbox, or says why this host could not run it. */

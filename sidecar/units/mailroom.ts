@@ -1,11 +1,13 @@
-import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Failure, failure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
-import { type Done, MembershipSchema, type Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { type Call, CallSchema, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { encode, noBytes } from "../../proto/format/index.ts";
+import { createMembership, MembershipFormat } from "../../proto/gen/handover/app/v1/app_format.ts";
+import type { Done, MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
+import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "../mesh/link.ts";
-import { noBytes, resultOf } from "../routing/result.ts";
 import { checkCall } from "./admission.ts";
 import type { Mail, Resident, Unit } from "./unit.ts";
 
@@ -60,8 +62,7 @@ export class Mailroom {
       unit.handed++;
       const { handler, payload, wantsReply, traceparent, tracestate } = call;
       unit.handedBytes += payload.length;
-      const value: Run = {
-        $typeName: "handover.app.v1.Run",
+      const value = {
         slot: to.slot,
         handler,
         payload,
@@ -70,7 +71,7 @@ export class Mailroom {
         tracestate,
         first: isFirst,
       };
-      this.host.app.sendWhole({ case: "run", value }, payload.length);
+      this.host.app.send({ case: "run", value }, payload.length);
     }
   }
 
@@ -99,11 +100,13 @@ export class Mailroom {
     { payload = noBytes, failure: failed }: { payload?: Uint8Array; failure?: Failure },
   ): void {
     if (!call.wantsReply) return;
-    const value =
-      payload.length > limits.payloadBytes
-        ? resultOf(call.id, noBytes, tooLarge(payload))
-        : resultOf(call.id, payload, failed);
-    this.host.links.to(caller)?.sendWhole({ case: "result", value }, value.payload.length);
+    const isTooLarge = payload.length > limits.payloadBytes;
+    const value = {
+      id: call.id,
+      payload: isTooLarge ? noBytes : payload,
+      failure: isTooLarge ? tooLarge(payload) : failed,
+    };
+    this.host.links.to(caller)?.send({ case: "result", value }, value.payload.length);
   }
 
   /** Tells callers where their requests went: to `holder`, or with "" into the store. */
@@ -198,6 +201,6 @@ export function membershipMail(
   handler: "$joined" | "$left" | "$entered" | "$members",
   membership: MessageInitShape<typeof MembershipSchema>,
 ): Mail {
-  const payload = toBinary(MembershipSchema, create(MembershipSchema, membership));
-  return { to, caller: "", call: create(CallSchema, { key: to.key, handler, payload }), isFirst: false };
+  const payload = encode(MembershipFormat, createMembership(membership));
+  return { to, caller: "", call: createCall({ key: to.key, handler, payload }), isFirst: false };
 }

@@ -1,4 +1,5 @@
-// Between the sidecars of one fleet.
+// Between the sidecars of one fleet, over TCP or TLS. The dialler sends LinkRequests and the listener LinkResponses, each
+// after its length, as 4 bytes big-endian.
 //
 // A link joins two incarnations. Each side dials the other for what it has to send, and numbers its frames, so a link
 // delivers every frame once and in order across reconnects. A Call is accepted or refused the moment that it arrives:
@@ -8,8 +9,8 @@
 // @generated from file handover/mesh/v1/mesh.proto (package handover.mesh.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
+import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Backlog, Call, Failure, Notice, Result } from "../../model/v1/model_pb.ts";
 import { file_handover_model_v1_model } from "../../model/v1/model_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
@@ -18,7 +19,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file handover/mesh/v1/mesh.proto.
  */
 export const file_handover_mesh_v1_mesh: GenFile = /*@__PURE__*/
-  fileDesc("ChtoYW5kb3Zlci9tZXNoL3YxL21lc2gucHJvdG8SEGhhbmRvdmVyLm1lc2gudjEimwEKC0xpbmtSZXF1ZXN0EiwKCGdyZWV0aW5nGAEgASgLMhouaGFuZG92ZXIubWVzaC52MS5HcmVldGluZxINCgVmaXJzdBgCIAEoARInCgZmcmFtZXMYAyADKAsyFy5oYW5kb3Zlci5tZXNoLnYxLkZyYW1lEhQKDGFja25vd2xlZGdlZBgEIAEoARIQCghmYXJld2VsbBgFIAEoCCJFCghHcmVldGluZxIQCghwcm90b2NvbBgBIAEoDRINCgVmbGVldBgCIAEoCRIMCgRmcm9tGAMgASgJEgoKAnRvGAQgASgJIicKDExpbmtSZXNwb25zZRIXCg9kaWFsbGVyX2lzX2RlYWQYASABKAgiwAUKBUZyYW1lEicKBGNhbGwYASABKAsyFy5oYW5kb3Zlci5tb2RlbC52MS5DYWxsSAASKwoGcmVzdWx0GAIgASgLMhkuaGFuZG92ZXIubW9kZWwudjEuUmVzdWx0SAASLAoHcmVmdXNlZBgDIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuUmVmdXNlZEgAEjUKDHJlZnVzYWxfc2VlbhgEIAEoCzIdLmhhbmRvdmVyLm1lc2gudjEuUmVmdXNhbFNlZW5IABIoCgVyb3V0ZRgFIAEoCzIXLmhhbmRvdmVyLm1lc2gudjEuUm91dGVIABIuCghhY3RpdmF0ZRgGIAEoCzIaLmhhbmRvdmVyLm1lc2gudjEuQWN0aXZhdGVIABIsCgdjYXJyaWVkGAcgASgLMhkuaGFuZG92ZXIubWVzaC52MS5DYXJyaWVkSAASKwoGbm90aWNlGAggASgLMhkuaGFuZG92ZXIubW9kZWwudjEuTm90aWNlSAASKAoFb2ZmZXIYCSABKAsyFy5oYW5kb3Zlci5tZXNoLnYxLk9mZmVySAASNQoMb2ZmZXJfYW5zd2VyGAogASgLMh0uaGFuZG92ZXIubWVzaC52MS5PZmZlckFuc3dlckgAEigKBWNodW5rGAsgASgLMhcuaGFuZG92ZXIubWVzaC52MS5DaHVua0gAEi4KCHJlc3RvcmVkGAwgASgLMhouaGFuZG92ZXIubWVzaC52MS5SZXN0b3JlZEgAEiwKB2N1dG92ZXIYDSABKAsyGS5oYW5kb3Zlci5tZXNoLnYxLkN1dG92ZXJIABIsCgdzd2FwcGVkGA4gASgLMhkuaGFuZG92ZXIubWVzaC52MS5Td2FwcGVkSAASKAoFYWJvcnQYDyABKAsyFy5oYW5kb3Zlci5tZXNoLnYxLkFib3J0SABCBgoEYm9keSIwCgdSZWZ1c2VkEgsKA2tleRgBIAEoCRIKCgJpZBgCIAEoARIMCgRmdWxsGAMgASgIIhoKC1JlZnVzYWxTZWVuEgsKA2tleRgBIAEoCSJkCgVSb3V0ZRILCgNrZXkYASABKAkSDQoFb3duZXIYAiABKAkSKwoHZmFpbHVyZRgDIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSEgoKdG9va19maXJzdBgEIAEoASJPCghBY3RpdmF0ZRILCgNrZXkYASABKAkSDgoGY3JlYXRlGAIgASgIEiYKBWZpcnN0GAMgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbCI1CgdDYXJyaWVkEgsKA2lkcxgBIAMoARIOCgZob2xkZXIYAiABKAkSDQoFZXBvY2gYAyABKAEivgEKBU9mZmVyEgwKBG1vdmUYASABKAkSNQoHb2JqZWN0cxgCIAMoCzIkLmhhbmRvdmVyLm1lc2gudjEuT2ZmZXIuT2JqZWN0c0VudHJ5EhQKDGxvYWRfY2VpbGluZxgDIAEoARIqCgdqb2luaW5nGAQgASgLMhkuaGFuZG92ZXIubWVzaC52MS5Kb2luaW5nGi4KDE9iamVjdHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIjwKB0pvaW5pbmcSDAoEc3BvdBgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEg8KB3BheWxvYWQYAyABKAwiVgoLT2ZmZXJBbnN3ZXISDAoEbW92ZRgBIAEoCRIrCgdyZWZ1c2FsGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRIMCgRsb2FkGAMgASgNIjIKBUNodW5rEgwKBG1vdmUYASABKAkSDQoFYnl0ZXMYAiABKAwSDAoEbGFzdBgDIAEoCCI0CgVDYXJnbxIrCgV1bml0cxgBIAMoCzIcLmhhbmRvdmVyLm1lc2gudjEuTW92aW5nVW5pdCJqCgpNb3ZpbmdVbml0Ei8KB29iamVjdHMYASADKAsyHi5oYW5kb3Zlci5tZXNoLnYxLk1vdmluZ09iamVjdBIrCgdiYWNrbG9nGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuQmFja2xvZyJsCgxNb3ZpbmdPYmplY3QSCwoDa2V5GAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESDQoFZXBvY2gYAyABKAESDAoEc3BvdBgEIAEoCRINCgVpbWFnZRgFIAEoDBIPCgd1bnNhdmVkGAYgASgIIqEBCghSZXN0b3JlZBIMCgRtb3ZlGAEgASgJEjoKCGZhaWx1cmVzGAIgAygLMiguaGFuZG92ZXIubWVzaC52MS5SZXN0b3JlZC5GYWlsdXJlc0VudHJ5GksKDUZhaWx1cmVzRW50cnkSCwoDa2V5GAEgASgNEikKBXZhbHVlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZToCOAEiFwoHQ3V0b3ZlchIMCgRtb3ZlGAEgASgJIiUKB1N3YXBwZWQSDAoEbW92ZRgBIAEoCRIMCgRsb3N0GAIgAygNIhUKBUFib3J0EgwKBG1vdmUYASABKAkyWAoLTWVzaFNlcnZpY2USSQoETGluaxIdLmhhbmRvdmVyLm1lc2gudjEuTGlua1JlcXVlc3QaHi5oYW5kb3Zlci5tZXNoLnYxLkxpbmtSZXNwb25zZSgBMAFiBnByb3RvMw", [file_handover_model_v1_model]);
+  fileDesc("ChtoYW5kb3Zlci9tZXNoL3YxL21lc2gucHJvdG8SEGhhbmRvdmVyLm1lc2gudjEirgEKC0xpbmtSZXF1ZXN0EiwKCGdyZWV0aW5nGAEgASgLMhouaGFuZG92ZXIubWVzaC52MS5HcmVldGluZxINCgVmaXJzdBgCIAEoARInCgZmcmFtZXMYAyADKAsyFy5oYW5kb3Zlci5tZXNoLnYxLkZyYW1lEhQKDGFja25vd2xlZGdlZBgEIAEoARIQCghmYXJld2VsbBgFIAEoCBIRCgloZWFydGJlYXQYBiABKAgiRQoIR3JlZXRpbmcSEAoIcHJvdG9jb2wYASABKA0SDQoFZmxlZXQYAiABKAkSDAoEZnJvbRgDIAEoCRIKCgJ0bxgEIAEoCSJLCgxMaW5rUmVzcG9uc2USFwoPZGlhbGxlcl9pc19kZWFkGAEgASgIEg8KB2Nsb3NpbmcYAiABKAkSEQoJaGVhcnRiZWF0GAMgASgIIsAFCgVGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEisKBnJlc3VsdBgCIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLlJlc3VsdEgAEiwKB3JlZnVzZWQYAyABKAsyGS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzZWRIABI1CgxyZWZ1c2FsX3NlZW4YBCABKAsyHS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzYWxTZWVuSAASKAoFcm91dGUYBSABKAsyFy5oYW5kb3Zlci5tZXNoLnYxLlJvdXRlSAASLgoIYWN0aXZhdGUYBiABKAsyGi5oYW5kb3Zlci5tZXNoLnYxLkFjdGl2YXRlSAASLAoHY2FycmllZBgHIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuQ2FycmllZEgAEisKBm5vdGljZRgIIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLk5vdGljZUgAEigKBW9mZmVyGAkgASgLMhcuaGFuZG92ZXIubWVzaC52MS5PZmZlckgAEjUKDG9mZmVyX2Fuc3dlchgKIAEoCzIdLmhhbmRvdmVyLm1lc2gudjEuT2ZmZXJBbnN3ZXJIABIoCgVjaHVuaxgLIAEoCzIXLmhhbmRvdmVyLm1lc2gudjEuQ2h1bmtIABIuCghyZXN0b3JlZBgMIAEoCzIaLmhhbmRvdmVyLm1lc2gudjEuUmVzdG9yZWRIABIsCgdjdXRvdmVyGA0gASgLMhkuaGFuZG92ZXIubWVzaC52MS5DdXRvdmVySAASLAoHc3dhcHBlZBgOIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuU3dhcHBlZEgAEigKBWFib3J0GA8gASgLMhcuaGFuZG92ZXIubWVzaC52MS5BYm9ydEgAQgYKBGJvZHkiMAoHUmVmdXNlZBILCgNrZXkYASABKAkSCgoCaWQYAiABKAESDAoEZnVsbBgDIAEoCCIaCgtSZWZ1c2FsU2VlbhILCgNrZXkYASABKAkiZAoFUm91dGUSCwoDa2V5GAEgASgJEg0KBW93bmVyGAIgASgJEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEhIKCnRvb2tfZmlyc3QYBCABKAEiTwoIQWN0aXZhdGUSCwoDa2V5GAEgASgJEg4KBmNyZWF0ZRgCIAEoCBImCgVmaXJzdBgDIAEoCzIXLmhhbmRvdmVyLm1vZGVsLnYxLkNhbGwiNQoHQ2FycmllZBILCgNpZHMYASADKAESDgoGaG9sZGVyGAIgASgJEg0KBWVwb2NoGAMgASgBIr4BCgVPZmZlchIMCgRtb3ZlGAEgASgJEjUKB29iamVjdHMYAiADKAsyJC5oYW5kb3Zlci5tZXNoLnYxLk9mZmVyLk9iamVjdHNFbnRyeRIUCgxsb2FkX2NlaWxpbmcYAyABKAESKgoHam9pbmluZxgEIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuSm9pbmluZxouCgxPYmplY3RzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASI8CgdKb2luaW5nEgwKBHNwb3QYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARIPCgdwYXlsb2FkGAMgASgMIlYKC09mZmVyQW5zd2VyEgwKBG1vdmUYASABKAkSKwoHcmVmdXNhbBgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSDAoEbG9hZBgDIAEoDSI5CgVDaHVuaxIMCgRtb3ZlGAEgASgJEg0KBWJ5dGVzGAIgASgMEhMKC3RvdGFsX2J5dGVzGAMgASgBIjQKBUNhcmdvEisKBXVuaXRzGAEgAygLMhwuaGFuZG92ZXIubWVzaC52MS5Nb3ZpbmdVbml0ImoKCk1vdmluZ1VuaXQSLwoHb2JqZWN0cxgBIAMoCzIeLmhhbmRvdmVyLm1lc2gudjEuTW92aW5nT2JqZWN0EisKB2JhY2tsb2cYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5CYWNrbG9nImwKDE1vdmluZ09iamVjdBILCgNrZXkYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARINCgVlcG9jaBgDIAEoARIMCgRzcG90GAQgASgJEg0KBWltYWdlGAUgASgMEg8KB3Vuc2F2ZWQYBiABKAgioQEKCFJlc3RvcmVkEgwKBG1vdmUYASABKAkSOgoIZmFpbHVyZXMYAiADKAsyKC5oYW5kb3Zlci5tZXNoLnYxLlJlc3RvcmVkLkZhaWx1cmVzRW50cnkaSwoNRmFpbHVyZXNFbnRyeRILCgNrZXkYASABKA0SKQoFdmFsdWUYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlOgI4ASIXCgdDdXRvdmVyEgwKBG1vdmUYASABKAkiJQoHU3dhcHBlZBIMCgRtb3ZlGAEgASgJEgwKBGxvc3QYAiADKA0iFQoFQWJvcnQSDAoEbW92ZRgBIAEoCWIGcHJvdG8z", [file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.mesh.v1.LinkRequest
@@ -56,6 +57,13 @@ export type LinkRequest = Message<"handover.mesh.v1.LinkRequest"> & {
    * @generated from field: bool farewell = 5;
    */
   farewell: boolean;
+
+  /**
+   * Only a sign of life. Each side sends one every 5 s, and hangs up after three periods without a byte.
+   *
+   * @generated from field: bool heartbeat = 6;
+   */
+  heartbeat: boolean;
 };
 
 /**
@@ -107,6 +115,18 @@ export type LinkResponse = Message<"handover.mesh.v1.LinkResponse"> & {
    * @generated from field: bool dialler_is_dead = 1;
    */
   diallerIsDead: boolean;
+
+  /**
+   * Unless empty, why the listener hangs up.
+   *
+   * @generated from field: string closing = 2;
+   */
+  closing: string;
+
+  /**
+   * @generated from field: bool heartbeat = 3;
+   */
+  heartbeat: boolean;
 };
 
 /**
@@ -489,9 +509,11 @@ export type Chunk = Message<"handover.mesh.v1.Chunk"> & {
   bytes: Uint8Array;
 
   /**
-   * @generated from field: bool last = 3;
+   * Of the whole Cargo.
+   *
+   * @generated from field: double total_bytes = 3;
    */
-  last: boolean;
+  totalBytes: number;
 };
 
 /**
@@ -667,19 +689,4 @@ export type Abort = Message<"handover.mesh.v1.Abort"> & {
  */
 export const AbortSchema: GenMessage<Abort> = /*@__PURE__*/
   messageDesc(file_handover_mesh_v1_mesh, 19);
-
-/**
- * @generated from service handover.mesh.v1.MeshService
- */
-export const MeshService: GenService<{
-  /**
-   * @generated from rpc handover.mesh.v1.MeshService.Link
-   */
-  link: {
-    methodKind: "bidi_streaming";
-    input: typeof LinkRequestSchema;
-    output: typeof LinkResponseSchema;
-  },
-}> = /*@__PURE__*/
-  serviceDesc(file_handover_mesh_v1_mesh, 0);
 

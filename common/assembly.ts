@@ -1,0 +1,24 @@
+/**
+ * Bytes of a known length that come in parts. Each is copied as it comes, which overlaps the wait for the next and lets
+ * its memory be used again. Memory that has not been written to costs only addresses, so a false length is harmless.
+ */
+export class Assembly {
+  readonly bytes: Buffer;
+  private filled = 0;
+
+  constructor(length: number) {
+    this.bytes = Buffer.allocUnsafe(length);
+  }
+
+  get isComplete(): boolean {
+    return this.filled === this.bytes.length;
+  }
+
+  /** Takes as much of `part` as is still missing, and returns how much that was. */
+  add(part: Uint8Array): number {
+    const taken = part.subarray(0, this.bytes.length - this.filled);
+    this.bytes.set(taken, this.filled);
+    this.filled += taken.length;
+    return taken.length;
+  }
+}

@@ -1,0 +1,24 @@
+import { AppBatchFormat, SidecarBatchFormat } from "../proto/gen/handover/app/v1/app_format.ts";
+import type { AppBatch, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
+import { LinkRequestFormat, LinkResponseFormat } from "../proto/gen/handover/mesh/v1/mesh_format.ts";
+import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import type { Conversation } from "./frames.ts";
+import { limits } from "./limits.ts";
+
+/** As an app sees it. */
+export const withSidecar: Conversation<AppBatch, SidecarBatch> = {
+  out: AppBatchFormat,
+  in: SidecarBatchFormat,
+  batchBytes: limits.appBatchBytes,
+};
+
+/** As the sidecar that dials sees it. */
+export const withPeer: Conversation<LinkRequest, LinkResponse> = {
+  out: LinkRequestFormat,
+  in: LinkResponseFormat,
+  batchBytes: limits.meshBatchBytes,
+};
+
+export function otherEndOf<Out, In>({ out, in: into, batchBytes }: Conversation<Out, In>): Conversation<In, Out> {
+  return { out: into, in: out, batchBytes };
+}
