@@ -35,7 +35,7 @@ describe.each(schemas.map((schema) => [schema.name, schema]))("%s", (name, schem
     const property = fc.property(arbitraryInit(schema, words), (init) => {
       const bytes = toBinary(schema, create(schema, init));
       const ours = encode(format, generated[`create${name}`](init));
-      expect(fromBinary(schema, ours)).toEqual(fromBinary(schema, bytes));
+      expect(fromBinary(schema, new Uint8Array(ours))).toEqual(fromBinary(schema, bytes));
       expect(ours.length).toBe(bytes.length);
       expect(format.decode(bytes)).toEqual(fromBinary(schema, bytes));
     });
