@@ -1,4 +1,5 @@
 import { describe, expect, test, vi } from "vitest";
+import { sleep } from "../../common/clock.ts";
 import { Mode, Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { gate } from "../../sdk/fixtures/probes.ts";
 import { defineActor, defineSpot } from "../../sdk/index.ts";
@@ -82,6 +83,17 @@ describe("Relocate is Blocked, and the host goes on serving", () => {
     expect(await expectBlocked(source, "TargetUnavailable", "of version 1")).toMatchObject({ moved: 0, remaining: 3 });
     expect(rig.now() - before).toBeCloseTo(2_000);
     expect(await addToEach(source, counter, 3)).toEqual([2, 2, 2]);
+  });
+
+  test("TargetUnavailable, when the deadline falls in a read of the store and timers fire early, as Node's do", async () => {
+    await using rig = new Rig();
+    const source = await startWithCounters(rig, 3);
+    const [{ clock }, { store }] = [rig.driver, rig.network];
+    const [after, hosts] = [clock.after.bind(clock), store.hosts.bind(store)];
+    clock.after = (delayMs, action) => after(delayMs > 2 ? delayMs - 1 : delayMs, action);
+    store.hosts = (...args) => sleep(clock, 30).then(() => hosts(...args));
+    for (const timeoutMs of [500, 520, 540])
+      await expectBlocked(source, "TargetUnavailable", "no other", { timeoutMs });
   });
 
   test("StoreUnavailable", async () => {

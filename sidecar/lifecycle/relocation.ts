@@ -104,10 +104,8 @@ export class Relocation {
   /** What would keep the host from being emptied, found out before anything has changed. */
   private async check(rule: TargetRule): Promise<Obstacle | undefined> {
     const { residents, directory, lease, session } = this.host;
-    const isFresh = await this.within(
-      directory.refresh(),
-      Math.min(settleMs, this.deadlineMs - this.host.scheduler.now()),
-    );
+    const limitMs = Math.min(settleMs, this.deadlineMs - this.host.scheduler.now());
+    const isFresh = await this.within(directory.refresh(), limitMs);
     if (residents.units.size === 0) return undefined;
     const hosts = [...directory.hosts.values()];
     const checked = new Set<string>();
@@ -119,8 +117,8 @@ export class Relocation {
       const choice = chooseTargets(this.host.info(), types, hosts, rule);
       if ("reason" in choice) found ??= choice;
     }
-    if (!isFresh && this.host.scheduler.now() >= this.deadlineMs && this.progress.waitingFor)
-      return this.progress.waitingFor;
+    // A read that the deadline cut short says nothing about the store.
+    if (!isFresh && limitMs < settleMs && this.progress.waitingFor) return this.progress.waitingFor;
     if (isFresh && directory.settled && lease.storeIsReachable()) return found;
     return { reason: "StoreUnavailable", detail: session.trouble ?? "the store is recovering or does not answer" };
   }
