@@ -100,7 +100,8 @@ describe("after an uninstall", () => {
     await until("no authority of the start is left", async () => !(await trusted()).some((one) => first.includes(one)));
 
     // A new pod and old ones have to accept each other, and the operator.
-    await game.run(`delete pod ${(await game.settled(2))[0]}`);
+    // The finished drain is kept for only 5 s, so the watch for it begins at once.
+    await game.run(`delete pod ${(await game.settled(2))[0]} --wait=false`);
     expect(await game.terminations(1)).toMatchObject([{ reason: "Emptied", parked: 0 }]);
     expect((await game.expectCleanLedger()).moves).toBeGreaterThan(0);
     await until("the finished drain is removed", async () => (await game.list("hostdrains")).length === 0);

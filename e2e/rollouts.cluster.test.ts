@@ -56,14 +56,16 @@ test("a StatefulSet rolls, and scales in", async () => {
 
 test("Recreate, and a scale to zero and back, park the state and resume it", async () => {
   const game = await Game.underLoad({ replicas: 2, spec: { strategy: { type: "Recreate" } } });
-  expect(total(await restart(game, "deployment", 2), "parked")).toBe(actors);
+  // The pod that closes later may start an object that the other has parked, and then parks it again.
+  const parked = total(await restart(game, "deployment", 2), "parked");
+  expect(parked).toBeGreaterThanOrEqual(actors);
 
   await game.run("scale deployment/game --replicas 0");
   await game.settled(0);
   await game.run("scale deployment/game --replicas 1");
   await game.settled(1);
   await game.expectCleanLedger();
-  expect(total(await game.terminations(4), "parked")).toBeGreaterThan(actors);
+  expect(total(await game.terminations(4), "parked")).toBeGreaterThan(parked);
 });
 
 test("a single replica that is evicted waits for its replacement, and a scale-in takes the emptier pod", async () => {

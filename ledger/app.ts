@@ -6,5 +6,5 @@ import { ledgerTypes } from "./objects.ts";
 
 // In a container the process id is the same after every restart.
 const name = `${process.env["HANDOVER_HOST_ID"] ?? hostname()}#${randomUUID().slice(0, 8)}`;
-const { hostId, appVersion } = await serve(ledgerTypes(name));
+const { hostId, appVersion } = await serve(ledgerTypes(name, undefined, { notesArrivals: true }));
 console.log(JSON.stringify({ event: "serving", name, hostId, appVersion }));

@@ -10,7 +10,8 @@ async function fleetOf(...names) {
   const fleet = new LocalFleet(silentLog);
   onTestFinished(() => fleet.close());
   const hosts = [];
-  for (const name of names) hosts.push(await fleet.host(name, "v1", ledgerTypes(name)));
+  for (const name of names)
+    hosts.push(await fleet.host(name, "v1", ledgerTypes(name, undefined, { notesArrivals: true })));
   return { hosts, caller: await fleet.caller("caller") };
 }
 
@@ -48,6 +49,18 @@ test("Actors, rooms and hopping players come clean through two drains", async ()
   for (const count of [verdict.moves, verdict.peerMessages, verdict.ticks, verdict.pauseMs.p50]) {
     expect(count).toBeGreaterThan(0);
   }
+});
+
+test("a move counts although no call or tick follows it", async () => {
+  const { hosts, caller } = await fleetOf("a", "b");
+  const load = startLoad({ ...small, ...cheapWorkload, inFlight: 0, fleets: [caller] });
+  await load.ready;
+  let moves = 0;
+  for (const { app } of hosts) {
+    moves += (await app.relocate()).moved;
+    await app.resume();
+  }
+  expect([moves > small.actors, (await load.stop()).moves]).toEqual([true, moves]);
 });
 
 test.for([true, false])("a crash, in a run whose `crashes` is %s", async (crashes) => {

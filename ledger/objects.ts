@@ -59,12 +59,21 @@ export function refTo(directory: Directory, { type, id }: Address): Ref {
 
 /**
  * The types that a host serves for the ledger. No other app, earlier or later, may be given the same `host`.
- * `onTick` hears the key of each object that ticks here.
+ * `onTick` hears the key of each object that ticks here. With `notesArrivals` the count of moves is exact, at the cost of
+ * a turn for each.
  */
-export function ledgerTypes(host: string, onTick?: (key: string) => void): { actors: AnyActor[]; spots: AnySpot[] } {
+export function ledgerTypes(
+  host: string,
+  onTick?: (key: string) => void,
+  { notesArrivals = false } = {},
+): { actors: AnyActor[]; spots: AnySpot[] } {
   function record({ state: { books }, epoch }: LedgerSelf, { from, number, text }: Message): Receipt {
     note.noteMessage(books, from, number);
     return [number, text, host, epoch, note.noteTurn(books, host, epoch)];
+  }
+
+  function noteHost({ state: { books }, epoch }: LedgerSelf): void {
+    note.noteTurn(books, host, epoch);
   }
 
   function recordThen(next: (self: LedgerSelf) => Promise<unknown>) {
@@ -97,6 +106,7 @@ export function ledgerTypes(host: string, onTick?: (key: string) => void): { act
         onTick?.(keyOfAddress(self));
       },
     },
+    ...(notesArrivals && { onStart: noteHost, onArrive: noteHost }),
     onRecover: (self: LedgerSelf): void => note.noteRecovery(self.state.books, self.epoch),
   };
   const handlers = {

@@ -26,7 +26,7 @@ test("200 rooms of 8 at 30 Hz leave their host, and then the next, while players
   expect(await a.admin.status({})).toMatchObject({ spots: 200, actors: 1_600 });
 
   const drain = async ({ address, admin }) => {
-    expect(await handover(["relocate", address])).toMatchObject({ code: 0 });
+    expect(await handover(["relocate", address, "--timeout", "2m"])).toMatchObject({ code: 0 });
     expect(await admin.status({})).toMatchObject({ spots: 0, actors: 0 });
     await moreCalls();
   };

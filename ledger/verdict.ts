@@ -16,7 +16,7 @@ export interface Verdict {
   readonly skippedTicks: number;
   /** Joins that rooms and players both saw through. */
   readonly joins: number;
-  /** Changes of host that objects noticed. One that ran no turn on a host did not notice being there. */
+  /** Changes of host that objects noticed. Without `notesArrivals`, one that ran no turn on a host missed it. */
   readonly moves: number;
   readonly recoveries: number;
   /** How many objects each host had at the end. */
