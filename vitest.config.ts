@@ -15,6 +15,7 @@ export default defineConfig({
     ],
   },
   test: {
+    expect: { poll: { timeout: 30_000 } },
     projects: [
       {
         extends: true,

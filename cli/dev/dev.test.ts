@@ -132,7 +132,5 @@ test("a handler that throws is shown with its stack, as text", async () => {
   const { dev, caller } = startDev({ "lib/tag.ts": "export const tag = Symbol();" });
   await dev.line("v1 is serving");
   await expect((await caller()).actor("counter", "a").request("add")).rejects.toMatchObject({ code: "HandlerFailed" });
-  await expect
-    .poll(() => dev.output, { timeout: 30_000 })
-    .toMatch(/\[handover\] a handler threw.*\n +at .*app\.ts:\d+/s);
+  await expect.poll(() => dev.output).toMatch(/\[handover\] a handler threw.*\n +at .*app\.ts:\d+/s);
 });

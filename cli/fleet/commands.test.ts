@@ -4,6 +4,7 @@ import { recordingLog } from "../../sdk/fixtures/probes.ts";
 import { defineRooms } from "../../sdk/fixtures/rooms.ts";
 import { connect, defineActor, serve } from "../../sdk/index.ts";
 import { counter, localFleet } from "../../sidecar/edge/fixtures/sidecars.ts";
+import { freePort } from "../../sidecar/store/fixtures/redis-server.ts";
 import { plugin } from "./fixtures/plugin.ts";
 
 const anchor = defineActor({ type: "anchor", policy: "pinned", state: () => ({}), handlers: { ping() {} } });
@@ -51,10 +52,7 @@ test("status and hosts show every host as it is now, and name one that does not 
     /^a +Serving +v1 +1 +4 +4 +1 +0 +127.*\nb +Serving +v2 +2 +0 .*\nc +Caller/m,
   );
 
-  // A host that advertises a port on which nothing listens any more.
-  const closed = await fleet.sidecar({ hostId: "closed" });
-  await closed.close();
-  await host("d", { advertise: closed.address });
+  await host("d", { advertise: `127.0.0.1:${await freePort()}` });
   expect((await run("status")).out).toMatch(/^Problems +d: no sidecar answers at/m);
   expect(await json("rebalance")).toEqual({ plan: [], moves: [], leftOut: ["d"] });
 });
@@ -112,7 +110,7 @@ test("a member moves with its room, inspect asks the new owner, and both sides l
   const { host, a, log, json } = await start();
   await a.app.spot(room, "r").create();
   await a.app.actor(player, "p").request("join", { id: "r" });
-  await expect.poll(() => a.app.actor(player, "p").request("where"), { timeout: 30_000 }).toBe("r");
+  await expect.poll(() => a.app.actor(player, "p").request("where")).toBe("r");
   const targetLog = recordingLog();
   await host("b", { log: targetLog });
   const before = await json("inspect", "player/p");
@@ -169,7 +167,7 @@ test("rebalance gives each host its share of objects by weight, within an app ve
   await a.app.spot(room, "r").create();
   for (const id of ["p", "q", "r"]) {
     await a.app.actor(player, id).request("join", { id: "r" });
-    await expect.poll(() => a.app.actor(player, id).request("where"), { timeout: 30_000 }).toBe("r");
+    await expect.poll(() => a.app.actor(player, id).request("where")).toBe("r");
   }
   await fill(36);
   const hosts = [a, await host("b"), await host("c", { weight: 2 }), await host("d", { appVersion: "v2" })];

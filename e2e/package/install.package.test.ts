@@ -45,11 +45,13 @@ async function startDev(project, app) {
   return { dev, url: /ws:\S+/.exec(await dev.line("clients connect to"))[0] };
 }
 
-describe.each(Object.entries(projects))("installed from a %s", (_, project) => {
-  test("the demo runs", async () => {
-    expect(await project.run("npx", "--no", "handover", "demo")).toContain("Ledger clean. Every message ran once");
-  });
+// Together, since it mostly pauses for its viewer.
+test("the demo runs, however the package was installed", async () => {
+  const runs = Object.values(projects).map((project) => project.run("npx", "--no", "handover", "demo"));
+  for (const output of await Promise.all(runs)) expect(output).toContain("Ledger clean. Every message ran once");
+});
 
+describe.each(Object.entries(projects))("installed from a %s", (_, project) => {
   test("handover dev runs a ten-line app", async () => {
     const { dev } = await startDev(project, "counter.ts");
     expect(await dev.line("the total is")).toBe("the total is 5");

@@ -5,7 +5,7 @@ import { handover } from "./fixtures/fleet.ts";
 import { expectClean, notesOf, relocate, Scene } from "./fixtures/scene.ts";
 
 test("bad input gets an error that names the cause, and harms no other call", async () => {
-  const scene = await Scene.start({ flags: [] });
+  const scene = await Scene.start();
   const a = await scene.host("a");
   const load = await scene.load();
   const probe = scene.probe("p");
@@ -89,7 +89,7 @@ test("in a pod the sidecar waits for Redis, and after a Shutdown stays until its
   await scene.fleet.redis.admin.save();
   await scene.fleet.redis.kill();
   const starting = scene.host("pod", { flags: ["--prestop-token", "secret"] });
-  await expect.poll(() => scene.fleet.logs(), { timeout: 60_000 }).toContain("waiting for the store");
+  await expect.poll(() => scene.fleet.logs()).toContain("waiting for the store");
   await scene.fleet.redis.restart();
   const pod = await starting;
 

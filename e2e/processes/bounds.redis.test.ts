@@ -15,7 +15,7 @@ async function medianLatencyMs(call) {
 }
 
 test("a sender that floods a slow Actor is told Overloaded, memory stays flat and other Actors answer", async () => {
-  const scene = await Scene.start({ flags: [] });
+  const scene = await Scene.start();
   const a = await scene.host("a");
   const load = await scene.load();
   const callOther = () => scene.probe("other").request("echo", 1);
@@ -59,7 +59,7 @@ test(
   "creating and destroying a million ids leaves the store and the sidecar no larger",
   { timeout: 900_000 },
   async () => {
-    const scene = await Scene.start({ flags: [] });
+    const scene = await Scene.start();
     const a = await scene.host("a");
     const { admin: redis } = scene.fleet.redis;
     let made = 0;

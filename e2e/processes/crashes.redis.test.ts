@@ -1,22 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { until } from "../../sidecar/store/fixtures/redis-server.ts";
-import { endlessLeaseFlags, figure, scaled, timingFlags } from "./fixtures/pace.ts";
+import { freePort, until } from "../../sidecar/store/fixtures/redis-server.ts";
+import { endlessLeaseFlags, figure, pastTheLease, scaled, timingFlags } from "./fixtures/pace.ts";
 import { expectClean, goesOn, notesOf, relocate, resumeOnceStuck, Scene, unitsOn } from "./fixtures/scene.ts";
 
 test("the only host is terminated and one starts a minute later: state, messages and timers are there", async () => {
-  const scene = await Scene.start();
+  const scene = await Scene.start({ flags: timingFlags });
   const a = await scene.host("a", { flags: ["--grace-period", "8s"] });
   const load = await scene.load({ timeoutMs: 150_000 });
   await scene.probe("clock").request("tickEvery", 100);
   // More work than the grace period has time for.
   const texts = Array.from({ length: 100 }, (_, i) => `${i}`);
-  const delayMs = (i) => (i < 50 ? 200 : 0);
-  await Promise.all(texts.map((text, i) => scene.probe("queue").send("noteSlowly", { text, delayMs: delayMs(i) })));
+  await Promise.all(texts.map((text) => scene.probe("queue").send("noteSlowly", { text, slowHost: "a" })));
 
   expect(await Promise.all([a.app.terminate(), a.child.terminate()])).toEqual(["SIGTERM", 0]);
-  await sleep(scaled(60_000));
+  await sleep(pastTheLease(60_000));
   const b = await scene.host("b");
   const servingAt = performance.now();
   await b.app.line("tick of clock");
@@ -33,7 +32,8 @@ describe("kill -9", () => {
   const victims = ["the app", "the sidecar", "both"];
   test.for(victims)("of %s: objects answer from their checkpoints, and keep what save() confirmed", async (what) => {
     const scene = await Scene.start({ flags: what === "both" ? timingFlags : endlessLeaseFlags });
-    const a = await scene.host("a");
+    // Its successor needs the same port.
+    const a = await scene.host("a", { flags: ["--listen", `127.0.0.1:${await freePort()}`] });
     await scene.probe("saved").request("save", "confirmed");
     await scene.probe("saved").request("note", "unsaved");
     await scene.probe("new").request("note", "unsaved");
@@ -62,7 +62,7 @@ describe("kill -9", () => {
 });
 
 test("a host is frozen past its lease and thawed: no effect of the late copy gets out", async () => {
-  const scene = await Scene.start();
+  const scene = await Scene.start({ flags: timingFlags });
   const a = await scene.host("a");
   await scene.probe("late").request("save", "confirmed");
   const load = await scene.load({ crashes: true, timeoutMs: 50_000 });
@@ -119,7 +119,7 @@ test("a target is frozen mid-move and thawed after the source gave up: its copy 
 });
 
 test("a 100 ms timer held for 30 s does not come back as a flood, and a blocked app is not a dead app", async () => {
-  const scene = await Scene.start();
+  const scene = await Scene.start({ flags: timingFlags });
   const a = await scene.host("a");
   await scene.probe("clock").request("tickEvery", 100);
   await scene.host("b");

@@ -23,7 +23,7 @@ const noise = fc.uint8Array({ minLength: 1, maxLength: 200 });
 
 /** Runs `fuzz` against a host under the ledger, which has to come through untouched. */
 async function underTheLedger(fuzz) {
-  const scene = await Scene.start({ flags: [] });
+  const scene = await Scene.start();
   const a = await scene.host("a");
   const load = await scene.load();
   const { incarnation } = (await a.admin.status({})).host;

@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { idOfKey } from "../../common/key.ts";
+import { actorType } from "../../ledger/objects.ts";
 import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { until } from "../../sidecar/store/fixtures/redis-server.ts";
@@ -15,8 +17,7 @@ const tours = {
 
 test.for(Object.keys(tours))("%s go A → B → C → A under load from all three hosts", async (name) => {
   const { workload, firstOnly } = tours[name];
-  // The machine is busy here, and no lease is meant to run out.
-  const scene = await Scene.start({ flags: [] });
+  const scene = await Scene.start();
   const hosts = await Promise.all(["a", "b", "c"].map((id) => scene.host(id, { flags: ["--app-version", id] })));
   const [a, b, c] = hosts;
   await Promise.all([relocate(b), relocate(c)]);
@@ -60,6 +61,12 @@ test("with no target, relocate says TargetUnavailable and nothing has changed", 
   expect(expectClean(await load.stop()).moves).toBe(0);
 });
 
+async function frozenActorOn({ admin }) {
+  for (const { key } of (await admin.listObjects({ type: actorType, limit: 1_000 })).objects) {
+    if ((await admin.inspect({ key })).phase === "frozen") return idOfKey(key);
+  }
+}
+
 test.for(["while it restores", "with its swap on the way"])(
   "a target killed %s leaves the source serving",
   async (moment) => {
@@ -70,10 +77,14 @@ test.for(["while it restores", "with its swap on the way"])(
     const swap = b.proxy.hold("swap");
     if (moment === "while it restores") b.app.freeze();
     const relocation = relocate(a);
-    const isStopped = async () => (await a.admin.status({})).queuedMessages > 10;
-    await (moment === "while it restores" ? until("calls wait for frozen units", isStopped) : swap);
+    // A frozen app keeps the first wave waiting for ten move timeouts, and a held swap for only one.
+    const id = await (moment === "while it restores"
+      ? until("a unit waits for the target", () => frozenActorOn(a))
+      : swap.then(({ request }) => new RegExp(`${actorType}/(.*)\r`).exec(request)[1]));
+    const held = scene.caller.actor(actorType, id).request("audit");
     await Promise.all([b.child.kill(), b.app.kill()]);
 
+    expect(await held).toMatchObject({ host: expect.stringMatching(/^a#/) });
     await goesOn(load);
     await resumeOnceStuck(a);
     expect(await relocation).toMatchObject({ outcome: Outcome.BLOCKED, moved: 0 });

@@ -3,14 +3,14 @@ import { expect, onTestFinished, test } from "vitest";
 import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { startSentinelGroup } from "../../sidecar/store/fixtures/redis-groups.ts";
 import { until } from "../../sidecar/store/fixtures/redis-server.ts";
-import { figure, scaled } from "./fixtures/pace.ts";
+import { figure, pastTheLease, scaled, timingFlags } from "./fixtures/pace.ts";
 import { expectClean, goesOn, notesOf, relocate, Scene, unitsOn } from "./fixtures/scene.ts";
 
 const incarnationsOf = (hosts) =>
   Promise.all(hosts.map(async ({ admin }) => (await admin.status({})).host.incarnation));
 
 test("Redis frozen for 10 s with its sockets open: no call fails", async () => {
-  const scene = await Scene.start();
+  const scene = await Scene.start({ flags: timingFlags });
   await Promise.all([scene.host("a"), scene.host("b")]);
   const load = await scene.load();
   await scene.report("p");
@@ -31,7 +31,7 @@ test.for(["frozen for 60 s", "restarted empty", "failed over to a stale replica"
   async (fault) => {
     const group = fault.startsWith("failed over") ? await startSentinelGroup() : undefined;
     onTestFinished(() => group?.stop());
-    const scene = await Scene.start({ redisUrl: group?.url });
+    const scene = await Scene.start({ redisUrl: group?.url, flags: fault.startsWith("frozen") ? timingFlags : [] });
     const a = await scene.host("a");
     const load = await scene.load({ actors: 2_000, tickMs: 5_000, timeoutMs: 150_000 });
     await scene.probe("p").request("note", "only in memory");
@@ -39,17 +39,19 @@ test.for(["frozen for 60 s", "restarted empty", "failed over to a stale replica"
     const incarnations = await incarnationsOf([a, b]);
     await group?.stallReplica();
 
-    // This turn outlasts the first waves, so the drain is still under way when the fault comes.
-    await scene.probe("p").send("dawdle", { delayMs: 2_000 });
+    // This turn keeps the drain under way until the fault has come.
+    await scene.probe("p").send("linger");
+    await a.app.line("lingering");
     const relocation = relocate(a, 150_000);
     await until("some units have moved", async () => (await a.admin.status({})).relocation?.moved);
     if (group !== undefined) await group.failOver();
     else if (fault === "restarted empty") await scene.fleet.redis.restart({ empty: true });
     else {
       scene.fleet.redis.freeze();
-      await sleep(scaled(60_000));
+      await sleep(pastTheLease(60_000));
       scene.fleet.redis.thaw();
     }
+    a.app.thaw();
     const backAt = performance.now();
 
     expect(await relocation).toMatchObject({ outcome: Outcome.RELOCATED });

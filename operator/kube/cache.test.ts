@@ -34,7 +34,7 @@ test.each([
   await cache.start(stop.signal);
 
   const versions = () => api.watch.mock.calls.map(([, query]) => query.resourceVersion);
-  await expect.poll(versions, { timeout: 30_000 }).toEqual(["2", "5", "9"]);
+  await expect.poll(versions).toEqual(["2", "5", "9"]);
   expect(deleted).toEqual(["a"]);
   expect([cache.inGroup("x"), cache.inGroup("y")]).toEqual([[object("c", "3")], [object("b", "8", "y")]]);
 });

@@ -35,7 +35,7 @@ test("a long turn shows as a deep mailbox, an old checkpoint and then a late tic
   const { ref, turn, page, metric } = await start();
   const calls = ["arm", "hold", "change", "change"].map((handler) => ref.request(handler));
   await metric("deepest_mailbox_messages").toBe(3);
-  await metric("checkpoint_age_seconds").toBeGreaterThan(0.5);
+  await metric("checkpoint_age_seconds").toBeGreaterThan(1);
   turn.open();
   await Promise.all(calls);
   await metric("tick_lag_seconds_sum").toBeGreaterThan(0.45);

@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test as serial, vi } from "vitest";
 import { silentLog } from "../../../common/log.ts";
 import { Scene, claimOf, leaseMs, refused, snapshot } from "../contract/scene.ts";
 import { eraGraceMs } from "../eras.ts";
@@ -8,12 +8,13 @@ import { openStore, reconnected, redisSubject, testFleet } from "../fixtures/red
 import { StoreRefusal } from "../store.ts";
 import { keyStem } from "./keys.ts";
 
+// Each has servers of its own, and mostly waits for them.
+const test = serial.concurrent;
 const stem = keyStem(testFleet);
 
 async function openScene(primary: RedisServer, options = {}) {
   const subject = await redisSubject(primary, options);
-  onTestFinished(() => subject.store.close());
-  return Scene.open(subject);
+  return Object.assign(await Scene.open(subject), { [Symbol.asyncDispose]: () => subject.store.close() });
 }
 
 /** Renews, as a host would, until the store says that its era is over. */
@@ -39,7 +40,7 @@ test.each(["redis-server", "valkey-server"] as const)(
   "a restart of %s begins an era, with or without its data",
   async (program) => {
     await using server = await RedisServer.start({ program });
-    const s = await openScene(server);
+    await using s = await openScene(server);
     await s.claim(s.a, "t/kept");
     await server.admin.save();
     let lost = await s.claim(s.a, "t/lost");
@@ -58,7 +59,7 @@ test.each(["redis-server", "valkey-server"] as const)(
 
 test("a lost connection alone ends no era, and neither do lost scripts", async () => {
   await using server = await RedisServer.start();
-  const s = await openScene(server);
+  await using s = await openScene(server);
   await s.subject.reconnect();
   await reconnected(s.store, async () => {
     await server.admin.script("FLUSH");
@@ -71,7 +72,7 @@ test("failing over and back begins an era, although no connection closed and not
   await using first = await RedisServer.start();
   await using second = await RedisServer.start();
   await second.follow(first);
-  const s = await openScene(first);
+  await using s = await openScene(first);
   const onReconnect = vi.fn();
   s.store.onReconnect(onReconnect);
   await second.caughtUpWith(first);
@@ -87,7 +88,7 @@ test("failing over and back begins an era, although no connection closed and not
 test("a demoted primary answers nothing, not even a lookup", async () => {
   await using first = await RedisServer.start();
   await using second = await RedisServer.start();
-  const s = await openScene(first);
+  await using s = await openScene(first);
   await first.follow(second);
   await expect(s.locate(s.a, "t/x")).rejects.toMatchObject({ code: "StoreUnavailable" });
 });
@@ -96,7 +97,7 @@ test.each(["kill", "freeze"] as const)(
   "Sentinel: the store follows a failover to a stale replica (%s)",
   async (how) => {
     await using group = await startSentinelGroup();
-    const s = await openScene(group.primary, { url: group.url });
+    await using s = await openScene(group.primary, { url: group.url });
     await s.claim(s.a, "t/kept");
     await group.stallReplica();
     const lost = await s.claim(s.a, "t/lost");
@@ -112,7 +113,7 @@ test.each(["kill", "freeze"] as const)(
 test("Cluster: the store follows its slot to another node", async () => {
   await using group = await startClusterGroup();
   const { primary, spare } = group;
-  const s = await openScene(primary, { url: group.url });
+  await using s = await openScene(primary, { url: group.url });
   await s.claim(s.a, "t/kept");
   const slot = await primary.admin.cluster("KEYSLOT", stem);
   const [from, to] = [await primary.admin.cluster("MYID"), await spare.admin.cluster("MYID")];
@@ -130,7 +131,7 @@ test("Cluster: the store follows its slot to another node", async () => {
 test("Cluster: the store follows a failover away from the only node that its URL names", async () => {
   await using group = await startClusterGroup();
   await until("the replica is listed", async () => (await group.primary.admin.cluster("SLOTS"))[0].length === 4);
-  const s = await openScene(group.primary, { url: group.url });
+  await using s = await openScene(group.primary, { url: group.url });
   await s.claim(s.a, "t/kept");
   await group.replica.caughtUpWith(group.primary);
   await group.primary.kill();
@@ -141,7 +142,7 @@ test("Cluster: the store follows a failover away from the only node that its URL
 
 test("a call to a frozen server fails, and its repeat after the thaw has one effect", async () => {
   await using server = await RedisServer.start();
-  const s = await openScene(server);
+  await using s = await openScene(server);
   const swaps = [{ objects: [await s.claim(s.a, "t/x")] }];
   server.freeze();
   await expect(s.store.swap(s.b, "move", "a", swaps)).rejects.toThrow("no answer");
@@ -154,7 +155,7 @@ test("a call to a frozen server fails, and its repeat after the thaw has one eff
 test("a server that comes back with a wrong policy is reported, and used once that is put right", async () => {
   await using server = await RedisServer.start();
   const log = { ...silentLog, error: vi.fn() };
-  const s = await openScene(server, { log });
+  await using s = await openScene(server, { log });
   await server.admin.config("SET", "maxmemory-policy", "allkeys-lfu");
   await server.admin.call("client", "kill", "type", "normal");
   await until("it is reported", () => log.error.mock.calls.length > 0);
@@ -165,7 +166,7 @@ test("a server that comes back with a wrong policy is reported, and used once th
 
 test("a full server refuses saves and new objects whole, and takes the rest", async () => {
   await using server = await RedisServer.start();
-  const s = await openScene(server);
+  await using s = await openScene(server);
   const object = await s.claim(s.a, "t/x");
   await server.admin.config("SET", "maxmemory", 1);
   await expect(s.store.save(s.a, [[snapshot(object, "state")]])).rejects.toThrow("OOM");
@@ -178,7 +179,7 @@ test("a full server refuses saves and new objects whole, and takes the rest", as
 
 test("on a server whose clock is behind, epochs still rise and ages stay true", async () => {
   await using server = await RedisServer.start();
-  const s = await openScene(server);
+  await using s = await openScene(server);
   await s.subject.advance(365 * 24 * 3_600_000);
   await s.restart();
   const ahead = await returnAlone(s);
@@ -195,7 +196,9 @@ test("on a server whose clock is behind, epochs still rise and ages stay true", 
   expect((await s.claim(await returnAlone(s, kept.epoch), "t/x")).epoch).toBeGreaterThan(kept.epoch);
 });
 
-test("an empty store waits for returning hosts if its server is young or was wiped, and not otherwise", async () => {
+test("an empty store waits for returning hosts if its server is young or was wiped, and not otherwise", async ({
+  onTestFinished,
+}) => {
   await using server = await RedisServer.start();
   const open = async (fleet: string) => {
     const store = await openStore({ url: server.url, fleet });
