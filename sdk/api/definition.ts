@@ -96,7 +96,7 @@ export interface ObjectOptions<Self, Type, State, Local, Name extends string, De
   readonly migrate?: {
     /** By the version that each reads. It takes what that version saved. */
     readonly from?: Readonly<Record<number, (saved: never) => NoInfer<State>>>;
-    /** By the version that each writes, for a move to a host that cannot read this one. */
+    /** By the version that each writes, for a host that cannot read this one. Checkpoints hold these too. */
     readonly to?: Readonly<Record<number, (state: NoInfer<State>) => unknown>>;
   };
   /** The longest that a change waits for its checkpoint. 5 s unless given. */

@@ -27,6 +27,8 @@ export class Catalogue {
   readonly offering: Offering;
   /** Those of which a restored state has been compared with a first state. */
   readonly compared = new Set<Blueprint>();
+  /** Those of which a state has been stored without a version that `migrate.to` should have written. */
+  readonly unconverted = new Set<Blueprint>();
 
   constructor(options: HostOptions) {
     const spots: readonly unknown[] = options.spots ?? [];

@@ -41,7 +41,10 @@ export function mayStop({ root }: Unit, freeze: PendingFreeze): boolean {
 export function answerFreeze(unit: Unit, freeze: PendingFreeze): void {
   let images: Image[];
   try {
-    images = captureImages(objectsToCapture(unit, freeze.frame), freeze.frame.readers);
+    const { frame, awaitsSafePoint } = freeze;
+    // A self-timed unit is parked at its safe point if it then has nowhere to go.
+    const mayBeStored = frame.capture === Capture.NOW || awaitsSafePoint;
+    images = captureImages(objectsToCapture(unit, frame), frame.readers, mayBeStored);
   } catch (caught) {
     unit.runtime.log.error({ key: unit.root.key, err: caught }, "this state cannot be moved");
     return refuseFreeze(unit, freeze, toFailure(caught));

@@ -15,9 +15,11 @@ import { isWakeful } from "./unit.ts";
 
 // An image is a header, the parts (an encoded record, or nothing), and the encoded state. The header holds the format
 // and what follows in a byte each, then the state's version and the parts' length in four bytes each, big-endian.
+// An image that may end up in the store can have the state in several versions, as an encoded Map. The first is the
+// header's.
 const format = 1;
 const headerBytes = 10;
-const contents = { blank: 0, stateless: 1, state: 2 };
+const contents = { blank: 0, stateless: 1, state: 2, versions: 3 };
 
 /** Something that the SDK keeps with an object. Times in it count from `now`, since hosts share no clock. */
 interface Part {
@@ -40,13 +42,18 @@ const parts: Readonly<Record<string, Part>> = {
 const partList = Object.entries(parts);
 
 /**
- * The images of one unit, in versions that `readers` can read. Without `readers` they are for a checkpoint.
+ * The images of one unit, in versions that `readers` can read. Without `readers` they are for a checkpoint. Nobody knows
+ * who will read a stored image, so that also has every version that `migrate.to` writes, as far as the limit allows.
  * Throws NotSerializable, StateIncompatible or StateTooLarge, and names the object.
  */
-export function captureImages(objects: readonly LiveObject[], readers?: readonly TypeInfo[]): Image[] {
+export function captureImages(
+  objects: readonly LiveObject[],
+  readers?: readonly TypeInfo[],
+  mayBeStored: boolean = readers === undefined,
+): Image[] {
   const images = objects.map((object): Image => {
     try {
-      const bytes = capture(object, readers);
+      const bytes = capture(object, readers, mayBeStored);
       return {
         $typeName: "handover.app.v1.Image",
         slot: object.slot,
@@ -62,6 +69,11 @@ export function captureImages(objects: readonly LiveObject[], readers?: readonly
   });
   const bytes = sizeOf(images);
   if (bytes <= limits.stateBytes) return images;
+  const converted = mayBeStored ? objects.find(({ blueprint }) => blueprint.migrateTo.size > 0) : undefined;
+  if (converted !== undefined) {
+    warnOfMissingVersion(converted, `together they pass the limit of ${limits.stateBytes} bytes`);
+    return captureImages(objects, readers, false);
+  }
   throw new HandoverError(
     "StateTooLarge",
     `${JSON.stringify(objects[0]?.key)} has ${bytes} bytes of state, and the limit is ${limits.stateBytes}`,
@@ -77,16 +89,17 @@ export function sizeOf(images: readonly Image[]): number {
   return images.reduce((sum, image) => sum + image.bytes.length, 0);
 }
 
-function capture(object: LiveObject, readers: readonly TypeInfo[] | undefined): Uint8Array {
+function capture(object: LiveObject, readers: readonly TypeInfo[] | undefined, mayBeStored: boolean): Uint8Array {
   const { blueprint } = object;
   let version = blueprint.stateVersion;
   let state: Uint8Array | undefined;
+  const hasVersions = mayBeStored && blueprint.migrateTo.size > 0;
   if (!object.blank && blueprint.policy !== "recreate") {
     version = versionFor(
       blueprint,
       readers?.find(({ name }) => name === blueprint.type),
     );
-    state = encodeState(object, version);
+    state = hasVersions ? encodeVersions(object, version) : encodeState(object, version);
   }
 
   const now = object.runtime.clock.now();
@@ -99,7 +112,13 @@ function capture(object: LiveObject, readers: readonly TypeInfo[] | undefined): 
 
   const image = Buffer.allocUnsafe(headerBytes + encodedParts.length + (state?.length ?? 0));
   image[0] = format;
-  image[1] = object.blank ? contents.blank : state === undefined ? contents.stateless : contents.state;
+  image[1] = object.blank
+    ? contents.blank
+    : state === undefined
+      ? contents.stateless
+      : hasVersions
+        ? contents.versions
+        : contents.state;
   image.writeUInt32BE(version, 2);
   image.writeUInt32BE(encodedParts.length, 6);
   image.set(encodedParts, headerBytes);
@@ -123,14 +142,43 @@ function encodeState({ blueprint, state }: LiveObject, version: number): Uint8Ar
   return codec.encode(migrate ? migrate(state) : adapter ? adapter.capture(state) : state, "state");
 }
 
+/** A conversion that fails must not cost the object its checkpoint. */
+function encodeVersions(object: LiveObject, first: number): Uint8Array {
+  const { stateVersion, migrateTo } = object.blueprint;
+  const versions = new Map([[first, encodeVersion(object, first)]]);
+  for (const version of [stateVersion, ...migrateTo.keys()]) {
+    try {
+      if (version !== first) versions.set(version, encodeVersion(object, version));
+    } catch (caught) {
+      warnOfMissingVersion(object, messageOf(caught));
+    }
+  }
+  return plainCodec.encode(versions, "image");
+}
+
+/** As a Buffer, which the codec carries without the rest of its memory. */
+function encodeVersion(object: LiveObject, version: number): Buffer {
+  const { buffer, byteOffset, length } = encodeState(object, version);
+  return Buffer.from(buffer, byteOffset, length);
+}
+
+/** Once for each type, since every checkpoint would repeat it. */
+function warnOfMissingVersion({ blueprint, key, runtime }: LiveObject, cause: string): void {
+  const { unconverted } = runtime.catalogue;
+  if (unconverted.size === unconverted.add(blueprint).size) return;
+  runtime.log.warn({ key, cause }, "stored state lacks a version of `migrate.to`, so a rollback may not read it");
+}
+
 /** `capturedAt` is the moment, on this host's clock, from which the image's times count. */
 export function restoreImage(object: LiveObject, bytes: Uint8Array, capturedAt: number): void {
   const image = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   if (image[0] !== format) throw new Error(`the image has format ${image[0]}, and this SDK reads format ${format}`);
   const stateAt = headerBytes + image.readUInt32BE(6);
   if (image[1] !== contents.blank) {
-    const state = image[1] === contents.state ? image.subarray(stateAt) : undefined;
-    object.state = decodeState(object.blueprint, state, image.readUInt32BE(2));
+    const body = image[1] === contents.stateless ? undefined : image.subarray(stateAt);
+    const [version, state] =
+      body && image[1] === contents.versions ? pickVersion(object.blueprint, body) : [image.readUInt32BE(2), body];
+    object.state = decodeState(object.blueprint, state, version);
     object.blank = false;
     warnOfNewFields(object);
   }
@@ -140,6 +188,12 @@ export function restoreImage(object: LiveObject, bytes: Uint8Array, capturedAt: 
     if (!Object.hasOwn(parts, name)) throw new Error(`the image has a part "${name}" that this SDK does not know`);
     parts[name]?.restore(object, value, capturedAt);
   }
+}
+
+/** The one that a live move would have brought, or else the first, which then fails by name. */
+function pickVersion({ stateVersion, migrateFrom }: Blueprint, bytes: Uint8Array): [number, Uint8Array] {
+  const versions = [...(plainCodec.decode(bytes) as Map<number, Uint8Array>)];
+  return versions.find(([version]) => version === stateVersion || migrateFrom.has(version)) ?? versions[0]!;
 }
 
 /** The first restored object of a type stands for them all, since `state` may be costly. */
