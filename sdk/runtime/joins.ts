@@ -1,7 +1,7 @@
-import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type Failure, fromFailure, HandoverError, toFailure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
-import { MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { encode } from "../../proto/format/index.ts";
+import { createMembership, MembershipFormat } from "../../proto/gen/handover/app/v1/app_format.ts";
 import { Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { JoinOptions, LeaveReason, Left } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
@@ -126,8 +126,9 @@ function attempt(actor: LiveObject, intent: Intent): void {
     (answer) => {
       if (!isUnderWay(actor, intent)) return;
       const { generation, reply } = answer as Approval;
+      const timeoutMs = Math.max(1, intent.deadline - clock.now());
       link.send(
-        { case: "join", value: { slot: actor.slot, spot: intent.spot, generation, payload: reply } },
+        { case: "join", value: { slot: actor.slot, spot: intent.spot, generation, payload: reply, timeoutMs } },
         reply.length,
       );
     },
@@ -194,7 +195,7 @@ function finish({ object: actor, turn }: TurnSelf): void {
 /** `$entered`. */
 export async function entered(self: TurnSelf, bytes: Uint8Array): Promise<unknown> {
   const { object: actor, runtime } = self;
-  const { spot, previousSpot, payload } = fromBinary(MembershipSchema, bytes);
+  const { spot, previousSpot, payload } = MembershipFormat.decode(bytes);
   const { current, kick } = actor.joins ?? {};
   const missed = spot === "" && current !== undefined && current.spot !== "";
   if (missed) giveUp(actor, current, new HandoverError("NotFound", "the Spot was destroyed as the Actor joined it"));
@@ -226,12 +227,12 @@ export function announceDestruction({ object: actor, turn }: TurnSelf): unknown 
 }
 
 function tellSpot(actor: LiveObject, spot: string, reason: LeaveReason): void {
-  const membership = create(MembershipSchema, {
+  const membership = createMembership({
     member: actor.key,
     spot,
     payload: plainCodec.encode(reason, "reason"),
   });
-  actor.post(actor.systemCall(spot, true, "$left", toBinary(MembershipSchema, membership))).catch(ignore);
+  actor.post(actor.systemCall(spot, true, "$left", encode(MembershipFormat, membership))).catch(ignore);
 }
 
 /** Goes on with what the Actor was doing on its last host. */

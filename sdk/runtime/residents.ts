@@ -117,7 +117,7 @@ export class Residents {
       welcome(root);
       unit.start();
     }
-    for (const object of unit.objects) if (object.changed) this.#runtime.checkpoints.schedule(object);
+    for (const object of opened) if (object.changed) this.#runtime.checkpoints.schedule(object);
     unit.pump();
     for (const other of left) other.pump();
   }

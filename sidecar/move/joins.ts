@@ -1,7 +1,7 @@
 import { type Failure, failure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
 import { Capture, DropReason, type Join } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { HostState, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { HostState, Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import { canRead, isUserSpot, readsUnconverted } from "../routing/placement.ts";
 import { membershipMail } from "../units/mailroom.ts";
@@ -31,8 +31,17 @@ export class Joins {
     if (member.type.kind !== Kind.ACTOR)
       fail(failure("WrongType", `${member.key} is not an Actor, so it cannot join a Spot`));
     else if (member.spot === join.spot) fail(failure("AlreadyExists", `${member.key} is already in that Spot`));
-    else if (join.spot === "" || residents.withKey(join.spot) !== undefined) this.joinHere(member, join, fail);
+    else if (join.spot === "" || residents.withKey(join.spot) !== undefined)
+      this.inTurn(member, join, fail, () => this.joinHere(member, join, fail));
     else void this.joinElsewhere(member, join, fail);
+  }
+
+  /** Lets the next waiting member set out. The unit has had a turn since the last one left, or has none to take. */
+  nextLeaver(unit: Unit): void {
+    for (const setOut of unit.leavers ?? []) {
+      if (unit.isLosingMember) return;
+      setOut();
+    }
   }
 
   /** The Spot on this host, if it can take a member right now. */
@@ -118,6 +127,27 @@ export class Joins {
     if (unsure.length > 0) scheduler.after(250, () => void this.recountMembers(unsure));
   }
 
+  /** A unit loses one member at a time. Were the others told to try again, their tries would grow with their square. */
+  private inTurn(
+    { unit, key }: Resident,
+    { timeoutMs }: Join,
+    fail: (failed: Failure) => void,
+    start: () => void,
+  ): void {
+    if (key === unit.root.key || (!unit.isLosingMember && unit.leavers === undefined)) return start();
+    const leavers = (unit.leavers ??= new Set());
+    const leaveQueue = (then: () => void): void => {
+      cancel?.();
+      leavers.delete(setOut);
+      if (leavers.size === 0) unit.leavers = undefined;
+      then();
+    };
+    const setOut = (): void => leaveQueue(start);
+    const expire = (): void => leaveQueue(() => fail(failure("DeadlineExceeded", "the join ran out of time")));
+    const cancel = timeoutMs > 0 ? this.host.scheduler.after(timeoutMs, expire) : undefined;
+    leavers.add(setOut);
+  }
+
   private joinHere(member: Resident, join: Join, fail: (failed: Failure) => void): void {
     const { freezer } = this.host;
     const { unit } = member;
@@ -127,10 +157,8 @@ export class Joins {
     if (spot !== undefined) spot.unit.changes++;
     const finish = (failed: Failure | undefined): void => {
       if (spot !== undefined) this.host.residents.endChange(spot.unit);
-      this.give(unit);
-      if (failed === undefined) return;
-      freezer.thaw(unit);
-      fail(failed);
+      this.give(unit, failed !== undefined);
+      if (failed !== undefined) fail(failed);
     };
     freezer.stop(unit, { capture: Capture.NOTHING, member }, (failed) => {
       if (failed !== undefined || !this.isHere(member)) finish(failed ?? busy(member.key));
@@ -160,33 +188,43 @@ export class Joins {
   }
 
   private async joinElsewhere(member: Resident, join: Join, fail: (failed: Failure) => void): Promise<void> {
-    const { session, directory, links, departures, router, freezer, incarnation } = this.host;
+    const { session, directory, router, incarnation } = this.host;
     const { settled, locations } = await session.run((store, caller) => store.lookup(caller, [join.spot]));
     const [location] = locations;
     if (location === undefined && settled)
       return fail(failure("NotFound", `${join.spot} was destroyed after it approved`));
     if (!location?.owner) router.locator.wake(join.spot);
     const target = location?.owner ? await directory.find(location.owner) : undefined;
-    const link = target && links.to(target.info.incarnation);
-    if (target === undefined || link === undefined || link.peer === incarnation) return fail(busy(join.spot));
+    if (target === undefined || target.info.incarnation === incarnation) return fail(busy(join.spot));
 
-    const { type, unit } = member;
+    const { type } = member;
     const reader = target.types.get(type.name);
     if (type.pinned)
       return fail(failure("RelocationDisabled", `${member.key} is pinned, and ${join.spot} is on another host`));
     if (reader === undefined || !canRead(reader, type)) {
       return fail(failure("StateIncompatible", `the host of ${join.spot} cannot read a ${typeOfKey(member.key)}`));
     }
-    if (!this.take(member)) return fail(busy(member.key));
-    departures.start({
+    const readers = readsUnconverted(reader, type) ? [] : [reader];
+    this.inTurn(member, join, fail, () => this.depart(member, join, fail, { peer: target.info.incarnation, readers }));
+  }
+
+  private depart(
+    member: Resident,
+    join: Join,
+    fail: (failed: Failure) => void,
+    { peer, readers }: { peer: string; readers: TypeInfo[] },
+  ): void {
+    const { unit } = member;
+    const link = this.host.links.to(peer);
+    if (link === undefined || !this.take(member)) return fail(busy(member.key));
+    this.host.departures.start({
       link,
       units: [unit],
-      readers: readsUnconverted(reader, type) ? [] : [reader],
+      readers,
       join: { member, joining: { spot: join.spot, generation: join.generation, payload: join.payload } },
       onOutcome: (_, outcome) => {
-        this.give(unit);
+        this.give(unit, outcome.kind !== "moved");
         if (outcome.kind === "moved") return;
-        freezer.thaw(unit);
         const isPassing = outcome.kind === "lagged" || ["RelocationFailed", "Aborted"].includes(outcome.failure.code);
         fail(isPassing ? busy(member.key) : outcome.failure);
       },
@@ -204,8 +242,10 @@ export class Joins {
     return true;
   }
 
-  private give(unit: Unit): void {
+  private give(unit: Unit, hasFailed: boolean): void {
     unit.isTaken = unit.isLosingMember = false;
+    if (hasFailed) this.host.freezer.thaw(unit);
+    if (unit.mailbox.length === 0) this.nextLeaver(unit);
   }
 
   private regroup(member: Resident, to: Unit): void {

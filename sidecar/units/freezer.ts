@@ -67,7 +67,10 @@ export class Freezer {
       this.host.app.send({ case: "unfreeze", value: { unit: unit.root.slot } });
     } else if (unit.phase === "frozen") {
       unit.stop = undefined;
-      this.host.residents.open(unit);
+      const { member } = stop;
+      // Only the one member can have changed, and a room may have thousands.
+      const changed = member && (unit.members?.has(member) ? [unit.root, member] : [unit.root]);
+      this.host.residents.open(unit, changed);
     }
   }
 

@@ -93,6 +93,7 @@ export class Mailroom {
     else this.reply(mail, done);
     this.handOut(unit);
     if (this.waiters.size > 0 && hasRoom(unit)) this.answerWaitersOf(unit);
+    if (unit.leavers !== undefined) this.host.joins.nextLeaver(unit);
   }
 
   reply(

@@ -106,11 +106,11 @@ export class Residents {
     this.highestEpoch = Math.max(this.highestEpoch, epoch);
   }
 
-  /** Starts or thaws a unit in the app. */
-  open(unit: Unit): void {
+  /** Starts or thaws a unit in the app. `objects` has the root, and every member of which the app's word may be old. */
+  open(unit: Unit, objects: readonly Resident[] = unit.objects()): void {
     unit.phase = "running";
     unit.handed = unit.handedBytes = 0;
-    this.assign(unit, unit.objects());
+    this.assign(unit, objects);
     this.host.mailroom.handOut(unit);
     this.host.mailroom.answerWaitersOf(unit);
   }

@@ -68,6 +68,8 @@ export class Unit {
   isTaken = false;
   /** What has taken it is a join or leave of one of its objects, so others may still join it. */
   isLosingMember = false;
+  /** The joins and leaves of members that wait for that one to end, oldest first. Each sets out when it is called. */
+  leavers: Set<() => void> | undefined;
   /** Joins into it and destructions within it that are under way. It cannot leave as a whole until they end. */
   changes = 0;
   joins = 0;

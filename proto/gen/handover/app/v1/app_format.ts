@@ -1217,10 +1217,12 @@ export function createJoin(init: MessageInitShape<typeof JoinSchema>): Join {
     spot: init.spot ?? "",
     generation: init.generation ?? 0,
     payload: init.payload ?? noBytes,
+    timeoutMs: init.timeoutMs ?? 0,
   };
 }
 
 export function writeJoin(out: Writer, message: Join): void {
+  if (message.timeoutMs !== 0) { out.double(message.timeoutMs); out.uint32(41); }
   if (message.payload.length > 0) { out.bytes(message.payload); out.uint32(34); }
   if (message.generation !== 0) { out.double(message.generation); out.uint32(25); }
   if (message.spot !== "") { out.string(message.spot); out.uint32(18); }
@@ -1234,6 +1236,7 @@ export function readJoin(input: BinaryReader, end: number): Join {
     spot: "",
     generation: 0,
     payload: noBytes,
+    timeoutMs: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -1242,6 +1245,7 @@ export function readJoin(input: BinaryReader, end: number): Join {
       case 18: message.spot = input.string(true); break;
       case 25: message.generation = input.double(); break;
       case 34: message.payload = input.bytes(); break;
+      case 41: message.timeoutMs = input.double(); break;
       default: skipField(input, tag);
     }
   }

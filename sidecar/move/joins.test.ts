@@ -1,0 +1,82 @@
+import { expect, test, vi } from "vitest";
+import { sleep } from "../../common/clock.ts";
+import { defineActor, defineSpot } from "../../sdk/index.ts";
+import { ids } from "../fixtures/counter.ts";
+import { Rig } from "../fixtures/rig.ts";
+
+/** A SpotWide room on the first host, with `size` members, and two more rooms: "near" beside it and "far" elsewhere. */
+async function fullRoom(rig, size, onLeave?) {
+  const events = [];
+  const player = defineActor({
+    type: "player",
+    state: () => ({}),
+    handlers: {
+      join: (self, { id, timeoutMs }) => self.join(self.spot("room", id), undefined, { timeoutMs }),
+      leave: (self) => self.leave(),
+    },
+    onJoined: (_, { spot }) => void events.push(`joined ${spot.id}`),
+    onLeft: () => void events.push("left"),
+    onJoinFailed: () => void events.push("failed"),
+  });
+  const room = defineSpot({
+    type: "room",
+    members: [player],
+    state: () => ({}),
+    handlers: { size: (self) => self.members.size },
+    onLeave,
+  });
+  const served = { actors: [player], spots: [room] };
+  const { host, sidecar } = await rig.start(served);
+  const [full] = await Promise.all(["full", "near"].map((id) => host.spot(room, id).create()));
+  const count = (event) => events.filter((each) => each === event).length;
+  const until = async (holds) => {
+    for (const endMs = rig.now() + 600_000; !holds(); await rig.driver.advance(50))
+      expect(rig.now()).toBeLessThan(endMs);
+  };
+  const tellAll = (handler, payload) =>
+    Promise.all(ids(size).map((id) => host.actor(player, id).send(handler, payload)));
+  await tellAll("join", { id: "full" });
+  await until(() => count("joined full") === size);
+  await rig.start(served);
+  await host.spot(room, "far").create();
+  expect(sidecar.serving.residents.withKey("room/far")).toBeUndefined();
+  rig.latencyMs = 1;
+  return { full, sidecar, count, until, tellAll };
+}
+
+test.each(["leave", "destroy", "near", "far"])(
+  "emptying a room by %s takes as much work for each of 400 as of 100",
+  async (how) => {
+    const workEach = async (size) => {
+      await using rig = new Rig();
+      const { full, sidecar, count, until, tellAll } = await fullRoom(rig, size);
+      const told = vi.spyOn(sidecar.serving.app, "send");
+      if (how === "destroy") await full.destroy();
+      else await (how === "leave" ? tellAll("leave") : tellAll("join", { id: how, timeoutMs: 600_000 }));
+      await until(() => count("left") === size);
+      const frames = told.mock.calls
+        .map(([frame]) => frame)
+        .filter((frame) => frame.case === "open" || frame.case === "joinFailed");
+      return frames.reduce((sum, { value }) => sum + (value.objects?.length ?? 1), 0) / size;
+    };
+    expect(await workEach(400)).toBeLessThan(1.1 * (await workEach(100)));
+  },
+);
+
+test("a room goes on answering while it empties, although its leave hook waits", async () => {
+  await using rig = new Rig();
+  const { full, count, until, tellAll } = await fullRoom(rig, 100, () => sleep(rig.driver.clock, 5));
+  await tellAll("leave");
+  await until(() => count("left") > 10);
+  expect(await full.request("size")).toBeGreaterThan(50);
+});
+
+test("a join that waits behind others ends at its deadline, and the Actor stays", async () => {
+  await using rig = new Rig();
+  const { full, count, until, tellAll } = await fullRoom(rig, 100);
+  await tellAll("join", { id: "near", timeoutMs: 100 });
+  await until(() => count("joined near") + count("failed") === 100);
+  await rig.driver.advance(10_000);
+  expect(count("joined near")).toSatisfy((joined) => joined > 0 && joined < 50);
+  expect(await full.request("size")).toBe(100 - count("joined near"));
+});
