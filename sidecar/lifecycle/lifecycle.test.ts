@@ -67,6 +67,28 @@ test("a unit that a drain keeps freezing in vain still gets its checkpoints", as
   expect(await host.actor(teller, "t").request("told")).toBe(1);
 });
 
+test("a target is not shunned for the time that its move waited for the store", async () => {
+  await using rig = new Rig();
+  const source = await startWithCounters(rig, 1);
+  await rig.start({ actors: [counter] });
+  const { store } = rig.network;
+  const cut = new Promise((resolve) => {
+    store.swap = () => {
+      resolve(rig.cutStore());
+      return store.swap();
+    };
+  });
+  const relocation = source.sidecar.admin.relocate({ timeoutMs: 100_000 });
+  const mend = await rig.driver.wait(cut);
+  await rig.driver.advance(60_000);
+  mend();
+  // The source's fence gets there first.
+  const swap = store.swap.bind(store);
+  store.swap = (caller, operation, from, swaps) =>
+    sleep(rig.driver.clock, caller.incarnation === from ? 0 : 500).then(() => swap(caller, operation, from, swaps));
+  expect(await rig.driver.wait(relocation)).toMatchObject({ outcome: Outcome.RELOCATED, moved: 1 });
+});
+
 describe("Relocate is Blocked, and the host goes on serving", () => {
   async function expectBlocked(source, reason, detail, options = {}) {
     const result = await source.host.relocate({ timeoutMs: 2_000, ...options });

@@ -1,5 +1,6 @@
 import type { Failure } from "../../common/error.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { takenBack } from "../move/wave.ts";
 
 export interface OfferedWave {
   readonly size: number;
@@ -8,6 +9,8 @@ export interface OfferedWave {
 
 /** The least time for which a target is shunned. One that took longer to fail is shunned for as long as that took. */
 const shunMs = 250;
+/** The most of a wave's time that counts against its target, if the rest may have been an outage of the store. */
+const takenBackMs = 3_000;
 
 /** What one drain has learnt from the targets that turned its waves down. Targets are incarnations. */
 export class Rebuffs {
@@ -24,7 +27,8 @@ export class Rebuffs {
     nowMs: number,
   ): void {
     const isFull = cause.code === "FleetFull";
-    const untilMs = nowMs + Math.max(shunMs, nowMs - offeredAtMs);
+    const tookMs = Math.min(nowMs - offeredAtMs, cause === takenBack ? takenBackMs : Infinity);
+    const untilMs = nowMs + Math.max(shunMs, tookMs);
     if (isFull && size > 1) this.largestWaves.set(target, Math.floor(size / 2));
     else this.shuns.set(isFull ? withTypes(target, types) : target, { untilMs, cause });
   }

@@ -55,6 +55,8 @@ type In<Phase> = Extract<Wave, { phase: Phase }>;
 const done: Wave = { phase: "done" };
 const abort: WaveEffect = { kind: "send-abort" };
 const unreachable = failure("TargetUnavailable", "the target stopped answering");
+/** The same, after the cutover. The wave then also waited for the store, however long that took. */
+export const takenBack: Failure = failure("TargetUnavailable", "the target did not answer the cutover");
 const notSwapped = failure("RelocationFailed", "the target did not take over the ownership");
 
 export function stepWave(wave: Wave, event: WaveEvent): Step {
@@ -172,7 +174,7 @@ function stepFencing(wave: In<"fencing">, event: WaveEvent): Step | undefined {
       if (event.sameEra || target === "declined") {
         return {
           wave: done,
-          effects: [ofLost, { kind: "stay", units: won, failure: target === "declined" ? notSwapped : unreachable }],
+          effects: [ofLost, { kind: "stay", units: won, failure: target === "declined" ? notSwapped : takenBack }],
         };
       }
       // The store may have forgotten a swap that the target won, and the target may have run the messages since.
