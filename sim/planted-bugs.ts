@@ -53,6 +53,16 @@ export const bugs = {
     right: "this.outboxes.get(index)?.unpack();",
     wrong: 'if (unit.phase === "frozen") this.host.residents.abandon(unit, "planted");',
   },
+  "6-parking-saves-no-state": {
+    file: "sidecar/units/parking.ts",
+    right: "snapshot: unit.stop?.images?.get(slot)",
+    wrong: "snapshot: this.host.lifecycle.isClosing ? undefined : unit.stop?.images?.get(slot)",
+  },
+  "6-room-is-never-parked": {
+    file: "sidecar/lifecycle/closing.ts",
+    right: 'if (unit.phase === "frozen") parker.park(',
+    wrong: 'if (unit.phase === "frozen" && !unit.members?.size) parker.park(',
+  },
   "7-recovery-is-silent": {
     file: "sidecar/units/activation.ts",
     right: "crashed: Cause.CRASHED",
