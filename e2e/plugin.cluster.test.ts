@@ -5,7 +5,7 @@ import { delimiter, join } from "node:path";
 import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { pluginPath } from "../cli/fleet/fixtures/plugin.ts";
 import { driver } from "./drivers/index.ts";
-import { Game, podSpec } from "./fixtures/game.ts";
+import { Game, nameOf, podSpec } from "./fixtures/game.ts";
 import { install, until } from "./fixtures/kubectl.ts";
 
 beforeAll(() => install());
@@ -24,9 +24,12 @@ async function installPlugin() {
 
 test("every command of kubectl handover", async () => {
   const [game] = await Promise.all([Game.open(), installPlugin()]);
-  await game.deploy({ replicas: 2, version: "v1" });
-  await game.startLoad();
-  const [a, b] = await game.settled(2);
+  const apart = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: { app: "game" } } };
+  const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } };
+  await game.deploy({ replicas: 2, version: "v1", pod: { affinity } });
+  const pods = await game.pods();
+  const [a, b] = pods.map(nameOf);
+  await game.startLoad({ nodeName: pods[1].spec.nodeName });
   const run = (...args) => driver.run(["kubectl", "handover", "-n", game.namespace, ...args]);
   const json = async (...args) => JSON.parse(await run(...args, "-o", "json"));
 
@@ -42,6 +45,11 @@ test("every command of kubectl handover", async () => {
   await until("it is back in service", async () => new RegExp(`^${a} +Serving `, "m").test(await run("hosts")));
   const { plan, moves } = await json("rebalance");
   expect([plan, moves]).toMatchObject([[{ from: b, to: a }], [{ moved: plan[0].objects }]]);
+  expect(await json("drain", "--node", pods[0].spec.nodeName, "--delete")).toMatchObject({
+    phase: "Completed",
+    hosts: [{ hostId: a, phase: "Terminated", moved: plan[0].objects, left: 0 }],
+  });
+  await game.settled(2, "game", [pods[0]]);
   await expect(run("drain", "-l", "app=game", "--timeout", "1s", "--max-concurrent", "2")).rejects.toThrow(
     /Blocked: TargetUnavailable: .*Add a Ready pod/,
   );

@@ -194,6 +194,9 @@ test("drain shows progress on standard error, and exits with 0 only once the hos
   expect([code, JSON.parse(out)]).toMatchObject([0, { phase: "Completed", hosts: [{ hostId: "a", moved: 5 }] }]);
   expect(err).toContain("█ 100% 5 done, 0 left");
   expect([a.objects(), b.objects()]).toEqual([0, 5]);
+  for (const flag of ["--delete", "--node=node-1"]) {
+    expect(await run("drain", "b", flag)).toMatchObject({ code: 2, err: expect.stringContaining("need Kubernetes") });
+  }
 });
 
 test.each([
@@ -201,6 +204,7 @@ test.each([
   [["-n", "games", "status", "--address", "127.0.0.1:1"], 2, "cannot be used with"],
   [["hosts", "-o", "yaml"], 2, "text, json"],
   [["drain"], 2, "exactly one of"],
+  [["drain", "game-0", "--node", "node-1"], 2, "exactly one of"],
   [["drain", "-l", "app!=game"], 2, "is not LABEL=VALUE"],
 ])("%j is a mistake that is named", async (args, code, cause) => {
   expect(await plugin(args, { PATH: "" })).toEqual({ code, out: "", err: expect.stringContaining(cause) });
