@@ -1,9 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
+import { silentLog } from "../../common/log.ts";
 import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { connect } from "../../sdk/index.ts";
+import { eraGraceMs } from "../../sidecar/store/eras.ts";
 import { startSentinelGroup } from "../../sidecar/store/fixtures/redis-groups.ts";
 import { until } from "../../sidecar/store/fixtures/redis-server.ts";
-import { figure, pastTheLease, scaled, timingFlags } from "./fixtures/pace.ts";
+import { endlessLeaseFlags, figure, pastTheLease, scaled, timingFlags } from "./fixtures/pace.ts";
+import { probe } from "./fixtures/probe.ts";
 import { expectClean, goesOn, notesOf, relocate, Scene, unitsOn } from "./fixtures/scene.ts";
 
 const incarnationsOf = (hosts) =>
@@ -24,6 +28,25 @@ test("Redis frozen for 10 s with its sockets open: no call fails", async () => {
 
   await goesOn(load);
   expect(expectClean(await load.stop()).failed).toBe(0);
+});
+
+test("Redis flushed, and a new host is the first to notice: a live object is not started a second time", async () => {
+  const scene = await Scene.start({ flags: endlessLeaseFlags });
+  const a = await scene.host("a");
+  await scene.probe("p").request("note", "only in memory");
+  const sidecar = await scene.fleet.startSidecar("b");
+  const earlier = [a.child, scene.callerSidecar.child];
+  for (const child of earlier) child.freeze();
+  await scene.fleet.redis.admin.flushall();
+  await scene.app(sidecar);
+  const newcomer = await connect({ socket: sidecar.socket, log: silentLog });
+  onTestFinished(() => void newcomer.close());
+
+  const report = newcomer.actor(probe, "p").request("report");
+  // Longer than an era waits when it knows of no earlier host.
+  await Promise.race([report, sleep(2 * eraGraceMs)]);
+  for (const child of earlier) child.thaw();
+  expect(await report).toMatchObject({ host: "a", notes: [{ text: "only in memory" }] });
 });
 
 test.for(["frozen for 60 s", "restarted empty", "failed over to a stale replica"])(

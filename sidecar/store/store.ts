@@ -3,7 +3,7 @@
  * other error its outcome is unknown, and the sidecar repeats it, so every call is safe to repeat.
  */
 export interface Store extends LocationStore, SnapshotStore, RelocationStore {
-  /** `listener` runs whenever a connection is made again, so that a host meets a new era without delay. */
+  /** `listener` runs whenever a connection is made again, or the store says that an era has begun, so that a host meets a new era without delay. */
   onReconnect(listener: () => void): () => void;
   close(): Promise<void>;
 }
@@ -49,7 +49,8 @@ export class StoreRefusal extends Error {
  * call after a restart, failover or wipe, and its epochs start above all earlier ones. It is unsettled until every
  * awaited host has finished asserting or has ended, but for no longer than one lease period from its beginning. The
  * awaited hosts are those in the store when it began, and those that a returning host names as `known`; naming one
- * within that period unsettles the era again. When the period is over, awaited hosts that are in the store stay
+ * within that period unsettles the era again. The store may have forgotten them all, so if any host that registered
+ * earlier is still connected, the era also waits for the first to return. When the period is over, awaited hosts that are in the store stay
  * registered, and are judged by their leases like any other.
  */
 export interface LocationStore {

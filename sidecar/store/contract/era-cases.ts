@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { eraGraceMs } from "../eras.ts";
 import { otherCalls, waitingCalls } from "./host-cases.ts";
 import { bytes, leaseMs, refused, snapshot, text } from "./scene.ts";
 import type { Cases } from "./scene.ts";
@@ -76,6 +77,24 @@ export const eraCases: Cases = {
     assert.equal(await s.settled(a), false);
     await s.store.assert(await s.comeBack(s.c, { known: ["a", "b"] }), [], true);
     assert.equal(await s.settled(a), true);
+  },
+
+  async "a newcomer that is the first to find the store wiped starts nothing until the earlier hosts are back"(s) {
+    const object = await s.claim(s.a, "t/x");
+    await s.subject.wipe();
+    const newcomer = await s.register("newcomer");
+    await s.subject.advance(leaseMs / 2);
+    await refused(s.tryClaim(newcomer, "t/x"), "unsettled");
+    await s.store.assert(await s.comeBack(s.a), [{ objects: [object] }], true);
+    assert.deepEqual(await s.tryClaim(newcomer, "t/x"), { kind: "taken", owner: "a" });
+  },
+
+  async "a store that is wiped after its hosts have ended awaits nobody"(s) {
+    for (const host of [s.a, s.b, s.c]) await s.end(host);
+    await s.subject.wipe();
+    const newcomer = await s.register("newcomer");
+    await s.subject.advance(eraGraceMs);
+    assert.equal(await s.settled(newcomer), true);
   },
 
   async "a returning host that the store does not hold is dead once the era is a lease period old"(s) {

@@ -1,4 +1,4 @@
-import { epochJump, eraGraceMs } from "../eras.ts";
+import { anyReturningHost, epochJump, eraGraceMs } from "../eras.ts";
 import { StoreRefusal, retentionMs } from "../store.ts";
 import type { Caller, Ending, Registration } from "../store.ts";
 
@@ -41,8 +41,9 @@ export class Hosts {
     return this.#era.id;
   }
 
-  beginEra(id: string, now: number, follows: boolean): void {
+  beginEra(id: string, now: number, follows: boolean, isAnyConnected: boolean): void {
     this.#era = { id, beganAt: now, graceMs: follows ? eraGraceMs : 0, awaited: new Set(this.registered.keys()) };
+    if (isAnyConnected) this.#era.awaited.add(anyReturningHost);
   }
 
   settled(now: number): boolean {
@@ -76,7 +77,7 @@ export class Hosts {
       awaited.delete(incarnation);
       return true;
     }
-    awaited.add(incarnation);
+    awaited.add(incarnation).delete(anyReturningHost);
     for (const other of returning.ended) if (other !== incarnation) this.end(other, now);
     for (const other of returning.known) {
       if (this.registered.get(other)?.era !== era && this.ended(other, now) === undefined) awaited.add(other);

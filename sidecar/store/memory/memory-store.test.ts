@@ -8,15 +8,16 @@ for (const contractCase of storeContract) test(contractCase.name, () => contract
 
 test("a new store is settled at once, and a wiped one waits for returning hosts", async () => {
   const subject = memorySubject();
-  const settled = async () => {
-    const { era } = await subject.store.register({ incarnation: "a", info: new Uint8Array(), leaseMs: 20_000 });
-    return (await subject.store.lookup({ incarnation: "a", era, barrier: 0 }, [])).settled;
+  const settled = async (incarnation) => {
+    const { era } = await subject.store.register({ incarnation, info: new Uint8Array(), leaseMs: 20_000 });
+    return (await subject.store.lookup({ incarnation, era, barrier: 0 }, [])).settled;
   };
-  expect(await settled()).toBe(true);
+  expect(await settled("a")).toBe(true);
+  await subject.store.end({ incarnation: "a" });
   subject.store.restart();
-  expect(await settled()).toBe(false);
+  expect(await settled("b")).toBe(false);
   await subject.advance(eraGraceMs);
-  expect(await settled()).toBe(true);
+  expect(await settled("b")).toBe(true);
 });
 
 test("a copy is untouched by what happens before or after a restart from it", async () => {

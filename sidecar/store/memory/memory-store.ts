@@ -18,6 +18,8 @@ export class MemoryStore implements Contract.Store {
   readonly #clock: Pick<Clock, "now">;
   readonly #random: Random;
   readonly #listeners = new Set<() => void>();
+  /** Hosts that have registered and not reported their end. Like a connection, this outlasts a wipe. */
+  readonly #connected = new Set<string>();
   #hosts = new Hosts();
   #objects = new Objects();
   // These two outlast a restart, as a server's clock does.
@@ -62,6 +64,7 @@ export class MemoryStore implements Contract.Store {
     if (this.#hosts.register(registration, this.#enter()) && returning !== undefined) {
       this.#epoch = Math.max(this.#epoch, returning.highestEpoch + epochJump);
     }
+    this.#connected.add(registration.incarnation);
     return { era: this.#hosts.era };
   }
 
@@ -102,6 +105,7 @@ export class MemoryStore implements Contract.Store {
   }
 
   async end({ incarnation, unless, farewells, blame }: Contract.Ending): Promise<boolean> {
+    if (unless === undefined) this.#connected.delete(incarnation);
     const now = unless === undefined ? this.#enter() : this.#admitSettled(unless.caller);
     const host = this.#hosts.registered.get(incarnation);
     if (host !== undefined && unless !== undefined && host.beat !== unless.beat) return false;
@@ -211,7 +215,8 @@ export class MemoryStore implements Contract.Store {
   /** Every call starts here. Returns the time. */
   #enter(): number {
     const now = this.#clock.now();
-    if (this.#hosts.era === "") this.#hosts.beginEra(`era-${this.#restarts + 1}`, now, this.#restarts > 0);
+    if (this.#hosts.era === "")
+      this.#hosts.beginEra(`era-${this.#restarts + 1}`, now, this.#restarts > 0, this.#connected.size > 0);
     return now;
   }
 

@@ -8,6 +8,8 @@ import type { Credentials } from "./url.ts";
 export interface Access extends Credentials {
   readonly tls: ConnectionOptions | undefined;
   readonly database: number;
+  /** What messages call the server. "Redis" unless given. */
+  readonly title?: string;
 }
 
 const tickMs = 500;
@@ -72,6 +74,11 @@ export class Client {
     this.#redis.once("end", () => listener(this.#explain(this.#fault ?? "the connection was closed")));
   }
 
+  /** For a connection that has subscribed to a channel. */
+  onMessage(listener: () => void): void {
+    this.#redis.on("message", listener);
+  }
+
   /** Text in the reply comes as `Buffer`. Throws InvalidArgument where settings have to change, else StoreUnavailable. */
   async send<Reply>(command: string, args: Argument[]): Promise<Reply> {
     this.#unanswered++;
@@ -91,8 +98,8 @@ export class Client {
 
   /** Keeps only the text, since ioredis hangs a command's arguments on its errors. */
   #explain(caught: unknown): HandoverError {
-    const { password, tls } = this.#access;
-    const where = `Redis at ${formatAddress(this.address)}`;
+    const { password, tls, title = "Redis" } = this.#access;
+    const where = `${title} at ${formatAddress(this.address)}`;
     // A name with several addresses fails with one error for each. An unknown command is quoted back with its arguments.
     const said = messageOf(caught instanceof AggregateError ? caught.errors[0] : caught).replace(/, with args .*/s, "");
     const misconfigured = (problem: string): HandoverError =>

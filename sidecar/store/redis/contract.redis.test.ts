@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, test } from "vitest";
 import { storeContract } from "../contract/index.ts";
 import { makeCertificate } from "../fixtures/certificate.ts";
 import { startClusterGroup, startSentinelGroup } from "../fixtures/redis-groups.ts";
-import { RedisServer, freePort } from "../fixtures/redis-server.ts";
+import { RedisServer } from "../fixtures/redis-server.ts";
 import { redisSubject, testFleet } from "../fixtures/redis-subject.ts";
 import { fleetAclRules } from "./keys.ts";
 
@@ -23,9 +23,9 @@ const setups = {
   Sentinel: async () => withLeastUser(await startSentinelGroup()),
   Cluster: async () => withLeastUser(await startClusterGroup(), "{odd} prefix*"),
   async "TLS with a client certificate"() {
-    const [port, { config, tls, remove }] = [await freePort(), await makeCertificate()];
-    const { primary } = await alone({ config: [`tls-port ${port}`, ...config] });
-    return { primary, url: `rediss://127.0.0.1:${port}`, tls, stop: () => primary.stop().then(remove) };
+    const { config, tls, remove } = await makeCertificate();
+    const { primary, url } = await alone({ tls: config });
+    return { primary, url, tls, stop: () => primary.stop().then(remove) };
   },
 };
 

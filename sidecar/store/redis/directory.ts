@@ -5,6 +5,8 @@ import type { Access } from "./client.ts";
 import type { RedisUrl } from "./url.ts";
 
 const patienceMs = 2_000;
+/** What a Cluster says for a node whose address it cannot give. */
+const unknownHost = "?";
 
 type ClusterNode = [host: Buffer | null, port: number];
 type SlotRange = [first: number, last: number, primary: ClusterNode, ...replicas: ClusterNode[]];
@@ -24,7 +26,8 @@ export class Directory {
 
   constructor(url: RedisUrl, access: Access, key: string) {
     this.#url = url;
-    this.#access = url.topology === "sentinel" ? { ...url.sentinel, tls: access.tls, database: 0 } : access;
+    this.#access =
+      url.topology === "sentinel" ? { ...url.sentinel, tls: access.tls, database: 0, title: "the Sentinel" } : access;
     this.#key = key;
     this.#sources = [...url.addresses];
   }
@@ -34,23 +37,26 @@ export class Directory {
     if (this.#url.topology === "standalone") return this.#url.addresses[0];
     const failures: unknown[] = [];
     for (const source of this.#sources) {
-      if (this.#closed) break;
+      if (this.#closed) throw new HandoverError("StoreUnavailable", "the store has been closed");
       try {
         if (this.#client === undefined) {
           this.#client = new Client(source, this.#access, () => patienceMs);
           await this.#client.connect();
         }
-        return await (this.#url.topology === "sentinel"
+        const primary = await (this.#url.topology === "sentinel"
           ? this.#askSentinel(this.#client)
           : this.#askNode(this.#client));
+        if (primary !== undefined) return primary;
       } catch (caught) {
         failures.push(caught);
-        this.doubt();
       }
+      this.doubt();
     }
-    throw (
-      failures.find((failure) => failure instanceof HandoverError && failure.code === "InvalidArgument") ?? failures[0]
-    );
+    const isMistake = (failure: unknown): boolean =>
+      failure instanceof HandoverError && failure.code === "InvalidArgument";
+    // A Sentinel that has just started may not know the name yet, so it is wrong only if all of them say so.
+    const unknown = `the Sentinels know no primary named ${JSON.stringify(this.#url.primaryName)}`;
+    throw failures.find(isMistake) ?? failures[0] ?? new HandoverError("InvalidArgument", unknown);
   }
 
   /** The last answer led nowhere, so another source is asked next. */
@@ -65,12 +71,10 @@ export class Directory {
     this.#client?.close();
   }
 
-  async #askSentinel(client: Client): Promise<Address> {
+  async #askSentinel(client: Client): Promise<Address | undefined> {
     const { primaryName } = this.#url;
     const reply = await client.send<[Buffer, Buffer] | null>("sentinel", ["get-master-addr-by-name", primaryName]);
-    if (reply !== null) return { host: reply[0].toString(), port: Number(reply[1].toString()) };
-    const sentinel = `the Sentinel at ${formatAddress(client.address)}`;
-    throw new HandoverError("InvalidArgument", `${sentinel} knows no primary named ${JSON.stringify(primaryName)}`);
+    return reply === null ? undefined : { host: reply[0].toString(), port: Number(reply[1].toString()) };
   }
 
   async #askNode(client: Client): Promise<Address> {
@@ -80,8 +84,12 @@ export class Directory {
     if (range === undefined) throw new HandoverError("StoreUnavailable", `no Cluster node serves slot ${slot}`);
     // A node with no host of its own is at the host that was asked.
     const addressOf = ([host, port]: ClusterNode): Address => ({ host: host?.toString() || client.address.host, port });
+    if (addressOf(range[2]).host === unknownHost) {
+      const problem = "prefers host names, and the primary has no cluster-announce-hostname";
+      throw new HandoverError("InvalidArgument", `the Cluster node at ${formatAddress(client.address)} ${problem}`);
+    }
     // The URL may name only the node that is about to fail.
-    const nodes = ranges.flatMap(([, , ...nodes]) => nodes.map(addressOf));
+    const nodes = ranges.flatMap(([, , ...nodes]) => nodes.map(addressOf)).filter(({ host }) => host !== unknownHost);
     const sources = new Map([...this.#url.addresses, ...nodes].map((node) => [formatAddress(node), node]));
     const order = new Set([...this.#sources.map(formatAddress), ...sources.keys()]);
     this.#sources = [...order].flatMap((name) => sources.get(name) ?? []);

@@ -1,7 +1,8 @@
-import { expect, test as serial, vi } from "vitest";
+import { afterAll, expect, test as serial, vi } from "vitest";
 import { silentLog } from "../../../common/log.ts";
 import { Scene, claimOf, leaseMs, refused, snapshot } from "../contract/scene.ts";
 import { eraGraceMs } from "../eras.ts";
+import { makeCertificate } from "../fixtures/certificate.ts";
 import { startClusterGroup, startSentinelGroup } from "../fixtures/redis-groups.ts";
 import { RedisServer, until } from "../fixtures/redis-server.ts";
 import { openStore, reconnected, redisSubject, testFleet } from "../fixtures/redis-subject.ts";
@@ -11,6 +12,8 @@ import { keyStem } from "./keys.ts";
 // Each has servers of its own, and mostly waits for them.
 const test = serial.concurrent;
 const stem = keyStem(testFleet);
+const transports = { plain: {}, TLS: await makeCertificate() };
+afterAll(transports.TLS.remove);
 
 async function openScene(primary: RedisServer, options = {}) {
   const subject = await redisSubject(primary, options);
@@ -72,9 +75,8 @@ test("failing over and back begins an era, although no connection closed and not
   await using first = await RedisServer.start();
   await using second = await RedisServer.start();
   await second.follow(first);
-  await using s = await openScene(first);
-  const onReconnect = vi.fn();
-  s.store.onReconnect(onReconnect);
+  const log = { ...silentLog, warn: vi.fn() };
+  await using s = await openScene(first, { log });
   await second.caughtUpWith(first);
   await second.promote();
   await s.claim(s.a, "t/lost");
@@ -82,7 +84,7 @@ test("failing over and back begins an era, although no connection closed and not
   await first.promote();
   await refused(s.renew(s.a), "stale-era");
   expect(await s.locate(await returnAlone(s), "t/lost")).toBeUndefined();
-  expect(onReconnect).not.toHaveBeenCalled();
+  expect(log.warn).not.toHaveBeenCalled();
 });
 
 test("a demoted primary answers nothing, not even a lookup", async () => {
@@ -93,22 +95,24 @@ test("a demoted primary answers nothing, not even a lookup", async () => {
   await expect(s.locate(s.a, "t/x")).rejects.toMatchObject({ code: "StoreUnavailable" });
 });
 
-test.each(["kill", "freeze"] as const)(
-  "Sentinel: the store follows a failover to a stale replica (%s)",
-  async (how) => {
-    await using group = await startSentinelGroup();
-    await using s = await openScene(group.primary, { url: group.url });
-    await s.claim(s.a, "t/kept");
-    await group.stallReplica();
-    const lost = await s.claim(s.a, "t/lost");
-    await reconnected(s.store, () => group.failOver(how));
-    await eraEnds(s);
-    const a = await returnAlone(s);
-    await s.expectAt(a, "t/kept", { owner: "a" });
-    const again = await s.claim(a, "t/lost");
-    expect([again.cause, again.epoch > lost.epoch]).toEqual(["new", true]);
-  },
-);
+test.each([
+  ["kill", "plain"],
+  ["freeze", "plain"],
+  ["kill", "TLS"],
+] as const)("Sentinel: the store follows a failover to a stale replica (%s, %s)", async (how, transport) => {
+  const { config, tls } = transports[transport];
+  await using group = await startSentinelGroup({ tls: config });
+  await using s = await openScene(group.primary, { url: group.url, tls });
+  await s.claim(s.a, "t/kept");
+  await group.stallReplica();
+  const lost = await s.claim(s.a, "t/lost");
+  await reconnected(s.store, () => group.failOver(how));
+  await eraEnds(s);
+  const a = await returnAlone(s);
+  await s.expectAt(a, "t/kept", { owner: "a" });
+  const again = await s.claim(a, "t/lost");
+  expect([again.cause, again.epoch > lost.epoch]).toEqual(["new", true]);
+});
 
 test("Cluster: the store follows its slot to another node", async () => {
   await using group = await startClusterGroup();
@@ -128,17 +132,21 @@ test("Cluster: the store follows its slot to another node", async () => {
   await s.expectAt(await returnAlone(s), "t/kept", { owner: "a" });
 });
 
-test("Cluster: the store follows a failover away from the only node that its URL names", async () => {
-  await using group = await startClusterGroup();
-  await until("the replica is listed", async () => (await group.primary.admin.cluster("SLOTS"))[0].length === 4);
-  await using s = await openScene(group.primary, { url: group.url });
-  await s.claim(s.a, "t/kept");
-  await group.replica.caughtUpWith(group.primary);
-  await group.primary.kill();
-  await group.replica.admin.cluster("FAILOVER", "TAKEOVER");
-  await eraEnds(s);
-  await s.expectAt(await returnAlone(s), "t/kept", { owner: "a" });
-});
+test.each(["plain", "TLS"])(
+  "Cluster: the store follows a failover away from the only node that its URL names (%s)",
+  async (transport) => {
+    const { config, tls } = transports[transport];
+    await using group = await startClusterGroup({ tls: config });
+    await until("the replica is listed", async () => (await group.primary.admin.cluster("SLOTS"))[0].length === 4);
+    await using s = await openScene(group.primary, { url: group.url, tls });
+    await s.claim(s.a, "t/kept");
+    await group.replica.caughtUpWith(group.primary);
+    await group.primary.kill();
+    await group.replica.admin.cluster("FAILOVER", "TAKEOVER");
+    await eraEnds(s);
+    await s.expectAt(await returnAlone(s), "t/kept", { owner: "a" });
+  },
+);
 
 test("a call to a frozen server fails, and its repeat after the thaw has one effect", async () => {
   await using server = await RedisServer.start();
@@ -194,6 +202,24 @@ test("on a server whose clock is behind, epochs still rise and ages stay true", 
   expect(kept.objects[0].snapshot.ageMs).toBeGreaterThanOrEqual(leaseMs);
   await server.admin.flushall();
   expect((await s.claim(await returnAlone(s, kept.epoch), "t/x")).epoch).toBeGreaterThan(kept.epoch);
+});
+
+test("a flushed store calls back the hosts of its own fleet and database, and waits for no others", async () => {
+  await using server = await RedisServer.start();
+  await using s = await openScene(server);
+  await s.subject.reconnect();
+  await server.admin.flushall();
+  const awaitedBy = async (options) => {
+    const store = await openStore({ url: server.url, ...options });
+    await store.register({ incarnation: "newcomer", info: new Uint8Array(), leaseMs });
+    await store.close();
+    return (await server.admin.keys("*awaited")).length;
+  };
+  expect(await awaitedBy({ fleet: "games/other" })).toBe(0);
+  await server.admin.select(1);
+  expect(await awaitedBy({ url: `${server.url}/1` })).toBe(0);
+  await server.admin.select(0);
+  await reconnected(s.store, async () => expect(await awaitedBy({})).toBe(1));
 });
 
 test("an empty store waits for returning hosts if its server is young or was wiped, and not otherwise", async ({

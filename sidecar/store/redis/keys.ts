@@ -30,6 +30,9 @@ export const scriptCommands = [
   ["hset", "zadd", "zlexcount", "zrange"],
 ];
 
+/** What is run on the fleet's channel. */
+export const channelCommands = ["publish", "subscribe", "unsubscribe"];
+
 const otherCommands = ["evalsha", "script|load", "info", "select", "cluster|keyslot", "cluster|slots"];
 
 /** What all of a fleet's keys start with. The braces make the fleet's name their hash tag. */
@@ -40,8 +43,9 @@ export function keyStem(fleet: string, keyPrefix: string = "handover:"): string 
 
 /** The `ACL SETUSER` rules that let a user run one fleet and reach no other keys. */
 export function fleetAclRules(fleet: string, keyPrefix?: string): string[] {
-  const commands = [...otherCommands, ...scriptCommands.flat()].map((command) => `+${command}`);
-  return ["resetkeys", "resetchannels", "-@all", `~${keyStem(fleet, keyPrefix)}*`, ...commands];
+  const commands = [...otherCommands, ...channelCommands, ...scriptCommands.flat()].map((command) => `+${command}`);
+  const stem = keyStem(fleet, keyPrefix);
+  return ["resetkeys", "resetchannels", "-@all", `~${stem}*`, `&${stem}*`, ...commands];
 }
 
 /** Leaves nothing that means something in a hash tag or an ACL pattern. */

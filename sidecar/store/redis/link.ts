@@ -14,7 +14,8 @@ import type { RedisUrl } from "./url.ts";
 
 /** Each lane is a connection, so that neither a renewal nor a swap waits behind a large upload. */
 export type Lane = "hosts" | "objects" | "snapshots";
-type Lanes = Readonly<Record<Lane, Client>>;
+/** The last only listens to the fleet's channel. */
+type Lanes = Readonly<Record<Lane | "channel", Client>>;
 
 const patienceMs = 5_000;
 // A server says nothing while it receives a large snapshot, and nothing on any lane while it stores one.
@@ -31,6 +32,7 @@ export class Link {
   readonly #url: RedisUrl;
   readonly #access: Access;
   readonly #keys: string[];
+  readonly #channel: string;
   readonly #log: Log;
   readonly #directory: Directory;
   readonly #listeners = new Set<() => void>();
@@ -40,6 +42,7 @@ export class Link {
   /** Why calls fail at the moment. */
   #outage: string | undefined = "not connected yet";
   #uploadingBytes = 0;
+  #hasHosts = false;
   /** Cuts short the wait in `#watch`. */
   #wake: () => void = () => {};
 
@@ -47,6 +50,8 @@ export class Link {
     this.#url = url;
     this.#access = access;
     this.#keys = keyNames.map((name) => keyStem + name);
+    // Channels, unlike keys, are shared by all databases.
+    this.#channel = `${keyStem}eras:${access.database}`;
     this.#log = log;
     this.#directory = new Directory(url, access, keyStem);
   }
@@ -62,10 +67,7 @@ export class Link {
   }
 
   async run(lane: Lane, script: Script, { values, bytes }: Arguments): Promise<unknown> {
-    const lanes = this.#lanes;
-    if (this.#outage !== undefined || lanes === undefined) {
-      throw new HandoverError("StoreUnavailable", this.#outage ?? "not connected");
-    }
+    const lanes = this.#connected();
     this.#uploadingBytes += bytes;
     try {
       return await this.#evaluate(lanes[lane], script, values);
@@ -76,6 +78,12 @@ export class Link {
     } finally {
       this.#uploadingBytes -= bytes;
     }
+  }
+
+  /** While it has hosts, the link subscribes to the fleet's channel. That is how a wiped server knows to wait for them. */
+  async setHasHosts(hasHosts: boolean): Promise<void> {
+    this.#hasHosts = hasHosts;
+    await this.#subscribe(this.#connected());
   }
 
   onReconnect(listener: () => void): () => void {
@@ -89,8 +97,21 @@ export class Link {
     this.#drop(this.#lanes, "the store has been closed");
   }
 
+  #connected(): Lanes {
+    if (this.#outage === undefined && this.#lanes !== undefined) return this.#lanes;
+    throw new HandoverError("StoreUnavailable", this.#outage ?? "not connected");
+  }
+
+  #subscribe({ channel }: Lanes): Promise<unknown> {
+    return channel.send(this.#hasHosts ? "subscribe" : "unsubscribe", [this.#channel]);
+  }
+
+  #tellListeners(): void {
+    for (const listener of this.#listeners) listener();
+  }
+
   #evaluate(client: Client, { sha }: Script, args: Argument[]): Promise<unknown> {
-    return client.send("evalsha", [sha, this.#keys.length, ...this.#keys, ...args]);
+    return client.send("evalsha", [sha, this.#keys.length, ...this.#keys, this.#channel, ...args]);
   }
 
   async #connect(): Promise<void> {
@@ -98,7 +119,8 @@ export class Link {
     this.#closing.signal.throwIfAborted();
     const lane = (): Client =>
       new Client(address, this.#access, () => patienceMs + this.#uploadingBytes / slowestUploadBytesPerMs);
-    const lanes: Lanes = { hosts: lane(), objects: lane(), snapshots: lane() };
+    const lanes: Lanes = { hosts: lane(), objects: lane(), snapshots: lane(), channel: lane() };
+    lanes.channel.onMessage(() => this.#tellListeners());
     this.#lanes = lanes;
     const prepare = async (client: Client): Promise<void> => {
       await client.connect();
@@ -111,6 +133,7 @@ export class Link {
       await Promise.all(Object.values(lanes).map(prepare));
       await Promise.all(Object.values(scripts).map(({ source }) => lanes.hosts.send("script", ["load", source])));
       await this.#evaluate(lanes.hosts, scripts.essential, ["check"]);
+      if (this.#hasHosts) await this.#subscribe(lanes);
     } catch (caught) {
       this.#drop(lanes, messageOf(caught));
       this.#directory.doubt();
@@ -159,7 +182,7 @@ export class Link {
       }
     }
     this.#log.info({}, "connected to the store again");
-    for (const listener of this.#listeners) listener();
+    this.#tellListeners();
   }
 
   /** Returns after a while, or when the lanes drop. A deposed primary that is frozen or cut off never says so itself. */

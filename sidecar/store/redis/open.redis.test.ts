@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { makeCertificate } from "../fixtures/certificate.ts";
-import { startSentinelGroup } from "../fixtures/redis-groups.ts";
+import { startClusterGroup, startSentinelGroup } from "../fixtures/redis-groups.ts";
 import { RedisServer, freePort } from "../fixtures/redis-server.ts";
 import { openStore, testFleet } from "../fixtures/redis-subject.ts";
 import { fleetAclRules, keyStem } from "./keys.ts";
@@ -54,6 +54,8 @@ test("a fleet's ACL user reaches that fleet and no other", async () => {
   }
   await server.admin.call("acl", "setuser", "arena", "-zadd");
   await expectFailure({ ...user, fleet: "games/a*" }, "InvalidArgument", "may not run zadd");
+  await server.admin.call("acl", "setuser", "arena", "+zadd", "resetchannels");
+  await expectFailure({ ...user, fleet: "games/a*" }, "InvalidArgument", "may not run publish on the channel");
 });
 
 test("fleets, prefixes and databases keep their data apart", async () => {
@@ -99,22 +101,46 @@ test("a URL of the wrong kind says which kind is right", async () => {
   await expectFailure({ url: `redis+sentinel://${plain}/main` }, "InvalidArgument", "unknown command 'sentinel'");
 });
 
+test("a Sentinel that lacks the primary's name is passed over, and is no mistake while another may have it", async () => {
+  await using group = await startSentinelGroup();
+  await using blank = await RedisServer.start({ sentinel: true });
+  const url = group.url.replace("://", `://127.0.0.1:${blank.port},`);
+  await expectUsable({ url });
+  await group.sentinel.kill();
+  await expectFailure({ url }, "StoreUnavailable", `the Sentinel at 127.0.0.1:${group.sentinel.port} is unavailable`);
+});
+
+test("a Cluster node with no address is the one that was asked, and one with an unknown address is named", async () => {
+  await using group = await startClusterGroup();
+  const prefer = (type) => group.primary.admin.config("SET", "cluster-preferred-endpoint-type", type);
+  await prefer("unknown-endpoint");
+  await expectUsable({ url: group.url });
+  await prefer("hostname");
+  await expectFailure({ url: group.url }, "InvalidArgument", "has no cluster-announce-hostname");
+});
+
 test("Sentinels have a password of their own, and one that is down is passed over", async () => {
-  await using group = await startSentinelGroup(["requirepass hunter2"]);
+  await using group = await startSentinelGroup({ config: ["requirepass hunter2"] });
   const url = group.url.replace("://", `://127.0.0.1:${group.replica.port},`);
   await group.replica.kill();
   await expectFailure({ url }, "InvalidArgument", "needs a password");
   await expectUsable({ url: `${url}?sentinelPassword=hunter2` });
 });
 
-test("TLS checks the server's certificate, and is never left out silently", async () => {
-  const [port, { config, tls, remove }] = [await freePort(), await makeCertificate()];
-  await using server = await RedisServer.start({ config: [`tls-port ${port}`, ...config] });
-  await remove();
-  const url = `rediss://127.0.0.1:${port}`;
+test.each([
+  ["standalone", (options) => RedisServer.start(options)],
+  ["Sentinel", startSentinelGroup],
+  ["Cluster", startClusterGroup],
+])("TLS checks the server's certificate, and is never left out silently: %s", async (_, start) => {
+  const { config, tls, remove } = await makeCertificate();
+  onTestFinished(remove);
+  await using servers = await start({ tls: config });
+  const { url } = servers;
+  const plain = url.replace("rediss", "redis");
   await expectFailure({ url }, "InvalidArgument", "self-signed certificate");
   await expectFailure({ url, tls: { ...tls, servername: "other" } }, "InvalidArgument", "does not match");
-  await expectFailure({ url: `redis://127.0.0.1:${port}` }, "StoreUnavailable", "tried without TLS");
-  await expectFailure({ url: server.url, tls }, "InvalidArgument", "does not start with rediss");
+  await expectFailure({ url, tls: { ca: tls.ca } }, "InvalidArgument", "certificate required");
+  await expectFailure({ url: plain }, "StoreUnavailable", "tried without TLS");
+  await expectFailure({ url: plain, tls }, "InvalidArgument", "does not start with rediss");
   await expectUsable({ url, tls });
 });

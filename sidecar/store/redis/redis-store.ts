@@ -57,6 +57,8 @@ function start(operation: string, caller: Caller | undefined): Arguments {
 /** Writes each call as the arguments of one script, and reads its reply. The rules are in lua/. */
 class RedisStore implements Contract.Store {
   readonly #link: Link;
+  /** Those that have registered through this store, and not reported their end. */
+  readonly #hosts = new Set<string>();
 
   constructor(link: Link) {
     this.#link = link;
@@ -74,6 +76,9 @@ class RedisStore implements Contract.Store {
     const args = start("register", undefined).add(incarnation, info, leaseMs);
     args.optional(returning, ({ highestEpoch, known, ended }) => args.add(highestEpoch).texts(known).texts(ended));
     const [era] = await this.#run<[Buffer]>("hosts", args);
+    // Only now, or the first hosts of a new fleet would take each other for earlier ones.
+    this.#hosts.add(incarnation);
+    await this.#link.setHasHosts(true);
     return { era: era.toString() };
   }
 
@@ -100,6 +105,8 @@ class RedisStore implements Contract.Store {
   }
 
   async end({ incarnation, unless, farewells, blame }: Contract.Ending): Promise<boolean> {
+    if (unless === undefined) this.#hosts.delete(incarnation);
+    if (this.#hosts.size === 0) await this.#link.setHasHosts(false);
     const args = start("end", unless?.caller).add(incarnation);
     args.optional(unless, ({ beat }) => args.add(beat));
     args.optional(farewells, (all) => args.list([...all], ([to, bytes]) => args.add(to, bytes)));

@@ -1,4 +1,4 @@
-import { epochJump, eraGraceMs } from "../../eras.ts";
+import { anyReturningHost, epochJump, eraGraceMs } from "../../eras.ts";
 import { keyNames, storedFormat } from "../keys.ts";
 
 /**
@@ -70,7 +70,7 @@ end
 
 -- The replication id changes on every restart and promotion. It is read on each call, since a primary can be demoted,
 -- take on stale data and be promoted again without closing a connection.
-local function enterEra(callerKnowsAnEra)
+local function enterEra(callerKnowsAnEra, channel)
   local micros = readClock()
   local history = string.match(call("INFO", "replication"), "master_replid:(%x+)")
   if history == meta.history then return end
@@ -81,6 +81,8 @@ local function enterEra(callerKnowsAnEra)
   raise("version", micros)
   call("DEL", K.awaited)
   for _, incarnation in ipairs(call("HKEYS", K.hosts)) do call("SADD", K.awaited, incarnation) end
+  -- A wipe leaves subscriptions alone, so they tell a fleet that has lost its keys from one that is new.
+  if call("PUBLISH", channel, meta.era) > 0 then call("SADD", K.awaited, "${anyReturningHost}") end
 end
 
 local function settled()

@@ -1,4 +1,4 @@
-import { epochJump } from "../../eras.ts";
+import { anyReturningHost, epochJump } from "../../eras.ts";
 import { retentionMs, strikesToSetAside } from "../../store.ts";
 
 /** The operations on hosts. Each returns its reply as a table, or the reason for a refusal as a string. */
@@ -76,6 +76,7 @@ function operations.register()
   if not returning then return { meta.era } end
 
   meta.uptimeAtBeginning = 0
+  call("SREM", K.awaited, "${anyReturningHost}")
   raise("epoch", returning.highestEpoch + ${epochJump})
   for _, other in ipairs(returning.ended) do
     if other ~= incarnation then endHost(other) end

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { scriptCommands, storedFormat } from "../keys.ts";
+import { channelCommands, scriptCommands, storedFormat } from "../keys.ts";
 import { fleetLua } from "./fleet.ts";
 import { hostsLua } from "./hosts.ts";
 import { objectsLua } from "./objects.ts";
@@ -10,9 +10,9 @@ export interface Script {
   readonly sha: string;
 }
 
-// Arguments: the operation's name, the caller if there is one, and what the operation reads.
+// Arguments: the fleet's channel, the operation's name, the caller if there is one, and what the operation reads.
 const mainLua = String.raw`
-local name, format = text(), loadMeta()
+local channel, name, format = text(), text(), loadMeta()
 if format ~= "${storedFormat}" then
   return redis.error_reply("FORMAT the fleet is stored in format " .. format .. ", and this release reads ${storedFormat}")
 end
@@ -26,11 +26,16 @@ if name == "check" then
       end
     end
   end
+  for _, command in ipairs({ "${channelCommands.join('", "')}" }) do
+    if not redis.acl_check_cmd(command, channel, channel) then
+      return redis.error_reply("NOPERM the user may not run " .. command .. " on the channel " .. channel)
+    end
+  end
   return {}
 end
 
 local hasCaller, caller, refusal = flag(), nil, nil
-enterEra(hasCaller)
+enterEra(hasCaller, channel)
 if hasCaller then caller, refusal = admit(text(), text(), number()) end
 local reply = refusal or operations[name](caller)
 flushRecords()
