@@ -1,6 +1,6 @@
-import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { typeOfKey } from "../../common/key.ts";
-import { MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { encode } from "../../proto/format/index.ts";
+import { createMembership, MembershipFormat } from "../../proto/gen/handover/app/v1/app_format.ts";
 import type { LeaveReason } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
 import { closeRoomStream, openRoomStream } from "../sessions/rooms.ts";
@@ -123,19 +123,19 @@ export function releaseSeat({ object: { roster } }: TurnSelf, payload: Uint8Arra
 
 /** `$joined`. */
 export function memberJoined(self: TurnSelf, payload: Uint8Array): unknown {
-  return addMember(self, fromBinary(MembershipSchema, payload).member);
+  return addMember(self, MembershipFormat.decode(payload).member);
 }
 
 /** `$left`. Only a member's own SDK gives a reason. */
 export function memberLeft(self: TurnSelf, bytes: Uint8Array): unknown {
-  const { member, payload } = fromBinary(MembershipSchema, bytes);
+  const { member, payload } = MembershipFormat.decode(bytes);
   const fromMember = self.object.blueprint.mode === "PerActor" && payload.length > 0;
   return removeMember(self, member, fromMember ? (plainCodec.decode(payload) as LeaveReason) : "left");
 }
 
 /** `$members`. It only removes: a member that the store has and this list lacks has its `$joined` on the way. */
 export function membersListed(self: TurnSelf, payload: Uint8Array): Promise<void> {
-  return keepOnly(self, fromBinary(MembershipSchema, payload).members, "lost");
+  return keepOnly(self, MembershipFormat.decode(payload).members, "lost");
 }
 
 function addMember(self: TurnSelf, member: string): unknown {
@@ -213,8 +213,8 @@ export function kick(spot: LiveObject, member: string, reason: Kick["reason"], d
   spot.post(spot.systemCall(member, false, "$kick", plainCodec.encode(word, "reason"))).catch((caught: unknown) => {
     if (!hasCode(caught, "NotFound")) return;
     // It was destroyed while it had no host, and so could not say so.
-    const left = create(MembershipSchema, { member, payload: plainCodec.encode("destroyed", "reason") });
-    spot.post(spot.systemCall(spot.key, true, "$left", toBinary(MembershipSchema, left))).catch(ignore);
+    const left = createMembership({ member, payload: plainCodec.encode("destroyed", "reason") });
+    spot.post(spot.systemCall(spot.key, true, "$left", encode(MembershipFormat, left))).catch(ignore);
   });
 }
 

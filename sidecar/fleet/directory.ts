@@ -1,5 +1,5 @@
-import { fromBinary } from "@bufbuild/protobuf";
-import { type HostInfo, HostInfoSchema, HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { HostInfoFormat } from "../../proto/gen/handover/model/v1/model_format.ts";
+import { type HostInfo, HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import type { HostTable } from "../store/store.ts";
 
@@ -118,7 +118,7 @@ export class Directory {
   }
 
   private viewOf(encoded: Uint8Array, load: number): HostView {
-    const info = fromBinary(HostInfoSchema, encoded);
+    const info = HostInfoFormat.decode(encoded);
     const types = new Map(info.offering?.types.map((type) => [type.name, type]));
     for (const [name, type] of types) this.knownTypes.set(name, type);
     return { info, types, reportedLoad: load, load };

@@ -1,12 +1,11 @@
-import { create } from "@bufbuild/protobuf";
 import { HandoverError } from "../../common/error.ts";
 import { defaultTimeoutMs } from "../../common/limits.ts";
+import { createShutdownResponse } from "../../proto/gen/handover/admin/v1/admin_format.ts";
 import {
   Mode,
   type RelocateRequest,
   type RelocateResponse,
   type ShutdownResponse,
-  ShutdownResponseSchema,
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
@@ -129,7 +128,7 @@ export class Lifecycle {
       await scheduler.sleep(5);
     if (router.calls.size > 0) this.host.log.warn({ calls: router.calls.size }, "the host stops with unsettled calls");
     const abandoned = residents.units.size;
-    const response = create(ShutdownResponseSchema, { forced: abandoned > 0, parked, abandoned });
+    const response = createShutdownResponse({ forced: abandoned > 0, parked, abandoned });
     this.state = HostState.STOPPED;
     await this.host.stop(Math.min(farewellMs, this.closeByMs - scheduler.now()));
     return response;

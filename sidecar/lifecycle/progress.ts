@@ -1,5 +1,5 @@
-import { create } from "@bufbuild/protobuf";
-import { Outcome, type RelocateResponse, RelocateResponseSchema } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { createRelocateResponse } from "../../proto/gen/handover/admin/v1/admin_format.ts";
+import { Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import type { Unit } from "../units/unit.ts";
 
 export interface Obstacle {
@@ -28,7 +28,7 @@ export class Progress {
   report(nowMs: number, remaining: number, outcome: Outcome, obstacle: Obstacle | undefined): RelocateResponse {
     const pauses = Float64Array.from(this.pausesMs).sort();
     const percentile = (fraction: number): number => pauses[Math.ceil(fraction * pauses.length) - 1] ?? 0;
-    return create(RelocateResponseSchema, {
+    return createRelocateResponse({
       outcome,
       reason: obstacle?.reason,
       detail: obstacle?.detail,
@@ -45,7 +45,7 @@ export class Progress {
 }
 
 export function blocked({ reason, detail }: Obstacle, remaining: number): RelocateResponse {
-  return create(RelocateResponseSchema, { outcome: Outcome.BLOCKED, reason, detail, remaining });
+  return createRelocateResponse({ outcome: Outcome.BLOCKED, reason, detail, remaining });
 }
 
 const unitsNamed = 3;

@@ -1,9 +1,15 @@
-import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type Failure, failure, messageOf } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
+import { encode } from "../../proto/format/index.ts";
 import { Cause } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Activate } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import { type Backlog, BacklogSchema, EntrySchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import {
+  BacklogFormat,
+  createBacklog,
+  createEntry,
+  EntryFormat,
+} from "../../proto/gen/handover/model/v1/model_format.ts";
+import type { Backlog } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Batcher } from "../batcher.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "../mesh/link.ts";
@@ -50,7 +56,7 @@ export class Activations {
     const kept = isKept
       ? {
           id: firstMessageId(link.peer, first),
-          bytes: toBinary(EntrySchema, create(EntrySchema, { caller: link.peer, call: first, first: true })),
+          bytes: encode(EntryFormat, createEntry({ caller: link.peer, call: first, first: true })),
         }
       : undefined;
     this.activate(link, { key, create: creates, first: kept, appVersion: this.host.settings.appVersion }, (answer) => {
@@ -185,8 +191,8 @@ export class Activations {
 /** Fills the unit's mailbox from the store. */
 function readBacklog({ backlog: stored, first }: ClaimedUnit, unit: Unit): Backlog | Failure {
   try {
-    const backlog = stored === undefined ? create(BacklogSchema) : fromBinary(BacklogSchema, stored);
-    if (first !== undefined) backlog.mailbox.unshift(fromBinary(EntrySchema, first.bytes));
+    const backlog = stored === undefined ? createBacklog({}) : BacklogFormat.decode(stored);
+    if (first !== undefined) backlog.mailbox.unshift(EntryFormat.decode(first.bytes));
     return fillMailbox(unit, backlog.mailbox) ?? backlog;
   } catch (error) {
     return failure("StateIncompatible", `the stored messages of ${unit.root.key} cannot be read: ${messageOf(error)}`);

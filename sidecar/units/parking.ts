@@ -1,6 +1,6 @@
-import { toBinary } from "@bufbuild/protobuf";
+import { encode } from "../../proto/format/index.ts";
 import { Capture, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { BacklogSchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { BacklogFormat } from "../../proto/gen/handover/model/v1/model_format.ts";
 import { batchItems } from "../batcher.ts";
 import type { Host } from "../host.ts";
 import { Outbox } from "../routing/outbox.ts";
@@ -49,7 +49,7 @@ export class Parker implements Flushable {
     const objects = unit
       .objects()
       .map(({ key, epoch, slot }) => ({ key, epoch, snapshot: unit.stop?.images?.get(slot) }));
-    const parking = { objects, backlog: backlog && toBinary(BacklogSchema, backlog), crashed: false };
+    const parking = { objects, backlog: backlog && encode(BacklogFormat, backlog), crashed: false };
     this.parcels.push({ unit, parking, outbox, onParked });
     this.host.scheduler.requestFlush(this);
   }
