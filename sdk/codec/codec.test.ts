@@ -204,3 +204,20 @@ describe("malformed bytes", () => {
     );
   });
 });
+
+test("shapes that look alike are told apart from one value to the next", () => {
+  const alike = [
+    { axb: 1 },
+    { ayb: 2 },
+    { axb: 3, c: 4 },
+    { 방: 5 },
+    { 밤: 6 },
+    Object.assign(Object.create(null), { axb: 7 }),
+  ];
+  for (let round = 0; round < 20; round++) {
+    for (const value of alike) for (let again = 0; again < round; again++) assertIdentical(roundTrip(value), value);
+  }
+  const bytes = codec.encode(new Vector(1, 2), "state");
+  codec.decode(bytes);
+  expect(failureOf(() => plainCodec.decode(bytes))).toContain("not a registered class here");
+});

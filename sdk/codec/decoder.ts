@@ -1,34 +1,30 @@
 import { HandoverError } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
-import { type Builder, builderFor, type Source } from "./builders.ts";
+import { builderFor, type Source } from "./builders.ts";
 import type { PrototypeName } from "./classes.ts";
 import * as format from "./format.ts";
 import { bufferKind, formatVersion, locks, viewClasses, viewNames } from "./format.ts";
 import { malformed, Reader } from "./reader.ts";
 import { quote } from "./refusal.ts";
+import type { KnownShapes, Shape } from "./shapes.ts";
 
 // V8 folds a module's own constants into its code, but loads an import each time.
 const { earlyShapeTag, inlineRange, shortTextTag, smallIntegerTag, Tag } = format;
 
 type Fields = Record<string, unknown>;
 
-interface Shape {
-  readonly prototype: object | null;
-  readonly keys: readonly string[];
-  /** Whether a key is also inherited, as `__proto__` is. Assigning it could run a setter. */
-  readonly shadows: boolean;
-  uses: number;
-  builder: Builder | undefined;
-}
-
 const usesWorthABuilder = 12;
 const longestArray = 2 ** 32 - 1;
 
-export function decode(bytes: Uint8Array, prototypes: ReadonlyMap<PrototypeName, object | null>): unknown {
+export function decode(
+  bytes: Uint8Array,
+  prototypes: ReadonlyMap<PrototypeName, object | null>,
+  knownShapes: KnownShapes,
+): unknown {
   const input = new Reader(bytes);
   const version = input.byte();
   if (version !== formatVersion) throw malformed(`their format is ${version}, and this release reads ${formatVersion}`);
-  const value = new Decoder(input, prototypes).value(1);
+  const value = new Decoder(input, prototypes, knownShapes).value(1);
   if (input.left > 0) throw malformed("more follows the value");
   return value;
 }
@@ -37,14 +33,16 @@ export function decode(bytes: Uint8Array, prototypes: ReadonlyMap<PrototypeName,
 class Decoder implements Source {
   private readonly input: Reader;
   private readonly prototypes: ReadonlyMap<PrototypeName, object | null>;
+  private readonly knownShapes: KnownShapes;
   private readonly objects: (object | undefined)[] = [];
   private readonly shapes: Shape[] = [];
   // Each element of an array takes at least a byte.
   private elementsLeft: number;
 
-  constructor(input: Reader, prototypes: Decoder["prototypes"]) {
+  constructor(input: Reader, prototypes: Decoder["prototypes"], knownShapes: KnownShapes) {
     this.input = input;
     this.prototypes = prototypes;
+    this.knownShapes = knownShapes;
     this.elementsLeft = input.left;
   }
 
@@ -162,13 +160,17 @@ class Decoder implements Source {
   }
 
   private newShape(): Shape {
+    const shape = this.knownShapes.read(this.input, () => this.definition());
+    this.shapes.push(shape);
+    return shape;
+  }
+
+  private definition(): Shape {
     const prototype = this.prototype();
     const keys: string[] = [];
     for (let left = this.input.count(); left > 0; left--) keys.push(this.text());
     const shadows = prototype !== null && keys.some((key) => key in prototype);
-    const shape = { prototype, keys, shadows, uses: 0, builder: undefined };
-    this.shapes.push(shape);
-    return shape;
+    return { prototype, keys, shadows, uses: 0, builder: undefined };
   }
 
   private record(shape: Shape, depth: number): object {

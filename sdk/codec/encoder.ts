@@ -18,17 +18,22 @@ const viewKinds = new Map(viewClasses.flatMap((view, kind) => (view ? [[view.pro
 // A Proxy's trap can encode while an encoding is under way, and then finds no idle writer.
 let idleWriter: Writer | undefined;
 
-export function encode(value: unknown, rootName: string, names: ReadonlyMap<object | null, PrototypeName>): Uint8Array {
+export function encode(
+  value: unknown,
+  rootName: string,
+  names: ReadonlyMap<object | null, PrototypeName>,
+  prefix: Uint8Array | undefined,
+): Uint8Array {
   const out = idleWriter ?? new Writer();
   idleWriter = undefined;
   try {
-    out.byte(formatVersion);
+    begin(out, prefix);
     if (typeof value !== "object" || value === null) writePrimitive(out, value);
     else {
       const placements = new Encoder(out, names).root(value);
       if (placements !== undefined && placements.size > 0) {
         out.reset();
-        out.byte(formatVersion);
+        begin(out, prefix);
         new Encoder(out, names, placements).root(value);
       }
     }
@@ -39,6 +44,11 @@ export function encode(value: unknown, rootName: string, names: ReadonlyMap<obje
     out.reset();
     idleWriter = out;
   }
+}
+
+function begin(out: Writer, prefix: Uint8Array | undefined): void {
+  if (prefix !== undefined) out.raw(prefix);
+  out.byte(formatVersion);
 }
 
 function writePrimitive(out: Writer, value: unknown): void {

@@ -1,6 +1,7 @@
 import { type Class, namePrototypes } from "./classes.ts";
 import { decode } from "./decoder.ts";
 import { encode } from "./encoder.ts";
+import { KnownShapes } from "./shapes.ts";
 
 export type { Carriable } from "./carriable.ts";
 export type { Class } from "./classes.ts";
@@ -9,9 +10,9 @@ export type { Class } from "./classes.ts";
 export interface Codec {
   /**
    * Throws NotSerializable with the path, from `rootName`, of what it cannot carry. The result never changes, but its
-   * ArrayBuffer may be larger, and may hold other results.
+   * ArrayBuffer may be larger, and may hold other results. It begins with `prefix`, which saves the caller a copy.
    */
-  encode(value: unknown, rootName: string): Uint8Array;
+  encode(value: unknown, rootName: string, prefix?: Uint8Array): Uint8Array;
   /**
    * The result shares no memory with `bytes`. Throws InvalidArgument for malformed bytes, and NotSerializable for an
    * instance of a class that this codec was not given.
@@ -23,9 +24,10 @@ export interface Codec {
 export function createCodec(classes: readonly Class[] = []): Codec {
   const names = namePrototypes(classes);
   const prototypes = new Map([...names].map(([prototype, name]) => [name, prototype]));
+  const knownShapes = new KnownShapes();
   return {
-    encode: (value, rootName) => encode(value, rootName, names),
-    decode: (bytes) => decode(bytes, prototypes),
+    encode: (value, rootName, prefix) => encode(value, rootName, names, prefix),
+    decode: (bytes) => decode(bytes, prototypes, knownShapes),
   };
 }
 

@@ -64,6 +64,24 @@ export class Reader {
     return new Uint8Array(this.bytes.buffer, this.bytes.byteOffset + this.take(size), size);
   }
 
+  /** A byte that lies ahead, or 0 past the end. */
+  peek(offset: number): number {
+    return this.bytes[this.at + offset] ?? 0;
+  }
+
+  /** Passes over `expected`, if that is what comes next. */
+  skips(expected: Uint8Array): boolean {
+    const { bytes, at } = this;
+    if (expected.length > this.left) return false;
+    for (let i = 0; i < expected.length; i++) if (bytes[at + i] !== expected[i]) return false;
+    this.at += expected.length;
+    return true;
+  }
+
+  copyOfLast(size: number): Uint8Array {
+    return new Uint8Array(this.bytes.subarray(this.at - size, this.at));
+  }
+
   ascii(length: number): string {
     // V8 joins longer strings lazily, and whoever used this one would pay for that.
     if (length > 12) return this.utf8(length);

@@ -91,16 +91,10 @@ export function sizeOf(images: readonly Image[]): number {
 
 function capture(object: LiveObject, readers: readonly TypeInfo[] | undefined, mayBeStored: boolean): Uint8Array {
   const { blueprint } = object;
-  let version = blueprint.stateVersion;
-  let state: Uint8Array | undefined;
-  const hasVersions = mayBeStored && blueprint.migrateTo.size > 0;
-  if (!object.blank && blueprint.policy !== "recreate") {
-    version = versionFor(
-      blueprint,
-      readers?.find(({ name }) => name === blueprint.type),
-    );
-    state = hasVersions ? encodeVersions(object, version) : encodeState(object, version);
-  }
+  const hasState = !object.blank && blueprint.policy !== "recreate";
+  const hasVersions = hasState && mayBeStored && blueprint.migrateTo.size > 0;
+  const reader = readers?.find(({ name }) => name === blueprint.type);
+  const version = hasState ? versionFor(blueprint, reader) : blueprint.stateVersion;
 
   const now = object.runtime.clock.now();
   let saved: Record<string, unknown> | undefined;
@@ -110,20 +104,20 @@ function capture(object: LiveObject, readers: readonly TypeInfo[] | undefined, m
   }
   const encodedParts = saved === undefined ? noBytes : plainCodec.encode(saved, "image");
 
-  const image = Buffer.allocUnsafe(headerBytes + encodedParts.length + (state?.length ?? 0));
-  image[0] = format;
-  image[1] = object.blank
+  const head = Buffer.allocUnsafe(headerBytes + encodedParts.length);
+  head[0] = format;
+  head[1] = object.blank
     ? contents.blank
-    : state === undefined
-      ? contents.stateless
-      : hasVersions
-        ? contents.versions
-        : contents.state;
-  image.writeUInt32BE(version, 2);
-  image.writeUInt32BE(encodedParts.length, 6);
-  image.set(encodedParts, headerBytes);
-  if (state !== undefined) image.set(state, headerBytes + encodedParts.length);
-  return image;
+    : hasVersions
+      ? contents.versions
+      : hasState
+        ? contents.state
+        : contents.stateless;
+  head.writeUInt32BE(version, 2);
+  head.writeUInt32BE(encodedParts.length, 6);
+  head.set(encodedParts, headerBytes);
+  if (hasVersions) return Buffer.concat([head, encodeVersions(object, version)]);
+  return hasState ? encodeState(object, version, head) : head;
 }
 
 function versionFor({ stateVersion, migrateTo }: Blueprint, reader: TypeInfo | undefined): number {
@@ -136,10 +130,10 @@ function versionFor({ stateVersion, migrateTo }: Blueprint, reader: TypeInfo | u
   );
 }
 
-function encodeState({ blueprint, state }: LiveObject, version: number): Uint8Array {
+function encodeState({ blueprint, state }: LiveObject, version: number, head?: Uint8Array): Uint8Array {
   const { adapter, codec, migrateTo } = blueprint;
   const migrate = migrateTo.get(version);
-  return codec.encode(migrate ? migrate(state) : adapter ? adapter.capture(state) : state, "state");
+  return codec.encode(migrate ? migrate(state) : adapter ? adapter.capture(state) : state, "state", head);
 }
 
 /** A conversion that fails must not cost the object its checkpoint. */
