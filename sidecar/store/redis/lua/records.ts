@@ -23,9 +23,10 @@ local function wakefulUnder(r)
   return waits and not r.shared and not r.removed and r.owner or false
 end
 
+-- As one array: given values one by one, cmsgpack makes a string of each.
 local function encode(r)
-  return cmsgpack.pack(r.owner, r.epoch, r.generation, r.spot, r.shared, r.operation, r.cause, r.crashes, r.strikes,
-    r.setAsideFor, r.firstId, r.firstUntil, r.hasBacklog, r.savedAt, r.timers, r.wakefulMembers)
+  return cmsgpack.pack({ r.owner, r.epoch, r.generation, r.spot, r.shared, r.operation, r.cause, r.crashes, r.strikes,
+    r.setAsideFor, r.firstId, r.firstUntil, r.hasBacklog, r.savedAt, r.timers, r.wakefulMembers })
 end
 
 local function decode(key, owner, epoch, generation, spot, shared, operation, cause, crashes, strikes,
@@ -43,7 +44,7 @@ local records, changedRecords = {}, {}
 local function find(key)
   if records[key] == nil then
     local stored = call("HGET", K.objects, key)
-    records[key] = stored and decode(key, cmsgpack.unpack(stored))
+    records[key] = stored and decode(key, unpack(cmsgpack.unpack(stored)))
   end
   return records[key]
 end
