@@ -55,6 +55,7 @@ export class Drain implements Flushable {
   private readonly choices = new Map<string, Choice>();
   private ending: { obstacle: Obstacle | undefined } | undefined;
   private cancelTick: Cancel | undefined;
+  private cancelRest: Cancel | undefined;
   private readonly throttle: Throttle;
   private readonly host: Host;
   private readonly plan: DrainPlan;
@@ -71,6 +72,7 @@ export class Drain implements Flushable {
   cancel(obstacle: Obstacle | undefined): void {
     this.ending ??= { obstacle };
     this.cancelTick?.();
+    this.cancelRest?.();
     for (const wave of Array.from(this.waves)) wave.handle({ kind: "cancelled" });
     for (const unit of [...this.stopping, ...this.stopped.splice(0)]) this.giveBack(unit);
     this.stopping.clear();
@@ -79,7 +81,7 @@ export class Drain implements Flushable {
 
   flush(): void {
     if (this.ending !== undefined) return this.cancel(undefined);
-    const { lease, directory } = this.host;
+    const { lease, directory, scheduler } = this.host;
     this.choices.clear();
     // A unit that froze now would wait for the store.
     const storeIsUsable = lease.isValid() && lease.storeIsReachable() && directory.settled;
@@ -88,7 +90,10 @@ export class Drain implements Flushable {
     while (storeIsUsable && stopped.length > 0) this.startWave(stopped);
     for (const unit of stopped) this.giveBack(unit);
     while (storeIsUsable && this.throttle.admits(this.queue.at(-1))) this.startWave(this.queue);
-    if (this.waves.size === 0) this.review(storeIsUsable);
+    const { restMs } = this.throttle;
+    this.cancelRest?.();
+    if (restMs > 0) this.cancelRest = scheduler.after(Math.ceil(restMs), () => scheduler.requestFlush(this));
+    if (this.waves.size === 0 && restMs === 0) this.review(storeIsUsable);
     else this.plan.progress.waitingFor = undefined;
   }
 

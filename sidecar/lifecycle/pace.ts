@@ -8,10 +8,13 @@ export interface WaveReport {
 export const objectBytes = 512;
 
 const largestWindow = 4 * 2 ** 20;
-/** The pause to aim for: half a tick at 30 Hz, and for units without a quick timer less than a slow call. */
+/**
+ * The pause to aim for. For units that tick it leaves most of a tick at 30 Hz for a garbage collection to fall into it,
+ * and for the others it is less than a slow call.
+ */
 const kinds = {
-  ticking: { pauseMs: 14, smallestWindow: 32 * 2 ** 10 },
-  quiet: { pauseMs: 120, smallestWindow: 256 * 2 ** 10 },
+  ticking: { pauseMs: 6, smallestWindow: 32 * 2 ** 10, rests: true },
+  quiet: { pauseMs: 120, smallestWindow: 2 ** 20, rests: false },
 };
 const fastestGrowth = 6;
 
@@ -21,6 +24,8 @@ const fastestGrowth = 6;
  */
 export class Pace {
   window: number;
+  /** The break after a wave. Compilers and garbage collectors catch up in it, and not while units are frozen. */
+  restMs = 0;
   private shortestPauseMs = Infinity;
   private readonly kind: keyof typeof kinds;
 
@@ -31,12 +36,14 @@ export class Pace {
 
   /** `size` is what is still to move, and `allowedMs` the time in which it should. That outranks the pause. */
   learn(wave: WaveReport, remaining: { readonly size: number; readonly allowedMs: number }): void {
-    const { pauseMs, smallestWindow } = kinds[this.kind];
+    const { pauseMs, smallestWindow, rests } = kinds[this.kind];
     this.shortestPauseMs = Math.min(this.shortestPauseMs, wave.pauseMs);
     // On a slow network no wave is quick, however small.
     const goalMs = Math.max(pauseMs, 1.5 * this.shortestPauseMs);
     const wanted = this.window + wave.size * Math.min(goalMs / wave.pauseMs - 1, fastestGrowth);
     const needed = (remaining.size * wave.pauseMs) / Math.max(remaining.allowedMs, 1);
     this.window = Math.min(largestWindow, Math.max(smallestWindow, wanted, needed));
+    const spareMs = (remaining.allowedMs * Math.max(this.window, wave.size)) / remaining.size - wave.pauseMs;
+    this.restMs = rests && spareMs > 0 ? Math.min(spareMs, wave.pauseMs) : 0;
   }
 }

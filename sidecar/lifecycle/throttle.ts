@@ -1,4 +1,3 @@
-import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import { waveBytes } from "../move/departure.ts";
 import type { Unit } from "../units/unit.ts";
@@ -14,9 +13,9 @@ const unknownBytes = 64 * 2 ** 10;
 export class Throttle {
   private readonly quiet = new Pace("quiet");
   private readonly ticking = new Pace("ticking");
-  private readonly typicalBytes = new Map<TypeInfo, number>();
   private waves = 0;
   private sizeInFlight = 0;
+  private restsUntilMs = -Infinity;
   private readonly startedAtMs: number;
   private readonly host: Host;
 
@@ -30,8 +29,13 @@ export class Throttle {
     return [this.quiet, this.ticking].flatMap((pace) => units.filter((unit) => this.paceOf(unit) === pace));
   }
 
+  /** How long it is until the next wave may start. */
+  get restMs(): number {
+    return Math.max(0, this.restsUntilMs - this.host.scheduler.now());
+  }
+
   admits(next: Unit | undefined): boolean {
-    if (next === undefined || this.waves >= wavesAtOnce) return false;
+    if (next === undefined || this.waves >= wavesAtOnce || this.restMs > 0) return false;
     return this.waves === 0 || this.sizeInFlight + this.sizeOf(next) <= this.paceOf(next).window;
   }
 
@@ -41,10 +45,12 @@ export class Throttle {
   }
 
   sizeOf(unit: Unit): number {
-    const sizes = unit
-      .objects()
-      .map(({ imageBytes, type }) => imageBytes || (this.typicalBytes.get(type) ?? unknownBytes));
-    return sizes.reduce((sum, size) => sum + size + objectBytes, unit.mailboxBytes);
+    const { typicalBytes } = this.host.residents;
+    let size = unit.mailboxBytes;
+    for (const { imageBytes, type } of unit.objects()) {
+      size += objectBytes + (imageBytes || Math.min(typicalBytes.get(type) ?? unknownBytes, waveBytes));
+    }
+    return size;
   }
 
   onStarted(size: number): void {
@@ -56,14 +62,13 @@ export class Throttle {
   onEnded(units: readonly Unit[], size: number, pauseMs: number, left: { units: number; deadlineMs: number }): void {
     this.waves--;
     this.sizeInFlight -= size;
-    for (const { type, imageBytes } of units.flatMap((unit) => unit.objects())) {
-      if (imageBytes > 0 && imageBytes < waveBytes) this.typicalBytes.set(type, imageBytes);
-    }
     if (pauseMs === 0) return;
     const nowMs = this.host.scheduler.now();
     const leisureLeftMs = Math.max(this.startedAtMs + leisureMs - nowMs, leisureMs / 10);
     const allowedMs = Math.min(leisureLeftMs, (left.deadlineMs - nowMs) / 3);
-    this.paceOf(units.at(-1) as Unit).learn({ size, pauseMs }, { size: (size / units.length) * left.units, allowedMs });
+    const pace = this.paceOf(units.at(-1) as Unit);
+    pace.learn({ size, pauseMs }, { size: (size / units.length) * left.units, allowedMs });
+    if (left.units > 0) this.restsUntilMs = nowMs + pace.restMs;
   }
 
   private paceOf(unit: Unit): Pace {

@@ -14,6 +14,8 @@ export class Residents {
   readonly types: ReadonlyMap<string, TypeInfo>;
   /** Keys that are on their way in or out. Whoever adds one removes it with `settleKey`. */
   readonly unsettledKeys = new Set<string>();
+  /** The size of the latest image of each type. */
+  readonly typicalBytes = new Map<TypeInfo, number>();
   /** Types of which an object has been seen with a quick timer. */
   private readonly tickingTypes = new Set<TypeInfo>();
   highestEpoch = 0;
@@ -93,6 +95,7 @@ export class Residents {
   /** Notes what an image says about how its object will move. */
   learnFrom(object: Resident, { bytes, ticks }: Image): void {
     object.imageBytes = bytes.length;
+    this.typicalBytes.set(object.type, bytes.length);
     if (ticks) this.tickingTypes.add(object.type);
   }
 
