@@ -182,6 +182,8 @@ export class Host {
         return void link.refusing.delete(body.value.key);
       case "route":
         return this.router.onRoute(link, body.value);
+      case "moved":
+        return this.router.onMoved(link, body.value);
       case "activate":
         return this.activations.onActivate(link, body.value);
       case "carried":

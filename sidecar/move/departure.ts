@@ -247,13 +247,16 @@ export class Departure implements Flushable {
       units.flatMap((unit) => this.leavingMailOf(unit)),
       this.link.peer,
     );
+    mailroom.announceMoved(
+      units.flatMap((unit) => this.leaversOf(unit)),
+      this.link.peer,
+    );
     for (const index of indexes) this.outboxes.get(index)?.settle();
     const keys = units.map((unit) => (this.leavingMember(unit) ?? unit.root).key);
     let longestPauseMs = 0;
     for (const unit of units) {
       const pauseMs = this.pauseOf(unit);
       longestPauseMs = Math.max(longestPauseMs, pauseMs);
-      for (const { key } of this.leaversOf(unit)) mailroom.noteWhereabouts(key, this.link.peer);
       const member = this.leavingMember(unit);
       if (unit.phase !== "gone") {
         if (member === undefined) residents.remove(unit.root, DropReason.MOVED);

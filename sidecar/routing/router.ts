@@ -1,11 +1,12 @@
 import type { Cancel } from "../../common/clock.ts";
 import { defaultTimeoutMs, limits } from "../../common/limits.ts";
 import { type Failure, failure } from "../../common/error.ts";
-import type { Carried, Refused, Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import type { Carried, Moved, Refused, Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Call, Result } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "../mesh/link.ts";
 import type { Resident } from "../units/unit.ts";
+import { detachPayload, shortQueue } from "./detach.ts";
 import { Lane, type OnResult, PendingCall } from "./lane.ts";
 import { Locator } from "./locator.ts";
 import { timeoutOf } from "./timeout.ts";
@@ -114,6 +115,7 @@ export class Router {
     pending.stage = "held";
     if (lane.held.length === 0 && lane.link !== undefined && this.hasRoom(lane))
       return this.transmit(pending, lane.link);
+    if (lane.held.length >= shortQueue) detachPayload(pending.call);
     lane.held.push(pending);
     lane.heldBytes += pending.call.payload.length;
     this.advance(lane);
@@ -198,6 +200,14 @@ export class Router {
   onRoute(link: Link, route: Route): void {
     const lane = this.lanes.get(route.key);
     if (lane?.link === link && lane.awaits !== undefined) this.locator.onRoute(lane, link, route);
+  }
+
+  /** A lane with calls under way learns it from their refusal, which keeps their order. */
+  onMoved(link: Link, { keys, owner }: Moved): void {
+    for (const key of keys) {
+      const lane = this.lanes.get(key);
+      if (lane?.link === link && lane.isIdle) lane.link = this.host.links.to(owner);
+    }
   }
 
   onCarried({ ids, holder, epoch }: Carried): void {

@@ -43,6 +43,7 @@ export class Mailroom {
     if (unit.mailbox.length >= limits.mailboxMessages || unit.mailboxBytes >= limits.mailboxBytes) {
       return this.refuse(link, call, true);
     }
+    object.lastCaller = link.peer;
     unit.push({ to: object, caller: link.peer, call, isFirst: false });
     this.handOut(unit);
   }
@@ -123,6 +124,18 @@ export class Mailroom {
     for (const { caller, ids, epoch } of notices.values()) {
       this.host.links.to(caller)?.send({ case: "carried", value: { ids, holder, epoch } });
     }
+  }
+
+  /** Notes that objects have gone to `owner`, and tells those who are likely to call them next. */
+  announceMoved(objects: readonly Resident[], owner: string): void {
+    const { directory, links } = this.host;
+    const keysByCaller = new Map<string, string[]>();
+    for (const { key, lastCaller } of objects) {
+      this.noteWhereabouts(key, owner);
+      if (lastCaller === undefined || !directory.hosts.has(lastCaller)) continue;
+      if (keysByCaller.get(lastCaller)?.push(key) === undefined) keysByCaller.set(lastCaller, [key]);
+    }
+    for (const [caller, keys] of keysByCaller) links.to(caller)?.send({ case: "moved", value: { keys, owner } });
   }
 
   /** Notes where an object went or, without `owner`, that the last note no longer holds. */

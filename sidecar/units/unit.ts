@@ -2,6 +2,7 @@ import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Call, TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { PendingCall } from "../routing/lane.ts";
 import type { Stop } from "./freezer.ts";
+import { detachPayload, shortQueue } from "../routing/detach.ts";
 
 /** A message that an object has accepted and not run. */
 export interface Mail {
@@ -37,6 +38,8 @@ export class Resident {
   unanswered = 0;
   /** Its newest checkpoint, until the store has it. */
   unsavedImage: Image | undefined;
+  /** The incarnation that called it last. */
+  lastCaller: string | undefined;
   /** The size of its latest image, or 0 before the first. */
   imageBytes = 0;
 
@@ -100,6 +103,7 @@ export class Unit {
   }
 
   push(mail: Mail): void {
+    if (this.mailbox.length >= shortQueue) detachPayload(mail.call);
     this.mailbox.push(mail);
     this.mailboxBytes += mail.call.payload.length;
     if (mail.call.mayRetire) mail.to.mayRetire = true;

@@ -10,7 +10,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Abort, AbortSchema, Activate, ActivateSchema, Cargo, CargoSchema, Carried, CarriedSchema, Chunk, ChunkSchema, Cutover, CutoverSchema, Frame, FrameSchema, Greeting, GreetingSchema, Joining, JoiningSchema, LinkRequest, LinkRequestSchema, LinkResponse, LinkResponseSchema, MovingObject, MovingObjectSchema, MovingUnit, MovingUnitSchema, Offer, OfferAnswer, OfferAnswerSchema, OfferSchema, RefusalSeen, RefusalSeenSchema, Refused, RefusedSchema, Restored, RestoredSchema, Route, RouteSchema, Swapped, SwappedSchema } from "./mesh_pb.ts";
+import type { Abort, AbortSchema, Activate, ActivateSchema, Cargo, CargoSchema, Carried, CarriedSchema, Chunk, ChunkSchema, Cutover, CutoverSchema, Frame, FrameSchema, Greeting, GreetingSchema, Joining, JoiningSchema, LinkRequest, LinkRequestSchema, LinkResponse, LinkResponseSchema, Moved, MovedSchema, MovingObject, MovingObjectSchema, MovingUnit, MovingUnitSchema, Offer, OfferAnswer, OfferAnswerSchema, OfferSchema, RefusalSeen, RefusalSeenSchema, Refused, RefusedSchema, Restored, RestoredSchema, Route, RouteSchema, Swapped, SwappedSchema } from "./mesh_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -174,7 +174,8 @@ export function createFrame(init: MessageInitShape<typeof FrameSchema>): Frame {
       init.body?.case === "restored" ? { case: "restored", value: createRestored(init.body.value) } :
       init.body?.case === "cutover" ? { case: "cutover", value: createCutover(init.body.value) } :
       init.body?.case === "swapped" ? { case: "swapped", value: createSwapped(init.body.value) } :
-      init.body?.case === "abort" ? { case: "abort", value: createAbort(init.body.value) } : { case: undefined },
+      init.body?.case === "abort" ? { case: "abort", value: createAbort(init.body.value) } :
+      init.body?.case === "moved" ? { case: "moved", value: createMoved(init.body.value) } : { case: undefined },
   };
 }
 
@@ -195,6 +196,7 @@ export function writeFrame(out: Writer, message: Frame): void {
     case "cutover": { const from = out.length; writeCutover(out, message.body.value); out.uint32(out.length - from); } out.uint32(106); break;
     case "swapped": { const from = out.length; writeSwapped(out, message.body.value); out.uint32(out.length - from); } out.uint32(114); break;
     case "abort": { const from = out.length; writeAbort(out, message.body.value); out.uint32(out.length - from); } out.uint32(122); break;
+    case "moved": { const from = out.length; writeMoved(out, message.body.value); out.uint32(out.length - from); } out.uint32(130); break;
   }
 }
 
@@ -221,6 +223,7 @@ export function readFrame(input: BinaryReader, end: number): Frame {
       case 106: message.body = { case: "cutover", value: readCutover(input, endOf(input)) }; break;
       case 114: message.body = { case: "swapped", value: readSwapped(input, endOf(input)) }; break;
       case 122: message.body = { case: "abort", value: readAbort(input, endOf(input)) }; break;
+      case 130: message.body = { case: "moved", value: readMoved(input, endOf(input)) }; break;
       default: skipField(input, tag);
     }
   }
@@ -350,6 +353,43 @@ export function readRoute(input: BinaryReader, end: number): Route {
 export const RouteFormat: Format<Route> = {
   write: writeRoute,
   decode: (bytes) => readRoute(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createMoved(init: MessageInitShape<typeof MovedSchema>): Moved {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.mesh.v1.Moved",
+    keys: init.keys ?? [],
+    owner: init.owner ?? "",
+  };
+}
+
+export function writeMoved(out: Writer, message: Moved): void {
+  if (message.owner !== "") { out.string(message.owner); out.uint32(18); }
+  for (let i = message.keys.length - 1; i >= 0; i--) { out.string(message.keys[i]!); out.uint32(10); }
+}
+
+export function readMoved(input: BinaryReader, end: number): Moved {
+  const message: Moved = {
+    $typeName: "handover.mesh.v1.Moved",
+    keys: [],
+    owner: "",
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.keys.push(input.string(true)); break;
+      case 18: message.owner = input.string(true); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const MovedFormat: Format<Moved> = {
+  write: writeMoved,
+  decode: (bytes) => readMoved(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createActivate(init: MessageInitShape<typeof ActivateSchema>): Activate {

@@ -19,7 +19,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file handover/mesh/v1/mesh.proto.
  */
 export const file_handover_mesh_v1_mesh: GenFile = /*@__PURE__*/
-  fileDesc("ChtoYW5kb3Zlci9tZXNoL3YxL21lc2gucHJvdG8SEGhhbmRvdmVyLm1lc2gudjEirgEKC0xpbmtSZXF1ZXN0EiwKCGdyZWV0aW5nGAEgASgLMhouaGFuZG92ZXIubWVzaC52MS5HcmVldGluZxINCgVmaXJzdBgCIAEoARInCgZmcmFtZXMYAyADKAsyFy5oYW5kb3Zlci5tZXNoLnYxLkZyYW1lEhQKDGFja25vd2xlZGdlZBgEIAEoARIQCghmYXJld2VsbBgFIAEoCBIRCgloZWFydGJlYXQYBiABKAgiRQoIR3JlZXRpbmcSEAoIcHJvdG9jb2wYASABKA0SDQoFZmxlZXQYAiABKAkSDAoEZnJvbRgDIAEoCRIKCgJ0bxgEIAEoCSJLCgxMaW5rUmVzcG9uc2USFwoPZGlhbGxlcl9pc19kZWFkGAEgASgIEg8KB2Nsb3NpbmcYAiABKAkSEQoJaGVhcnRiZWF0GAMgASgIIsAFCgVGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEisKBnJlc3VsdBgCIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLlJlc3VsdEgAEiwKB3JlZnVzZWQYAyABKAsyGS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzZWRIABI1CgxyZWZ1c2FsX3NlZW4YBCABKAsyHS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzYWxTZWVuSAASKAoFcm91dGUYBSABKAsyFy5oYW5kb3Zlci5tZXNoLnYxLlJvdXRlSAASLgoIYWN0aXZhdGUYBiABKAsyGi5oYW5kb3Zlci5tZXNoLnYxLkFjdGl2YXRlSAASLAoHY2FycmllZBgHIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuQ2FycmllZEgAEisKBm5vdGljZRgIIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLk5vdGljZUgAEigKBW9mZmVyGAkgASgLMhcuaGFuZG92ZXIubWVzaC52MS5PZmZlckgAEjUKDG9mZmVyX2Fuc3dlchgKIAEoCzIdLmhhbmRvdmVyLm1lc2gudjEuT2ZmZXJBbnN3ZXJIABIoCgVjaHVuaxgLIAEoCzIXLmhhbmRvdmVyLm1lc2gudjEuQ2h1bmtIABIuCghyZXN0b3JlZBgMIAEoCzIaLmhhbmRvdmVyLm1lc2gudjEuUmVzdG9yZWRIABIsCgdjdXRvdmVyGA0gASgLMhkuaGFuZG92ZXIubWVzaC52MS5DdXRvdmVySAASLAoHc3dhcHBlZBgOIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuU3dhcHBlZEgAEigKBWFib3J0GA8gASgLMhcuaGFuZG92ZXIubWVzaC52MS5BYm9ydEgAQgYKBGJvZHkiMAoHUmVmdXNlZBILCgNrZXkYASABKAkSCgoCaWQYAiABKAESDAoEZnVsbBgDIAEoCCIaCgtSZWZ1c2FsU2VlbhILCgNrZXkYASABKAkiZAoFUm91dGUSCwoDa2V5GAEgASgJEg0KBW93bmVyGAIgASgJEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEhIKCnRvb2tfZmlyc3QYBCABKAEiTwoIQWN0aXZhdGUSCwoDa2V5GAEgASgJEg4KBmNyZWF0ZRgCIAEoCBImCgVmaXJzdBgDIAEoCzIXLmhhbmRvdmVyLm1vZGVsLnYxLkNhbGwiNQoHQ2FycmllZBILCgNpZHMYASADKAESDgoGaG9sZGVyGAIgASgJEg0KBWVwb2NoGAMgASgBIr4BCgVPZmZlchIMCgRtb3ZlGAEgASgJEjUKB29iamVjdHMYAiADKAsyJC5oYW5kb3Zlci5tZXNoLnYxLk9mZmVyLk9iamVjdHNFbnRyeRIUCgxsb2FkX2NlaWxpbmcYAyABKAESKgoHam9pbmluZxgEIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuSm9pbmluZxouCgxPYmplY3RzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASI8CgdKb2luaW5nEgwKBHNwb3QYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARIPCgdwYXlsb2FkGAMgASgMIlYKC09mZmVyQW5zd2VyEgwKBG1vdmUYASABKAkSKwoHcmVmdXNhbBgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSDAoEbG9hZBgDIAEoDSI5CgVDaHVuaxIMCgRtb3ZlGAEgASgJEg0KBWJ5dGVzGAIgASgMEhMKC3RvdGFsX2J5dGVzGAMgASgBIjQKBUNhcmdvEisKBXVuaXRzGAEgAygLMhwuaGFuZG92ZXIubWVzaC52MS5Nb3ZpbmdVbml0ImoKCk1vdmluZ1VuaXQSLwoHb2JqZWN0cxgBIAMoCzIeLmhhbmRvdmVyLm1lc2gudjEuTW92aW5nT2JqZWN0EisKB2JhY2tsb2cYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5CYWNrbG9nImwKDE1vdmluZ09iamVjdBILCgNrZXkYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARINCgVlcG9jaBgDIAEoARIMCgRzcG90GAQgASgJEg0KBWltYWdlGAUgASgMEg8KB3Vuc2F2ZWQYBiABKAgioQEKCFJlc3RvcmVkEgwKBG1vdmUYASABKAkSOgoIZmFpbHVyZXMYAiADKAsyKC5oYW5kb3Zlci5tZXNoLnYxLlJlc3RvcmVkLkZhaWx1cmVzRW50cnkaSwoNRmFpbHVyZXNFbnRyeRILCgNrZXkYASABKA0SKQoFdmFsdWUYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlOgI4ASIXCgdDdXRvdmVyEgwKBG1vdmUYASABKAkiJQoHU3dhcHBlZBIMCgRtb3ZlGAEgASgJEgwKBGxvc3QYAiADKA0iFQoFQWJvcnQSDAoEbW92ZRgBIAEoCWIGcHJvdG8z", [file_handover_model_v1_model]);
+  fileDesc("ChtoYW5kb3Zlci9tZXNoL3YxL21lc2gucHJvdG8SEGhhbmRvdmVyLm1lc2gudjEirgEKC0xpbmtSZXF1ZXN0EiwKCGdyZWV0aW5nGAEgASgLMhouaGFuZG92ZXIubWVzaC52MS5HcmVldGluZxINCgVmaXJzdBgCIAEoARInCgZmcmFtZXMYAyADKAsyFy5oYW5kb3Zlci5tZXNoLnYxLkZyYW1lEhQKDGFja25vd2xlZGdlZBgEIAEoARIQCghmYXJld2VsbBgFIAEoCBIRCgloZWFydGJlYXQYBiABKAgiRQoIR3JlZXRpbmcSEAoIcHJvdG9jb2wYASABKA0SDQoFZmxlZXQYAiABKAkSDAoEZnJvbRgDIAEoCRIKCgJ0bxgEIAEoCSJLCgxMaW5rUmVzcG9uc2USFwoPZGlhbGxlcl9pc19kZWFkGAEgASgIEg8KB2Nsb3NpbmcYAiABKAkSEQoJaGVhcnRiZWF0GAMgASgIIuoFCgVGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEisKBnJlc3VsdBgCIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLlJlc3VsdEgAEiwKB3JlZnVzZWQYAyABKAsyGS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzZWRIABI1CgxyZWZ1c2FsX3NlZW4YBCABKAsyHS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzYWxTZWVuSAASKAoFcm91dGUYBSABKAsyFy5oYW5kb3Zlci5tZXNoLnYxLlJvdXRlSAASLgoIYWN0aXZhdGUYBiABKAsyGi5oYW5kb3Zlci5tZXNoLnYxLkFjdGl2YXRlSAASLAoHY2FycmllZBgHIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuQ2FycmllZEgAEisKBm5vdGljZRgIIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLk5vdGljZUgAEigKBW9mZmVyGAkgASgLMhcuaGFuZG92ZXIubWVzaC52MS5PZmZlckgAEjUKDG9mZmVyX2Fuc3dlchgKIAEoCzIdLmhhbmRvdmVyLm1lc2gudjEuT2ZmZXJBbnN3ZXJIABIoCgVjaHVuaxgLIAEoCzIXLmhhbmRvdmVyLm1lc2gudjEuQ2h1bmtIABIuCghyZXN0b3JlZBgMIAEoCzIaLmhhbmRvdmVyLm1lc2gudjEuUmVzdG9yZWRIABIsCgdjdXRvdmVyGA0gASgLMhkuaGFuZG92ZXIubWVzaC52MS5DdXRvdmVySAASLAoHc3dhcHBlZBgOIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuU3dhcHBlZEgAEigKBWFib3J0GA8gASgLMhcuaGFuZG92ZXIubWVzaC52MS5BYm9ydEgAEigKBW1vdmVkGBAgASgLMhcuaGFuZG92ZXIubWVzaC52MS5Nb3ZlZEgAQgYKBGJvZHkiMAoHUmVmdXNlZBILCgNrZXkYASABKAkSCgoCaWQYAiABKAESDAoEZnVsbBgDIAEoCCIaCgtSZWZ1c2FsU2VlbhILCgNrZXkYASABKAkiZAoFUm91dGUSCwoDa2V5GAEgASgJEg0KBW93bmVyGAIgASgJEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEhIKCnRvb2tfZmlyc3QYBCABKAEiJAoFTW92ZWQSDAoEa2V5cxgBIAMoCRINCgVvd25lchgCIAEoCSJPCghBY3RpdmF0ZRILCgNrZXkYASABKAkSDgoGY3JlYXRlGAIgASgIEiYKBWZpcnN0GAMgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbCI1CgdDYXJyaWVkEgsKA2lkcxgBIAMoARIOCgZob2xkZXIYAiABKAkSDQoFZXBvY2gYAyABKAEivgEKBU9mZmVyEgwKBG1vdmUYASABKAkSNQoHb2JqZWN0cxgCIAMoCzIkLmhhbmRvdmVyLm1lc2gudjEuT2ZmZXIuT2JqZWN0c0VudHJ5EhQKDGxvYWRfY2VpbGluZxgDIAEoARIqCgdqb2luaW5nGAQgASgLMhkuaGFuZG92ZXIubWVzaC52MS5Kb2luaW5nGi4KDE9iamVjdHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIjwKB0pvaW5pbmcSDAoEc3BvdBgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEg8KB3BheWxvYWQYAyABKAwiVgoLT2ZmZXJBbnN3ZXISDAoEbW92ZRgBIAEoCRIrCgdyZWZ1c2FsGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRIMCgRsb2FkGAMgASgNIjkKBUNodW5rEgwKBG1vdmUYASABKAkSDQoFYnl0ZXMYAiABKAwSEwoLdG90YWxfYnl0ZXMYAyABKAEiNAoFQ2FyZ28SKwoFdW5pdHMYASADKAsyHC5oYW5kb3Zlci5tZXNoLnYxLk1vdmluZ1VuaXQiagoKTW92aW5nVW5pdBIvCgdvYmplY3RzGAEgAygLMh4uaGFuZG92ZXIubWVzaC52MS5Nb3ZpbmdPYmplY3QSKwoHYmFja2xvZxgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkJhY2tsb2cibAoMTW92aW5nT2JqZWN0EgsKA2tleRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEg0KBWVwb2NoGAMgASgBEgwKBHNwb3QYBCABKAkSDQoFaW1hZ2UYBSABKAwSDwoHdW5zYXZlZBgGIAEoCCKhAQoIUmVzdG9yZWQSDAoEbW92ZRgBIAEoCRI6CghmYWlsdXJlcxgCIAMoCzIoLmhhbmRvdmVyLm1lc2gudjEuUmVzdG9yZWQuRmFpbHVyZXNFbnRyeRpLCg1GYWlsdXJlc0VudHJ5EgsKA2tleRgBIAEoDRIpCgV2YWx1ZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmU6AjgBIhcKB0N1dG92ZXISDAoEbW92ZRgBIAEoCSIlCgdTd2FwcGVkEgwKBG1vdmUYASABKAkSDAoEbG9zdBgCIAMoDSIVCgVBYm9ydBIMCgRtb3ZlGAEgASgJYgZwcm90bzM", [file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.mesh.v1.LinkRequest
@@ -233,6 +233,12 @@ export type Frame = Message<"handover.mesh.v1.Frame"> & {
      */
     value: Abort;
     case: "abort";
+  } | {
+    /**
+     * @generated from field: handover.mesh.v1.Moved moved = 16;
+     */
+    value: Moved;
+    case: "moved";
   } | { case: undefined; value?: undefined };
 };
 
@@ -332,6 +338,30 @@ export const RouteSchema: GenMessage<Route> = /*@__PURE__*/
   messageDesc(file_handover_mesh_v1_mesh, 6);
 
 /**
+ * These objects, which the receiver was the last to call, have left for `owner`. It spares their next calls a refusal.
+ *
+ * @generated from message handover.mesh.v1.Moved
+ */
+export type Moved = Message<"handover.mesh.v1.Moved"> & {
+  /**
+   * @generated from field: repeated string keys = 1;
+   */
+  keys: string[];
+
+  /**
+   * @generated from field: string owner = 2;
+   */
+  owner: string;
+};
+
+/**
+ * Describes the message handover.mesh.v1.Moved.
+ * Use `create(MovedSchema)` to create a new message.
+ */
+export const MovedSchema: GenMessage<Moved> = /*@__PURE__*/
+  messageDesc(file_handover_mesh_v1_mesh, 7);
+
+/**
  * Asks a host to become the owner of an object that has none.
  *
  * @generated from message handover.mesh.v1.Activate
@@ -360,7 +390,7 @@ export type Activate = Message<"handover.mesh.v1.Activate"> & {
  * Use `create(ActivateSchema)` to create a new message.
  */
 export const ActivateSchema: GenMessage<Activate> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 7);
+  messageDesc(file_handover_mesh_v1_mesh, 8);
 
 /**
  * These requests of the receiver's have left with their unit, and the reply will come from elsewhere.
@@ -393,7 +423,7 @@ export type Carried = Message<"handover.mesh.v1.Carried"> & {
  * Use `create(CarriedSchema)` to create a new message.
  */
 export const CarriedSchema: GenMessage<Carried> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 8);
+  messageDesc(file_handover_mesh_v1_mesh, 9);
 
 /**
  * A move is a conversation about one wave of units, named by an id that the source chose:
@@ -434,7 +464,7 @@ export type Offer = Message<"handover.mesh.v1.Offer"> & {
  * Use `create(OfferSchema)` to create a new message.
  */
 export const OfferSchema: GenMessage<Offer> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 9);
+  messageDesc(file_handover_mesh_v1_mesh, 10);
 
 /**
  * @generated from message handover.mesh.v1.Joining
@@ -461,7 +491,7 @@ export type Joining = Message<"handover.mesh.v1.Joining"> & {
  * Use `create(JoiningSchema)` to create a new message.
  */
 export const JoiningSchema: GenMessage<Joining> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 10);
+  messageDesc(file_handover_mesh_v1_mesh, 11);
 
 /**
  * @generated from message handover.mesh.v1.OfferAnswer
@@ -490,7 +520,7 @@ export type OfferAnswer = Message<"handover.mesh.v1.OfferAnswer"> & {
  * Use `create(OfferAnswerSchema)` to create a new message.
  */
 export const OfferAnswerSchema: GenMessage<OfferAnswer> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 11);
+  messageDesc(file_handover_mesh_v1_mesh, 12);
 
 /**
  * A piece of an encoded Cargo. An empty one only asks for an acknowledgement, as a sign of life.
@@ -521,7 +551,7 @@ export type Chunk = Message<"handover.mesh.v1.Chunk"> & {
  * Use `create(ChunkSchema)` to create a new message.
  */
 export const ChunkSchema: GenMessage<Chunk> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 12);
+  messageDesc(file_handover_mesh_v1_mesh, 13);
 
 /**
  * @generated from message handover.mesh.v1.Cargo
@@ -538,7 +568,7 @@ export type Cargo = Message<"handover.mesh.v1.Cargo"> & {
  * Use `create(CargoSchema)` to create a new message.
  */
 export const CargoSchema: GenMessage<Cargo> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 13);
+  messageDesc(file_handover_mesh_v1_mesh, 14);
 
 /**
  * @generated from message handover.mesh.v1.MovingUnit
@@ -562,7 +592,7 @@ export type MovingUnit = Message<"handover.mesh.v1.MovingUnit"> & {
  * Use `create(MovingUnitSchema)` to create a new message.
  */
 export const MovingUnitSchema: GenMessage<MovingUnit> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 14);
+  messageDesc(file_handover_mesh_v1_mesh, 15);
 
 /**
  * @generated from message handover.mesh.v1.MovingObject
@@ -604,7 +634,7 @@ export type MovingObject = Message<"handover.mesh.v1.MovingObject"> & {
  * Use `create(MovingObjectSchema)` to create a new message.
  */
 export const MovingObjectSchema: GenMessage<MovingObject> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 15);
+  messageDesc(file_handover_mesh_v1_mesh, 16);
 
 /**
  * The target has restored every unit but these, by index in the Cargo.
@@ -628,7 +658,7 @@ export type Restored = Message<"handover.mesh.v1.Restored"> & {
  * Use `create(RestoredSchema)` to create a new message.
  */
 export const RestoredSchema: GenMessage<Restored> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 16);
+  messageDesc(file_handover_mesh_v1_mesh, 17);
 
 /**
  * The target may swap the restored units. From here on the source thaws one only by the target's or the store's word.
@@ -647,7 +677,7 @@ export type Cutover = Message<"handover.mesh.v1.Cutover"> & {
  * Use `create(CutoverSchema)` to create a new message.
  */
 export const CutoverSchema: GenMessage<Cutover> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 17);
+  messageDesc(file_handover_mesh_v1_mesh, 18);
 
 /**
  * The target has opened every restored unit but these, by index in the Cargo, and never will open those.
@@ -671,7 +701,7 @@ export type Swapped = Message<"handover.mesh.v1.Swapped"> & {
  * Use `create(SwappedSchema)` to create a new message.
  */
 export const SwappedSchema: GenMessage<Swapped> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 18);
+  messageDesc(file_handover_mesh_v1_mesh, 19);
 
 /**
  * @generated from message handover.mesh.v1.Abort
@@ -688,5 +718,5 @@ export type Abort = Message<"handover.mesh.v1.Abort"> & {
  * Use `create(AbortSchema)` to create a new message.
  */
 export const AbortSchema: GenMessage<Abort> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 19);
+  messageDesc(file_handover_mesh_v1_mesh, 20);
 

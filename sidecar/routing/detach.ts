@@ -1,0 +1,10 @@
+import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
+
+/** A message behind fewer than this many others runs soon, or is one of a few. */
+export const shortQueue = 16;
+
+/** A payload is cut from its batch and keeps all of that in memory, so a queue would hold far more than it counts. */
+export function detachPayload(call: Call): void {
+  const { payload } = call;
+  if (payload.buffer.byteLength > 2 * payload.length) call.payload = new Uint8Array(payload);
+}
