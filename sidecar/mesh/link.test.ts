@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { limits } from "../../common/limits.ts";
+import { FakeClock } from "../../sdk/testing/fake-clock.ts";
 import { Scheduler } from "../scheduler.ts";
 import { Link } from "./link.ts";
 
@@ -65,4 +66,18 @@ test("a gap, or an acknowledgement of what was never sent, is refused", () => {
   const { link } = newLink();
   expect(() => link.receive({ first: 2, frames: [], acknowledged: 0 })).toThrow("missing");
   expect(() => link.receive({ first: 1, frames: [], acknowledged: 1 })).toThrow("unsent");
+});
+
+test("a link to its own host acknowledges no call before its refusal, when one flush takes several batches", () => {
+  const clock = new FakeClock();
+  const seen = [];
+  const link = new Link("self", new Scheduler(clock), (_, { body }) => {
+    if (body.case === "call") link.send({ case: "refused", value: { id: body.value.id } });
+    else seen.push(`refused ${body.value.id}`);
+  });
+  link.attach((batch) => link.receive(batch));
+  for (const id of [1, 2])
+    link.send({ case: "call", value: { id } }, 2 ** 20, { acknowledged: () => seen.push(`acknowledged ${id}`) });
+  while (clock.runDue());
+  expect(seen).toEqual(["refused 1", "refused 2", "acknowledged 1", "acknowledged 2"]);
 });

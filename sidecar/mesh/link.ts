@@ -131,12 +131,14 @@ export class Link implements Flushable {
         bytes += next.bytes;
       }
       this.everWritten = Math.max(this.everWritten, this.written);
-      // An acknowledgement means "accepted" only once every refusal before it has been read.
-      const isComplete = this.written === last;
+      // An acknowledgement means "accepted" only once every refusal before it has been read. On the link to this host
+      // itself, an earlier batch of this flush may have added some.
+      const isComplete = this.written === this.acknowledged + unacknowledged.length;
+      const isLast = this.written === last;
       if (isComplete) this.receiptWritten = this.received;
       const acknowledged = isComplete ? this.received : 0;
       write(createLinkRequest({ first, frames, acknowledged }));
-      if (isComplete) return;
+      if (isLast) return;
     }
   }
 
