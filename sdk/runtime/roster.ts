@@ -19,6 +19,11 @@ import { runHook } from "./turn.ts";
 /** A seat outlasts its join's deadline by this much, since a join that has begun to move is not called back. */
 const seatMarginMs = 5_000;
 
+/** A closing Spot tells its members again once none has left for this long, in case its word was lost. */
+const kickAgainMs = 1_000;
+/** When a closing Spot last told its members to go, or lost one. It does not travel, so a new host tells them again. */
+const emptyingAt = new WeakMap<Roster, number>();
+
 /** A place kept for an Actor: reserved, or approved and on its way. */
 interface Seat {
   readonly expiresAt: number;
@@ -79,6 +84,15 @@ function admit(spot: LiveObject, party: readonly string[]): Roster {
   for (const type of party.map(typeOfKey)) {
     const isWelcome = spot.runtime.catalogue.types.get(type)?.kind === "actor" && memberTypes?.has(type) !== false;
     if (!isWelcome) throw verdict("WrongType", spot, `takes no members of the type "${type}"`);
+  }
+  // Counting takes a look at every seat, so far from the limit only the oldest are cleared away.
+  if (roster.members.size + roster.seats.size + party.length <= maxMembers) {
+    const now = spot.runtime.clock.now();
+    for (const [member, seat] of roster.seats) {
+      if (seat.expiresAt > now) break;
+      roster.seats.delete(member);
+    }
+    return roster;
   }
   const free = freeSeats(spot);
   const needed = new Set(party.filter((member) => !roster.seats.has(member) && !roster.members.has(member))).size;
@@ -157,6 +171,7 @@ export function removeMember(self: TurnSelf, member: string, reason: LeaveReason
   const wasKicked = roster?.members.get(member);
   if (roster === undefined || wasKicked === undefined) return undefined;
   roster.members.delete(member);
+  if (emptyingAt.has(roster)) emptyingAt.set(roster, runtime.clock.now());
   closeRoomStream(spot, member);
   runtime.checkpoints.markChanged(spot);
   if (roster.closing && roster.members.size === 0) self.turn.afterwards(() => spot.retireBy("$destroy"));
@@ -202,6 +217,9 @@ export function reconcile(spot: LiveObject, cause: Arrival["cause"], stored: rea
 
 export function closeDoors(spot: LiveObject): void {
   const roster = rosterOf(spot);
+  const now = spot.runtime.clock.now();
+  if (now < (emptyingAt.get(roster) ?? -Infinity) + kickAgainMs) return;
+  emptyingAt.set(roster, now);
   roster.closing = true;
   for (const member of roster.members.keys()) kick(spot, member, "closed", "");
 }

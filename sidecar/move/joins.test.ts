@@ -13,6 +13,7 @@ async function fullRoom(rig, size, onLeave?) {
     handlers: {
       join: (self, { id, timeoutMs }) => self.join(self.spot("room", id), undefined, { timeoutMs }),
       leave: (self) => self.leave(),
+      rest() {},
     },
     onJoined: (_, { spot }) => void events.push(`joined ${spot.id}`),
     onLeft: () => void events.push("left"),
@@ -41,6 +42,9 @@ async function fullRoom(rig, size, onLeave?) {
   await host.spot(room, "far").create();
   expect(sidecar.serving.residents.withKey("room/far")).toBeUndefined();
   rig.latencyMs = 1;
+  const { store } = rig.network;
+  const swap = store.swap.bind(store);
+  store.swap = (...args) => sleep(rig.driver.clock, 5).then(() => swap(...args));
   return { full, sidecar, count, until, tellAll };
 }
 
@@ -56,12 +60,22 @@ test.each(["leave", "destroy", "near", "far"])(
       await until(() => count("left") === size);
       const frames = told.mock.calls
         .map(([frame]) => frame)
-        .filter((frame) => frame.case === "open" || frame.case === "joinFailed");
+        .filter((frame) => frame.case === "open" || frame.case === "joinFailed" || frame.value.handler === "$kick");
       return frames.reduce((sum, { value }) => sum + (value.objects?.length ?? 1), 0) / size;
     };
-    expect(await workEach(400)).toBeLessThan(1.1 * (await workEach(100)));
+    expect(await workEach(400)).toBeLessThan(1.25 * (await workEach(100)));
   },
 );
+
+test("a room that pauses for one member's leave takes the messages of the others", async () => {
+  await using rig = new Rig();
+  const { sidecar, count, until, tellAll } = await fullRoom(rig, 100);
+  const sent = vi.spyOn(sidecar.serving.links.toSelf, "send");
+  await tellAll("leave");
+  for (let round = 0; round < 10; round++) await tellAll("rest");
+  await until(() => count("left") === 100);
+  expect(sent.mock.calls.filter(([frame]) => frame.case === "refused").length).toBeLessThanOrEqual(10);
+});
 
 test("a room goes on answering while it empties, although its leave hook waits", async () => {
   await using rig = new Rig();

@@ -38,10 +38,7 @@ export class Joins {
 
   /** Lets the next waiting member set out. The unit has had a turn since the last one left, or has none to take. */
   nextLeaver(unit: Unit): void {
-    for (const setOut of unit.leavers ?? []) {
-      if (unit.isLosingMember) return;
-      setOut();
-    }
+    while (!unit.isLosingMember && unit.leavers !== undefined) unit.leavers.values().next().value?.();
   }
 
   /** The Spot on this host, if it can take a member right now. */

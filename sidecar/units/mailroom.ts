@@ -93,7 +93,7 @@ export class Mailroom {
     if (done.retire && mail.call.mayRetire) this.host.retirement.retire(mail, done);
     else this.reply(mail, done);
     this.handOut(unit);
-    if (this.waiters.size > 0 && hasRoom(unit)) this.answerWaitersOf(unit);
+    this.answerWaitersOf(unit);
     if (unit.leavers !== undefined) this.host.joins.nextLeaver(unit);
   }
 
@@ -159,7 +159,13 @@ export class Mailroom {
   }
 
   answerWaitersOf(unit: Unit): void {
-    if (this.waiters.size === 0) return;
+    if (this.waiters.size === 0 || !hasRoom(unit)) return;
+    // Whichever is shorter, since a large room comes here after every turn.
+    if (this.waiters.size < (unit.members?.size ?? 0)) {
+      for (const key of this.waiters.keys())
+        if (this.host.residents.withKey(key)?.unit === unit) this.answerWaiters(key);
+      return;
+    }
     this.answerWaiters(unit.root.key);
     for (const { key } of unit.members ?? []) this.answerWaiters(key);
   }
@@ -172,11 +178,13 @@ export class Mailroom {
     for (const [key, links] of this.waiters) if (links.delete(link) && links.size === 0) this.waiters.delete(key);
   }
 
-  private admits({ unit, mayRetire }: Resident, link: Link): boolean {
+  private admits(object: Resident, link: Link): boolean {
+    const { unit, mayRetire } = object;
     const { lifecycle, lease, directory } = this.host;
     if (mayRetire || !lease.isValid()) return false;
     const isRunning = unit.phase === "running" || unit.phase === "stopping";
-    if (!lifecycle.isClosing) return isRunning;
+    // A room that has paused for one member to leave is going nowhere itself.
+    if (!lifecycle.isClosing) return isRunning || (unit.phase === "frozen" && (unit.stop?.member ?? object) !== object);
     // Turns that are still running, here or on another host, may need an answer before they can end.
     const isFromObjects = link === this.host.links.toSelf || directory.hosts.get(link.peer)?.types.size !== 0;
     return isFromObjects && (isRunning || (unit.phase === "frozen" && lifecycle.isResting(unit)));
