@@ -39,6 +39,8 @@ export const limits = {
   pushBytes: 1 * MiB,
   /** Actors that one login binds. Past it: LoginFailed. */
   actorsPerSession: 16,
+  /** What gathers for another host goes out in batches of about this size. */
+  fullMeshBatchBytes: 1 * MiB,
   /** One batch on the mesh. Past it, the connection is closed. */
   meshBatchBytes: 32 * MiB,
   /** One batch between app and sidecar. Past it, the connection is closed. */

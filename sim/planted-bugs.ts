@@ -23,6 +23,11 @@ export const bugs = {
     right: "link.refusing.add(key);",
     wrong: "",
   },
+  "2-acknowledgement-outruns-refusal": {
+    file: "sidecar/mesh/link.ts",
+    right: "this.written === this.acknowledged + unacknowledged.length",
+    wrong: "this.written === last",
+  },
   "2-outbox-stays-behind": {
     file: "sidecar/routing/outbox.ts",
     right: 'pending.stage !== "held" || pending.call.wantsReply',

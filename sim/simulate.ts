@@ -22,6 +22,7 @@ const tightLimits = {
   chunkBytes: 100,
   transferWindowBytes: 200,
   noticeBacklogBytes: 600,
+  fullMeshBatchBytes: 100,
 };
 const patienceMs = 90_000;
 

@@ -23,7 +23,6 @@ interface Transfer {
   readonly rest: Uint8Array[];
 }
 
-const fullBatchBytes = 2 ** 20;
 const frameOverheadBytes = 64;
 /** A request's acknowledgement usually rides on its reply. This is how long it waits for one. */
 const lazyAcknowledgementMs = 10;
@@ -125,7 +124,7 @@ export class Link implements Flushable {
     while (this.written < last || this.receiptWritten < this.received) {
       const first = this.written + 1;
       const frames: Frame[] = [];
-      for (let bytes = 0; this.written < last && bytes < fullBatchBytes; this.written++) {
+      for (let bytes = 0; this.written < last && bytes < limits.fullMeshBatchBytes; this.written++) {
         const next = unacknowledged[this.written - this.acknowledged] as Unacknowledged;
         frames.push(next.frame);
         bytes += next.bytes;
