@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { freePort } from "../../sidecar/store/fixtures/redis-server.ts";
+import { backFreeMemory } from "../rig/memory.ts";
 import type { Rig } from "../rig/rig.ts";
 import type { Remote } from "../rig/worker.ts";
 import type { RelayEndApi } from "./relay-end.ts";
@@ -35,6 +36,7 @@ export async function bareTransfer(rig: Rig, prefix: string, count: number, stat
   await source.prepare(port, prefix, count, stateBytes);
   // Time for the connection to open.
   await sleep(300);
+  await backFreeMemory();
   const [received, sent] = await rig.measured("transfer", () => Promise.all([target.received(count), source.send()]));
   return {
     bytes: sent.bytes,

@@ -3,6 +3,7 @@ import { bareTransfer } from "../floors/index.ts";
 import { type Median, relative } from "../goals.ts";
 import { nowMs } from "../load/time.ts";
 import { Fleet } from "../rig/fleet.ts";
+import { backFreeMemory } from "../rig/memory.ts";
 import { figure, Load, MiB, type Scenario } from "./scenario.ts";
 
 const whole = figure("Move of one 32 MiB Actor", "ms");
@@ -34,6 +35,7 @@ export const large: Scenario = {
       await sidecar.checkpointed(1 + bystanders);
       await sidecar.move({ keys: Array.from({ length: bystanders }, (_, i) => `${actorType}/${others.prefix}-a${i}`) });
       await others.warmUp(1_000);
+      await backFreeMemory();
       const [beside] = await others.during("move", async () => {
         const startedMs = nowMs();
         await sidecar.move({ keys: [`${actorType}/${giant.prefix}-large`] });

@@ -5,6 +5,7 @@ import { bounded, versus } from "../goals.ts";
 import { gapsAcross, gapsWithin } from "../load/ticks.ts";
 import { quantile, sum } from "../results.ts";
 import { Fleet } from "../rig/fleet.ts";
+import { backFreeMemory } from "../rig/memory.ts";
 import { timeDrain } from "./drain.ts";
 import { figure, KiB, Load, type Scenario } from "./scenario.ts";
 
@@ -32,6 +33,7 @@ export const rooms: Scenario = {
       const load = await Load.open(trial, caller, "rooms", workload);
       const target = await fleet.addHost("b");
       await load.warmUp(1_000);
+      await backFreeMemory();
       await Promise.all([source.api.watchTicks(), target.api.watchTicks()]);
       await sleep(1_000);
       const drained = await trial.rig.measured("drain", () => timeDrain(source));
@@ -66,6 +68,7 @@ export const idleRooms: Scenario = {
       await fleet.addHost("b");
       // Each is saved when it is created, and again once it has its state.
       await source.sidecar.checkpointed(2 * count);
+      await backFreeMemory();
       trial.record(idleDrain, (await trial.rig.measured("drain", () => timeDrain(source))).tookMs);
       await load.finish("b");
     },

@@ -1,6 +1,7 @@
 import type { Verdict } from "../../ledger/index.ts";
 import { bounded, versus } from "../goals.ts";
 import { nowMs } from "../load/time.ts";
+import { backFreeMemory } from "../rig/memory.ts";
 import { type Peer, startHandover, startPeer, type System } from "../rig/systems.ts";
 import { figure, Load, type Scenario, type Trial } from "./scenario.ts";
 
@@ -14,7 +15,9 @@ const actors = 10_000;
 
 async function openLoad(trial: Trial, { caller }: System): Promise<Load> {
   const load = await Load.open(trial, caller, "stop", { actors: trial.scaled(actors), inFlight: 256 });
-  await load.warmUp(2_000);
+  await load.warmUp(1_500);
+  await backFreeMemory();
+  await load.warmUp(500);
   return load;
 }
 
