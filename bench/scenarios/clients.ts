@@ -1,3 +1,4 @@
+import { freePort } from "../../sidecar/store/fixtures/redis-server.ts";
 import { versus } from "../goals.ts";
 import { type PlayersApi, playersPerRoom } from "../load/players.ts";
 import type { Timing } from "../load/time.ts";
@@ -44,6 +45,11 @@ export const clients: Scenario = {
         trial,
         (await rig.worker<PlayersApi>("clients", "programs/chat-clients.ts", { url: `ws://${address}` })).api,
       );
+    },
+    async bare(trial) {
+      const settings = { port: await freePort() };
+      await trial.rig.worker("server", "programs/chat-bare-host.ts", settings);
+      await run(trial, (await trial.rig.worker<PlayersApi>("clients", "programs/chat-bare-clients.ts", settings)).api);
     },
     colyseus: async (trial) => run(trial, (await startPeer<PlayersApi>(trial.rig, "colyseus", ["a"])).caller),
   },
