@@ -125,11 +125,11 @@ export class Connection extends Alarm {
   }
 
   /** The client only needs to hear of it before its window is full. */
-  onAccepted(bytes: number): void {
-    this.#unaccepted.calls--;
+  onAccepted(calls: number, bytes: number): void {
+    this.#unaccepted.calls -= calls;
     this.#unaccepted.bytes -= bytes;
     const unreported = this.#unreported;
-    unreported.calls++;
+    unreported.calls += calls;
     unreported.bytes += bytes;
     if (unreported.calls >= callWindow.calls / 4 || unreported.bytes >= callWindow.bytes / 4) this.#reportAccepted();
   }
@@ -210,6 +210,8 @@ export class Connection extends Alarm {
     if (unaccepted.calls >= callWindow.calls || unaccepted.bytes >= callWindow.bytes) {
       return this.close("TooFrequent", "too many calls are waiting to be accepted");
     }
+    if (this.#gateway.streams.callBytes >= limits.pendingBytes)
+      return this.close("Unavailable", "this gateway is full");
     unaccepted.calls++;
     unaccepted.bytes += text.length;
     stream.call(text);

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
+import { limits } from "../common/limits.ts";
 import { defineActor, defineEvents, payload } from "../sdk/index.ts";
 import { logIn, startChat, upTo } from "../sdk/sessions/fixtures/chat.ts";
 import { startTestFleet } from "../sdk/testing/index.ts";
@@ -156,6 +157,19 @@ describe("bad input", () => {
     }));
 });
 
+test("a client that was cut off before it took up its login cannot displace a later one", async () => {
+  await using fleet = await startChat();
+  await fleet.gateways.add();
+  const [cutOff, resumed] = [rawClient(fleet), rawClient(fleet)];
+  await cutOff.send([0, 0, "login", "ann"]);
+  const later = await logIn(fleet, "ann");
+  await fleet.move(later.actor);
+  await resumed.send([1, 0, "attach", cutOff.last("welcome")[0][0].token, 2]);
+  expect(resumed.last("end")?.[0]).toBe("Replaced");
+  await resumed.send([1, 1, "send", "add", 666], [1, 0, "leave"]);
+  expect([await later.me.request("add", 1), await later.hooks()]).toEqual([1, ["connect plain"]]);
+});
+
 test("only a later connection can take a stream, and the earlier one is told", async () => {
   await using fleet = await startChat();
   await fleet.gateways.add();
@@ -173,24 +187,51 @@ test("only a later connection can take a stream, and the earlier one is told", a
   expect([first.last("close")?.[0], later.last("close")]).toEqual(["Superseded", undefined]);
 });
 
-test("calls that an earlier gateway delivers late, or past a gap, run once and in order", async () => {
+test("calls that an earlier gateway delivers late run once and in order", async () => {
   await using fleet = await startChat();
-  const first = await fleet.gateways.add();
+  const { link } = (await fleet.gateways.add()).runtime;
   const { session, me, actor } = await logIn(fleet, "ann");
-  const holding = vi.spyOn(first.runtime.link, "sendWhole").mockImplementation(() => {});
+  const holding = vi.spyOn(link, "send").mockImplementation(() => {});
   for (const number of upTo(3)) me.send("add", number);
   await fleet.settle();
-  const held = holding.mock.calls.filter(([body]) => body.case === "call");
+  const held = [...holding.mock.calls];
   holding.mockRestore();
-  first.runtime.link.sendWhole(...held[2]);
-  await fleet.settle();
   expect((await actor.request("read")).added).toEqual([]);
 
   fleet.gateways.disconnect(session);
   expect(await me.request("add", 4)).toBe(4);
-  first.runtime.link.sendWhole(...held[0]);
+  for (const frame of held) link.send(...frame);
   await fleet.settle();
   expect((await actor.request("read")).added).toEqual(upTo(4));
+});
+
+test.each([
+  [1, 10],
+  [3, 5_100],
+])("a call whose notice is lost (%i of 3) runs in its place within %i ms", async (lost, withinMs) => {
+  await using fleet = await startChat();
+  const { link } = (await fleet.gateways.add()).runtime;
+  const { me, actor } = await logIn(fleet, "ann");
+  for (const number of upTo(3)) {
+    if (number === lost) vi.spyOn(link, "send").mockImplementationOnce(() => {});
+    me.send("add", number);
+    await fleet.settle();
+    if (number === lost) expect((await actor.request("read")).added).not.toContain(lost);
+  }
+  await fleet.advance(withinMs);
+  expect((await actor.request("read")).added).toEqual(upTo(3));
+});
+
+test("a gateway forgets the calls that have run, and takes no more than its limit of those that have not", async () => {
+  await using fleet = await startChat();
+  const { streams, closings } = await fleet.gateways.add();
+  const { session, me } = await logIn(fleet, "ann");
+  await me.request("add", 1);
+  await fleet.advance(5_100);
+  expect(streams.callBytes).toBe(0);
+  streams.callBytes = limits.pendingBytes;
+  await fleet.gateways.add();
+  expect([await me.request("add", 2), closings.get("Unavailable"), session.connections]).toEqual([2, 1, 2]);
 });
 
 test.each([1, 3])("a lost notice is made good, also if it was the last (%i of 3)", async (lost) => {

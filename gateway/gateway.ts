@@ -1,7 +1,7 @@
 import { sleep } from "../common/clock.ts";
 import { HandoverError } from "../common/error.ts";
 import type { SidecarFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
-import { ToGatewaySchema } from "../proto/gen/handover/session/v1/session_pb.ts";
+import { ToGatewayFormat } from "../proto/gen/handover/session/v1/session_format.ts";
 import type { CloseCode } from "../proto/handover/client/v1/client.ts";
 import { ActionAlarm } from "../sdk/runtime/agenda.ts";
 import { ignore } from "../sdk/runtime/calls.ts";
@@ -133,7 +133,7 @@ export class Gateway {
   #receive(body: SidecarFrame["body"]): void {
     switch (body.case) {
       case "notice":
-        for (const report of readNotice(this.runtime, ToGatewaySchema, body.value)?.reports ?? []) {
+        for (const report of readNotice(this.runtime, ToGatewayFormat, body.value)?.reports ?? []) {
           if (report.body.case === "login") this.logins.settle(report.body.value);
           else this.streams.receive(body.value.incarnation, report.body);
         }

@@ -1,6 +1,6 @@
-import { create } from "@bufbuild/protobuf";
 import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
-import { type LoginResult, ToHostSchema } from "../proto/gen/handover/session/v1/session_pb.ts";
+import { createToHost, ToHostFormat } from "../proto/gen/handover/session/v1/session_format.ts";
+import type { LoginResult } from "../proto/gen/handover/session/v1/session_pb.ts";
 import type { CloseCode } from "../proto/handover/client/v1/client.ts";
 import type { Runtime } from "../sdk/runtime/runtime.ts";
 import { sendNotice } from "../sdk/sessions/notices.ts";
@@ -32,8 +32,8 @@ export class Logins {
       const host = hosts[Math.floor(this.#runtime.random() * hosts.length)];
       if (host === undefined) return connection.close("Unavailable", "no host with an `authenticate` hook is serving");
       pending.host = host;
-      const notice = create(ToHostSchema, { logins: [{ id, frame, ...connection.peer }] });
-      sendNotice(this.#runtime, host, ToHostSchema, notice);
+      const notice = createToHost({ logins: [{ id, frame, ...connection.peer }] });
+      sendNotice(this.#runtime, host, ToHostFormat, notice);
     });
     return () => this.#pending.delete(id);
   }

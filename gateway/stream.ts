@@ -1,13 +1,14 @@
-import { create, toBinary } from "@bufbuild/protobuf";
+import { encode } from "../proto/format/index.ts";
 import { Start } from "../proto/gen/handover/model/v1/model_pb.ts";
 import {
-  AttachSchema,
-  ClientCallSchema,
-  DetachSchema,
-  type Parting,
-  type Position,
-  type Replay,
-} from "../proto/gen/handover/session/v1/session_pb.ts";
+  AttachFormat,
+  createAttach,
+  createDetach,
+  createLastCall,
+  DetachFormat,
+  LastCallFormat,
+} from "../proto/gen/handover/session/v1/session_format.ts";
+import { Parting, type Position, type Replay } from "../proto/gen/handover/session/v1/session_pb.ts";
 import type { CloseCode } from "../proto/handover/client/v1/client.ts";
 import { plainCodec } from "../sdk/codec/index.ts";
 import { hasCode, ignore, newCall } from "../sdk/runtime/calls.ts";
@@ -15,9 +16,9 @@ import type { StreamName } from "../sdk/sessions/token.ts";
 import type { Connection } from "./connection.ts";
 import type { Streams } from "./streams.ts";
 
-/** So long that no move runs into it. A call that does is sent again when its client has resumed. */
-const callMs = 5 * 60_000;
 const attachMs = 60_000;
+/** So long that no move runs into it. */
+const partingMs = 3_600_000;
 
 const refusals: Partial<Record<CloseCode, string>> = {
   SessionLost: "the session has ended, or the token is not valid",
@@ -26,8 +27,9 @@ const refusals: Partial<Record<CloseCode, string>> = {
 };
 
 /**
- * A gateway's end of the stream between one object and one client. It keeps no frames. Whenever it has missed or
- * dropped one, it is "behind", passes nothing on, and attaches again to get a Replay.
+ * A gateway's end of the stream between one object and one client. It keeps none of the object's frames. Whenever it
+ * has missed or dropped one, it is "behind", passes nothing on, and attaches again to get a Replay. It keeps the client's
+ * calls until they have run, and sends them again wherever the object turns up.
  */
 export class Stream {
   readonly route: number;
@@ -38,7 +40,6 @@ export class Stream {
   acknowledged: number;
   /** The client has been told that it may call. */
   isAttached: boolean = false;
-  lastCall: number = 0;
 
   readonly #streams: Streams;
   readonly #connection: Connection;
@@ -50,9 +51,10 @@ export class Stream {
   #isBehind = true;
   #isAttaching = false;
   #isOver = false;
-  #accepted = 0;
+  /** The last call that is known to have run, and the frames of those after it. */
+  #handled = 0;
+  readonly #calls: string[] = [];
   #reported = 0;
-  #acceptedEarly: Set<number> | undefined;
 
   constructor(
     streams: Streams,
@@ -76,6 +78,10 @@ export class Stream {
     return this.isAttached && !this.#name.toSpot;
   }
 
+  get lastCall(): number {
+    return this.#handled + this.#calls.length;
+  }
+
   isNamed({ key, secret }: StreamName): boolean {
     return secret === this.#name.secret && key === this.#name.key;
   }
@@ -87,7 +93,7 @@ export class Stream {
     this.#isAttaching = true;
     const { acknowledged } = this;
     const attach = { ...this.#address(), attempt: this.#attempt, acknowledged, forwarded: this.#forwarded };
-    this.#call("$attach", toBinary(AttachSchema, create(AttachSchema, attach)), true, attachMs).then(
+    this.#call("$attach", encode(AttachFormat, createAttach(attach)), true, attachMs).then(
       (refusal) => {
         this.#isAttaching = false;
         if (refusal !== undefined) this.#refuse(refusal as CloseCode);
@@ -108,19 +114,23 @@ export class Stream {
     if (epoch >= this.#epoch) [this.owner, this.#epoch] = [from, epoch];
     if (!this.isAttached) {
       this.isAttached = true;
-      this.lastCall = this.#accepted = this.#reported = handled;
+      this.#handled = this.#reported = handled;
       this.#connection.say(this.id, 0, "attached", handled);
     }
+    this.#forgetCalls(handled);
+    this.#resendCalls();
     if (this.#connection.isCongested) return this.#fallBehind();
     this.#isBehind = false;
     numbers.forEach((number, index) => number > this.#forwarded && this.#forward(number, texts[index]!));
     if (partial) this.#fallBehind();
   }
 
-  onPosition(from: string, { absent, sent }: Position): void {
+  onPosition(from: string, { absent, sent, handled, resend }: Position): void {
     if (from !== this.owner) return;
-    if (absent) this.loseOwner();
-    else if (sent > this.#forwarded) this.#fallBehind();
+    if (absent) return this.loseOwner();
+    if (sent > this.#forwarded) this.#fallBehind();
+    this.#forgetCalls(handled);
+    if (resend) this.#resendCalls();
   }
 
   onLost(): void {
@@ -142,24 +152,15 @@ export class Stream {
 
   /** Passes on the client's next call. */
   call(frame: string): void {
-    const number = ++this.lastCall;
-    const call = { $typeName: "handover.session.v1.ClientCall", secret: this.#name.secret, frame } as const;
-    this.#call("$client", toBinary(ClientCallSchema, call), false, callMs).then(
-      () => {
-        // The client forgets every call up to the number that it is told, so that number must not pass a failed one.
-        if (number === this.#accepted + 1) this.#accepted++;
-        else (this.#acceptedEarly ??= new Set()).add(number);
-        while (this.#acceptedEarly?.delete(this.#accepted + 1)) this.#accepted++;
-        this.#connection.onAccepted(frame.length);
-      },
-      (caught: unknown) => this.#fail(caught),
-    );
+    this.#calls.push(frame);
+    this.#streams.callBytes += frame.length;
+    this.#streams.callSoon(this, this.lastCall, frame);
   }
 
   reportAccepted(): void {
-    if (this.#reported === this.#accepted) return;
-    this.#reported = this.#accepted;
-    this.#connection.say(this.id, 0, "accepted", this.#accepted);
+    if (this.#reported === this.#handled) return;
+    this.#reported = this.#handled;
+    this.#connection.say(this.id, 0, "accepted", this.#handled);
   }
 
   /** Finds out whether the object is still where it was, and whether a last notice was lost. */
@@ -171,9 +172,32 @@ export class Stream {
   end(parting: Parting): void {
     this.#isOver = true;
     this.#streams.remove(this);
-    const detach = toBinary(DetachSchema, create(DetachSchema, { ...this.#address(), parting }));
-    // It fails only if the object or this gateway is gone, and either ends the attachment too.
-    this.#call("$detach", detach, true, 12 * callMs).catch(ignore);
+    // These fail only if the object or this gateway is gone, and either ends the attachment too.
+    const tell = (handler: string, payload: Uint8Array): void =>
+      void this.#call(handler, payload, true, partingMs).catch(ignore);
+    // A client that has left will send nothing again, and neither will this stream.
+    for (const frame of parting === Parting.LEFT ? this.#calls : []) {
+      tell("$client", encode(LastCallFormat, createLastCall({ secret: this.#name.secret, frame })));
+    }
+    tell("$detach", encode(DetachFormat, createDetach({ ...this.#address(), parting })));
+    this.#release(this.#calls.length);
+  }
+
+  #forgetCalls(handled: number): void {
+    const count = Math.min(handled - this.#handled, this.#calls.length);
+    if (count <= 0) return;
+    this.#handled += count;
+    this.#release(count);
+  }
+
+  #release(count: number): void {
+    const bytes = this.#calls.splice(0, count).reduce((sum, { length }) => sum + length, 0);
+    this.#streams.callBytes -= bytes;
+    this.#connection.onAccepted(count, bytes);
+  }
+
+  #resendCalls(): void {
+    this.#calls.forEach((frame, index) => this.#streams.callSoon(this, this.#handled + 1 + index, frame));
   }
 
   #forward(number: number, text: string): void {
@@ -212,7 +236,7 @@ export class Stream {
       return this.#refuse("SessionLost");
     }
     if (this.#isOver) return;
-    this.#streams.runtime.log.debug({ key: this.#name.key, err: caught }, "a client's call failed");
+    this.#streams.runtime.log.debug({ key: this.#name.key, err: caught }, "a stream could not be attached");
     this.#connection.close("Unavailable", "the game did not answer");
   }
 }

@@ -1,4 +1,10 @@
-import { type Ack, type Report, ToHostSchema } from "../proto/gen/handover/session/v1/session_pb.ts";
+import {
+  createAck,
+  createClientCall,
+  createToHost,
+  ToHostFormat,
+} from "../proto/gen/handover/session/v1/session_format.ts";
+import type { Report, ToHost } from "../proto/gen/handover/session/v1/session_pb.ts";
 import { ActionAlarm } from "../sdk/runtime/agenda.ts";
 import type { Runtime } from "../sdk/runtime/runtime.ts";
 import { sendNotice } from "../sdk/sessions/notices.ts";
@@ -6,16 +12,23 @@ import type { Stream } from "./stream.ts";
 
 /** Acknowledgements gather for this long, and a repair waits this long for a Replay that is on its way anyhow. */
 const gatherMs = 25;
+/** A notice goes as soon as its calls have this much, so that the host works on them while the next are being read. */
+const noticeBytes = 64 * 2 ** 10;
 
 /** All the streams of a gateway, by route. */
 export class Streams {
   readonly runtime: Runtime;
+  /** The size of the calls that the streams keep. */
+  callBytes: number = 0;
   readonly #byRoute = new Map<number, Stream>();
   readonly #errands = new ActionAlarm(() => this.#runErrands());
   /** Each with whether it wants a check. */
   #acks = new Map<Stream, boolean>();
   #repairs = new Set<Stream>();
   #lastRoute = 0;
+  /** What has gathered during this turn of the event loop, by host. */
+  readonly #notices = new Map<string, ToHost>();
+  #noticeBytes = 0;
 
   constructor(runtime: Runtime) {
     this.runtime = runtime;
@@ -35,6 +48,8 @@ export class Streams {
 
   remove(stream: Stream): void {
     this.#byRoute.delete(stream.route);
+    // Its last calls must not be overtaken by its Detach.
+    this.#flush();
   }
 
   receive(from: string, body: Report["body"]): void {
@@ -62,6 +77,13 @@ export class Streams {
     for (const stream of this.#byRoute.values()) if (stream.owner === incarnation) stream.loseOwner();
   }
 
+  /** With no owner it does nothing, since a Replay will come. */
+  callSoon({ owner, route }: Stream, number: number, frame: string): void {
+    if (owner === "") return;
+    this.#noticeTo(owner).calls.push(createClientCall({ route, number, frame }));
+    if ((this.#noticeBytes += frame.length) >= noticeBytes) this.#flush();
+  }
+
   acknowledgeSoon(stream: Stream, check: boolean): void {
     this.#acks.set(stream, check || this.#acks.get(stream) === true);
     this.#arm();
@@ -76,17 +98,27 @@ export class Streams {
     if (!this.#errands.isSet) this.runtime.agenda.set(this.#errands, this.runtime.clock.now() + gatherMs);
   }
 
+  #noticeTo(host: string): ToHost {
+    let notice = this.#notices.get(host);
+    if (notice !== undefined) return notice;
+    if (this.#notices.size === 0) this.runtime.clock.defer(this.#flush);
+    this.#notices.set(host, (notice = createToHost({})));
+    return notice;
+  }
+
+  readonly #flush = (): void => {
+    if (this.#notices.size === 0) return;
+    for (const [host, notice] of this.#notices) sendNotice(this.runtime, host, ToHostFormat, notice);
+    this.#notices.clear();
+    this.#noticeBytes = 0;
+    this.runtime.link.flush();
+  };
+
   #runErrands(): void {
-    const byOwner = new Map<string, Ack[]>();
     for (const [{ owner, route, acknowledged }, check] of this.#acks) {
-      if (owner === "") continue;
-      if (!byOwner.has(owner)) byOwner.set(owner, []);
-      byOwner.get(owner)?.push({ $typeName: "handover.session.v1.Ack", route, acknowledged, check });
+      if (owner !== "") this.#noticeTo(owner).acks.push(createAck({ route, acknowledged, check }));
     }
     this.#acks = new Map();
-    for (const [owner, acks] of byOwner) {
-      sendNotice(this.runtime, owner, ToHostSchema, { $typeName: "handover.session.v1.ToHost", logins: [], acks });
-    }
     const repairs = this.#repairs;
     this.#repairs = new Set();
     for (const stream of repairs) stream.catchUp();

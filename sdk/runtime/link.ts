@@ -82,12 +82,8 @@ export class Link {
     wire.send(batchOf([createAppFrame({ body: { case: "hello", value: hello } })]));
   }
 
-  send(body: NonNullable<MessageInitShape<typeof AppFrameSchema>["body"]>, bytes: number = 0): void {
-    this.sendWhole(body, bytes);
-  }
-
   /** With no connection the frame is dropped. */
-  sendWhole(body: NonNullable<MessageInitShape<typeof AppFrameSchema>["body"]>, bytes: number): void {
+  send(body: NonNullable<MessageInitShape<typeof AppFrameSchema>["body"]>, bytes: number = 0): void {
     if (this.#wire === undefined) return;
     this.#frames.push(createAppFrame({ body }));
     this.#bytes += bytes + frameOverheadBytes;

@@ -1,6 +1,6 @@
-import { runClientCall } from "../sessions/client-calls.ts";
+import { runLastCall } from "../sessions/client-calls.ts";
 import { issueTicket } from "../sessions/login.ts";
-import { follow, listen } from "../sessions/rooms.ts";
+import { confirmStream, follow, listen } from "../sessions/rooms.ts";
 import { attach, detach } from "../sessions/streams.ts";
 import { finishBackground } from "./background.ts";
 import { entered, kicked } from "./joins.ts";
@@ -33,9 +33,10 @@ export function systemHandler(name: string): SystemHandler | undefined {
     ["$bind", issueTicket],
     ["$attach", attach],
     ["$detach", detach],
-    ["$client", runClientCall],
+    ["$client", runLastCall],
     ["$listen", listen],
     ["$follow", follow],
+    ["$confirm", confirmStream],
   ]);
   return handlers.get(name);
 }

@@ -34,7 +34,7 @@ export class Unit {
   /** Hooks. They come before any message, tick or freeze, and so are never left behind. */
   #chores: Work[] | undefined;
   #ticks: Timer[] | undefined;
-  #runs: Run[] | undefined;
+  #runs: (Run | Work)[] | undefined;
   #tickedLast = false;
   #pumping = false;
   #held = false;
@@ -53,7 +53,8 @@ export class Unit {
     return this.root.key === key || this.members?.has(key) === true;
   }
 
-  accept(run: Run): void {
+  /** Takes a message, or a client's calls. A freeze drops both, and those who keep them hand them over again. */
+  accept(run: Run | Work): void {
     if (this.phase !== "running") return;
     (this.#runs ??= []).push(run);
     this.pump();
@@ -160,7 +161,8 @@ export class Unit {
     this.#tickedLast = !!this.#ticks?.length && !(this.#tickedLast && this.#runs?.length);
     if (this.#tickedLast) return this.#ticks?.shift()?.takeTick();
     const run = this.#runs?.shift();
-    const object = run && this.runtime.residents.object(run.slot);
+    if (run === undefined || "perform" in run) return run?.object.gone ? undefined : run;
+    const object = this.runtime.residents.object(run.slot);
     return object && new Message(object, run);
   }
 }

@@ -1,22 +1,27 @@
-import { fromBinary } from "@bufbuild/protobuf";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { ClientCallSchema } from "../../proto/gen/handover/session/v1/session_pb.ts";
+import { LastCallFormat } from "../../proto/gen/handover/session/v1/session_format.ts";
 import type { CallCode, CallFrame } from "../../proto/handover/client/v1/client.ts";
 import { Refusal } from "../refuse.ts";
 import type { TurnSelf } from "../runtime/self.ts";
 import { andThen, isPromise, logThrown } from "../runtime/turn.ts";
 import { frameText } from "./events.ts";
+import type { Outlet } from "./outlet.ts";
 import { ownOutlet } from "./sessions.ts";
 
 const messageChars = 1_024;
 
-/** `$client`. The reply is a frame of the stream, so it keeps its place among the pushes and survives a resume. */
-export function runClientCall(self: TurnSelf, payload: Uint8Array): unknown {
+/** `$client`. */
+export function runLastCall(self: TurnSelf, payload: Uint8Array): unknown {
+  const { secret, frame } = LastCallFormat.decode(payload);
+  const outlet = self.object.sessions?.outlets.get(secret);
+  return outlet && runClientCall(self, outlet, frame);
+}
+
+/** The reply is a frame of the stream, so it keeps its place among the pushes and survives a resume. */
+export function runClientCall(self: TurnSelf, outlet: Outlet, frame: string): unknown {
   const { object: actor } = self;
-  const { secret, frame } = fromBinary(ClientCallSchema, payload);
-  const outlet = ownOutlet(actor);
   const [, call, kind, name, input] = JSON.parse(frame) as CallFrame;
-  if (outlet?.kept.secret !== secret || call !== outlet.kept.handled + 1) return undefined;
+  if (outlet !== ownOutlet(actor) || call !== outlet.kept.handled + 1) return undefined;
   outlet.kept.handled = call;
 
   const fail = (code: CallCode, message: string): void =>

@@ -1,10 +1,11 @@
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import {
-  type Push,
-  type Report,
-  ReportSchema,
-  ToGatewaySchema,
-} from "../../proto/gen/handover/session/v1/session_pb.ts";
+  createPush,
+  createReport,
+  createToGateway,
+  ToGatewayFormat,
+} from "../../proto/gen/handover/session/v1/session_format.ts";
+import type { Push, Report, ReportSchema } from "../../proto/gen/handover/session/v1/session_pb.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { sendNotice } from "./notices.ts";
 import type { Outlet } from "./outlet.ts";
@@ -28,13 +29,16 @@ export class Line {
 
   push(text: string, route: number, number: number): void {
     if (this.#push?.text === text) return void this.#push.targets.push(route, number);
-    const value: Push = { $typeName: "handover.session.v1.Push", text, targets: [route, number] };
-    this.#add({ $typeName: "handover.session.v1.Report", body: { case: "push", value } }, text.length);
+    const value = createPush({ text, targets: [route, number] });
+    this.report({ case: "push", value }, text.length);
     this.#push = value;
   }
 
   report(body: NonNullable<MessageInitShape<typeof ReportSchema>["body"]>, bytes: number = 0): void {
-    this.#add(create(ReportSchema, { body }), bytes);
+    if (this.#bytes >= noticeBytes) this.flush();
+    if (this.#reports.length === 0) this.#runtime.switchboard.flushSoon(this);
+    this.#reports.push(createReport({ body }));
+    this.#bytes += bytes + 32;
     this.#push = undefined;
   }
 
@@ -42,19 +46,12 @@ export class Line {
     const reports = this.#reports;
     if (reports.length === 0) return;
     this.discard();
-    sendNotice(this.#runtime, this.gateway, ToGatewaySchema, { $typeName: "handover.session.v1.ToGateway", reports });
+    sendNotice(this.#runtime, this.gateway, ToGatewayFormat, createToGateway({ reports }));
   }
 
   discard(): void {
     this.#reports = [];
     this.#bytes = 0;
     this.#push = undefined;
-  }
-
-  #add(report: Report, bytes: number): void {
-    if (this.#bytes >= noticeBytes) this.flush();
-    if (this.#reports.length === 0) this.#runtime.switchboard.flushSoon(this);
-    this.#reports.push(report);
-    this.#bytes += bytes + 32;
   }
 }

@@ -21,7 +21,7 @@ import { ownOutlet, sessionsOf, type Ticket } from "./sessions.ts";
 import { formatToken, newSecret } from "./token.ts";
 
 // A login only leaves a ticket with each Actor. The session begins when the client attaches with it, so a login that
-// its client has given up on replaces nobody.
+// its client has given up on replaces nobody. One that is taken up late does not replace a later one either.
 
 /** The name under which a host that has `authenticate` offers it. */
 export const loginService = "handover.session.v1";
@@ -80,7 +80,8 @@ export function issueTicket(self: TurnSelf, data: Uint8Array): unknown {
   if (isTaken(actor)) return "";
   return andThen(actor.blank && startByMessage(self), () => {
     const sessions = sessionsOf(actor);
-    const ticket = { secret: newSecret(), data: Buffer.from(data), expiresAt: runtime.clock.now() + ticketMs };
+    const expiresAt = runtime.clock.now() + ticketMs;
+    const ticket = { secret: newSecret(), data: Buffer.from(data), expiresAt, isOvertaken: false };
     sessions.tickets = [...sessions.tickets, ticket].slice(-ticketsPerActor);
     return formatToken({ key: actor.key, toSpot: false, secret: ticket.secret });
   });
@@ -88,9 +89,11 @@ export function issueTicket(self: TurnSelf, data: Uint8Array): unknown {
 
 export function redeemTicket({ sessions, runtime }: LiveObject, secret: string): Ticket | undefined {
   if (sessions === undefined) return undefined;
-  const valid = sessions.tickets.filter(({ expiresAt }) => expiresAt > runtime.clock.now());
-  sessions.tickets = valid.filter((ticket) => ticket.secret !== secret);
-  return valid.find((ticket) => ticket.secret === secret);
+  const tickets = (sessions.tickets = sessions.tickets.filter(({ expiresAt }) => expiresAt > runtime.clock.now()));
+  const index = tickets.findIndex((ticket) => ticket.secret === secret);
+  if (index < 0) return undefined;
+  for (const earlier of tickets.slice(0, index)) earlier.isOvertaken = true;
+  return tickets.splice(index, 1)[0];
 }
 
 /** A client that is in its grace period keeps nobody out: most often it is the same player, after a reload. */

@@ -1,26 +1,25 @@
-import { type DescMessage, fromBinary, type MessageShape, toBinary } from "@bufbuild/protobuf";
+import { encode, type Format } from "../../proto/format/index.ts";
 import type { Notice } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 
-export function sendNotice<Schema extends DescMessage>(
+export function sendNotice<Message>(
   { link }: Runtime,
   incarnation: string,
-  schema: Schema,
-  message: MessageShape<Schema>,
+  format: Format<Message>,
+  message: Message,
 ): void {
-  const payload = toBinary(schema, message);
-  const value = { $typeName: "handover.model.v1.Notice", incarnation, payload } as const;
-  link.sendWhole({ case: "notice", value }, payload.length);
+  const payload = encode(format, message);
+  link.send({ case: "notice", value: { incarnation, payload } }, payload.length);
 }
 
 /** One that cannot be read counts as lost. To throw would end the link to the sidecar, and every object with it. */
-export function readNotice<Schema extends DescMessage>(
+export function readNotice<Message>(
   { log }: Runtime,
-  schema: Schema,
+  format: Format<Message>,
   { incarnation, payload }: Notice,
-): MessageShape<Schema> | undefined {
+): Message | undefined {
   try {
-    return fromBinary(schema, payload);
+    return format.decode(payload);
   } catch (caught) {
     log.warn({ peer: incarnation, err: caught }, "a notice could not be read");
     return undefined;

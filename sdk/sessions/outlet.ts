@@ -4,6 +4,7 @@ import type { LiveObject } from "../runtime/live-object.ts";
 import type { TurnSelf } from "../runtime/self.ts";
 import type { Access } from "./access.ts";
 import { append, type Backlog, framesAfter, newBacklog } from "./backlog.ts";
+import { Inbox } from "./inbox.ts";
 import type { Line } from "./line.ts";
 import { abandon } from "./streams.ts";
 
@@ -29,23 +30,32 @@ export interface Kept {
   /** In a room: whose stream it is, and the secret of that Actor's own stream once the Actor has told it. */
   readonly member: string;
   session: string;
+  /** In an Actor: how often it has told a PerActor room of this session since one last confirmed it. */
+  unconfirmed: number;
+  /** In an Actor: the latest tokens of rooms that its client has been given. */
+  followed: string[];
 }
 
 export function newKept(secret: string, { graceMs, backlogBytes }: Access, member: string): Kept {
-  const unattached = { gateway: "", route: 0, attempt: 0, expiresAt: Infinity, handled: 0, session: "" };
-  return { secret, graceMs, backlogBytes, member, backlog: newBacklog(), phase: "open", ...unattached };
+  const unattached = { gateway: "", route: 0, attempt: 0, expiresAt: Infinity, handled: 0 };
+  const unheard = { session: "", unconfirmed: 0, followed: [] };
+  return { secret, graceMs, backlogBytes, member, backlog: newBacklog(), phase: "open", ...unattached, ...unheard };
 }
 
 /** An object's end of its stream to one client. As an alarm, it is the end of the grace period. */
 export class Outlet extends Alarm {
   readonly object: LiveObject;
   readonly kept: Kept;
+  readonly inbox: Inbox;
+  /** It is waiting for its room to answer `$confirm`. */
+  isConfirming: boolean = false;
   #line: Line | undefined = undefined;
 
   constructor(object: LiveObject, kept: Kept) {
     super();
     this.object = object;
     this.kept = kept;
+    this.inbox = new Inbox(this);
   }
 
   /** `text` is a frame's JSON from its kind on. */
@@ -71,6 +81,11 @@ export class Outlet extends Alarm {
     this.#line.outlets.set(route, this);
     const value = { route, epoch: object.epoch, handled, ...framesAfter(backlog, forwarded) };
     this.#line.report({ case: "replay", value }, backlog.bytes);
+  }
+
+  reportPosition(resend: boolean): void {
+    const { route, backlog, handled } = this.kept;
+    this.#line?.report({ case: "position", value: { route, sent: backlog.sent, handled, resend } });
   }
 
   unplug(): void {

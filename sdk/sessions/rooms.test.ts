@@ -91,9 +91,9 @@ test("a PerActor room keeps its pushes for a member that has left before the roo
   await fleet.spot(rooms.PerActor, "r").create();
   const { me, heard } = await logIn(fleet, "ann");
   const { link } = fleet.hosts[0].runtime;
-  const send = link.sendWhole.bind(link);
+  const send = link.send.bind(link);
   const held = [];
-  vi.spyOn(link, "sendWhole").mockImplementation((body, bytes) =>
+  vi.spyOn(link, "send").mockImplementation((body, bytes) =>
     body.value.handler === "$listen" ? held.push(body) : send(body, bytes),
   );
   me.send("enter", { type: "PerActor", id: "r" });
@@ -104,6 +104,62 @@ test("a PerActor room keeps its pushes for a member that has left before the roo
   send(held[0], 0);
   await fleet.settle();
   expect(heard).toMatchObject({ said: ["ann joined"], ending: undefined });
+});
+
+test.each([
+  ["$listen", "crashes"],
+  ["$follow", "crashes"],
+  ["$follow", "runs on"],
+])("a client is not left deaf if the word %s is lost and its PerActor room %s", async (word, fate) => {
+  await using fleet = await startChat();
+  const room = await fleet.spot(rooms.PerActor, "r").create();
+  const first = await logIn(fleet, "ann");
+  await first.me.request("enter", { type: "PerActor", id: "r" });
+  await fleet.move(first.actor);
+  await fleet.advance(6_000);
+  const { calls } = fleet.hostOf(word === "$listen" ? first.actor : room).runtime;
+  const start = calls.start.bind(calls);
+  const losing = vi.spyOn(calls, "start");
+  losing.mockImplementation((call, ...rest) => (call.handler === word ? Promise.resolve() : start(call, ...rest)));
+  const { heard } = await logIn(fleet, "ann");
+  await fleet.settle();
+  losing.mockRestore();
+  if (fate === "crashes") await fleet.crash(room);
+  await room.request("say", "anyone?");
+  await fleet.advance(5_100);
+  expect(heard).toMatchObject(
+    fate === "crashes" ? { ending: { code: "SessionLost" } } : { said: ["anyone?"], ending: undefined },
+  );
+});
+
+test("a client that keeps a slow SpotWide room busy holds up only its own calls", async () => {
+  await using fleet = await startChat();
+  const room = await fleet.spot(rooms.SpotWide, "r").create();
+  const [eve, ann] = [await logIn(fleet, "eve"), await logIn(fleet, "ann")];
+  for (const { me } of [eve, ann]) await me.request("enter", { type: "SpotWide", id: "r" });
+  await fleet.settle();
+  // From here on the room takes one turn each time that it is let.
+  const { residents } = fleet.hostOf(room).runtime;
+  const { unit } = [...residents.all()].find(({ key }) => key === "SpotWide/r");
+  let turns = 0;
+  const stalled = vi.spyOn(residents, "isLeased").mockImplementation(() => turns-- > 0);
+  const sent = limits.mailboxMessages + 500;
+  for (const number of upTo(sent)) eve.me.send("add", number);
+  await fleet.advance(25_000);
+
+  const answers = [];
+  void ann.me.request("echo", "a player").then((text) => answers.push(text));
+  void ann.actor.request("echo", "the server").then((text) => answers.push(text));
+  await fleet.advance(10);
+  turns = 3;
+  unit.pump();
+  await fleet.advance(10);
+  expect(answers.toSorted()).toEqual(["a player", "the server"]);
+
+  stalled.mockRestore();
+  unit.pump();
+  await eve.me.request("echo", "");
+  expect([(await eve.actor.request("read")).added, eve.session.connections]).toEqual([upTo(sent), 1]);
 });
 
 test("a client that logs in while its PerActor room takes no message for a minute hears that room afterwards", async () => {

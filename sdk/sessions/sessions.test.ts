@@ -206,6 +206,18 @@ describe("a session ends", () => {
     expect(await actor.request("read")).toMatchObject({ added: [1], hooks: ["connect plain", "end left"] });
   });
 
+  test("on close, after the calls before it, also if they are slow and the Actor keeps moving", async () => {
+    await using fleet = await startChat({ moveAfterEveryTurn: true, latencyMs: 3 });
+    const { session, me, actor, hooks } = await logIn(fleet, "ann");
+    for (const number of upTo(5)) {
+      me.send("slowly", "good");
+      me.send("add", number);
+    }
+    session.close();
+    await fleet.until(async () => (await hooks()).includes("end left"));
+    expect((await actor.request("read")).added).toEqual(upTo(5));
+  });
+
   test.each([0, 5_000])("on a kick, after the pushes before it, for a client that is away %i ms", async (awayMs) => {
     await using fleet = await startChat();
     const { session, heard, actor, hooks } = await logIn(fleet, "ann");

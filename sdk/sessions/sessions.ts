@@ -7,6 +7,8 @@ export interface Ticket {
   readonly secret: string;
   readonly data: Buffer;
   readonly expiresAt: number;
+  /** A later login has been taken up, so this one counts as replaced. */
+  isOvertaken: boolean;
 }
 
 /** What an Actor, or a PerActor Spot, has to do with clients. */
@@ -39,7 +41,7 @@ export function addOutlet(object: LiveObject, kept: Kept): Outlet {
   const { outlets, open } = sessionsOf(object);
   const outlet = new Outlet(object, kept);
   outlets.set(kept.secret, outlet);
-  if (kept.phase === "open") open.set(kept.member, outlet);
+  if (kept.phase === "open" && !open.has(kept.member)) open.set(kept.member, outlet);
   return outlet;
 }
 

@@ -1,5 +1,5 @@
-import { fromBinary } from "@bufbuild/protobuf";
-import { AttachSchema, DetachSchema, Parting } from "../../proto/gen/handover/session/v1/session_pb.ts";
+import { AttachFormat, DetachFormat } from "../../proto/gen/handover/session/v1/session_format.ts";
+import { Parting } from "../../proto/gen/handover/session/v1/session_pb.ts";
 import type { CloseCode, EndCode } from "../../proto/handover/client/v1/client.ts";
 import type { Session, SessionEnd } from "../api/sessions.ts";
 import type { LiveObject } from "../runtime/live-object.ts";
@@ -20,8 +20,7 @@ const closingStreams = 3;
 /** `$attach`. */
 export function attach(self: TurnSelf, payload: Uint8Array): unknown {
   const { object } = self;
-  const request = fromBinary(AttachSchema, payload);
-  const { secret, gateway, route, attempt, acknowledged, forwarded } = request;
+  const { secret, gateway, route, attempt, acknowledged, forwarded } = AttachFormat.decode(payload);
   const plugIn = (outlet: Outlet): void => {
     outlet.unplug();
     Object.assign(outlet.kept, { gateway, route, attempt });
@@ -40,6 +39,7 @@ export function attach(self: TurnSelf, payload: Uint8Array): unknown {
   const hasGap = forwarded > kept.backlog.sent || (!isRepeat && forwarded < kept.backlog.acknowledged);
   if (kept.phase === "lost" || hasGap) return refusal("SessionLost");
   const isBack = kept.gateway === "" && outlet === ownOutlet(object);
+  if (!isRepeat) outlet.inbox.clear();
   plugIn(outlet);
   return isBack ? runHook(self, "onReconnect") : undefined;
 }
@@ -54,9 +54,15 @@ function beginSession(self: TurnSelf, secret: string, plugIn: (outlet: Outlet) =
   const ticket = redeemTicket(actor, secret);
   if (ticket === undefined || access === undefined) return refusal("SessionLost");
   if (isTaken(actor)) return refusal("AlreadyConnected");
+  const replace = (outlet: Outlet): void => close(outlet, "Replaced", "another client has logged in");
+  if (ticket.isOvertaken) {
+    const outlet = addOutlet(actor, newKept(secret, access, ""));
+    replace(outlet);
+    return plugIn(outlet);
+  }
   const data = decodeFor(actor, ticket.data);
   const previous = ownOutlet(actor);
-  if (previous !== undefined) close(previous, "Replaced", "another client has logged in");
+  if (previous !== undefined) replace(previous);
   return andThen(previous && endSession(self, "replaced"), () => {
     plugIn(addOutlet(actor, newKept(secret, access, "")));
     tellRoom(actor);
@@ -66,7 +72,7 @@ function beginSession(self: TurnSelf, secret: string, plugIn: (outlet: Outlet) =
 
 /** `$detach`. */
 export function detach(self: TurnSelf, payload: Uint8Array): unknown {
-  const { secret, gateway, route, parting } = fromBinary(DetachSchema, payload);
+  const { secret, gateway, route, parting } = DetachFormat.decode(payload);
   const outlet = self.object.sessions?.outlets.get(secret);
   if (outlet?.kept.gateway !== gateway || outlet.kept.route !== route) return undefined;
   if (parting === Parting.UNSPECIFIED) return disconnect(self, outlet);
@@ -86,12 +92,18 @@ export function disconnect(self: TurnSelf, outlet: Outlet): unknown {
 export function close(outlet: Outlet, code: EndCode, message: string): void {
   const { object, kept } = outlet;
   outlet.say("end", code, message);
-  object.sessions?.open.delete(kept.member);
+  stopPushing(outlet);
   if (kept.phase !== "open") return;
   kept.phase = "closing";
   outlet.expireAt(Math.min(kept.expiresAt, object.runtime.clock.now() + kept.graceMs));
-  const [oldest] = object.sessions?.outlets.values() ?? [];
-  if (kept.member === "" && object.sessions!.outlets.size > closingStreams) remove(oldest!);
+  if (kept.member !== "") return;
+  const closing = [...object.sessions!.outlets.values()].filter((each) => each.kept.phase === "closing");
+  if (closing.length > closingStreams) remove(closing.find((each) => each !== outlet)!);
+}
+
+function stopPushing(outlet: Outlet): void {
+  const { object, kept } = outlet;
+  if (object.sessions?.open.get(kept.member) === outlet) object.sessions.open.delete(kept.member);
 }
 
 /** Forgets a stream without a word. A client that asks for it hears SessionLost. */
@@ -103,10 +115,10 @@ export function abandon(self: TurnSelf, outlet: Outlet, reason: SessionEnd): unk
 
 export function remove(outlet: Outlet): void {
   const { object, kept } = outlet;
-  const { outlets, open } = object.sessions!;
+  const { outlets } = object.sessions!;
   outlet.unplug();
   outlets.delete(kept.secret);
-  if (open.get(kept.member) === outlet) open.delete(kept.member);
+  stopPushing(outlet);
   // A Spot that is being destroyed waits for its last words to arrive.
   if (outlets.size === 0 && object.roster?.closing && object.roster.members.size === 0) object.retireBy("$destroy");
 }

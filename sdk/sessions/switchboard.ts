@@ -1,5 +1,5 @@
 import type { Notice } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import { ToHostSchema } from "../../proto/gen/handover/session/v1/session_pb.ts";
+import { ToHostFormat } from "../../proto/gen/handover/session/v1/session_format.ts";
 import type { Authenticate } from "../api/sessions.ts";
 import type { Caller } from "../runtime/caller.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -7,9 +7,10 @@ import { acknowledge } from "./backlog.ts";
 import { Line } from "./line.ts";
 import { answerLogin } from "./login.ts";
 import { readNotice } from "./notices.ts";
+import { confirmRoom } from "./rooms.ts";
 import { disconnect } from "./streams.ts";
 
-/** A host's lines to the gateways. Nothing here takes a turn or changes what a checkpoint holds. */
+/** A host's lines to the gateways. Acknowledgements and checks take no turn. */
 export class Switchboard {
   readonly #runtime: Runtime;
   readonly #authenticate: Authenticate | undefined;
@@ -34,11 +35,18 @@ export class Switchboard {
   /** `fleet` is for `authenticate` to make calls with. */
   receive(notice: Notice, fleet: Caller): void {
     const line = this.lineTo(notice.incarnation);
-    const { logins = [], acks = [] } = readNotice(this.#runtime, ToHostSchema, notice) ?? {};
+    const { logins = [], acks = [], calls = [] } = readNotice(this.#runtime, ToHostFormat, notice) ?? {};
+    // If the stream has moved, the Replay from its new host has the gateway send these again.
+    for (const { route, number, frame } of calls) line.outlets.get(route)?.inbox.add(number, frame);
     for (const { route, acknowledged, check } of acks) {
-      const backlog = line.outlets.get(route)?.kept.backlog;
-      if (backlog !== undefined) acknowledge(backlog, acknowledged);
-      if (check) line.report({ case: "position", value: { route, absent: !backlog, sent: backlog?.sent } });
+      const outlet = line.outlets.get(route);
+      if (outlet !== undefined) acknowledge(outlet.kept.backlog, acknowledged);
+      if (!check) continue;
+      if (outlet === undefined) line.report({ case: "position", value: { route, absent: true } });
+      else {
+        outlet.reportPosition(true);
+        confirmRoom(outlet);
+      }
     }
     if (this.#authenticate === undefined) return;
     for (const login of logins) {
