@@ -14,6 +14,7 @@ import { loginMs } from "../sdk/sessions/login.ts";
 import { parseToken } from "../sdk/sessions/token.ts";
 import { parseFrame } from "./frames.ts";
 import type { Gateway } from "./gateway.ts";
+import type { Paced } from "./pacer.ts";
 import { Stream } from "./stream.ts";
 
 /** Who is at the other end, as `authenticate` is told. */
@@ -22,9 +23,17 @@ export interface Peer {
   readonly headers: Readonly<Record<string, string>>;
 }
 
+/** Part of a message: ASCII, or UTF-8 bytes that other messages may share. */
+export type Piece = string | Uint8Array;
+
+export function textOf(pieces: readonly Piece[]): string {
+  return pieces.map((piece) => Buffer.from(piece).toString()).join("");
+}
+
 /** The way to one client. It loses only a tail. */
 export interface ClientSocket {
-  send(message: string): void;
+  /** One message, whose pieces have `bytes` in all. */
+  send(pieces: readonly Piece[], bytes: number): void;
   close(code: CloseCode): void;
   /** What has been sent and has not left this process. */
   readonly bufferedBytes: number;
@@ -38,15 +47,18 @@ const silentBeats = 3;
 const streamsAtOnce = 8 * limits.actorsPerSession;
 
 /** One client's socket. As an alarm, it is the heartbeat. */
-export class Connection extends Alarm {
+export class Connection extends Alarm implements Paced {
   readonly peer: Peer;
+  flushedAt: number = -Infinity;
+  waitingSince: number = Infinity;
   isCongested: boolean = false;
 
   readonly #gateway: Gateway;
   readonly #socket: ClientSocket;
   readonly #streams = new Map<number, Stream>();
   readonly #allowance: TokenBucket;
-  #message = "";
+  #pieces: Piece[] = [];
+  #bytes = 0;
   #isClosed = false;
   #silence = 0;
   /** Until then it may be without a stream. */
@@ -91,26 +103,26 @@ export class Connection extends Alarm {
     return false;
   }
 
-  /** `frame` is JSON. What gathers during a turn of the event loop goes as one message, in one system call. */
-  write(frame: string): void {
-    if (this.#message === "") {
-      this.#message = `[${frame}`;
-      this.#gateway.flushSoon(this);
-    } else {
-      this.#message += `,${frame}`;
-    }
-    if (this.#message.length >= messageBytes) this.flush();
+  /** `head` and `rest` make one frame. What gathers until the Pacer flushes goes as one message, in one system call. */
+  write(head: string, rest: Uint8Array): void {
+    if (this.#bytes === 0) this.#gateway.pacer.flushSoon(this);
+    this.#pieces.push(this.#bytes === 0 ? "[" : ",", head, rest);
+    this.#bytes += 1 + head.length + rest.length;
+    if (this.#bytes >= messageBytes) this.flush();
   }
 
   say(...frame: GatewayFrame): void {
-    this.write(JSON.stringify(frame));
+    this.write("", Buffer.from(JSON.stringify(frame)));
   }
 
   flush(): void {
-    const message = this.#message;
-    this.#message = "";
-    if (message === "" || this.#isClosed) return;
-    this.#socket.send(`${message}]`);
+    const pieces = this.#pieces;
+    const bytes = this.#bytes;
+    this.#pieces = [];
+    this.#bytes = 0;
+    if (bytes === 0 || this.#isClosed) return;
+    pieces.push("]");
+    this.#socket.send(pieces, bytes + 1);
     if (this.#socket.bufferedBytes >= congestionBytes) this.#gateway.watchCongestion(this);
   }
 

@@ -11,6 +11,7 @@ import { readNotice } from "../sdk/sessions/notices.ts";
 import { type ClientSocket, Connection, type Peer } from "./connection.ts";
 import { Logins } from "./logins.ts";
 import { isAllowed } from "./origins.ts";
+import { Pacer } from "./pacer.ts";
 import type { GatewaySettings } from "./settings.ts";
 import { Streams } from "./streams.ts";
 
@@ -25,6 +26,7 @@ export class Gateway {
   readonly runtime: Runtime;
   readonly streams: Streams;
   readonly logins: Logins;
+  readonly pacer: Pacer;
   /** Resolves once the sidecar has welcomed it. */
   readonly ready: Promise<void>;
   readonly stopped: Promise<void>;
@@ -34,7 +36,6 @@ export class Gateway {
   readonly #connections = new Set<Connection>();
   readonly #congested = new Set<Connection>();
   readonly #congestionPoll = new ActionAlarm(() => this.#pollCongestion());
-  #unflushed: Connection[] = [];
   #phase: "serving" | "terminating" | "emptying" = "serving";
 
   constructor(settings: GatewaySettings, environment: AppEnvironment) {
@@ -61,6 +62,7 @@ export class Gateway {
     });
     this.streams = new Streams(this.runtime);
     this.logins = new Logins(this.runtime);
+    this.pacer = new Pacer(this.runtime.clock);
     this.runtime.link.dial();
   }
 
@@ -100,10 +102,6 @@ export class Gateway {
     this.runtime.link.end("closed");
   }
 
-  flushSoon(connection: Connection): void {
-    if (this.#unflushed.push(connection) === 1) this.runtime.clock.defer(this.#flush);
-  }
-
   watchCongestion(connection: Connection): void {
     connection.isCongested = true;
     this.#congested.add(connection);
@@ -116,12 +114,6 @@ export class Gateway {
     this.closings.set(code ?? "Client", (this.closings.get(code ?? "Client") ?? 0) + 1);
     this.runtime.log.debug({ address: connection.peer.address, code }, "a connection has ended");
   }
-
-  readonly #flush = (): void => {
-    const connections = this.#unflushed;
-    this.#unflushed = [];
-    for (const connection of connections) connection.flush();
-  };
 
   #pollCongestion(): void {
     for (const connection of this.#congested) {

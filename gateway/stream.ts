@@ -45,7 +45,6 @@ export class Stream {
   readonly #connection: Connection;
   readonly #name: StreamName;
   readonly #attempt: number;
-  readonly #head: string;
   #forwarded: number;
   #epoch = 0;
   #isBehind = true;
@@ -69,7 +68,6 @@ export class Stream {
     this.id = id;
     this.#name = name;
     this.#attempt = attempt;
-    this.#head = `[${id},`;
     this.#forwarded = this.acknowledged = received;
     this.route = streams.add(this);
   }
@@ -103,7 +101,7 @@ export class Stream {
     );
   }
 
-  onPush(number: number, text: string): void {
+  onPush(number: number, text: Uint8Array): void {
     if (number <= this.#forwarded || this.#isBehind) return;
     if (number === this.#forwarded + 1 && !this.#connection.isCongested) this.#forward(number, text);
     else this.#fallBehind();
@@ -200,9 +198,9 @@ export class Stream {
     this.#calls.forEach((frame, index) => this.#streams.callSoon(this, this.#handled + 1 + index, frame));
   }
 
-  #forward(number: number, text: string): void {
+  #forward(number: number, text: Uint8Array): void {
     this.#forwarded = number;
-    this.#connection.write(`${this.#head}${number},${text}`);
+    this.#connection.write(`[${this.id},${number},`, text);
   }
 
   #fallBehind(): void {

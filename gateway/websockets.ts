@@ -1,7 +1,10 @@
 import type { IncomingMessage, Server } from "node:http";
-import { type WebSocket, WebSocketServer } from "ws";
-import { closeStatuses, subprotocol } from "../proto/handover/client/v1/client.ts";
+import type { Duplex } from "node:stream";
+import { WebSocket, WebSocketServer } from "ws";
+import { type CloseCode, closeStatuses, subprotocol } from "../proto/handover/client/v1/client.ts";
+import type { ClientSocket, Piece } from "./connection.ts";
 import type { Gateway } from "./gateway.ts";
+import { writeTextFrame } from "./text-frame.ts";
 
 /** How long a closed connection waits for a client that has stopped reading. */
 const lingerMs = 5_000;
@@ -10,6 +13,8 @@ const lingerMs = 5_000;
 export function acceptWebSockets(server: Server, gateway: Gateway): WebSocketServer {
   const sockets = new WebSocketServer({
     noServer: true,
+    // With it the library would queue its own frames, and ours could pass them.
+    perMessageDeflate: false,
     maxPayload: gateway.settings.frameBytes,
     // Each pong would be buffered for a client that does not read, outside the limit on frames.
     autoPong: false,
@@ -21,23 +26,39 @@ export function acceptWebSockets(server: Server, gateway: Gateway): WebSocketSer
   return sockets;
 }
 
+class RealSocket implements ClientSocket {
+  readonly #webSocket: WebSocket;
+  readonly #socket: Duplex;
+  #linger: NodeJS.Timeout | undefined = undefined;
+
+  constructor(webSocket: WebSocket, socket: Duplex) {
+    this.#webSocket = webSocket;
+    this.#socket = socket;
+    webSocket.on("close", () => clearTimeout(this.#linger));
+  }
+
+  get bufferedBytes(): number {
+    return this.#socket.writableLength;
+  }
+
+  send(pieces: readonly Piece[], bytes: number): void {
+    if (this.#webSocket.readyState === WebSocket.OPEN) writeTextFrame(this.#socket, pieces, bytes);
+  }
+
+  close(code: CloseCode): void {
+    this.#webSocket.close(closeStatuses[code], code);
+    this.hangUpSoon();
+  }
+
+  hangUpSoon(): void {
+    this.#linger ??= setTimeout(() => this.#webSocket.terminate(), lingerMs);
+  }
+}
+
 function accept(gateway: Gateway, socket: WebSocket, request: IncomingMessage): void {
   const headers = Object.fromEntries(Object.entries(request.headers).map(([name, value]) => [name, String(value)]));
-  let linger: NodeJS.Timeout | undefined;
-  const hangUpSoon = (): void => void (linger ??= setTimeout(() => socket.terminate(), lingerMs));
-  const connection = gateway.accept(
-    { address: request.socket.remoteAddress ?? "", headers },
-    {
-      send: (message) => socket.send(message),
-      close(code) {
-        socket.close(closeStatuses[code], code);
-        hangUpSoon();
-      },
-      get bufferedBytes() {
-        return socket.bufferedAmount;
-      },
-    },
-  );
+  const client = new RealSocket(socket, request.socket);
+  const connection = gateway.accept({ address: request.socket.remoteAddress ?? "", headers }, client);
   socket.on("message", (data: Buffer, isBinary) => {
     if (isBinary) connection.close("Malformed", "a message must be text");
     else connection.receive(data.toString());
@@ -47,11 +68,8 @@ function accept(gateway: Gateway, socket: WebSocket, request: IncomingMessage): 
   // The library has closed the socket itself, with the status that the WebSocket standard gives the fault.
   socket.on("error", (error: NodeJS.ErrnoException) => {
     connection.closed(error.code === "WS_ERR_UNSUPPORTED_MESSAGE_LENGTH" ? "TooLarge" : "Malformed");
-    hangUpSoon();
+    client.hangUpSoon();
   });
-  socket.on("close", () => {
-    clearTimeout(linger);
-    connection.closed();
-  });
+  socket.on("close", () => connection.closed());
   if (socket.protocol !== subprotocol) connection.close("Malformed", `ask for the subprotocol ${subprotocol}`);
 }

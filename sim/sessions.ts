@@ -1,4 +1,5 @@
 import type { Wire } from "../common/wire.ts";
+import { type ClientSocket, textOf } from "../gateway/connection.ts";
 import { Gateway } from "../gateway/gateway.ts";
 import { defaultSettings } from "../gateway/settings.ts";
 import { SessionLoad, type SessionVerdict } from "../ledger/sessions/load.ts";
@@ -86,7 +87,8 @@ export class Players {
       close: (reason) => wire.close(reason),
     });
     const accept = (client: Wire<string>): Wire<string> => {
-      const accepted = program.gateway!.accept({ address: "", headers: {} }, { ...client, bufferedBytes: 0 });
+      const socket: ClientSocket = { ...client, send: (pieces) => client.send(textOf(pieces)), bufferedBytes: 0 };
+      const accepted = program.gateway!.accept({ address: "", headers: {} }, socket);
       const wire = { send: (message: string) => accepted.receive(message), close: () => accepted.closed() };
       return traced(`client → ${program.process.name}`, wire);
     };

@@ -1,5 +1,5 @@
 import type { CloseReason } from "../api/self.ts";
-import { ownOutlet, resumeSessions } from "../sessions/sessions.ts";
+import { resumeSessions } from "../sessions/sessions.ts";
 import { announceEnd } from "../sessions/streams.ts";
 import { announceDestruction, resumeJoins } from "./joins.ts";
 import type { LiveObject } from "./live-object.ts";
@@ -108,10 +108,10 @@ function tellRecovery(self: TurnSelf): unknown {
   return runHook(self, "onRecover", recovered);
 }
 
-/** Queues what an object has to do on being opened. */
+/** Queues what an object has to do on being opened for the first time on this host. */
 export function welcome(object: LiveObject): void {
   const { arrival, unit, blueprint } = object;
-  if (arrival === undefined) return ownOutlet(object)?.inbox.thaw();
+  if (arrival === undefined) return;
   const { cause, members } = arrival;
   object.arrival = undefined;
   for (const timer of object.timers?.values() ?? []) timer.arm();

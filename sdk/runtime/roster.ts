@@ -4,6 +4,7 @@ import { createMembership, MembershipFormat } from "../../proto/gen/handover/app
 import type { LeaveReason } from "../api/self.ts";
 import { plainCodec } from "../codec/index.ts";
 import { closeRoomStream, openRoomStream } from "../sessions/rooms.ts";
+import { forgetAudience } from "../sessions/sessions.ts";
 import { hasCode, ignore } from "./calls.ts";
 import type { Kick } from "./joins.ts";
 import { type Arrival, requireLive } from "./lifecycle.ts";
@@ -159,6 +160,7 @@ function addMember(self: TurnSelf, member: string): unknown {
   const request = roster.seats.get(member)?.approved?.request ?? noBytes;
   roster.seats.delete(member);
   roster.members.set(member, false);
+  forgetAudience(spot);
   openRoomStream(spot, member);
   if (roster.closing) kick(spot, member, "closed", "");
   if (spot.blueprint.mode === "SpotWide" && !spot.unit.holds(member)) noticeDeparture(spot, member);
@@ -172,6 +174,7 @@ export function removeMember(self: TurnSelf, member: string, reason: LeaveReason
   if (roster === undefined || wasKicked === undefined) return undefined;
   roster.members.delete(member);
   if (emptyingAt.has(roster)) emptyingAt.set(roster, runtime.clock.now());
+  forgetAudience(spot);
   closeRoomStream(spot, member);
   runtime.checkpoints.markChanged(spot);
   if (roster.closing && roster.members.size === 0) self.turn.afterwards(() => spot.retireBy("$destroy"));
@@ -195,6 +198,7 @@ async function adopt(self: TurnSelf, members: readonly string[], reason: LeaveRe
  */
 export function noticeDeparture(spot: LiveObject, member: string): void {
   if (!spot.roster?.members.has(member)) return;
+  forgetAudience(spot);
   spot.unit.addChore({ object: spot, name: "onLeave", perform: (self) => removeMember(self, member, "left") });
 }
 

@@ -15,6 +15,8 @@ export interface Work {
   perform(self: TurnSelf): unknown;
   /** Runs when the turn has ended. Work that has it deals with `turn.error` itself. */
   finish?(turn: Turn): void;
+  /** Its unit has stopped, and it has lost its place in the queue. */
+  onDropped?(): void;
 }
 
 export function isPromise(value: unknown): value is PromiseLike<unknown> {

@@ -55,7 +55,7 @@ export class Unit {
 
   /** Takes a message, or a client's calls. A freeze drops both, and those who keep them hand them over again. */
   accept(run: Run | Work): void {
-    if (this.phase !== "running") return;
+    if (this.phase !== "running") return drop(run);
     (this.#runs ??= []).push(run);
     this.pump();
   }
@@ -87,6 +87,7 @@ export class Unit {
 
   stop(phase: "frozen" | "gone"): void {
     this.phase = phase;
+    this.#runs?.forEach(drop);
     this.#runs = undefined;
     this.runtime.agenda.clear(this.#idle);
     // A frozen unit may run again, and one that is frozen time after time must not keep missing its moment.
@@ -165,6 +166,10 @@ export class Unit {
     const object = this.runtime.residents.object(run.slot);
     return object && new Message(object, run);
   }
+}
+
+function drop(run: Run | Work): void {
+  if ("perform" in run) run.onDropped?.();
 }
 
 /** It has work that needs no caller. */

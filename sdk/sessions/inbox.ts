@@ -45,11 +45,12 @@ export class Inbox implements Work {
     this.#hasAsked = false;
   }
 
-  /** A freeze has taken its place in the queue. The calls come again after the mailbox, which holds the news of a join. */
-  thaw(): void {
-    if (this.#frames.length === 0) return;
-    this.clear();
-    this.#askAgain();
+  /** If the unit runs here again, the calls come anew, and so after its mailbox, which may hold the news of a join. */
+  onDropped(): void {
+    this.#outlet.later(this.name, () => {
+      this.clear();
+      this.#askAgain();
+    });
   }
 
   perform(self: TurnSelf): unknown {

@@ -21,6 +21,7 @@ export class Line {
   #bytes = 0;
   /** The last report, if it is a Push. The next streams that get the same text join it. */
   #push: Push | undefined;
+  #text = "";
 
   constructor(runtime: Runtime, gateway: string) {
     this.#runtime = runtime;
@@ -28,10 +29,11 @@ export class Line {
   }
 
   push(text: string, route: number, number: number): void {
-    if (this.#push?.text === text) return void this.#push.targets.push(route, number);
-    const value = createPush({ text, targets: [route, number] });
+    if (this.#push !== undefined && this.#text === text) return void this.#push.targets.push(route, number);
+    const value = createPush({ text: Buffer.from(text), targets: [route, number] });
     this.report({ case: "push", value }, text.length);
     this.#push = value;
+    this.#text = text;
   }
 
   report(body: NonNullable<MessageInitShape<typeof ReportSchema>["body"]>, bytes: number = 0): void {

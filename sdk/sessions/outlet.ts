@@ -79,7 +79,15 @@ export class Outlet extends Alarm {
     if (kept.gateway === "") return;
     this.#line = object.runtime.switchboard.lineTo(kept.gateway);
     this.#line.outlets.set(route, this);
-    const value = { route, epoch: object.epoch, handled, ...framesAfter(backlog, forwarded) };
+    const { numbers, texts, partial } = framesAfter(backlog, forwarded);
+    const value = {
+      route,
+      epoch: object.epoch,
+      handled,
+      numbers,
+      texts: texts.map((text) => Buffer.from(text)),
+      partial,
+    };
     this.#line.report({ case: "replay", value }, backlog.bytes);
   }
 

@@ -4,7 +4,7 @@ import type { Address } from "../api/calls.ts";
 import type { LiveObject } from "../runtime/live-object.ts";
 import { type DefinedEvent, pushText } from "./events.ts";
 import type { Outlet } from "./outlet.ts";
-import { ownOutlet } from "./sessions.ts";
+import { ownOutlet, sessionsOf } from "./sessions.ts";
 
 // Each encodes its value even if nobody listens, so that a bad one shows in the first test and not with the first player.
 
@@ -23,10 +23,20 @@ export function broadcast(spot: LiveObject, event: DefinedEvent, value: unknown,
     throw new HandoverError("WrongType", "only a User Spot has members to broadcast to");
   const text = pushText(event, value);
   const skipped = typeof except === "object" ? `${except.type}/${except.id}` : undefined;
-  for (const member of spot.roster?.members.keys() ?? []) {
-    if (except !== undefined && (member === skipped || idOfKey(member) === except)) continue;
-    emit(outletTo(spot, member), event, text);
+  for (const outlet of audienceOf(spot)) {
+    const isSkipped = except !== undefined && (memberOf(outlet) === skipped || idOfKey(memberOf(outlet)) === except);
+    if (!isSkipped) emit(outlet, event, text);
   }
+}
+
+function audienceOf(spot: LiveObject): readonly Outlet[] {
+  return (sessionsOf(spot).audience ??= [...(spot.roster?.members.keys() ?? [])].flatMap(
+    (member) => outletTo(spot, member) ?? [],
+  ));
+}
+
+function memberOf({ kept, object }: Outlet): string {
+  return kept.member || object.key;
 }
 
 function outletTo(spot: LiveObject, member: string): Outlet | undefined {

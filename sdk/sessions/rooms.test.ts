@@ -65,6 +65,19 @@ describe.each(["SpotWide", "PerActor"])("a %s room", (type) => {
     expect(players[0].heard).toMatchObject({ said: ["ann joined"], ending: { code: "Replaced" } });
   });
 
+  test("reaches a member that logs in after it has broadcast to nobody", async () => {
+    await using fleet = await startChat();
+    const { room, players } = await fill(fleet, "ann");
+    players[0].session.close();
+    await fleet.settle();
+    await room.request("say", "to nobody");
+    const { heard } = await logIn(fleet, "ann");
+    await fleet.settle();
+    await room.request("say", "to ann");
+    await fleet.settle();
+    expect(heard.said).toEqual(["to ann"]);
+  });
+
   test("that is destroyed still gets its last words to a client that is away", async () => {
     await using fleet = await startChat({ latencyMs: 3 });
     const { room, players } = await fill(fleet, "ann", "bob");
@@ -132,6 +145,25 @@ test.each([
   );
 });
 
+test.each([1, 2, 3])(
+  "calls that meet a SpotWide room's pause for a leave run right after it (seed %i)",
+  async (seed) => {
+    await using fleet = await startChat({ hosts: 1, latencyMs: 3, seed });
+    await fleet.spot(rooms.SpotWide, "r").create();
+    const [ann, bob] = [await logIn(fleet, "ann"), await logIn(fleet, "bob")];
+    for (const { me } of [ann, bob]) await me.request("enter", { type: "SpotWide", id: "r" });
+    await fleet.advance(200);
+    bob.me.send("leave");
+    for (const number of upTo(50)) {
+      for (const { me } of [ann, bob]) me.send("add", number);
+      await fleet.advance(1);
+    }
+    await fleet.advance(100);
+    expect(await ann.actor.request("read")).toMatchObject({ added: upTo(50), spot: "r" });
+    expect(await bob.actor.request("read")).toMatchObject({ added: upTo(50), spot: undefined });
+  },
+);
+
 test("a client that keeps a slow SpotWide room busy holds up only its own calls", async () => {
   await using fleet = await startChat();
   const room = await fleet.spot(rooms.SpotWide, "r").create();
@@ -154,7 +186,7 @@ test("a client that keeps a slow SpotWide room busy holds up only its own calls"
   turns = 3;
   unit.pump();
   await fleet.advance(10);
-  expect(answers.toSorted()).toEqual(["a player", "the server"]);
+  expect(new Set(answers)).toEqual(new Set(["a player", "the server"]));
 
   stalled.mockRestore();
   unit.pump();

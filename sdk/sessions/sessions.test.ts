@@ -161,6 +161,19 @@ describe("a broken connection", () => {
     expect(statuses).toEqual(["resuming", "connected"]);
   });
 
+  test("runs the calls that were still waiting only once the client is back", async () => {
+    await using fleet = await startChat();
+    const { session, me, actor } = await logIn(fleet, "ann");
+    const stalled = vi.spyOn(fleet.hostOf(actor).runtime.residents, "isLeased").mockReturnValue(false);
+    for (const number of upTo(3)) me.send("add", number);
+    await fleet.settle();
+    fleet.gateways.disconnect(session, 5_000);
+    await fleet.settle();
+    stalled.mockRestore();
+    expect(await actor.request("read")).toMatchObject({ added: [1], connected: false });
+    expect(await me.request("add", 4)).toBe(4);
+  });
+
   test("that outlasts the grace period, which a move does not renew, ends the session", async () => {
     await using fleet = await startChat();
     const { session, me, heard, actor, hooks } = await logIn(fleet, "ann");

@@ -17,6 +17,8 @@ export interface Sessions {
   readonly outlets: Map<string, Outlet>;
   /** The streams that take pushes: a Spot's by the member's key, and an Actor's own under the empty string. */
   readonly open: Map<string, Outlet>;
+  /** In a room: the streams that a broadcast goes to, once one has looked them up. */
+  audience: readonly Outlet[] | undefined;
   tickets: Ticket[];
   /** It had a session when its checkpoint was taken. */
   wasInSession: boolean;
@@ -29,7 +31,13 @@ interface Saved {
 }
 
 export function sessionsOf(object: LiveObject): Sessions {
-  return (object.sessions ??= { outlets: new Map(), open: new Map(), tickets: [], wasInSession: false });
+  return (object.sessions ??= {
+    outlets: new Map(),
+    open: new Map(),
+    audience: undefined,
+    tickets: [],
+    wasInSession: false,
+  });
 }
 
 /** An Actor's session. */
@@ -42,7 +50,13 @@ export function addOutlet(object: LiveObject, kept: Kept): Outlet {
   const outlet = new Outlet(object, kept);
   outlets.set(kept.secret, outlet);
   if (kept.phase === "open" && !open.has(kept.member)) open.set(kept.member, outlet);
+  forgetAudience(object);
   return outlet;
+}
+
+/** Call it when an object's members or open streams have changed. */
+export function forgetAudience({ unit: { root } }: LiveObject): void {
+  if (root.sessions !== undefined) root.sessions.audience = undefined;
 }
 
 /** A crash ends every stream, so a checkpoint notes only that there was a session. Traffic then never changes it. */

@@ -10,7 +10,7 @@ import { acknowledge } from "./backlog.ts";
 import { isTaken, redeemTicket } from "./login.ts";
 import { newKept, type Outlet } from "./outlet.ts";
 import { tellRoom } from "./rooms.ts";
-import { addOutlet, ownOutlet } from "./sessions.ts";
+import { addOutlet, forgetAudience, ownOutlet } from "./sessions.ts";
 
 // The life of a stream: it is attached and detached any number of times, and then closed or abandoned.
 
@@ -83,6 +83,8 @@ export function detach(self: TurnSelf, payload: Uint8Array): unknown {
 export function disconnect(self: TurnSelf, outlet: Outlet): unknown {
   const { kept } = outlet;
   outlet.unplug();
+  // No call is to run after `onDisconnect`. A client that resumes sends these again.
+  outlet.inbox.clear();
   kept.gateway = "";
   outlet.expireAt(Math.min(kept.expiresAt, self.runtime.clock.now() + kept.graceMs));
   return outlet === ownOutlet(self.object) ? runHook(self, "onDisconnect") : undefined;
@@ -104,6 +106,7 @@ export function close(outlet: Outlet, code: EndCode, message: string): void {
 function stopPushing(outlet: Outlet): void {
   const { object, kept } = outlet;
   if (object.sessions?.open.get(kept.member) === outlet) object.sessions.open.delete(kept.member);
+  forgetAudience(object);
 }
 
 /** Forgets a stream without a word. A client that asks for it hears SessionLost. */

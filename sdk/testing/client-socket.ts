@@ -1,6 +1,6 @@
 import type { Clock } from "../../common/clock.ts";
 import type { Wire } from "../../common/wire.ts";
-import type { Connection, Peer } from "../../gateway/connection.ts";
+import { type Connection, type Peer, textOf } from "../../gateway/connection.ts";
 import type { Gateway } from "../../gateway/gateway.ts";
 
 interface Medium {
@@ -31,7 +31,7 @@ export class TestSocket implements Wire<string> {
     const unreadBytes = (): number => this.#unreadBytes;
     if (gateway === undefined) read(0, () => incoming.close("connection refused"));
     this.#connection = gateway?.accept(peer, {
-      send: (message) => read(message.length, () => incoming.send(message)),
+      send: (pieces, bytes) => read(bytes, () => incoming.send(textOf(pieces))),
       close: (code) => read(0, () => incoming.close(code)),
       get bufferedBytes() {
         return unreadBytes();

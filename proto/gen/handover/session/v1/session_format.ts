@@ -12,7 +12,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Ack, AckSchema, Attach, AttachSchema, Binding, BindingSchema, ClientCall, ClientCallSchema, Detach, DetachSchema, LastCall, LastCallSchema, Login, LoginResult, LoginResultSchema, LoginSchema, Lost, LostSchema, Parting, Position, PositionSchema, Push, PushSchema, Replay, ReplaySchema, Report, ReportSchema, ToGateway, ToGatewaySchema, ToHost, ToHostSchema } from "./session_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
-import { checkEnd, endOf, skipField } from "../../../../format/index.ts";
+import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
 
 export function createAttach(init: MessageInitShape<typeof AttachSchema>): Attach {
@@ -403,26 +403,26 @@ export function createPush(init: MessageInitShape<typeof PushSchema>): Push {
   if (init.$typeName !== undefined) return init;
   return {
     $typeName: "handover.session.v1.Push",
-    text: init.text ?? "",
+    text: init.text ?? noBytes,
     targets: init.targets ?? [],
   };
 }
 
 export function writePush(out: Writer, message: Push): void {
   if (message.targets.length > 0) { { const from = out.length; for (let i = message.targets.length - 1; i >= 0; i--) out.uint32(message.targets[i]!); out.uint32(out.length - from); } out.uint32(18); }
-  if (message.text !== "") { out.string(message.text); out.uint32(10); }
+  if (message.text.length > 0) { out.bytes(message.text); out.uint32(10); }
 }
 
 export function readPush(input: BinaryReader, end: number): Push {
   const message: Push = {
     $typeName: "handover.session.v1.Push",
-    text: "",
+    text: noBytes,
     targets: [],
   };
   while (input.pos < end) {
     const tag = input.uint32();
     switch (tag) {
-      case 10: message.text = input.string(true); break;
+      case 10: message.text = input.bytes(); break;
       case 16: message.targets.push(input.uint32()); break;
       case 18: { const end = endOf(input); while (input.pos < end) message.targets.push(input.uint32()); checkEnd(input, end); } break;
       default: skipField(input, tag);
@@ -452,7 +452,7 @@ export function createReplay(init: MessageInitShape<typeof ReplaySchema>): Repla
 
 export function writeReplay(out: Writer, message: Replay): void {
   if (message.partial !== false) { out.bool(message.partial); out.uint32(48); }
-  for (let i = message.texts.length - 1; i >= 0; i--) { out.string(message.texts[i]!); out.uint32(42); }
+  for (let i = message.texts.length - 1; i >= 0; i--) { out.bytes(message.texts[i]!); out.uint32(42); }
   if (message.numbers.length > 0) { { const from = out.length; for (let i = message.numbers.length - 1; i >= 0; i--) out.uint32(message.numbers[i]!); out.uint32(out.length - from); } out.uint32(34); }
   if (message.handled !== 0) { out.uint32(message.handled); out.uint32(24); }
   if (message.epoch !== 0) { out.double(message.epoch); out.uint32(17); }
@@ -477,7 +477,7 @@ export function readReplay(input: BinaryReader, end: number): Replay {
       case 24: message.handled = input.uint32(); break;
       case 32: message.numbers.push(input.uint32()); break;
       case 34: { const end = endOf(input); while (input.pos < end) message.numbers.push(input.uint32()); checkEnd(input, end); } break;
-      case 42: message.texts.push(input.string(true)); break;
+      case 42: message.texts.push(input.bytes()); break;
       case 48: message.partial = input.bool(); break;
       default: skipField(input, tag);
     }
