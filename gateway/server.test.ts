@@ -87,6 +87,19 @@ test.each([[[]], [["handover.v2"]]])("a client of the protocols %j is told which
   expect(await closing(() => {}, {}, protocols)).toEqual([4106, "ask for the subprotocol handover.v1"]);
 });
 
+test("a terminating gateway fails its readiness probe, and serves on", async () => {
+  const addresses = { listen: "127.0.0.1:0", http: "127.0.0.1:0" };
+  const leaving = await serveGateway({ socket, log, ...addresses, drainDelayMs: 3_600_000 });
+  const probe = async () => (await fetch(`http://${leaving.httpAddress}/readyz`)).status;
+  expect(await probe()).toBe(200);
+  void leaving.terminate();
+  expect(await probe()).toBe(503);
+  const session = await connect(`ws://${leaving.address}`, { credentials: "cy" });
+  expect(await session.actor("player").request("echo", "late")).toBe("late");
+  session.close();
+  await leaving.close();
+});
+
 test("a port that is taken, and an origin that is none, are errors that say so", async () => {
   await expect(serveGateway({ socket, log, listen: gateway.address })).rejects.toThrow("cannot listen on");
   await expect(serveGateway({ socket, log, listen: "127.0.0.1:0", origins: ["example.com"] })).rejects.toThrow(

@@ -43,6 +43,7 @@ export interface SessionProgress {
   resumes: number;
   /** Sessions that ended before the run did, by code. */
   readonly ended: Record<string, number>;
+  /** One that is still unanswered counts too. */
   longestRequestMs: number;
 }
 
@@ -126,6 +127,8 @@ class Player {
   /** The room of its latest join. */
   #room = "";
   #isJoining = false;
+  /** When each unanswered step was sent. */
+  readonly #sentAt: number[] = [];
 
   constructor(load: SessionLoad, session: LedgerSession, object: string) {
     const { progress, violations, losses } = load;
@@ -196,15 +199,24 @@ class Player {
   #step(wantsReply: boolean): void {
     const { options, progress } = this.#load;
     const number = ++this.#account.steps;
+    const timeOldest = (): void => {
+      const waitedMs = options.clock.now() - (this.#sentAt[0] ?? Infinity);
+      progress.longestRequestMs = Math.max(progress.longestRequestMs, waitedMs);
+    };
+    timeOldest();
     if (!wantsReply) return this.#me.send("step", number);
-    const sentAt = options.clock.now();
+    this.#sentAt.push(options.clock.now());
     this.#me.request("step", number).then(
       (reply) => {
         progress.replies++;
-        progress.longestRequestMs = Math.max(progress.longestRequestMs, options.clock.now() - sentAt);
+        timeOldest();
+        this.#sentAt.shift();
         this.#account.onReply(number, reply);
       },
-      ({ message }: SessionError) => this.#session.status === "closed" || this.#lose("failed", message),
+      ({ message }: SessionError) => {
+        this.#sentAt.shift();
+        if (this.#session.status !== "closed") this.#lose("failed", message);
+      },
     );
   }
 
