@@ -14,10 +14,16 @@ export class Assembly {
     return this.filled === this.bytes.length;
   }
 
+  get missing(): Buffer {
+    return this.bytes.subarray(this.filled);
+  }
+
   /** Takes as much of `part` as is still missing, and returns how much that was. */
   add(part: Uint8Array): number {
     const taken = part.subarray(0, this.bytes.length - this.filled);
-    this.bytes.set(taken, this.filled);
+    // A part that was read into `missing` is in place already.
+    if (taken.buffer !== this.bytes.buffer || taken.byteOffset !== this.bytes.byteOffset + this.filled)
+      this.bytes.set(taken, this.filled);
     this.filled += taken.length;
     return taken.length;
   }

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { lstat, stat, unlink } from "node:fs/promises";
-import { connect, createServer, Socket } from "node:net";
+import { connect, createServer, type OnReadOpts, Socket } from "node:net";
 import { dirname } from "node:path";
 import { HandoverError, messageOf } from "./error.ts";
 import { type Conversation, frame } from "./frames.ts";
@@ -12,7 +12,8 @@ const socketPathBytes = process.platform === "linux" ? 107 : 103;
 /** Connects to a unix socket. Failure arrives as `close`. */
 export function dialFramed<Out, In>(path: string, conversation: Conversation<Out, In>, incoming: Wire<In>): Wire<Out> {
   const fault = faultInPath(path);
-  const socket = fault === undefined ? connect({ path }) : new Socket().destroy(new Error(fault));
+  const socket =
+    fault === undefined ? (onread: OnReadOpts) => connect({ path, onread }) : new Socket().destroy(new Error(fault));
   return frame(socket, conversation, () => incoming).outgoing;
 }
 

@@ -1,7 +1,7 @@
-import type { Socket } from "node:net";
+import type { OnReadOpts, Socket } from "node:net";
 import { encodePieces, type Format } from "../proto/format/index.ts";
-import { Assembly } from "./assembly.ts";
 import { messageOf } from "./error.ts";
+import { headerBytes, oversized, Splitter } from "./splitter.ts";
 import type { Connect, Wire } from "./wire.ts";
 
 /** What one end of a connection writes and reads, and the most bytes in a batch either way. */
@@ -17,18 +17,33 @@ export interface Framed<Out> {
   readonly hangUp: (reason: string) => void;
 }
 
-const headerBytes = 4;
 /** How long a closed connection waits for a peer that has stopped reading. */
 const lingerMs = 5_000;
 
-/** Carries batches over a socket. Each follows its length, as 4 bytes big-endian. Failure arrives as `close`. */
+/**
+ * Carries batches over a socket. Each follows its length, as 4 bytes big-endian. Failure arrives as `close`. A socket
+ * that is yet to be opened is given `onread`, and then reads into place.
+ */
 export function frame<Out, In>(
-  socket: Socket,
+  given: Socket | ((onread: OnReadOpts) => Socket),
   conversation: Conversation<Out, In>,
   accept: Connect<In, Out>,
 ): Framed<Out> {
   const { batchBytes } = conversation;
   let open = true;
+  const splitter = new Splitter(batchBytes, (body) => {
+    if (open) incoming.send(conversation.in.decode(body));
+  });
+  const read = (length: number, chunk: Uint8Array): boolean => {
+    try {
+      if (open) splitter.add(chunk as Buffer, length);
+    } catch (caught) {
+      socket.destroy();
+      hangUp(`a batch could not be handled: ${messageOf(caught)}`);
+    }
+    return true;
+  };
+  const socket = typeof given === "function" ? given({ buffer: () => splitter.room(), callback: read }) : given;
   const close = (): void => {
     if (!open) return;
     open = false;
@@ -55,45 +70,8 @@ export function frame<Out, In>(
     close,
   };
   const incoming = accept(outgoing);
-  const split = splitter(batchBytes, (body) => {
-    if (open) incoming.send(conversation.in.decode(body));
-  });
-  socket.on("data", (chunk: Buffer) => {
-    try {
-      if (open) split(chunk);
-    } catch (caught) {
-      socket.destroy();
-      hangUp(`a batch could not be handled: ${messageOf(caught)}`);
-    }
-  });
+  socket.on("data", (chunk: Buffer) => read(chunk.length, chunk));
   socket.on("error", (error) => hangUp(error.message));
   socket.on("close", () => hangUp("the other end closed the connection"));
   return { outgoing, hangUp };
-}
-
-/** Cuts a byte stream into bodies. */
-function splitter(batchBytes: number, onBody: (body: Uint8Array) => void): (chunk: Buffer) => void {
-  let unfinished: Assembly | undefined;
-  let isHeader = true;
-  let neededBytes = headerBytes;
-  return (chunk) => {
-    for (let at = 0; at < chunk.length || neededBytes === 0;) {
-      let bytes = chunk;
-      let start = at;
-      if (unfinished === undefined && chunk.length - at >= neededBytes) at += neededBytes;
-      else {
-        at += (unfinished ??= new Assembly(neededBytes)).add(chunk.subarray(at));
-        if (!unfinished.isComplete) return;
-        [bytes, start, unfinished] = [unfinished.bytes, 0, undefined];
-      }
-      if (!isHeader) onBody(new Uint8Array(bytes.buffer, bytes.byteOffset + start, neededBytes));
-      neededBytes = isHeader ? bytes.readUInt32BE(start) : headerBytes;
-      if (neededBytes > batchBytes) throw oversized(neededBytes, batchBytes);
-      isHeader = !isHeader;
-    }
-  };
-}
-
-function oversized(bytes: number, batchBytes: number): Error {
-  return new Error(`a batch has ${bytes} bytes, and the limit is ${batchBytes}`);
 }
