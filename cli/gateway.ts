@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, type Option } from "commander";
 import { defaultSettings } from "../gateway/settings.ts";
+import { tuneCollector } from "./collector.ts";
 import { openLog } from "./log.ts";
 import { addressSetting, durationSetting, logLevelSetting, originsSetting, setting } from "./options.ts";
 
@@ -55,6 +56,7 @@ function countSetting(flag: string, help: string, fallback: number, most: number
 }
 
 async function runGateway({ heartbeat, drainDelay, drainSpread, logLevel, ...rest }: GatewayFlags): Promise<void> {
+  tuneCollector();
   const log = await openLog(logLevel);
   const { serveGateway } = await import("../gateway/server.ts");
   const gateway = await serveGateway({

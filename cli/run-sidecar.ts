@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { setFlagsFromString } from "node:v8";
 import { HandoverError } from "../common/error.ts";
 import type { Log } from "../common/log.ts";
 import type { Security } from "../common/security.ts";
@@ -7,6 +6,7 @@ import { startSidecar, type RunningSidecar } from "../sidecar/edge/index.ts";
 import { checkTimings } from "../sidecar/settings.ts";
 import { openRedisStore } from "../sidecar/store/redis/redis-store.ts";
 import type { Store } from "../sidecar/store/store.ts";
+import { tuneCollector } from "./collector.ts";
 import { openLog } from "./log.ts";
 
 /** Durations are in milliseconds. */
@@ -40,18 +40,13 @@ interface Membership {
   readonly security?: Security;
 }
 
-/**
- * A sidecar's heap is small, and many short-lived buffers pass through it. V8 would answer with a full collection every
- * few megabytes, several times a second, and each can stall a wave for a tick.
- */
-const collectorFlags = "--incremental-marking-soft-trigger=95 --heap-growing-percent=200";
 const storeRetryMs = 1_000;
 /** How long a stopped sidecar waits for the operator to collect the drain's final figures. */
 const operatorMs = 3_000;
 
 /** Runs a sidecar until a signal or, outside Kubernetes, a Shutdown has stopped it. */
 export async function runSidecar(flags: SidecarFlags): Promise<void> {
-  setFlagsFromString(collectorFlags);
+  tuneCollector();
   const timings = {
     leaseMs: flags.lease,
     renewMs: flags.renew,
