@@ -9,9 +9,9 @@ async function seatPlayer(room: string, hear: (heard: Heard) => void): Promise<P
   const socket = new WebSocket(`ws://127.0.0.1:${port}/${room}`);
   const echoes: ((text: string) => void)[] = [];
   socket.on("message", (data: Buffer) => {
-    const message = JSON.parse(data.toString()) as Heard | string;
+    const message = JSON.parse(data.toString()) as Heard[] | string;
     if (typeof message === "string") echoes.shift()!(message);
-    else hear(message);
+    else for (const heard of message) hear(heard);
   });
   await once(socket, "open");
   const send = (value: unknown): void => socket.send(JSON.stringify(value));
