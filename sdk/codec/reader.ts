@@ -12,13 +12,18 @@ export function malformed(why: string): HandoverError {
 
 /** Reads the format's scalars, and never past the end. */
 export class Reader {
+  // These two are always of the same class, or V8 would compile the decoder again when the first image arrives.
   private readonly bytes: Uint8Array;
-  private readonly view: DataView | undefined;
+  private readonly view: DataView;
   private at = 0;
 
   constructor(bytes: Uint8Array) {
-    this.bytes = bytes;
-    if (bytes.length > smallBytes) this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    const isSmall = bytes.length <= smallBytes;
+    this.bytes =
+      isSmall && bytes.constructor === Uint8Array
+        ? bytes
+        : new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.view = isSmall ? float : new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
   get left(): number {
@@ -53,7 +58,7 @@ export class Reader {
   }
 
   float64(): number {
-    if (this.view !== undefined) return this.view.getFloat64(this.take(8), true);
+    if (this.view !== float) return this.view.getFloat64(this.take(8), true);
     float.setInt32(0, this.int32(), true);
     float.setInt32(4, this.int32(), true);
     return float.getFloat64(0, true);
