@@ -39,6 +39,8 @@ export const limits = {
   pushBytes: 1 * MiB,
   /** Actors that one login binds. Past it: LoginFailed. */
   actorsPerSession: 16,
+  /** Enrolments that one operator has under way. Past it: Overloaded, and the sidecar tries again. */
+  enrolmentsAtOnce: 256,
   /** What gathers for another host goes out in batches of about this size. */
   fullMeshBatchBytes: 1 * MiB,
   /** One batch on the mesh. Past it, the connection is closed. */

@@ -2,6 +2,7 @@ import type { V1Pod, V1TokenReview } from "@kubernetes/client-node";
 import { HandoverError, messageOf } from "../../common/error.ts";
 import type { Handlers } from "../../common/grpc.ts";
 import { identities } from "../../common/identity.ts";
+import { limits } from "../../common/limits.ts";
 import type { Log } from "../../common/log.ts";
 import type { EnrolmentService, EnrolRequest } from "../../proto/gen/handover/enrolment/v1/enrolment_pb.ts";
 import { fleetOf, podPath } from "../fleet/host.ts";
@@ -36,8 +37,15 @@ export function enrolmentService({ api, log, keyring, storeFor, onResult }: Enro
     return { fleet, certificate, authorities: keyring.trusted, renewAfterMs: keyring.renewAfterMs, ...store };
   }
 
+  let underWay = 0;
   return {
     async enrol(request) {
+      // Each costs the API server a review, whoever asks.
+      if (underWay >= limits.enrolmentsAtOnce) {
+        onResult("refused");
+        throw new HandoverError("Overloaded", `the operator has ${underWay} enrolments under way`);
+      }
+      underWay++;
       try {
         const response = await enrol(request);
         onResult("issued");
@@ -46,6 +54,8 @@ export function enrolmentService({ api, log, keyring, storeFor, onResult }: Enro
         onResult(error instanceof HandoverError ? "refused" : "failed");
         log.warn({ error: messageOf(error) }, "issued no certificate");
         throw error;
+      } finally {
+        underWay--;
       }
     },
   };
