@@ -7,3 +7,4 @@ plugins:
   - local: [node, proto/format/generator.ts]
     out: proto/gen
     opt: [target=ts, import_extension=ts]
+    exclude_types: [handover.enrolment.v1]
