@@ -57,8 +57,11 @@ export class HandoverError extends Error {
   }
 }
 
+/** A message can quote anything of the app's, and has to fit into a batch. */
+const failureChars = 16_384;
+
 export function failure(code: ErrorCode, message: string, mayHaveRun: boolean = false): Failure {
-  return { code, message, mayHaveRun };
+  return { code, message: message.slice(0, failureChars), mayHaveRun };
 }
 
 export function messageOf(caught: unknown): string {

@@ -93,11 +93,9 @@ export class Message implements Work {
         "a handler threw, and its caller was told",
       );
     // The code of a call that the handler made says nothing about this one, which did run.
-    return failure("HandlerFailed", textOf(caught).slice(0, failureChars), true);
+    return failure("HandlerFailed", textOf(caught), true);
   }
 }
-
-const failureChars = 16_384;
 
 /** Anything can be thrown, also what `String` refuses. */
 function textOf(caught: unknown): string {

@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
 import { limits } from "../../common/limits.ts";
+import { encode } from "../../proto/format/index.ts";
+import { LinkRequestFormat } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import { FakeClock } from "../../sdk/testing/fake-clock.ts";
 import { Scheduler } from "../scheduler.ts";
 import { Link } from "./link.ts";
@@ -80,4 +82,18 @@ test("a link to its own host acknowledges no call before its refusal, when one f
     link.send({ case: "call", value: { id } }, 2 ** 20, { acknowledged: () => seen.push(`acknowledged ${id}`) });
   while (clock.runDue());
   expect(seen).toEqual(["refused 1", "refused 2", "acknowledged 1", "acknowledged 2"]);
+});
+
+const failure = { code: "HandlerFailed", message: "가".repeat(16_000) };
+test.each([
+  { case: "result", value: { failure } },
+  { case: "route", value: { failure } },
+  { case: "restored", value: { failures: { 0: failure } } },
+  { case: "offer", value: { joining: { payload: new Uint8Array(48_000) } } },
+])("many large frames of the kind $case make no batch past the limit, which would be sent again for ever", (body) => {
+  const { link, written } = newLink();
+  for (let count = 0; count < 800; count++) link.send(body);
+  link.flush();
+  const sizes = written.map((batch) => encode(LinkRequestFormat, batch).length);
+  expect(Math.max(...sizes)).toBeLessThan(limits.meshBatchBytes);
 });

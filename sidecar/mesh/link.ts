@@ -1,4 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Failure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import { createFrame, createLinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import type { Frame, FrameSchema, LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
@@ -68,7 +69,7 @@ export class Link implements Flushable {
   /** Returns the frame's number. */
   send(body: PeerBound, payloadBytes: number = 0, onAcknowledged?: Acknowledgeable): number {
     const frame = createFrame({ body });
-    const bytes = payloadBytes + frameOverheadBytes;
+    const bytes = payloadBytes + otherBytesOf(frame) + frameOverheadBytes;
     this.backlogBytes += bytes;
     this.scheduler.requestFlush(this);
     return this.acknowledged + this.unacknowledged.push({ frame, bytes, onAcknowledged });
@@ -187,4 +188,15 @@ export class Link implements Flushable {
       if (this.received > this.receiptWritten) this.scheduler.requestFlush(this);
     });
   }
+}
+
+/** What else the app can make large. Uncounted, it could swell a batch past the limit, on every stream anew. */
+function otherBytesOf({ body }: Frame): number {
+  if (body.case === "result" || body.case === "route") return bytesOf(body.value.failure);
+  if (body.case === "restored") return Object.values(body.value.failures).reduce((sum, each) => sum + bytesOf(each), 0);
+  return body.case === "offer" ? (body.value.joining?.payload.length ?? 0) : 0;
+}
+
+function bytesOf(failed: Failure | undefined): number {
+  return failed === undefined ? 0 : Buffer.byteLength(failed.message);
 }
