@@ -34,3 +34,12 @@ test("a break follows a wave of units that tick, as far as the time left allows"
   expect([5_000, 600, 100].map((allowedMs) => restMs("ticking", allowedMs))).toEqual([6, 3, 0]);
   expect(restMs("quiet", 5_000)).toBe(0);
 });
+
+test.each([5_000, 20])(
+  "a long pause, as in a slow turn, does not stall the last units with %d ms left",
+  (allowedMs) => {
+    const pace = new Pace("ticking");
+    pace.learn({ size: 32 * KiB, pauseMs: 8_000 }, { size: 0.01 * KiB, allowedMs });
+    expect(pace.restMs).toBeLessThanOrEqual(Math.min(allowedMs, 100));
+  },
+);

@@ -17,6 +17,8 @@ const kinds = {
   quiet: { pauseMs: 120, smallestWindow: 2 ** 20, rests: false },
 };
 const fastestGrowth = 6;
+/** A longer pause was spent waiting, for a turn or for the store, and left no more to catch up on. */
+const longestRestMs = 100;
 
 /**
  * How much a drain has frozen at once. More makes the drain shorter and each pause longer, so the window grows while
@@ -44,6 +46,7 @@ export class Pace {
     const needed = (remaining.size * wave.pauseMs) / Math.max(remaining.allowedMs, 1);
     this.window = Math.min(largestWindow, Math.max(smallestWindow, wanted, needed));
     const spareMs = (remaining.allowedMs * Math.max(this.window, wave.size)) / remaining.size - wave.pauseMs;
-    this.restMs = rests && spareMs > 0 ? Math.min(spareMs, wave.pauseMs) : 0;
+    const restMs = Math.min(spareMs, wave.pauseMs, remaining.allowedMs, longestRestMs);
+    this.restMs = rests && restMs > 0 ? restMs : 0;
   }
 }
