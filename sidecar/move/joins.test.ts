@@ -94,3 +94,37 @@ test("a join that waits behind others ends at its deadline, and the Actor stays"
   expect(count("joined near")).toSatisfy((joined) => joined > 0 && joined < 50);
   expect(await full.request("size")).toBe(100 - count("joined near"));
 });
+
+test("a member whose own claim is still on its way leaves only after it, and keeps its record", async () => {
+  await using rig = new Rig();
+  const handlers = { join: (self) => self.join(self.spot("room", "r")), leave: (self) => self.leave(), rest() {} };
+  const player = defineActor({ type: "player", state: () => ({}), handlers });
+  const dismiss = (self) => self.members.get("p").call("leave");
+  const room = defineSpot({ type: "room", members: [player], state: () => ({}), handlers: { dismiss } });
+  const served = { actors: [player], spots: [room] };
+  const first = await rig.start(served);
+  await first.host.spot("room", "r").create();
+  await first.host.actor("player", "p").request("join");
+  await rig.driver.advance(100);
+  await rig.driver.wait(first.host.shutdown());
+  const { host, sidecar } = await rig.start(served);
+  const { store } = rig.network;
+  const claim = store.claim.bind(store);
+  store.claim = async (caller, operation, claims) => {
+    if (claims[0].key === "player/p") await sleep(rig.driver.clock, 200);
+    return claim(caller, operation, claims);
+  };
+
+  const sent = host.actor("player", "p").send("rest");
+  await rig.driver.advance(10);
+  // This starts the room, and the member with it.
+  await host.spot("room", "r").request("dismiss");
+  await sent;
+  await rig.driver.advance(2_000);
+  const { incarnation, residents } = sidecar.serving;
+  expect(store.locate("player/p")).toMatchObject({
+    spot: "",
+    owner: incarnation,
+    epoch: residents.withKey("player/p").epoch,
+  });
+});

@@ -235,6 +235,8 @@ export class Joins {
   private take(member: Resident): boolean {
     const { unit } = member;
     if (!this.isHere(member) || unit.phase !== "running" || unit.isTaken || this.host.lifecycle.isClosing) return false;
+    // It came with its room while a claim of its own was under way. Once it had left, that claim would take its record.
+    if (this.host.residents.unsettledKeys.has(member.key)) return false;
     unit.isTaken = unit.isLosingMember = true;
     return true;
   }
