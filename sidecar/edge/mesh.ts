@@ -16,6 +16,8 @@ export const meshAlpn = "handover-mesh";
 const heartbeatMs = 5_000;
 /** Finds a half-open connection within 20 s, and outlasts any pause of a peer that still holds its lease. */
 const silentBeats = 3;
+/** How long a closing sidecar waits for its peers. The store has its farewells too. */
+const closingMs = 2_000;
 const closed = "the sidecar has closed";
 
 /** A sidecar's connections to and from other sidecars. */
@@ -69,7 +71,8 @@ export class Mesh {
     this.#closed = true;
     const ends = [...this.#hangUps].map(([socket, hangUp]) => {
       hangUp(closed);
-      return new Promise((resolve) => socket.on("close", resolve));
+      const cutOff = setTimeout(() => socket.destroy(), closingMs);
+      return new Promise<void>((resolve) => socket.on("close", () => resolve(clearTimeout(cutOff))));
     });
     await Promise.all(ends);
   }
