@@ -1,6 +1,6 @@
 import type { Peer } from "./rig/systems.ts";
 
-/** "bare" is the floor: the transport and the codec alone. */
+/** "bare" is the floor: the same work on plain libraries, with nothing on top. */
 export type Contender = "handover" | "bare" | Peer;
 
 export const contenderNames: Readonly<Record<Contender, string>> = {

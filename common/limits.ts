@@ -13,7 +13,7 @@ export const limits = {
   nestingLevels: 1_000,
   /** Timers on one object. Past it: InvalidArgument. */
   timersPerObject: 1_024,
-  /** Accepted messages that one unit has not run. Past it, senders hold their messages. */
+  /** Unrun messages of one unit. Past it, senders with over a 64th of that hold theirs, and past twice it all do. */
   mailboxMessages: 4_096,
   mailboxBytes: 32 * MiB,
   /** Messages that one host holds for one object until it accepts them. Past it: Overloaded. */

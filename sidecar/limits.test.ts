@@ -107,3 +107,20 @@ test("many getOrCreate calls to one Spot are each sent a few times at most", asy
   expect(new Set(found.map(({ generation }) => generation)).size).toBe(1);
   expect(onCall.mock.calls.length).toBeLessThanOrEqual(2 * found.length);
 });
+
+test("a sender that keeps a mailbox full does not shut another out, and the mailbox stays bounded", async () => {
+  await using rig = new Rig();
+  const { host: flooder, ran, release } = await startStuck(rig);
+  const calls = Array.from({ length: 40 }, () => flooder.actor("stuck", "s").request("note", "flood"));
+  await rig.driver.advance(20);
+  for (let other = 0; other < 2 * limits.mailboxMessages; other++) {
+    const { host } = await rig.start();
+    calls.push(host.actor("stuck", "s").request("note", "other"));
+    await rig.driver.advance(20);
+  }
+  const [owner] = rig.network.sidecars.values();
+  expect(owner.admin.status().queuedMessages).toBe(2 * limits.mailboxMessages);
+  release();
+  await Promise.all(calls);
+  expect(ran.indexOf("other")).toBe(limits.mailboxMessages);
+});

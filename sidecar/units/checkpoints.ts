@@ -63,7 +63,7 @@ export class Checkpoints implements Flushable {
     const merged = this.awaited.get(unit) ?? this.periodic.get(unit) ?? group;
     if (merged !== group) {
       for (const object of group.objects) merged.objects.add(object);
-      merged.ids.push(...group.ids);
+      for (const id of group.ids) merged.ids.push(id);
     }
     if (merged.ids.length > 0) this.periodic.delete(unit);
     (merged.ids.length > 0 ? this.awaited : this.periodic).set(unit, merged);

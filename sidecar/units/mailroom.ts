@@ -14,6 +14,9 @@ import type { Mail, Resident, Unit } from "./unit.ts";
 /** Where a unit went is remembered for this long, or at most twice as long. After that the store says. */
 const forwardingMs = 30_000;
 
+/** A sender with less than one such part of a full mailbox is still let in. */
+const shares = 64;
+
 /** The receiving side: accepts or refuses each call, feeds the app, and sends the replies. */
 export class Mailroom {
   /** Senders that were refused and are owed a Route. */
@@ -40,9 +43,8 @@ export class Mailroom {
       checkCall(call, object.type, object.generation) ??
       (object.isBlank && !call.mayRetire ? failure("NotFound", `${key} does not exist`) : undefined);
     if (invalid !== undefined) return void link.send({ case: "result", value: { id: call.id, failure: invalid } });
-    if (unit.mailbox.length >= limits.mailboxMessages || unit.mailboxBytes >= limits.mailboxBytes) {
+    if (isFilledTo(unit, 1) && (isFilledTo(unit, 2) || hasItsShare(unit, link.peer)))
       return this.refuse(link, call, true);
-    }
     object.lastCaller = link.peer;
     unit.push({ to: object, caller: link.peer, call, isFirst: false });
     this.handOut(unit);
@@ -210,6 +212,21 @@ export class Mailroom {
 
 function tooLarge({ length }: Uint8Array): Failure {
   return failure("PayloadTooLarge", `the reply has ${length} bytes, and the limit is ${limits.payloadBytes}`, true);
+}
+
+function isFilledTo({ mailbox, mailboxBytes }: Unit, times: number): boolean {
+  return mailbox.length >= times * limits.mailboxMessages || mailboxBytes >= times * limits.mailboxBytes;
+}
+
+/** Without a share of its own, a sender would starve behind a nearer one that refills the mailbox first each time. */
+function hasItsShare({ mailbox }: Unit, sender: string): boolean {
+  let messages = 0;
+  let bytes = 0;
+  return mailbox.some(({ caller, call }) => {
+    if (caller !== sender) return false;
+    bytes += call.payload.length;
+    return ++messages * shares >= limits.mailboxMessages || bytes * shares >= limits.mailboxBytes;
+  });
 }
 
 /** Senders are called back at half, so that each refusal is followed by a good run of accepted messages. */
