@@ -1,5 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { sleep } from "../../common/clock.ts";
+import { defineRooms } from "../../sdk/fixtures/rooms.ts";
 import { defineActor, defineSpot } from "../../sdk/index.ts";
 import { ids } from "../fixtures/counter.ts";
 import { Rig } from "../fixtures/rig.ts";
@@ -127,4 +128,29 @@ test("a member whose own claim is still on its way leaves only after it, and kee
     owner: incarnation,
     epoch: residents.withKey("player/p").epoch,
   });
+});
+
+test("a PerActor room takes no list of members from a store that its hosts have yet to fill again", async () => {
+  await using rig = new Rig();
+  const { served } = defineRooms({ mode: "PerActor" });
+  const { host, sidecar } = await rig.start(served);
+  const room = await host.spot("room", "r").create();
+  await host.actor("player", "p").request("join", { id: "r" });
+  await rig.driver.advance(100);
+  const other = await rig.start(served);
+  await rig.driver.wait(sidecar.admin.move({ keys: ["player/p"] }));
+  const { store } = rig.network;
+  const assert = store.assert.bind(store);
+  store.assert = async (caller, units, last) => {
+    if (caller.incarnation === other.sidecar.serving.incarnation) await sleep(rig.driver.clock, 200);
+    return assert(caller, units, last);
+  };
+  // The recount is answered before the host has read that the era is unsettled.
+  const hosts = store.hosts.bind(store);
+  store.hosts = (...args) => sleep(rig.driver.clock, 50).then(() => hosts(...args));
+
+  store.restart();
+  sidecar.serving.joins.onHostEnded();
+  await rig.driver.advance(3_000);
+  expect(await room.request("members")).toEqual(["p"]);
 });

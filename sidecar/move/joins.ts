@@ -113,10 +113,12 @@ export class Joins {
     if (spots.length === 0) return;
     const joinsBefore = spots.map(({ joins, changes }) => (changes === 0 ? joins : -1));
     const keys = spots.map(({ root }) => root.key);
-    const lists = await session.run((store, caller) => store.members(caller, keys));
+    // The host's own idea of the era may be old, and until a new one has settled the store lacks members.
+    const lists = await session.run(async (store, caller) =>
+      (await store.lookup(caller, [])).settled ? store.members(caller, keys) : undefined,
+    );
     const unsure = spots.filter((unit, index) => {
-      const isSure = this.host.directory.settled && unit.isFree && unit.joins === joinsBefore[index];
-      if (!isSure) return true;
+      if (lists === undefined || !unit.isFree || unit.joins !== joinsBefore[index]) return true;
       unit.push(membershipMail(unit.root, "$members", { members: lists[index] }));
       mailroom.handOut(unit);
       return false;
