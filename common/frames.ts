@@ -1,5 +1,5 @@
 import type { OnReadOpts, Socket } from "node:net";
-import { encodePieces, type Format } from "../proto/format/index.ts";
+import { encodeFramed, type Format } from "../proto/format/index.ts";
 import { messageOf } from "./error.ts";
 import { headerBytes, oversized, Splitter } from "./splitter.ts";
 import type { Connect, Wire } from "./wire.ts";
@@ -59,7 +59,7 @@ export function frame<Out, In>(
   const outgoing: Wire<Out> = {
     send(batch) {
       if (!open || !socket.writable) return;
-      const pieces = encodePieces(conversation.out, batch, "prefixed");
+      const pieces = encodeFramed(conversation.out, batch);
       const bytes = pieces.reduce((sum, { length }) => sum + length, -headerBytes);
       if (bytes > batchBytes) return void socket.destroy(oversized(bytes, batchBytes));
       if (pieces.length === 1) return void socket.write(pieces[0] as Uint8Array);

@@ -12,7 +12,7 @@ import { CallSchema, file_handover_model_v1_model as model } from "../gen/handov
 import * as sessionFormats from "../gen/handover/session/v1/session_format.ts";
 import { file_handover_session_v1_session as session } from "../gen/handover/session/v1/session_pb.ts";
 import { arbitraryInit } from "./fixtures/arbitrary-message.ts";
-import { encode, encodePieces } from "./index.ts";
+import { encode, encodeFramed, encodePieces } from "./index.ts";
 
 const generated = { ...adminFormats, ...appFormats, ...meshFormats, ...modelFormats, ...sessionFormats };
 const schemas = [admin, app, mesh, model, session].flatMap(({ messages }) => messages);
@@ -67,11 +67,17 @@ test("a map keeps the key __proto__", () => {
 test("large fields are not copied, and earlier output stays as it was", () => {
   const images = [100, 8_191, 8_192, 2 ** 20, ...Array(100).fill(5_000)].map((size, i) => new Uint8Array(size).fill(i));
   const cargo = createCargo({ units: images.map((image) => ({ objects: [{ image }] })) });
-  const pieces = encodePieces(CargoFormat, cargo);
-  encodePieces(CargoFormat, createCargo({ units: cargo.units.toReversed() }));
+  const pieces = encodeFramed(CargoFormat, cargo);
+  encodeFramed(CargoFormat, createCargo({ units: cargo.units.toReversed() }));
   expect(images.filter((image) => pieces.includes(image)).map(({ length }) => length)).toEqual([8_192, 2 ** 20]);
-  const { units } = CargoFormat.decode(Buffer.concat(pieces));
+  const { units } = CargoFormat.decode(Buffer.concat(pieces).subarray(4));
   expect(units.map(({ objects }, i) => Buffer.compare(objects[0].image, images[i]))).toEqual(images.map(() => 0));
+});
+
+test("a cargo is cut the same way whatever was encoded before, so that a seed always plays the same", () => {
+  const cargo = createCargo({ units: Array(40).fill({ objects: [{ image: new Uint8Array(1_000) }] }) });
+  const cuts = Array.from({ length: 3 }, () => encodePieces(CargoFormat, cargo).map(({ length }) => length));
+  expect(cuts).toEqual([cuts[0], cuts[0], cuts[0]]);
 });
 
 test.for([-1, 0.5, 2 ** 32, NaN])("%d is refused as a uint32, and leaves nothing behind", (timeoutMs) => {

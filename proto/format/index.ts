@@ -15,23 +15,32 @@ export interface Format<Message> {
 
 export const noBytes: Uint8Array = new Uint8Array();
 
-const out = new Writer();
+const shared = new Writer();
 
-/** The message's bytes, in pieces that share memory with it. If `prefixed`, their count leads, as 4 bytes big-endian. */
-export function encodePieces<Message>(format: Format<Message>, message: Message, prefixed?: "prefixed"): Uint8Array[] {
+/** The message's bytes, as a copy. */
+export function encode<Message>(format: Format<Message>, message: Message): Uint8Array {
+  return Buffer.concat(written(shared, format, message).take());
+}
+
+/** The message's bytes, in pieces that share memory with it. Where they are cut depends on the message alone. */
+export function encodePieces<Message>(format: Format<Message>, message: Message): Uint8Array[] {
+  return written(new Writer(), format, message).take();
+}
+
+/** Such pieces for a socket, cut anywhere. The number of bytes leads, as 4 bytes big-endian. */
+export function encodeFramed<Message>(format: Format<Message>, message: Message): Uint8Array[] {
+  written(shared, format, message).bigEndian32(shared.length);
+  return shared.take();
+}
+
+function written<Message>(out: Writer, format: Format<Message>, message: Message): Writer {
   try {
     format.write(out, message);
+    return out;
   } catch (caught) {
     out.take();
     throw caught;
   }
-  if (prefixed) out.bigEndian32(out.length);
-  return out.take();
-}
-
-/** The message's bytes, as a copy. */
-export function encode<Message>(format: Format<Message>, message: Message): Uint8Array {
-  return Buffer.concat(encodePieces(format, message));
 }
 
 /** Reads a length, and returns where that many bytes end. */
