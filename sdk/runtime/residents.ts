@@ -136,7 +136,7 @@ export class Residents {
       this.#objects.delete(each.slot);
       each.gone = true;
       clearAllTimers(each);
-      unplugSessions(each);
+      unplugSessions(each, reason === "parked");
       if (reason !== undefined) closeCopy(each, reason);
     }
     if (unit.root === object) this.#awaitingLease.delete(unit);

@@ -1,4 +1,5 @@
 import { limits } from "../../common/limits.ts";
+import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { callWindow } from "../../proto/handover/client/v1/client.ts";
 import type { LiveObject } from "../runtime/live-object.ts";
 import type { TurnSelf } from "../runtime/self.ts";
@@ -22,6 +23,7 @@ export class Inbox implements Work {
   /** The number of the last call that has come. */
   #last = 0;
   #hasAsked = false;
+  #hasPlace = false;
   #unreportedCalls = 0;
   #unreportedBytes = 0;
 
@@ -36,7 +38,8 @@ export class Inbox implements Work {
     if (number > next) return this.#askAgain();
     this.#last = number;
     this.#hasAsked = false;
-    if (this.#frames.push(frame) === 1) this.object.unit.accept(this);
+    this.#frames.push(frame);
+    this.#takePlace();
   }
 
   clear(): void {
@@ -45,9 +48,15 @@ export class Inbox implements Work {
     this.#hasAsked = false;
   }
 
-  /** If the unit runs here again, the calls come anew, and so after its mailbox, which may hold the news of a join. */
+  /**
+   * If the unit runs here again, the calls go on at once: a room that a crowd is leaving would pause again before they
+   * could come anew. Those of an Actor that has changed Spots do come anew, and so after the news in its mailbox.
+   */
   onDropped(): void {
     this.#outlet.later(this.name, () => {
+      const { joins, spot } = this.object;
+      this.#hasPlace = false;
+      if ((joins?.current?.from?.spot ?? spot) === spot) return this.#takePlace();
       this.clear();
       this.#askAgain();
     });
@@ -55,8 +64,9 @@ export class Inbox implements Work {
 
   perform(self: TurnSelf): unknown {
     const frame = this.#frames.shift();
+    this.#hasPlace = false;
     if (frame === undefined) return undefined;
-    if (this.#frames.length > 0) this.object.unit.accept(this);
+    this.#takePlace();
     this.#unreportedCalls++;
     this.#unreportedBytes += frame.length;
     return runClientCall(self, this.#outlet, frame);
@@ -67,6 +77,14 @@ export class Inbox implements Work {
     if (this.#unreportedCalls < reportAfter.calls && this.#unreportedBytes < reportAfter.bytes) return;
     this.#unreportedCalls = this.#unreportedBytes = 0;
     this.#outlet.reportPosition(false);
+  }
+
+  /** A closing host leaves the calls to the next one. Their requests would keep waking the units that it is parking. */
+  #takePlace(): void {
+    const { unit, runtime } = this.object;
+    if (this.#hasPlace || this.#frames.length === 0 || runtime.hostState === HostState.DRAINING) return;
+    this.#hasPlace = true;
+    unit.accept(this);
   }
 
   #askAgain(): void {

@@ -96,6 +96,11 @@ export class Outlet extends Alarm {
     this.#line?.report({ case: "position", value: { route, sent: backlog.sent, handled, resend } });
   }
 
+  /** Has its gateway look for the stream now, and not at the next heartbeat. */
+  reportAbsence(): void {
+    this.#line?.report({ case: "position", value: { route: this.kept.route, absent: true } });
+  }
+
   unplug(): void {
     this.#line?.outlets.delete(this.kept.route);
     this.#line = undefined;

@@ -93,7 +93,11 @@ export function resumeSessions(object: LiveObject, crashed: boolean): void {
   if (hadSession) object.unit.addChore({ object, name: "onSessionEnd", perform: (self) => endSession(self, "lost") });
 }
 
-/** The object has left this host. */
-export function unplugSessions({ sessions }: LiveObject): void {
-  if (sessions !== undefined) for (const outlet of sessions.outlets.values()) outlet.unplug();
+/** The object has left this host. If it is parked, no new host is about to tell its gateways. */
+export function unplugSessions({ sessions }: LiveObject, isParked: boolean): void {
+  if (sessions === undefined) return;
+  for (const outlet of sessions.outlets.values()) {
+    if (isParked) outlet.reportAbsence();
+    outlet.unplug();
+  }
 }
