@@ -37,26 +37,32 @@ export async function followHostDrain(
   { metadata: { namespace, name } }: HostDrain,
   onStatus: (status: DrainStatus) => void,
 ): Promise<DrainStatus> {
-  const path = `${drainsPath(namespace)}?watch=1&fieldSelector=metadata.name%3D${name}&timeoutSeconds=${watchSeconds}`;
-  // Each watch starts with the object as it is, so one that says nothing has found none.
-  for (;;) {
-    let latest: WatchEvent | undefined;
-    for await (const line of kubectl.lines(["get", `--raw=${path}`])) {
-      latest = JSON.parse(line) as WatchEvent;
-      if (latest.type === "ERROR" || latest.type === "DELETED") break;
-      const { status } = latest.object;
-      if (status === undefined) continue;
-      onStatus(status);
-      if (status.phase !== "Running") return status;
-    }
-    if (latest === undefined || latest.type === "DELETED") {
-      throw new HandoverError("Aborted", `the HostDrain ${name} was deleted, which cancels it`);
-    }
-    if (latest.type !== "ERROR" && latest.object.status === undefined) {
+  const path = `${drainsPath(namespace)}?fieldSelector=metadata.name%3D${name}`;
+  for (let hasWaited = false; ;) {
+    // A watch that names no version waits for the server's cache to catch up, which on an older etcd it never does.
+    const { items, metadata } = await kubectl.raw<{ items: HostDrain[]; metadata: { resourceVersion: string } }>(path);
+    const [listed] = items;
+    if (listed === undefined) throw new HandoverError("Aborted", `the HostDrain ${name} was deleted, which cancels it`);
+    if (listed.status === undefined && hasWaited) {
       throw new HandoverError(
         "DeadlineExceeded",
         `no operator has taken up the HostDrain ${name}. Check the operator's pods. It will run when one does, unless you delete it`,
       );
+    }
+    if (listed.status !== undefined) onStatus(listed.status);
+    if (listed.status !== undefined && listed.status.phase !== "Running") return listed.status;
+
+    const watch = `${path}&watch=1&resourceVersion=${metadata.resourceVersion}&timeoutSeconds=${watchSeconds}`;
+    hasWaited = true;
+    for await (const line of kubectl.lines(["get", `--raw=${watch}`])) {
+      const { type, object } = JSON.parse(line) as WatchEvent;
+      if (type === "ERROR" || type === "DELETED") {
+        hasWaited = false;
+        break;
+      }
+      if (object.status === undefined) continue;
+      onStatus(object.status);
+      if (object.status.phase !== "Running") return object.status;
     }
   }
 }

@@ -24,9 +24,18 @@ export class Kubectl {
     this.#flags = given.map(([name, value]) => `--${name}=${value}`);
   }
 
-  async json<Answer>(args: readonly string[], input?: object): Promise<Answer> {
+  json<Answer>(args: readonly string[], input?: object): Promise<Answer> {
+    return this.#parsed([...args, "--output=json"], input);
+  }
+
+  /** The API server's own answer. kubectl's lists leave out the version. */
+  raw<Answer>(path: string): Promise<Answer> {
+    return this.#parsed(["get", `--raw=${path}`]);
+  }
+
+  async #parsed<Answer>(args: readonly string[], input?: object): Promise<Answer> {
     const lines: string[] = [];
-    for await (const line of this.lines([...args, "--output=json"], { input })) lines.push(line);
+    for await (const line of this.lines(args, { input })) lines.push(line);
     return JSON.parse(lines.join("\n")) as Answer;
   }
 
