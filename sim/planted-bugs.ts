@@ -30,7 +30,7 @@ export const bugs = {
   },
   "2-outbox-stays-behind": {
     file: "sidecar/routing/outbox.ts",
-    right: 'pending.stage !== "held" || pending.call.wantsReply',
+    right: 'stage !== "held" || (call.wantsReply && lanes?.has(lane) !== true)',
     wrong: "true",
   },
   "3-timer-starts-over": {

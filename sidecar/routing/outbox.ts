@@ -1,9 +1,8 @@
-import { clone } from "@bufbuild/protobuf";
 import { type Failure, failure } from "../../common/error.ts";
-import { type Call, CallSchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import type { Resident } from "../units/unit.ts";
-import type { PendingCall } from "./lane.ts";
+import type { Lane, PendingCall } from "./lane.ts";
 
 /** The unaccepted sends of objects that are leaving. They go along, so that what an object sends later cannot pass them. */
 export class Outbox {
@@ -15,11 +14,15 @@ export class Outbox {
   constructor(host: Host, objects: readonly Resident[]) {
     this.host = host;
     objects.forEach((object, index) => {
+      let lanes: Set<Lane> | undefined;
       for (const pending of object.outbound ?? []) {
-        if (pending.stage !== "held" || pending.call.wantsReply) continue;
+        const { stage, call, lane } = pending;
+        // A request made outside a turn does not go along. It waits here, so that it passes no send if the unit stays.
+        if (stage !== "held" || (call.wantsReply && lanes?.has(lane) !== true)) continue;
+        (lanes ??= new Set()).add(lane);
         pending.stage = "packed";
         this.packed.push(pending);
-        this.calls.push(Object.assign(clone(CallSchema, pending.call), { origin: index }));
+        if (!call.wantsReply) this.calls.push({ ...call, origin: index });
       }
     });
     for (const lane of new Set(this.packed.map(({ lane }) => lane))) lane.takeHeld(({ stage }) => stage === "packed");
@@ -32,7 +35,10 @@ export class Outbox {
 
   /** The objects have left, or with `failed` are lost. */
   settle(failed?: Failure): void {
-    for (const pending of this.packed.splice(0)) this.host.router.settle(pending, failed);
+    for (const pending of this.packed.splice(0)) {
+      if (pending.call.wantsReply && failed === undefined) this.host.router.requeue(pending);
+      else this.host.router.settle(pending, failed);
+    }
   }
 }
 

@@ -1,8 +1,11 @@
 import { expect, test, vi } from "vitest";
+import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
 import { defineActor } from "../../sdk/index.ts";
 import { defineCounter } from "../fixtures/counter.ts";
 import { Rig } from "../fixtures/rig.ts";
 import { shortQueue } from "./detach.ts";
+import { Lane, PendingCall } from "./lane.ts";
+import { Outbox } from "./outbox.ts";
 
 const counter = defineCounter();
 
@@ -30,4 +33,14 @@ test("messages that wait in a long queue keep only their own bytes in memory", a
   const payloads = sidecar.serving.residents.withKey("stuck/s").unit.mailbox.map(({ call }) => call.payload);
   expect(payloads).toHaveLength(101);
   expect(payloads.filter(({ buffer, length }) => buffer.byteLength > length)).toHaveLength(shortQueue);
+});
+
+test("a request that waits behind a leaving object's send does not pass it when the object stays", () => {
+  const lane = new Lane("room/r");
+  const held = [false, true].map((wantsReply) => new PendingCall(undefined, createCall({ wantsReply }), lane, 0));
+  lane.held = [...held];
+  const outbox = new Outbox({ router: { requeue: (pending) => lane.held.push(pending) } }, [{ outbound: held }]);
+  expect([lane.held, outbox.calls.map(({ wantsReply }) => wantsReply)]).toEqual([[], [false]]);
+  outbox.unpack();
+  expect(lane.held).toEqual(held);
 });
