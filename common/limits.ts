@@ -31,6 +31,8 @@ export const limits = {
   /** Moving state travels in chunks, and only so much of it at once, so that calls on the same link pass it. */
   chunkBytes: 256 * KiB,
   transferWindowBytes: 2 * MiB,
+  /** Stored state that one call fetches from Redis, and one unit more. The rest follows in further calls. */
+  claimBytes: 4 * MiB,
   /** One notice between a gateway and a host. A larger one is dropped. */
   noticeBytes: 16 * MiB,
   /** Unacknowledged notices on one link. Later ones are dropped, and their sender repeats them. */

@@ -9,7 +9,7 @@ import { Rig } from "./fixtures/rig.ts";
 vi.mock("../common/limits.ts", async (original) => {
   const real = await original();
   const small = { mailboxMessages: 8, heldMessages: 50, pendingCalls: 300, pendingBytes: 100_000, stateBytes: 50_000 };
-  return { ...real, limits: { ...real.limits, ...small } };
+  return { ...real, limits: { ...real.limits, ...small, claimBytes: 1_000 } };
 });
 
 const counter = defineCounter();
@@ -123,4 +123,19 @@ test("a sender that keeps a mailbox full does not shut another out, and the mail
   release();
   await Promise.all(calls);
   expect(ran.indexOf("other")).toBe(limits.mailboxMessages);
+});
+
+test("units that wake together are fetched in parts of about claimBytes, each with its state", async () => {
+  await using rig = new Rig();
+  const first = await rig.start({ actors: [counter] });
+  for (const id of ids(20)) {
+    await first.host.actor(counter, id).request("keepBytes", 0.6 * limits.claimBytes);
+    await first.host.actor(counter, id).request("add", 1);
+  }
+  await first.host.shutdown();
+  const { host } = await rig.start({ actors: [counter] });
+  const claim = vi.spyOn(rig.network.store, "claim");
+  const totals = await Promise.all(ids(20).map((id) => host.actor(counter, id).request("add", 1)));
+  expect(totals).toEqual(Array(20).fill(2));
+  expect(claim.mock.settledResults.map(({ value }) => value.length)).toEqual(Array(10).fill(2));
 });

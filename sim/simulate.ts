@@ -21,6 +21,7 @@ const tightLimits = {
   creditMessages: 2,
   chunkBytes: 100,
   transferWindowBytes: 200,
+  claimBytes: 1,
   noticeBacklogBytes: 600,
   fullMeshBatchBytes: 100,
 };

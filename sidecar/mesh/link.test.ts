@@ -89,6 +89,7 @@ test.each([
   { case: "result", value: { failure } },
   { case: "route", value: { failure } },
   { case: "restored", value: { failures: { 0: failure } } },
+  { case: "moved", value: { keys: Array(200).fill("가".repeat(80)) } },
   { case: "offer", value: { joining: { payload: new Uint8Array(48_000) } } },
 ])("many large frames of the kind $case make no batch past the limit, which would be sent again for ever", (body) => {
   const { link, written } = newLink();

@@ -194,6 +194,7 @@ export class Link implements Flushable {
 function otherBytesOf({ body }: Frame): number {
   if (body.case === "result" || body.case === "route") return bytesOf(body.value.failure);
   if (body.case === "restored") return Object.values(body.value.failures).reduce((sum, each) => sum + bytesOf(each), 0);
+  if (body.case === "moved") return body.value.keys.reduce((sum, key) => sum + Buffer.byteLength(key), 0);
   return body.case === "offer" ? (body.value.joining?.payload.length ?? 0) : 0;
 }
 

@@ -81,6 +81,9 @@ export interface LocationStore {
    * does not hold). Each gets a new epoch. A repeat of `operation` gives the same answer, backlog included, even if
    * other keys have changed hands meanwhile. Any later operation finds a checkpoint with no backlog. A repeat judges
    * afresh the claims that the first attempt did not win. A member with another live owner is left where it is.
+   *
+   * It stops once the snapshots, backlogs and first messages in its answer have `limits.claimBytes`. The caller sends
+   * the unanswered claims again under the same `operation`, since an attempt whose answer was lost may have won them.
    */
   claim(caller: Caller, operation: string, claims: readonly Claim[]): Promise<Claimed[]>;
   /**

@@ -108,12 +108,15 @@ export class Activations {
   private async claim(activations: Activation[]): Promise<void> {
     const { session, residents } = this.host;
     const operation = session.newOperation();
-    const claims = activations.map(({ claim }) => claim);
-    const results = await session.run((store, caller) => store.claim(caller, operation, claims));
-    activations.forEach((activation, index) => {
-      residents.release(activation.demand);
-      this.onClaimed(activation, results[index] as Claimed);
-    });
+    // The store answers only as many as make a reply of bounded size.
+    while (activations.length > 0) {
+      const claims = activations.map(({ claim }) => claim);
+      const results = await session.run((store, caller) => store.claim(caller, operation, claims));
+      activations.splice(0, results.length).forEach((activation, index) => {
+        residents.release(activation.demand);
+        this.onClaimed(activation, results[index] as Claimed);
+      });
+    }
   }
 
   private onClaimed({ asker, claim, finish }: Activation, claimed: Claimed): void {

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
+import { limits } from "../../../common/limits.ts";
 import { retentionMs, strikesToSetAside } from "../store.ts";
 import type { ClaimedUnit, Owned } from "../store.ts";
-import { bytes, leaseMs, snapshot, text } from "./scene.ts";
+import { bytes, claimOf, leaseMs, snapshot, text } from "./scene.ts";
 import type { Cases, Scene } from "./scene.ts";
 
 const first = { id: "message 1", bytes: bytes("hello") };
@@ -44,6 +45,20 @@ export const snapshotCases: Cases = {
     const found = (await s.claim(s.a, "t/x")).objects[0]?.snapshot ?? assert.fail("no snapshot");
     assert.deepEqual([...found.bytes], expected);
     assert(found.ageMs >= leaseMs && found.ageMs < 2 * leaseMs);
+  },
+
+  async "a claim stops once its answer is full, and leaves the rest as they are"(s) {
+    const half = new Uint8Array(limits.claimBytes / 2);
+    const [saved, queued, last] = [await s.claim(s.a, "t/x"), await s.claim(s.a, "t/y"), await s.claim(s.a, "t/z")];
+    await s.store.save(s.a, [[snapshot(saved, "", { bytes: half })]]);
+    await s.park(s.a, [saved]);
+    await s.park(s.a, [queued], { backlog: half });
+    await s.park(s.a, [last], { backlog: bytes("queue") });
+    const claims = [saved, queued, last].map(({ key }) => claimOf(key));
+    assert.equal((await s.store.claim(s.b, "once", claims)).length, 2);
+    await s.expectAt(s.b, last.key, { owner: "" });
+    const [rest] = await s.store.claim(s.b, "once", claims.slice(2));
+    assert.equal(rest?.kind === "claimed" && text(rest.backlog), "queue");
   },
 
   async "parking saves a unit and gives it up, and an object without a snapshot keeps its last"(s) {

@@ -1,4 +1,5 @@
 import type { Clock, Random } from "../../../common/clock.ts";
+import { limits } from "../../../common/limits.ts";
 import { epochJump } from "../eras.ts";
 import { StoreRefusal, retentionMs, strikesToSetAside } from "../store.ts";
 import type * as Contract from "../store.ts";
@@ -124,7 +125,14 @@ export class MemoryStore implements Contract.Store {
 
   async claim(caller: Caller, operation: string, claims: readonly Contract.Claim[]): Promise<Contract.Claimed[]> {
     const now = this.#admitSettled(caller);
-    return claims.map((claim) => this.#claim(caller.incarnation, `claim ${operation}`, claim, now));
+    const answers: Contract.Claimed[] = [];
+    let bytes = 0;
+    for (const claim of claims) {
+      const answer = this.#claim(caller.incarnation, `claim ${operation}`, claim, now);
+      answers.push(answer);
+      if (answer.kind === "claimed" && (bytes += bytesOf(answer)) >= limits.claimBytes) break;
+    }
+    return answers;
   }
 
   async swap(
@@ -339,4 +347,9 @@ export class MemoryStore implements Contract.Store {
     }
     return [...roots];
   }
+}
+
+function bytesOf({ objects, backlog, first }: Contract.ClaimedUnit): number {
+  const parts = [backlog, first?.bytes, ...objects.map(({ snapshot }) => snapshot?.bytes)];
+  return parts.reduce((sum, part) => sum + (part?.length ?? 0), 0);
 }

@@ -1,3 +1,4 @@
+import { limits } from "../../../../common/limits.ts";
 import { retentionMs } from "../../store.ts";
 
 /** The operations on objects. Each returns its reply as a table, or the reason for a refusal as a string. */
@@ -53,6 +54,13 @@ function operations.lookup()
   return { bit(settled()), list(function() return location(find(text())) end) }
 end
 
+local fetchedBytes = 0
+local function fetch(hash, key)
+  local bytes = call("HGET", hash, key)
+  if bytes then fetchedBytes = fetchedBytes + #bytes end
+  return bytes
+end
+
 local function claimUnit(host, operation)
   local key, mayCreate, appVersion = text(), flag(), text()
   local first = flag() and { id = text(), bytes = text() }
@@ -87,18 +95,22 @@ local function claimUnit(host, operation)
     for _, r in ipairs(unit) do give(r, host, epoch, operation) end
   end
   for i, r in ipairs(unit) do
-    local snapshot = r.savedAt and call("HGET", K.snapshots, r.key)
+    local snapshot = r.savedAt and fetch(K.snapshots, r.key)
     unit[i] = { r.key, r.generation, r.spot, snapshot, snapshot and math.max(0, now - r.savedAt) }
   end
-  local backlog = root.hasBacklog and call("HGET", K.backlogs, key)
-  local keptFirst = root.firstUntil and root.firstUntil > now and { root.firstId, call("HGET", K.firsts, key) }
+  local backlog = root.hasBacklog and fetch(K.backlogs, key)
+  local keptFirst = root.firstUntil and root.firstUntil > now and { root.firstId, fetch(K.firsts, key) }
   return { "claimed", root.cause, root.epoch, unit, members, backlog, keptFirst, root.crashes }
 end
 
 function operations.claim(caller)
   if not settled() then return "unsettled" end
-  local operation = "c" .. text()
-  return list(function() return claimUnit(caller.incarnation, operation) end)
+  local operation, answers = "c" .. text(), {}
+  for i = 1, number() do
+    answers[i] = claimUnit(caller.incarnation, operation)
+    if fetchedBytes >= ${limits.claimBytes} then break end
+  end
+  return answers
 end
 
 local function swapUnit(host, operation, from)
