@@ -52,22 +52,33 @@ export const traveller = defineActor({
   onJoinFailed: (self, { error }) => (self.state.failure = error.message),
 });
 
+/** Makes rooms until two hosts have `each`. Earlier tours leave the hosts uneven, and the emptier one gets the first. */
+async function innsApart(fleet: Directory, prefix: string, each: number): Promise<[string[], string[]]> {
+  const idsByHost = new Map<string, string[]>();
+  for (let i = 0; i < 1_000; i++) {
+    const room = fleet.spot(inn, `${prefix}-${i}`);
+    await room.getOrCreate();
+    const host = await room.request("host");
+    idsByHost.set(host, [...(idsByHost.get(host) ?? []), room.id].slice(0, each));
+    const [near, far] = idsByHost.values();
+    if (near?.length === each && far?.length === each) return [near, far];
+  }
+  throw new Error("the rooms do not spread over two hosts");
+}
+
 /** Resolves with the joins a second. Throws unless the rooms saw every join and every state is intact. */
 export async function tour(
   fleet: Directory,
   { prefix, travellers, rooms, joinsEach, stateBytes }: Tour,
 ): Promise<number> {
-  const inns = Array.from({ length: rooms }, (_, i) => fleet.spot(inn, `${prefix}-${i}`));
+  const [near, far] = await innsApart(fleet, prefix, rooms / 2);
+  const inns = [...near, ...far].map((id) => fleet.spot(inn, id));
   const party = Array.from({ length: travellers }, (_, i) => fleet.actor(traveller, `${prefix}-${i}`));
-  await Promise.all(inns.map((each) => each.getOrCreate()));
-  const hosts = await Promise.all(inns.map((each) => each.request("host")));
-  const [near, far] = [true, false].map((side) => inns.filter((_, i) => (hosts[i] === hosts[0]) === side));
-  if (!near?.length || !far?.length) throw new Error(`every room is on ${hosts[0]}`);
   // Each join but perhaps the first takes the Actor to the other host.
   const routeFrom = (first: number): string[] =>
     Array.from({ length: joinsEach }, (_, step) => {
       const side = (first + step) % 2 === 0 ? near : far;
-      return side[Math.floor((first + step) / 2) % side.length]!.id;
+      return side[Math.floor((first + step) / 2) % side.length]!;
     });
   await Promise.all(party.map((each, i) => each.request("pack", { route: routeFrom(i), stateBytes })));
 
