@@ -251,3 +251,30 @@ test("the outcome of a safe point comes before the next turn", async () => {
     "play undefined",
   ]);
 });
+
+test.each(["room", "member"])("a save within a `call` from the %s saves the caller too", async (caller) => {
+  const purse = {
+    async credit(self, amount) {
+      self.state.gold += amount;
+      await self.save();
+    },
+    async pay(self) {
+      self.state.gold -= 10;
+      await (self.type === "room" ? self.members.get("ann") : self.memberOf("room")).call("credit", 10);
+    },
+    gold: (self) => self.state.gold,
+  };
+  const state = () => ({ gold: 50 });
+  const room = defineSpot({ type: "room", state, handlers: purse });
+  const enter = (self) => self.join(self.spot(room, "hall"));
+  const player = defineActor({ type: "player", state, handlers: { ...purse, enter } });
+  await using fleet = await startTestFleet({ actors: [player], spots: [room] });
+  const hall = await fleet.spot(room, "hall").create();
+  const ann = fleet.actor(player, "ann");
+  await ann.request("enter");
+  await fleet.advance(6_000);
+  const [payer, payee] = caller === "room" ? [hall, ann] : [ann, hall];
+  await payer.request("pay");
+  await fleet.crash(hall);
+  expect([await payer.request("gold"), await payee.request("gold")]).toEqual([40, 60]);
+});

@@ -80,7 +80,9 @@ export class Checkpoints {
   /** Saves in mid-turn. The objects still count as changed, since the turn goes on. */
   async save(object: LiveObject): Promise<void> {
     if (object.gone) throw new HandoverError("Closed", `${JSON.stringify(object.key)} is no longer on this host`);
-    const objects = object.unit.objects.filter((each) => each.changed || each === object);
+    // The object whose turn it is has no mark until that ends, and may have reached this one through `call`.
+    const running = object.unit.turn?.work.object;
+    const objects = object.unit.objects.filter((each) => each.changed || each === object || each === running);
     const images = captureImages(objects);
     images.forEach((image, index) => isNews(objects[index]!, image));
     const id = ++this.#lastId;
