@@ -248,10 +248,10 @@ describe("a session ends", () => {
     expect((await session.closed).code).toBe("Destroyed");
   });
 
-  test("visibly on both sides when its host crashes", async () => {
+  test.each([0, 6_000])("visibly on both sides when its host crashes %i ms after the login", async (afterMs) => {
     await using fleet = await startChat();
     const { heard, actor, hooks } = await logIn(fleet, "ann");
-    await fleet.advance(6_000);
+    await fleet.advance(afterMs);
     await fleet.crash(actor);
     await fleet.until(() => heard.ending !== undefined, 1_000);
     expect(heard.ending).toMatchObject({ code: "SessionLost" });

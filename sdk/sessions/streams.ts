@@ -66,6 +66,8 @@ function beginSession(self: TurnSelf, secret: string, plugIn: (outlet: Outlet) =
   return andThen(previous && endSession(self, "replaced"), () => {
     plugIn(addOutlet(actor, newKept(secret, access, "")));
     tellRoom(actor);
+    // A join outlives a crash at once. So must the session's start, or no `onSessionEnd` would give up the seat.
+    actor.unit.checkpointDue = true;
     return runHook(self, "onConnect", data);
   });
 }
