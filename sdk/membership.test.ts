@@ -278,3 +278,14 @@ test.each(["room", "member"])("a save within a `call` from the %s saves the call
   await fleet.crash(hall);
   expect([await payer.request("gold"), await payee.request("gold")]).toEqual([40, 60]);
 });
+
+test("a reserved seat expires on time in a room that is parked when idle", async () => {
+  const room = defineSpot({ type: "room", state: () => ({}), maxMembers: 1, idleMs: 10_000 });
+  const player = defineActor({ type: "player", state: () => ({}) });
+  await using fleet = await startTestFleet({ actors: [player], spots: [room] });
+  const hall = await fleet.spot(room, "hall").create();
+  await hall.reserve([fleet.actor(player, "ann")]);
+  await fleet.advance(60_000);
+  expect(() => fleet.hostOf(hall)).toThrow("is on no host");
+  await hall.reserve([fleet.actor(player, "bob")]);
+});

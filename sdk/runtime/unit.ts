@@ -132,7 +132,8 @@ export class Unit {
     const now = runtime.clock.now();
     if (this.turn === undefined && now >= this.lastTurnAt + afterMs) {
       if (root.blank) root.retireBy("$expire");
-      else if (!this.objects.some(isWakeful)) runtime.link.send({ case: "idle", value: { unit: root.slot } });
+      else if (!this.objects.some(isWakeful) && !keepsSeat(root, now))
+        runtime.link.send({ case: "idle", value: { unit: root.slot } });
     }
     const next = this.lastTurnAt + afterMs;
     runtime.agenda.set((this.#idle ??= new IdleAlarm(this)), next > now ? next : now + afterMs);
@@ -176,6 +177,11 @@ function drop(run: Run | Work): void {
 export function isWakeful({ timers, joins, roster, safePoint, sessions }: LiveObject): boolean {
   if (sessions?.outlets.size) return true;
   return !!timers?.size || joins !== undefined || roster?.closing === true || safePoint !== undefined;
+}
+
+/** Time stands still in the store, so a seat that was parked would be kept long past its end. */
+function keepsSeat({ roster }: LiveObject, now: number): boolean {
+  return [...(roster?.seats.values() ?? [])].some(({ expiresAt }) => expiresAt > now);
 }
 
 class IdleAlarm extends Alarm {
