@@ -49,6 +49,14 @@ describe.each([
     expect(await after(() => ann.request("leave"))).toEqual([]);
   });
 
+  test("frees the seat of an Actor that is destroyed while it joins", async () => {
+    await using game = await setUp();
+    const { ann, hall, after } = game;
+    const events = await after(() => Promise.all([ann.request("join", { id: "hall" }), ann.destroy()]));
+    expect(events).toContain("hall approved ann");
+    expect(await hall.request("freeSeats")).toBe(2);
+  });
+
   test("kicks a member, and hears of one that is destroyed", async () => {
     await using game = await setUp();
     const { ann, bob, hall, after, join } = game;

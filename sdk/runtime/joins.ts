@@ -173,11 +173,8 @@ function attemptFailed(actor: LiveObject, intent: Intent, error: HandoverError):
 function giveUp(actor: LiveObject, intent: Intent, error: HandoverError): void {
   const perform = (self: TurnSelf): unknown => {
     if (!isUnderWay(actor, intent)) return undefined;
-    if (!hasCode(error, "NotFound", "WrongType", "StaleGeneration", "SpotFull", "Refused", "AlreadyExists")) {
-      const seat = encodePayload(plainCodec, { member: actor.key, joinId: intent.id }, "seat");
-      // The seat also expires by itself.
-      actor.post(actor.systemCall(intent.spot, true, "$release", seat)).catch(ignore);
-    }
+    if (!hasCode(error, "NotFound", "WrongType", "StaleGeneration", "SpotFull", "Refused", "AlreadyExists"))
+      giveSeatBack(actor);
     finish(self);
     if (!actor.blueprint.hooks.onJoinFailed)
       self.runtime.log.warn({ key: actor.key, spot: intent.spot, err: error }, "a join failed");
@@ -185,6 +182,15 @@ function giveUp(actor: LiveObject, intent: Intent, error: HandoverError): void {
   };
   actor.unit.addChore({ object: actor, name: "onJoinFailed", perform });
   actor.unit.pump();
+}
+
+/** Frees the seat of the join that is under way, if there is one. */
+export function giveSeatBack(actor: LiveObject): void {
+  const intent = actor.joins?.current;
+  if (intent === undefined || intent.spot === "") return;
+  const seat = encodePayload(plainCodec, { member: actor.key, joinId: intent.id }, "seat");
+  // The seat also expires by itself.
+  actor.post(actor.systemCall(intent.spot, true, "$release", seat)).catch(ignore);
 }
 
 function finish({ object: actor, turn }: TurnSelf): void {

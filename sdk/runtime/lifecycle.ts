@@ -1,7 +1,7 @@
 import type { CloseReason } from "../api/self.ts";
 import { resumeSessions } from "../sessions/sessions.ts";
 import { announceEnd } from "../sessions/streams.ts";
-import { announceDestruction, resumeJoins } from "./joins.ts";
+import { announceDestruction, giveSeatBack, resumeJoins } from "./joins.ts";
 import type { LiveObject } from "./live-object.ts";
 import { asVerdict, decodeFor, verdict } from "./message.ts";
 import { closeDoors, hasMembers, reconcile } from "./roster.ts";
@@ -91,6 +91,7 @@ export async function destroy(self: TurnSelf): Promise<void> {
   }
   turn.retires = true;
   requireLive(object);
+  giveSeatBack(object);
   await (object.spot === "" ? runEntryHook(self, "onLeave") : announceDestruction(self));
   await runHook(self, "onClose", "destroyed");
   announceEnd(object);
