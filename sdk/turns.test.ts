@@ -225,3 +225,13 @@ test("a handler may throw what is not an Error", async () => {
   await expect(inTurn(fleet, "c", () => Promise.reject(odd))).rejects.toThrow(/status: 404/);
   expect(await fleet.actor(counter, "c").request("add", 1)).toBe(1);
 });
+
+test("background work that is a promise, and not a function, is refused", async () => {
+  const clerk = defineActor({
+    type: "clerk",
+    state: () => ({}),
+    handlers: { begin: (self) => self.background(clerk, "done", Promise.resolve(7)), done() {} },
+  });
+  await using fleet = await startTestFleet({ actors: [clerk] });
+  await expect(fleet.actor(clerk, "c").request("begin")).rejects.toThrow("must be a function");
+});

@@ -27,6 +27,9 @@ export function startBackground(
   if (!blueprint.handlers.has(handler)) {
     throw new HandoverError("UnknownHandler", `the type "${blueprint.type}" has no handler ${JSON.stringify(handler)}`);
   }
+  // `then` ignores what is no function, so a promise would succeed at once with no value, whatever became of it.
+  if (typeof work !== "function")
+    throw new HandoverError("InvalidArgument", "background work must be a function, as in () => database.insert(row)");
   if (object.gone) return;
   const key = runtime.newId();
   setTimer(object, `$${handler}`, { key, afterMs: checkedMs("timeoutMs", timeoutMs) });
