@@ -82,6 +82,7 @@ describe("a rollback that finds the object in the store", () => {
 
   test.each([
     ["works", to, 0],
+    ["edits its argument", { 1: (state) => (delete state.cents, state) }, 0],
     ["throws", { 1: () => JSON.parse("{") }, 1],
     ["passes the limit", { 1: () => new Uint8Array(limits.stateBytes) }, 1],
   ])("costs the newer code nothing, whether `to` %s", async (_, conversions, warnings) => {

@@ -130,10 +130,13 @@ function versionFor({ stateVersion, migrateTo }: Blueprint, reader: TypeInfo | u
   );
 }
 
-function encodeState({ blueprint, state }: LiveObject, version: number, head?: Uint8Array): Uint8Array {
-  const { adapter, codec, migrateTo } = blueprint;
+function encodeState(object: LiveObject, version: number, head?: Uint8Array): Uint8Array {
+  const { blueprint, state } = object;
+  const { adapter, codec, migrateTo, stateVersion } = blueprint;
   const migrate = migrateTo.get(version);
-  return codec.encode(migrate ? migrate(state) : adapter ? adapter.capture(state) : state, "state", head);
+  if (migrate === undefined) return codec.encode(adapter ? adapter.capture(state) : state, "state", head);
+  // A conversion may well edit its argument, and the object runs on.
+  return codec.encode(migrate(decodeState(blueprint, encodeState(object, stateVersion), stateVersion)), "state", head);
 }
 
 /** A conversion that fails must not cost the object its checkpoint. */
