@@ -70,3 +70,13 @@ test("an onJoin that returns false refuses", async () => {
   await using game = await setUp();
   expect(await game.after({ id: "a", password: "wrong" }, { id: "a", password: "right" })).toEqual(["Refused", "a"]);
 });
+
+test("a misspelt option of join, and a party that is no list, are refused by name", async () => {
+  const inn = defineSpot({ type: "inn", state: () => ({}) });
+  const enter = (self) => self.join(self.spot(inn, "i"), undefined, { orcreate: true });
+  const guest = defineActor({ type: "guest", state: () => ({}), handlers: { enter } });
+  await using fleet = await startTestFleet({ actors: [guest], spots: [inn] });
+  const ann = fleet.actor(guest, "ann");
+  await expect(ann.request("enter")).rejects.toThrow("`orcreate` is not an option of join");
+  await expect(fleet.spot(inn, "i").reserve(ann)).rejects.toThrow("reserve takes a list");
+});

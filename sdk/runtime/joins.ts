@@ -10,7 +10,7 @@ import { ActionAlarm } from "./agenda.ts";
 import { hasCode, ignore } from "./calls.ts";
 import { runEntryHook } from "./lifecycle.ts";
 import type { LiveObject } from "./live-object.ts";
-import { addressOf, checkedMs, decodePayload, encodePayload, nestPayload, noBytes } from "./payload.ts";
+import { addressOf, checkedMs, checkOptions, decodePayload, encodePayload, nestPayload, noBytes } from "./payload.ts";
 import { ObjectRef } from "./ref.ts";
 import { type Application, type Approval, removeMember } from "./roster.ts";
 import { TurnSelf } from "./self.ts";
@@ -51,6 +51,7 @@ export interface Joins {
 export function wishToJoin(self: TurnSelf, spot: ObjectRef, request: unknown, options: JoinOptions = {}): void {
   if (!(spot instanceof ObjectRef))
     throw new HandoverError("InvalidArgument", "join takes a reference, as in self.join(self.spot(type, id))");
+  checkOptions("join", options, ["timeoutMs", "orCreate", "args"]);
   if (options.orCreate && spot.generation !== undefined)
     throw new HandoverError("InvalidArgument", "a pinned reference starts nothing, so it cannot go with `orCreate`");
   const deadline = self.runtime.clock.now() + checkedMs("timeoutMs", options.timeoutMs);

@@ -154,6 +154,8 @@ export class ObjectRef {
   }
 
   async #reserve(party: readonly Address[], { holdMs, ...options }: ReserveOptions): Promise<void> {
+    if (!Array.isArray(party as unknown))
+      throw new HandoverError("InvalidArgument", "reserve takes a list of Actors, as in reserve([ann, bob])");
     const reservation: Reservation = {
       members: party.map(({ type, id }) => keyOf(type, id)),
       holdMs: checkedMs("holdMs", holdMs ?? 15_000),
