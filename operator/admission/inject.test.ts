@@ -66,6 +66,14 @@ test("a pod on the node's network gets no plaintext admin port", () => {
 });
 
 test.each([
+  [true, "ClusterFirst", "ClusterFirstWithHostNet"],
+  [true, "None", "None"],
+  [false, "ClusterFirst", "ClusterFirst"],
+])("with hostNetwork %s, the DNS policy %s becomes %s", (hostNetwork, dnsPolicy, wanted) => {
+  expect(injected(pod({ hostNetwork, dnsPolicy })).spec.dnsPolicy).toBe(wanted);
+});
+
+test.each([
   [pod({}, { labels: { "handover.dev/fleet": "" } }), "is empty"],
   [pod({}, { annotations: { "handover.dev/container": "gmae" } }), '"gmae", and the containers are: app'],
   [pod({ containers: [{ name: "handover" }] }), "the container name"],

@@ -82,6 +82,8 @@ export function inject({ metadata = {}, spec = { containers: [] } }: V1Pod, inje
     volumes: [...(spec.volumes ?? []), ...volumes],
     imagePullSecrets: [...ownSecrets, ...newSecrets],
     terminationGracePeriodSeconds: graceSeconds,
+    // On the node's network the default policy means the node's resolver, which knows neither the operator nor Redis.
+    ...(spec.hostNetwork && spec.dnsPolicy === "ClusterFirst" && { dnsPolicy: "ClusterFirstWithHostNet" }),
     [`containers/${index}/env`]: [...(app.env ?? []).filter(({ name }) => name !== socket.name), socket],
     [`containers/${index}/volumeMounts`]: [...(app.volumeMounts ?? []), socketMount],
     [`containers/${index}/lifecycle`]: Object.assign({}, app.lifecycle, { preStop }),
