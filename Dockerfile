@@ -4,7 +4,8 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
-RUN npm run build && npm prune --omit=dev --ignore-scripts
+# COPY keeps the checkout's modes, and under a strict umask the image's user could not read these.
+RUN npm run build && npm prune --omit=dev --ignore-scripts && chmod -R a+rX package.json dist
 
 FROM node:24-slim
 WORKDIR /app
