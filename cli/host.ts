@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { addressArgument, durationSetting, setting } from "./options.ts";
+import { durationSetting, peerArgument, setting } from "./options.ts";
 
 /** The commands that speak to one sidecar's admin service. */
 export function addHostCommands(program: Command): void {
@@ -8,7 +8,7 @@ export function addHostCommands(program: Command): void {
       .command(name)
       .summary(summary)
       .description(`${summary} ${exit}`)
-      .argument("<host:port>", "the sidecar's --listen address", addressArgument);
+      .argument("<host:port>", "the sidecar's --listen address", peerArgument);
 
   command("relocate", "Move every object off a host.", "Exits with 0 only on Relocated.")
     .addOption(setting("--target-version <version>", "move to hosts of this app version, and not of the host's own"))

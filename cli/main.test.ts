@@ -13,6 +13,7 @@ describe("a mistake is named", () => {
     [["relocate", nobody, "--timeout", "30"], {}, 2, '"30" is not a duration'],
     [["shutdown", nobody], { HANDOVER_TIMEOUT: "0s" }, 2, "HANDOVER_TIMEOUT"],
     [["resume", "7700"], {}, 2, '"7700" is not HOST:PORT'],
+    [["relocate", ":7700"], {}, 2, "It needs a host, such as 127.0.0.1:7700"],
     [["resume", nobody], {}, 1, `no sidecar answers at ${nobody}: connect ECONNREFUSED`],
     [["sidecar"], { HANDOVER_LISTEN: " " }, 2, "required option '--listen"],
     [sidecar, {}, 2, "--redis URL or HANDOVER_REDIS"],

@@ -32,7 +32,14 @@ export function originsSetting(): Option {
     .argParser((text) => text.split(/[\s,]+/).filter((origin) => origin !== ""));
 }
 
-export const addressArgument = explained((text) => formatAddress(parseAddress(text)));
+const addressArgument = explained((text) => formatAddress(parseAddress(text)));
+
+/** An address to call. Without a host, gRPC would wait for a name that never resolves. */
+export const peerArgument = explained((text) => {
+  const { host, port } = parseAddress(text);
+  if (host === "") throw new Error(`It needs a host, such as 127.0.0.1:${port}`);
+  return formatAddress({ host, port });
+});
 
 export function wholeNumber(text: string): number {
   if (/^\d+$/.test(text.trim()) && Number.isSafeInteger(Number(text))) return Number(text);
