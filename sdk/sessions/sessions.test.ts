@@ -275,6 +275,18 @@ describe("a session ends", () => {
   });
 });
 
+test.each([1, null, new WeakMap()])("an async onConnect or onReconnect may resolve with %o", async (value) => {
+  const hook = vi.fn(async () => value);
+  const guest = defineActor({ type: "guest", state: () => 0, client: {}, onConnect: hook, onReconnect: hook });
+  await using fleet = await startChat({ actors: [guest], spots: [] });
+  const session = await fleet.connect({ credentials: ["guest/ann"] });
+  await fleet.advance(1_000);
+  expect([session.status, session.connections]).toEqual(["connected", 1]);
+  fleet.gateways.disconnect(session);
+  await fleet.advance(1_000);
+  expect([session.status, session.connections, hook.mock.calls.length]).toEqual(["connected", 2, 2]);
+});
+
 test("an Actor with a session is not parked, and acknowledgements and pings never reach the store", async () => {
   await using fleet = await startChat();
   const { actor, heard } = await logIn(fleet, "ann");

@@ -2,6 +2,7 @@ import { AttachFormat, DetachFormat } from "../../proto/gen/handover/session/v1/
 import { Parting } from "../../proto/gen/handover/session/v1/session_pb.ts";
 import type { CloseCode, EndCode } from "../../proto/handover/client/v1/client.ts";
 import type { Session, SessionEnd } from "../api/sessions.ts";
+import { ignore } from "../runtime/calls.ts";
 import type { LiveObject } from "../runtime/live-object.ts";
 import { decodeFor } from "../runtime/message.ts";
 import type { TurnSelf } from "../runtime/self.ts";
@@ -17,7 +18,7 @@ import { addOutlet, forgetAudience, ownOutlet } from "./sessions.ts";
 /** An Actor keeps this many streams that have ended and whose clients have not yet been told. */
 const closingStreams = 3;
 
-/** `$attach`. */
+/** `$attach`. Its gateway takes any reply as a refusal. */
 export function attach(self: TurnSelf, payload: Uint8Array): unknown {
   const { object } = self;
   const { secret, gateway, route, attempt, acknowledged, forwarded } = AttachFormat.decode(payload);
@@ -41,7 +42,7 @@ export function attach(self: TurnSelf, payload: Uint8Array): unknown {
   const isBack = kept.gateway === "" && outlet === ownOutlet(object);
   if (!isRepeat) outlet.inbox.clear();
   plugIn(outlet);
-  return isBack ? runHook(self, "onReconnect") : undefined;
+  return isBack ? andThen(runHook(self, "onReconnect"), ignore) : undefined;
 }
 
 function refusal(code: CloseCode): CloseCode {
@@ -68,7 +69,7 @@ function beginSession(self: TurnSelf, secret: string, plugIn: (outlet: Outlet) =
     tellRoom(actor);
     // A join outlives a crash at once. So must the session's start, or no `onSessionEnd` would give up the seat.
     actor.unit.checkpointDue = true;
-    return runHook(self, "onConnect", data);
+    return andThen(runHook(self, "onConnect", data), ignore);
   });
 }
 
