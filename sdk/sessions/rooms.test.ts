@@ -99,6 +99,27 @@ describe.each(["SpotWide", "PerActor"])("a %s room", (type) => {
   });
 });
 
+test.each([
+  ["enter", { said: ["ann joined"], ending: undefined }],
+  ["leave", { said: ["ann joined"], ending: undefined }],
+  ["finish", { said: ["ann joined", "game over"], ending: undefined }],
+  ["kick", { notes: ["goodbye"], ending: { code: "Kicked" } }],
+])("a client whose network is silent during %s in a PerActor room has its whole grace period", async (step, told) => {
+  await using fleet = await startChat();
+  const room = await fleet.spot(rooms.PerActor, "r").create();
+  const { session, actor, heard } = await logIn(fleet, "ann");
+  const where = { type: "PerActor", id: "r" };
+  if (step !== "enter") await actor.request("enter", where);
+  await fleet.advance(1_000);
+  // Neither end is told, so the grace period of 20 s begins 15 to 20 s from now.
+  const socket = fleet.gateways.socketOf(session);
+  vi.spyOn(socket, "reset").mockImplementation(() => socket.sever());
+  fleet.gateways.disconnect(session, 31_000);
+  await (step === "finish" ? room : actor).request(step, step === "enter" ? where : undefined);
+  await fleet.advance(60_000);
+  expect(heard).toMatchObject(told);
+});
+
 test("a PerActor room keeps its pushes for a member that has left before the room heard of its session", async () => {
   await using fleet = await startChat({ hosts: 1 });
   await fleet.spot(rooms.PerActor, "r").create();

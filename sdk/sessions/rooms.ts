@@ -5,7 +5,7 @@ import type { LiveObject } from "../runtime/live-object.ts";
 import type { TurnSelf } from "../runtime/self.ts";
 import { newKept, type Outlet } from "./outlet.ts";
 import { addOutlet, ownOutlet } from "./sessions.ts";
-import { close, remove } from "./streams.ts";
+import { awaitClient, close, remove } from "./streams.ts";
 import { formatToken, newSecret } from "./token.ts";
 
 // The members of a PerActor Spot may be on any host, so the Spot has a stream of its own to each member's client. It
@@ -54,7 +54,7 @@ export function openRoomStream(spot: LiveObject, member: string): Outlet | undef
   const access = runtime.catalogue.types.get(typeOfKey(member))?.access;
   if (blueprint.mode !== "PerActor" || access === undefined) return undefined;
   const outlet = addOutlet(spot, newKept(newSecret(), access, member));
-  outlet.expireAt(runtime.clock.now() + Math.max(access.graceMs, 30_000));
+  awaitClient(outlet);
   return outlet;
 }
 

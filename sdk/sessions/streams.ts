@@ -17,6 +17,8 @@ import { addOutlet, forgetAudience, ownOutlet } from "./sessions.ts";
 
 /** An Actor keeps this many streams that have ended and whose clients have not yet been told. */
 const closingStreams = 3;
+/** The longest that it takes by default to notice a silent network or a dead gateway. */
+const unnoticedMs = 30_000;
 
 /** `$attach`. Its gateway takes any reply as a refusal. */
 export function attach(self: TurnSelf, payload: Uint8Array): unknown {
@@ -93,14 +95,20 @@ export function disconnect(self: TurnSelf, outlet: Outlet): unknown {
   return outlet === ownOutlet(self.object) ? runHook(self, "onDisconnect") : undefined;
 }
 
-/** Gives a stream its last frame. It stays until the client has taken that, or for one grace period. */
+/** Keeps a stream for a client that may be gone already, and whose grace period begins only once that is noticed. */
+export function awaitClient(outlet: Outlet): void {
+  const { object, kept } = outlet;
+  outlet.expireAt(Math.min(kept.expiresAt, object.runtime.clock.now() + unnoticedMs + kept.graceMs));
+}
+
+/** Gives a stream its last frame. It stays until the client has taken that, or can no longer resume. */
 export function close(outlet: Outlet, code: EndCode, message: string): void {
   const { object, kept } = outlet;
   outlet.say("end", code, message);
   stopPushing(outlet);
   if (kept.phase !== "open") return;
   kept.phase = "closing";
-  outlet.expireAt(Math.min(kept.expiresAt, object.runtime.clock.now() + kept.graceMs));
+  awaitClient(outlet);
   if (kept.member !== "") return;
   const closing = [...object.sessions!.outlets.values()].filter((each) => each.kept.phase === "closing");
   if (closing.length > closingStreams) remove(closing.find((each) => each !== outlet)!);
