@@ -8,6 +8,8 @@ import { type ClientSession, type Game, SessionError, type SessionOptions, type 
 
 /** Acknowledgements only free memory on the host, so they wait for the first of these. */
 const ackAfter = { ms: 1_000, bytes: 128 * 2 ** 10 };
+/** How long the end of a session waits for the last pushes of its Actor's rooms. */
+const lastPushesMs = 3_000;
 
 type Listener = (value: never, to: Address) => void;
 const statusTopic = Symbol();
@@ -41,6 +43,8 @@ class Session {
   #lastStream = 0;
   #cancelAck: Cancel | undefined;
   #unacknowledgedBytes = 0;
+  /** An Actor's stream has ended the session, and those of its rooms have yet to end. */
+  #parting: { readonly actor: Address; readonly error: SessionError; readonly cancel: Cancel } | undefined;
   #ending: SessionError | undefined;
   #resolveClosed!: (error: SessionError) => void;
 
@@ -157,9 +161,16 @@ class Session {
       case "room":
         return this.#follow(frame[3], stream.actor, true);
       case "end":
-        if (frame[3] !== "Left") return this.#end(new SessionError(frame[3], frame[4]));
-        this.#streams.delete(stream.id);
-        return this.#link.send([stream.id, 0, "leave"]);
+        if (frame[3] === "Left") {
+          this.#streams.delete(stream.id);
+          this.#link.send([stream.id, 0, "leave"]);
+        } else {
+          const error = new SessionError(frame[3], frame[4]);
+          if (frame[3] === "Replaced") return this.#end(error);
+          const end = (): void => this.#end(error);
+          this.#parting ??= { actor: stream.actor, error, cancel: this.#clock.after(lastPushesMs, end) };
+        }
+        return this.#endAfterRooms();
       default: // From a gateway that is a release ahead.
         return;
     }
@@ -197,9 +208,18 @@ class Session {
     }
   }
 
-  #end(error: SessionError): void {
+  /** A room's stream can lag behind its Actor's, and after a resume it does. */
+  #endAfterRooms(): void {
+    const parting = this.#parting;
+    if (parting && ![...this.#streams.values()].some(({ actor, isRoom }) => isRoom && actor === parting.actor)) {
+      this.#end(parting.error);
+    }
+  }
+
+  #end(cause: SessionError): void {
     if (this.#ending !== undefined) return;
-    this.#ending = error;
+    const error = (this.#ending = this.#parting?.error ?? cause);
+    this.#parting?.cancel();
     for (const stream of this.#streams.values()) {
       this.#link.send([stream.id, 0, "leave"]);
       for (const request of stream.requests.values()) request.reject(error);

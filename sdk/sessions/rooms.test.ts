@@ -89,6 +89,18 @@ describe.each(["SpotWide", "PerActor"])("a %s room", (type) => {
     expect(await room.find()).toBeUndefined();
   });
 
+  test("gets its last words to a client that is kicked while it is away", async () => {
+    await using fleet = await startChat({ latencyMs: 3 });
+    const { room, players } = await fill(fleet, "ann");
+    const [{ session, actor, heard }] = players;
+    fleet.gateways.disconnect(session, 1_000);
+    await room.request("finish");
+    await fleet.advance(200);
+    await actor.request("kick", "the match is over");
+    await fleet.until(() => heard.ending !== undefined);
+    expect([heard.said.at(-1), heard.ending.code]).toEqual(["game over", "Kicked"]);
+  });
+
   test("that crashes ends its members' sessions", async () => {
     await using fleet = await startChat();
     const { room, players } = await fill(fleet, "ann");
@@ -118,6 +130,22 @@ test.each([
   await (step === "finish" ? room : actor).request(step, step === "enter" ? where : undefined);
   await fleet.advance(60_000);
   expect(heard).toMatchObject(told);
+});
+
+test.each([
+  ["runs", 0],
+  ["is stuck", 3_000],
+])("a kicked client whose PerActor room %s ends after %i ms", async (_, waitMs) => {
+  await using fleet = await startChat({ hosts: 1 });
+  await fleet.spot(rooms.PerActor, "r").create();
+  const { me, actor, heard } = await logIn(fleet, "ann");
+  await me.request("enter", { type: "PerActor", id: "r" });
+  await fleet.settle();
+  const stalled = vi.spyOn(fleet.hosts[0].runtime.residents, "isLeased");
+  if (waitMs > 0) stalled.mockImplementation((unit) => unit.root.key !== "PerActor/r");
+  await actor.request("kick", "bye");
+  await fleet.advance(waitMs + 10);
+  expect(heard.ending).toEqual({ code: "Kicked", message: "bye" });
 });
 
 test("a PerActor room keeps its pushes for a member that has left before the room heard of its session", async () => {
