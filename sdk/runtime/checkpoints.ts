@@ -47,6 +47,12 @@ export class Checkpoints {
     this.schedule(object);
   }
 
+  /** Counts lent state as changed if its unit has had a turn. Done before a capture, so that turns pay nothing. */
+  markLent({ members, objects }: Unit): void {
+    if (members === undefined || !objects.some(({ changed }) => changed)) return;
+    for (const object of objects) if (object.lent && !object.changed) this.markChanged(object);
+  }
+
   /** Units are spread over the interval, so objects that change together are not saved together. */
   schedule({ unit, blueprint: { checkpointMs } }: LiveObject): void {
     const { agenda, clock } = this.#runtime;
@@ -65,6 +71,7 @@ export class Checkpoints {
   take(unit: Unit): void {
     unit.checkpointDue = false;
     if (unit.awaitsFirst) return;
+    this.markLent(unit);
     const changed = unit.objects.filter((object) => object.changed);
     try {
       const images = captureImages(changed);
@@ -82,9 +89,11 @@ export class Checkpoints {
     if (object.gone) throw new HandoverError("Closed", `${JSON.stringify(object.key)} is no longer on this host`);
     // The object whose turn it is has no mark until that ends, and may have reached this one through `call`.
     const running = object.unit.turn?.work.object;
-    const objects = object.unit.objects.filter((each) => each.changed || each === object || each === running);
-    const images = captureImages(objects);
-    images.forEach((image, index) => isNews(objects[index]!, image));
+    const isDue = (each: LiveObject): boolean => each.changed || each === object || each === running;
+    const objects = object.unit.objects.filter((each) => isDue(each) || each.lent);
+    const images = captureImages(objects).filter(
+      (image, index) => isNews(objects[index]!, image) || isDue(objects[index]!),
+    );
     const id = ++this.#lastId;
     this.#send(id, images);
     await new Promise<void>((resolve, reject) => this.#saves.set(id, (error) => (error ? reject(error) : resolve())));

@@ -40,6 +40,7 @@ export function mayStop({ root }: Unit, freeze: PendingFreeze): boolean {
 
 export function answerFreeze(unit: Unit, freeze: PendingFreeze): void {
   let images: Image[];
+  unit.runtime.checkpoints.markLent(unit);
   try {
     const { frame, awaitsSafePoint } = freeze;
     // A self-timed unit is parked at its safe point if it then has nowhere to go.

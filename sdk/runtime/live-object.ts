@@ -34,7 +34,9 @@ export class LiveObject {
   changed: boolean = false;
   /** When the first of those turns ended, in whole milliseconds. */
   changedAt: number = 0;
-  /** A hash of that checkpoint. */
+  /** Another object of its unit has read its state, and may have kept it, so any turn of the unit can change it. */
+  lent: boolean = false;
+  /** A hash of its last checkpoint. */
   digest: string | undefined = undefined;
   /** How it came, until it is opened. */
   arrival: Arrival | undefined = undefined;

@@ -22,7 +22,9 @@ class Neighbour extends ObjectRef {
   }
 
   get state(): unknown {
-    return this.#reach().state;
+    const object = this.#reach();
+    object.lent = true;
+    return object.state;
   }
 
   call(name: string, payload?: unknown): unknown {
