@@ -47,3 +47,19 @@ test.each([
   await it.fleet.crash(it.players[0]);
   expect(await it.players[0].request("x")).toBe(1);
 });
+
+test("after a crash, no hook finds members that had left since the checkpoint", async () => {
+  const seen = [];
+  const look = (when, { members }) =>
+    seen.push([when, [...members].map(({ id, state }) => id + state.x), members.size, members.get("bob")?.id]);
+  await using it = await setUp(["ann", "bob", "cyd"], {
+    onRecover: (self) => look("recover", self),
+    onLeave: (self, { id }, reason) => reason === "lost" && look(id, self),
+  });
+  await it.room.request("save");
+  for (const player of it.players.slice(0, 2)) await player.request("leave");
+  await it.fleet.advance(50);
+  await it.fleet.crash(it.room);
+  await it.room.request("save");
+  expect(seen).toEqual(["recover", "ann", "bob"].map((when) => [when, ["cyd0"], 1, undefined]));
+});

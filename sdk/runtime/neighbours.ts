@@ -6,7 +6,7 @@ import type { DefinedEvent } from "../sessions/events.ts";
 import { pushToMember } from "../sessions/pushes.ts";
 import type { LiveObject } from "./live-object.ts";
 import { ObjectRef } from "./ref.ts";
-import { freeSeats, kick } from "./roster.ts";
+import { countPresent, freeSeats, isPresent, kick } from "./roster.ts";
 import { TurnSelf } from "./self.ts";
 import { isPromise } from "./turn.ts";
 
@@ -76,7 +76,7 @@ export class MemberList {
   }
 
   get size(): number {
-    return this.#self.live.roster?.members.size ?? 0;
+    return countPresent(this.#self.live);
   }
 
   get freeSeats(): number {
@@ -84,16 +84,19 @@ export class MemberList {
   }
 
   get(member: string | Address): ObjectRef | undefined {
-    const { roster, runtime, blueprint } = this.#self.live;
+    const spot = this.#self.live;
+    const { runtime, blueprint } = spot;
     const keys =
       typeof member === "string"
         ? [...(blueprint.memberTypes ?? runtime.catalogue.types.keys())].map((type) => `${type}/${member}`)
         : [`${member.type}/${member.id}`];
-    const key = keys.find((each) => roster?.members.has(each));
+    const key = keys.find((each) => isPresent(spot, each));
     return key === undefined ? undefined : neighbourOf(this.#self, key, false);
   }
 
   *[Symbol.iterator](): Iterator<ObjectRef> {
-    for (const key of this.#self.live.roster?.members.keys() ?? []) yield neighbourOf(this.#self, key, false);
+    const spot = this.#self.live;
+    for (const key of spot.roster?.members.keys() ?? [])
+      if (isPresent(spot, key)) yield neighbourOf(this.#self, key, false);
   }
 }

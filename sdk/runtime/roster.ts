@@ -25,6 +25,9 @@ const kickAgainMs = 1_000;
 /** When a closing Spot last told its members to go, or lost one. It does not travel, so a new host tells them again. */
 const emptyingAt = new WeakMap<Roster, number>();
 
+/** Those on a roster that are known to be out, until `onLeave` has run for each. */
+const departed = new WeakMap<Roster, Set<string>>();
+
 /** A place kept for an Actor: reserved, or approved and on its way. */
 interface Seat {
   readonly expiresAt: number;
@@ -62,6 +65,19 @@ function rosterOf(spot: LiveObject): Roster {
 /** Those whose clients have yet to get the Spot's last pushes count too. */
 export function hasMembers({ roster, unit, blueprint, sessions }: LiveObject): boolean {
   return blueprint.takesMembers && !!(roster?.members.size || unit.members?.size || sessions?.outlets.size);
+}
+
+function markDeparted(roster: Roster, member: string): void {
+  departed.set(roster, (departed.get(roster) ?? new Set<string>()).add(member));
+}
+
+/** Whether `self.members` has it. Hooks that run before a member's `onLeave` could no longer reach that member. */
+export function isPresent({ roster }: LiveObject, member: string): boolean {
+  return roster !== undefined && roster.members.has(member) && !departed.get(roster)?.has(member);
+}
+
+export function countPresent({ roster }: LiveObject): number {
+  return roster === undefined ? 0 : roster.members.size - (departed.get(roster)?.size ?? 0);
 }
 
 export function freeSeats(spot: LiveObject): number {
@@ -173,6 +189,7 @@ export function removeMember(self: TurnSelf, member: string, reason: LeaveReason
   const wasKicked = roster?.members.get(member);
   if (roster === undefined || wasKicked === undefined) return undefined;
   roster.members.delete(member);
+  departed.get(roster)?.delete(member);
   if (emptyingAt.has(roster)) emptyingAt.set(roster, runtime.clock.now());
   forgetAudience(spot);
   closeRoomStream(spot, member);
@@ -198,6 +215,7 @@ async function adopt(self: TurnSelf, members: readonly string[], reason: LeaveRe
  */
 export function noticeDeparture(spot: LiveObject, member: string): void {
   if (!spot.roster?.members.has(member)) return;
+  markDeparted(spot.roster, member);
   forgetAudience(spot);
   spot.unit.addChore({ object: spot, name: "onLeave", perform: (self) => removeMember(self, member, "left") });
 }
@@ -209,6 +227,8 @@ export function reconcile(spot: LiveObject, cause: Arrival["cause"], stored: rea
     if (spot.blueprint.mode === "SpotWide")
       for (const member of listed) if (!spot.unit.holds(member)) noticeDeparture(spot, member);
   } else if (stored.length !== listed.length || !stored.every((member) => spot.roster?.members.has(member))) {
+    const kept = new Set(stored);
+    for (const member of listed) if (!kept.has(member)) markDeparted(rosterOf(spot), member);
     spot.unit.addChore({
       object: spot,
       name: "$members",
