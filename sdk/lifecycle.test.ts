@@ -337,3 +337,11 @@ test("a drain names only the type whose state cannot be read, and its version", 
   const { detail } = await fleet.hosts[0].relocate({ timeoutMs: 1_000 });
   expect(detail).toMatch(/the type inn \(stateVersion 1\)$/);
 });
+
+test("a crash in the test kit runs no close hook, like a killed process", async () => {
+  await using it = await setUp();
+  await it.ref.create(5);
+  await it.fleet.crash(it.ref);
+  await it.ref.request("add", 0);
+  expect(it.events).toEqual(["start", "recover checkpoint"]);
+});

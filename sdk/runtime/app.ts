@@ -24,8 +24,10 @@ export interface App {
   readonly host: Host;
   /** What SIGTERM does: the host empties and stops. Without a sidecar it stops at once. */
   terminate(): void;
-  /** What a crash does: hangs up without a word. */
+  /** Hangs up without a word. */
   abort(): void;
+  /** What a crash does: as `abort`, and no hook runs. */
+  kill(): void;
   /** For whoever drives a fake clock. */
   activity(): Activity;
 }
@@ -78,6 +80,11 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       else link.end("terminated");
     },
     abort: () => link.end("aborted"),
+    kill() {
+      const { residents } = runtime;
+      for (const object of residents.all()) if (object.unit.root === object) residents.forget(object);
+      link.end("killed");
+    },
     activity: () => ({
       waiting: runtime.calls.isWaiting || runtime.control.isWaiting,
       working: !link.hasEnded && runtime.working > 0,

@@ -159,7 +159,7 @@ export class TestFleet implements Directory, AsyncDisposable {
   async crash(victim: Host | Address): Promise<Host> {
     const { hostId } = "hostId" in victim ? victim : this.hostOf(victim);
     const sidecar = this.#sidecar(hostId);
-    this.#network.apps.get(hostId)?.abort();
+    this.#network.apps.get(hostId)?.kill();
     await this.until(() => sidecar.serving === undefined);
     return this.#serve(sidecar, this.#served.get(hostId) ?? {});
   }
