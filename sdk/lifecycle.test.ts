@@ -345,3 +345,10 @@ test("a crash in the test kit runs no close hook, like a killed process", async 
   await it.ref.request("add", 0);
   expect(it.events).toEqual(["start", "recover checkpoint"]);
 });
+
+test("a close hook that throws after a move is logged", async () => {
+  await using it = await setUp({ onClose: (self, reason) => reason === "moved" && self.local.world.free() });
+  await it.ref.create(5);
+  await expect(it.fleet.move(it.ref)).rejects.toThrow(/a handler threw.*onClose/);
+  expect(await it.ref.request("add", 0)).toBe(5);
+});

@@ -1,6 +1,7 @@
 import type { CloseReason } from "../api/self.ts";
 import { resumeSessions } from "../sessions/sessions.ts";
 import { announceEnd } from "../sessions/streams.ts";
+import { hasCode } from "./calls.ts";
 import { announceDestruction, giveSeatBack, resumeJoins } from "./joins.ts";
 import type { LiveObject } from "./live-object.ts";
 import { asVerdict, decodeFor, verdict } from "./message.ts";
@@ -134,10 +135,16 @@ export function welcome(object: LiveObject): void {
 
 /** Runs the close hook of a copy that this host has given up, after any turn that it is still in. */
 export function closeCopy(object: LiveObject, reason: CloseReason): void {
-  if (object.blueprint.hooks.onClose === undefined || object.blank || object.arrival !== undefined) return;
-  const { runtime, unit } = object;
+  const { onClose } = object.blueprint.hooks;
+  if (onClose === undefined || object.blank || object.arrival !== undefined) return;
+  const { runtime, unit, key } = object;
+  const finish = ({ failed, error }: Turn): void => {
+    // A hook that serves every reason may try a call, which this copy is right to refuse.
+    if (failed && !hasCode(error, "Closed"))
+      runtime.log.error({ key, handler: "onClose", err: error }, "a handler threw");
+  };
   const close = (): void => {
-    const work = { object, name: "onClose", perform: (self: TurnSelf) => runHook(self, "onClose", reason) };
+    const work = { object, name: "onClose", perform: (self: TurnSelf) => onClose(self, reason), finish };
     new Turn(new Unit(runtime, object), work, runtime.clock.now()).begin();
   };
   if (unit.turn === undefined) close();
