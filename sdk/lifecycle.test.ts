@@ -352,3 +352,27 @@ test("a close hook that throws after a move is logged", async () => {
   await expect(it.fleet.move(it.ref)).rejects.toThrow(/a handler threw.*onClose/);
   expect(await it.ref.request("add", 0)).toBe(5);
 });
+
+test.each([
+  ["terminates", (fleet, host) => fleet.terminate(host)],
+  ["is closed", (_, host) => host.close()],
+])("a host that %s waits for its close hooks", async (_, end) => {
+  let flushed = false;
+  const onClose = () => new Promise((resolve) => setTimeout(resolve, 50)).then(() => (flushed = true));
+  await using it = await setUp({ onClose });
+  await it.ref.create(5);
+  await end(it.fleet, it.fleet.hostOf(it.ref));
+  expect(flushed).toBe(true);
+});
+
+test("a close hook that never ends holds up its host for 5 s", async () => {
+  await using it = await setUp({ onClose: () => gate().opened });
+  await it.ref.create(5);
+  const host = it.fleet.hostOf(it.ref);
+  let stopped = false;
+  void host.close().then(() => (stopped = true));
+  await it.fleet.advance(4_000);
+  expect(stopped).toBe(false);
+  await it.fleet.advance(2_000);
+  expect(stopped).toBe(true);
+});

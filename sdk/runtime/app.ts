@@ -11,6 +11,9 @@ import { Runtime } from "./runtime.ts";
 
 export type { AppEnvironment };
 
+/** The process may end as soon as its host has stopped, so that waits this long for close hooks. */
+const closeHooksMs = 5_000;
+
 export interface Activity {
   /** A call or an operation has no answer yet. */
   readonly waiting: boolean;
@@ -38,6 +41,8 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
   let neverReady: (error: HandoverError) => void = ignore;
   let stop = ignore;
   let terminating = false;
+  let aborted = false;
+  let lingering = false;
   const ready = new Promise<void>((resolve, reject) => ([becomeReady, neverReady] = [resolve, reject]));
   const stopped = new Promise<void>((resolve) => (stop = resolve));
   ready.catch(ignore);
@@ -62,11 +67,20 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       discardAll(runtime, "the connection has been closed");
       runtime.agenda.close();
       neverReady(error ?? new HandoverError("Closed", "the host stopped before it was serving"));
-      stop();
+      if (aborted || runtime.closing.size === 0) return stop();
+      lingering = true;
+      void closeHooksEnded(runtime).then(() => {
+        lingering = false;
+        stop();
+      });
     },
   });
   const { link, log } = runtime;
   const host = new HostHandle(runtime, stopped);
+  const abort = (): void => {
+    aborted = true;
+    link.end("aborted");
+  };
   link.dial();
 
   return {
@@ -79,17 +93,30 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       if (link.isOpen) link.send({ case: "control", value: { request: { case: "terminate", value: {} } } });
       else link.end("terminated");
     },
-    abort: () => link.end("aborted"),
+    abort,
     kill() {
       const { residents } = runtime;
       for (const object of residents.all()) if (object.unit.root === object) residents.forget(object);
-      link.end("killed");
+      abort();
     },
     activity: () => ({
-      waiting: runtime.calls.isWaiting || runtime.control.isWaiting,
-      working: !link.hasEnded && runtime.working > 0,
+      waiting: lingering || runtime.calls.isWaiting || runtime.control.isWaiting,
+      working: (lingering || !link.hasEnded) && runtime.working > 0,
     }),
   };
+}
+
+function closeHooksEnded({ closing, clock, log }: Runtime): Promise<void> {
+  return new Promise((resolve) => {
+    const cancel = clock.after(closeHooksMs, () => {
+      log.warn({ hooks: closing.size }, "the host stopped before every onClose had ended");
+      resolve();
+    });
+    void Promise.all(closing).then(() => {
+      cancel();
+      resolve();
+    });
+  });
 }
 
 function discardAll(runtime: Runtime, reason: string): void {

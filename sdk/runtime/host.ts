@@ -70,6 +70,7 @@ export class HostHandle extends Caller {
     if (catalogue.types.size > 0) await this.shutdown().catch(ignore);
     link.flush();
     link.end("closed by the app");
+    await this.stopped;
   }
 }
 

@@ -145,7 +145,12 @@ export function closeCopy(object: LiveObject, reason: CloseReason): void {
   };
   const close = (): void => {
     const work = { object, name: "onClose", perform: (self: TurnSelf) => onClose(self, reason), finish };
-    new Turn(new Unit(runtime, object), work, runtime.clock.now()).begin();
+    const turn = new Turn(new Unit(runtime, object), work, runtime.clock.now());
+    turn.begin();
+    if (turn.ended) return;
+    const ended = new Promise<void>((resolve) => turn.afterwards(resolve));
+    runtime.closing.add(ended);
+    void ended.then(() => runtime.closing.delete(ended));
   };
   if (unit.turn === undefined) close();
   else unit.turn.afterwards(close);

@@ -33,6 +33,8 @@ export class Runtime {
   hostState: HostState = HostState.PREPARING;
   /** The turns and the background work that are under way. */
   working: number = 0;
+  /** The close hooks that are under way. */
+  readonly closing: Set<Promise<void>> = new Set();
 
   constructor(options: HostOptions, environment: AppEnvironment, listener: LinkListener) {
     this.clock = environment.clock;
