@@ -376,3 +376,17 @@ test("a close hook that never ends holds up its host for 5 s", async () => {
   await it.fleet.advance(2_000);
   expect(stopped).toBe(true);
 });
+
+test("a start that saves and then throws has not happened, also after a crash", async () => {
+  let starts = 0;
+  await using it = await setUp({
+    async onStart(self) {
+      await self.save();
+      if (++starts === 1) throw new Error("no database");
+      self.state.total = 7;
+    },
+  });
+  await expect(it.ref.request("add", 0)).rejects.toThrow("no database");
+  await it.fleet.crash(it.ref);
+  expect(await it.ref.request("add", 0)).toBe(7);
+});

@@ -1,7 +1,7 @@
 import type { CloseReason } from "../api/self.ts";
 import { resumeSessions } from "../sessions/sessions.ts";
 import { announceEnd } from "../sessions/streams.ts";
-import { hasCode } from "./calls.ts";
+import { hasCode, ignore } from "./calls.ts";
 import { announceDestruction, giveSeatBack, resumeJoins } from "./joins.ts";
 import type { LiveObject } from "./live-object.ts";
 import { asVerdict, decodeFor, verdict } from "./message.ts";
@@ -39,6 +39,8 @@ function start(self: TurnSelf, creation?: { args: unknown }): unknown {
     object.state = object.local = object.joins = object.safePoint = undefined;
     clearAllTimers(object);
     object.unit.watchIdleness();
+    // Otherwise a crash would bring back what the hook saved, as if it had started.
+    if (self.turn.saved && !self.turn.retires) self.save().catch(ignore);
     throw caught;
   };
   const started = (): unknown => {

@@ -117,7 +117,9 @@ export class TurnSelf extends Caller {
   }
 
   save(): Promise<void> {
-    return this.track(this.runtime.checkpoints.save(this.live));
+    const { live } = this;
+    this.turn.saved = true;
+    return this.track(this.runtime.checkpoints.save(live));
   }
 
   destroy(): void {

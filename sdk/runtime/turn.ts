@@ -59,6 +59,8 @@ export class Turn extends Alarm {
   error: unknown = undefined;
   /** The object is gone once the turn ends. */
   retires: boolean = false;
+  /** It has called `save`. */
+  saved: boolean = false;
   /** The work itself, and each unsettled request. */
   #holds = 1;
   #returned = false;
