@@ -78,7 +78,9 @@ export class Checkpoints {
       this.#spentBytes += sizeOf(images);
       const news = images.filter((image, index) => isNews(changed[index]!, image));
       for (const object of changed) object.changed = false;
-      if (news.length > 0) this.#send(0, news);
+      if (news.length === 0) return;
+      this.#send(0, news);
+      this.#runtime.sharing.run(unit);
     } catch (caught) {
       this.#runtime.log.error({ key: unit.root.key, err: caught }, "this state can be neither saved nor moved");
     }

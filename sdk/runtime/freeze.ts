@@ -46,6 +46,7 @@ export function answerFreeze(unit: Unit, freeze: PendingFreeze): void {
     // A self-timed unit is parked at its safe point if it then has nowhere to go.
     const mayBeStored = frame.capture === Capture.NOW || awaitsSafePoint;
     images = captureImages(objectsToCapture(unit, frame), frame.readers, mayBeStored);
+    unit.runtime.sharing.run(unit);
   } catch (caught) {
     unit.runtime.log.error({ key: unit.root.key, err: caught }, "this state cannot be moved");
     return refuseFreeze(unit, freeze, toFailure(caught));

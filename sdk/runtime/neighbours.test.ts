@@ -63,3 +63,27 @@ test("after a crash, no hook finds members that had left since the checkpoint", 
   await it.room.request("save");
   expect(seen).toEqual(["recover", "ann", "bob"].map((when) => [when, ["cyd0"], 1, undefined]));
 });
+
+const constant = Object.freeze({ damage: 3 });
+test.each([
+  [
+    "a whole state",
+    (member) => member.state,
+    [{ level: "error", paths: ["player/ann: state", "room/r: state.kept[…]"] }],
+  ],
+  [
+    "a part",
+    (member) => member.state.bag,
+    [{ level: "warn", paths: ["player/ann: state.bag", "room/r: state.kept[…]"] }],
+  ],
+  ["no copy", (member) => structuredClone(member.state), []],
+  ["no frozen constant", (member) => (member.state.weapon = constant), []],
+])("of what a room shares with a member, the log names %s", async (_, take, lines) => {
+  for (const moveAfterEveryTurn of [false, true]) {
+    const onJoined = (self, member) => (self.state.kept = new Map([[member.id, take(member)]]));
+    await using it = await setUp(["ann"], { onJoined }, { moveAfterEveryTurn });
+    await it.fleet.advance(5_000);
+    await it.fleet.move(it.room);
+    expect(it.log.lines.filter(({ message }) => message.includes("share a value"))).toMatchObject(lines);
+  }
+});

@@ -12,6 +12,7 @@ import type { AppEnvironment } from "./environment.ts";
 import { Link, type LinkListener } from "./link.ts";
 import { checkedMs } from "./payload.ts";
 import { Residents } from "./residents.ts";
+import { SharingCheck } from "./sharing.ts";
 import { Vitals } from "./vitals.ts";
 
 /** The parts of one app, through which each reaches the others. */
@@ -29,6 +30,7 @@ export class Runtime {
   readonly control: Control = new Control(this);
   readonly residents: Residents = new Residents(this);
   readonly checkpoints: Checkpoints = new Checkpoints(this);
+  readonly sharing: SharingCheck = new SharingCheck();
   readonly vitals: Vitals = new Vitals();
   hostState: HostState = HostState.PREPARING;
   /** The turns and the background work that are under way. */
