@@ -62,6 +62,8 @@ export class TestFleet implements Directory, AsyncDisposable {
   readonly #served = new Map<string, HostOptions>();
   readonly #forcedMoves = new Set<Promise<void>>();
   #errors: Error[] = [];
+  /** When the `settle` that is under way began. */
+  #settlingSince = Infinity;
 
   constructor(options: TestFleetOptions) {
     const {
@@ -123,9 +125,11 @@ export class TestFleet implements Directory, AsyncDisposable {
   async settle(): Promise<void> {
     await this.#driver.idle();
     while (this.#forcedMoves.size > 0) {
+      this.#settlingSince = Math.min(this.#settlingSince, this.now());
       await Promise.all(this.#forcedMoves);
       await this.#driver.idle();
     }
+    this.#settlingSince = Infinity;
     this.#throwErrors();
   }
 
@@ -195,6 +199,8 @@ export class TestFleet implements Directory, AsyncDisposable {
   }
 
   #forceMove(hostId: string, key: string): Promise<void> | undefined {
+    // With latency a move takes time, in which timers tick, and moving after those too would never settle.
+    if (this.now() > this.#settlingSince) return undefined;
     const target = this.#otherThan(hostId);
     if (target === undefined) return undefined;
     // A join or a drain may take the unit first. State that cannot move is reported by the host that holds it.

@@ -1,0 +1,19 @@
+import { expect, test } from "vitest";
+import { defineActor } from "../index.ts";
+import { startTestFleet } from "./index.ts";
+
+const ticker = defineActor({
+  type: "ticker",
+  state: () => ({ ticks: 0 }),
+  onStart: (self) => self.timers.set("step", { everyMs: 33 }),
+  timers: { step: (self) => self.state.ticks++ },
+  handlers: { ticks: (self) => self.state.ticks },
+});
+
+test("advance ends though ticks keep causing moves that take time", async () => {
+  await using fleet = await startTestFleet({ actors: [ticker], latencyMs: 5, moveAfterEveryTurn: true });
+  for (let id = 0; id < 20; id++) await fleet.actor(ticker, String(id)).request("ticks");
+  const before = fleet.now();
+  await fleet.advance(100);
+  expect(fleet.now() - before).toBeLessThan(300);
+});
