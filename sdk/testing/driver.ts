@@ -1,5 +1,6 @@
 import { setImmediate, setTimeout } from "node:timers/promises";
 import { sleep } from "../../common/clock.ts";
+import { HandoverError } from "../../common/error.ts";
 import type { Activity } from "../runtime/app.ts";
 import { FakeClock } from "./fake-clock.ts";
 
@@ -32,6 +33,7 @@ export class Driver {
   }
 
   async advance(byMs: number): Promise<void> {
+    this.#requireRunning();
     this.#hurries++;
     await this.wait(sleep(this.clock, byMs));
     this.#hurries--;
@@ -39,12 +41,17 @@ export class Driver {
 
   /** Resolves once nothing more can happen without time passing. */
   idle(): Promise<void> {
+    this.#requireRunning();
     this.#wake();
     return new Promise((resolve) => this.#idleWaiters.push(resolve));
   }
 
   stop(): void {
     this.#isStopped = true;
+  }
+
+  #requireRunning(): void {
+    if (this.#isStopped) throw new HandoverError("Closed", "the test fleet has been closed");
   }
 
   #wake(): void {

@@ -17,3 +17,10 @@ test("advance ends though ticks keep causing moves that take time", async () => 
   await fleet.advance(100);
   expect(fleet.now() - before).toBeLessThan(300);
 });
+
+test("a closed fleet refuses to wait", async () => {
+  const fleet = await startTestFleet({ actors: [ticker] });
+  await fleet.close();
+  await expect(fleet.advance(1)).rejects.toMatchObject({ code: "Closed" });
+  await expect(fleet.settle()).rejects.toMatchObject({ code: "Closed" });
+});
