@@ -47,12 +47,6 @@ export class Checkpoints {
     this.schedule(object);
   }
 
-  /** Counts lent state as changed if its unit has had a turn. Done before a capture, so that turns pay nothing. */
-  markLent({ members, objects }: Unit): void {
-    if (members === undefined || !objects.some(({ changed }) => changed)) return;
-    for (const object of objects) if (object.lent && !object.changed) this.markChanged(object);
-  }
-
   /** Units are spread over the interval, so objects that change together are not saved together. */
   schedule({ unit, blueprint: { checkpointMs } }: LiveObject): void {
     const { agenda, clock } = this.#runtime;
@@ -71,8 +65,10 @@ export class Checkpoints {
   take(unit: Unit): void {
     unit.checkpointDue = false;
     if (unit.awaitsFirst) return;
-    this.markLent(unit);
-    const changed = unit.objects.filter((object) => object.changed);
+    const { objects } = unit;
+    // Lent state is only looked at here, so that turns pay nothing for it.
+    const hasRun = objects.some((object) => object.changed);
+    const changed = objects.filter((object) => object.changed || (hasRun && object.lent));
     try {
       const images = captureImages(changed);
       this.#spentBytes += sizeOf(images);

@@ -40,13 +40,14 @@ export function mayStop({ root }: Unit, freeze: PendingFreeze): boolean {
 
 export function answerFreeze(unit: Unit, freeze: PendingFreeze): void {
   let images: Image[];
-  unit.runtime.checkpoints.markLent(unit);
   try {
     const { frame, awaitsSafePoint } = freeze;
     // A self-timed unit is parked at its safe point if it then has nowhere to go.
     const mayBeStored = frame.capture === Capture.NOW || awaitsSafePoint;
-    images = captureImages(objectsToCapture(unit, frame), frame.readers, mayBeStored);
-    unit.runtime.sharing.run(unit);
+    const objects = objectsToCapture(unit, frame);
+    for (const object of objects) if (object.lent) unit.runtime.checkpoints.markChanged(object);
+    images = captureImages(objects, frame.readers, mayBeStored);
+    if (objects.length > 1) unit.runtime.sharing.run(unit);
   } catch (caught) {
     unit.runtime.log.error({ key: unit.root.key, err: caught }, "this state cannot be moved");
     return refuseFreeze(unit, freeze, toFailure(caught));

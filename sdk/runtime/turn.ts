@@ -32,12 +32,12 @@ export function logThrown(object: LiveObject, name: string, caught: unknown): vo
   if (!object.gone) object.runtime.log.error({ key: object.key, handler: name, err: caught }, "a handler threw");
 }
 
-/** Runs something of the app's whose failure must not stop what follows it. */
+/** Runs something of the app's whose failure must not stop what follows it. Its value is dropped. */
 export function guarded(self: TurnSelf, name: string, action: () => unknown): unknown {
   const report = (caught: unknown): void => logThrown(self.object, name, caught);
   try {
     const result = action();
-    return isPromise(result) ? Promise.resolve(result).catch(report) : undefined;
+    return isPromise(result) ? Promise.resolve(result).then(() => {}, report) : undefined;
   } catch (caught) {
     return report(caught);
   }

@@ -2,7 +2,6 @@ import { AttachFormat, DetachFormat } from "../../proto/gen/handover/session/v1/
 import { Parting } from "../../proto/gen/handover/session/v1/session_pb.ts";
 import type { CloseCode, EndCode } from "../../proto/handover/client/v1/client.ts";
 import type { Session, SessionEnd } from "../api/sessions.ts";
-import { ignore } from "../runtime/calls.ts";
 import type { LiveObject } from "../runtime/live-object.ts";
 import { decodeFor } from "../runtime/message.ts";
 import type { TurnSelf } from "../runtime/self.ts";
@@ -44,7 +43,7 @@ export function attach(self: TurnSelf, payload: Uint8Array): unknown {
   const isBack = kept.gateway === "" && outlet === ownOutlet(object);
   if (!isRepeat) outlet.inbox.clear();
   plugIn(outlet);
-  return isBack ? andThen(runHook(self, "onReconnect"), ignore) : undefined;
+  return isBack ? runHook(self, "onReconnect") : undefined;
 }
 
 function refusal(code: CloseCode): CloseCode {
@@ -71,7 +70,7 @@ function beginSession(self: TurnSelf, secret: string, plugIn: (outlet: Outlet) =
     tellRoom(actor);
     // A join outlives a crash at once. So must the session's start, or no `onSessionEnd` would give up the seat.
     actor.unit.checkpointDue = true;
-    return andThen(runHook(self, "onConnect", data), ignore);
+    return runHook(self, "onConnect", data);
   });
 }
 
