@@ -17,7 +17,7 @@ import { adoptOutbox } from "../routing/outbox.ts";
 import type { Claim, Claimed, ClaimedUnit } from "../store/store.ts";
 import { checkCall, firstMessageId } from "./admission.ts";
 import { fillMailbox } from "./backlog.ts";
-import type { Demand } from "./residents.ts";
+import { type Demand, demandOf } from "./residents.ts";
 import type { Unit } from "./unit.ts";
 
 interface Activation {
@@ -158,6 +158,13 @@ export class Activations {
     const unit = residents.prepare(objects.map((object) => ({ ...object, epoch })));
     if (unit === undefined)
       return giveBack(failure("StateIncompatible", "the host lacks the type of one of the Spot's members"));
+    if (objects.length > 1) {
+      // Only the claim has told how many members come with the Spot.
+      const demand = demandOf(unit.objects());
+      const refusal = residents.reserve(demand);
+      if (refusal !== undefined) return giveBack(refusal);
+      residents.release(demand);
+    }
     const backlog = readBacklog(claimed, unit);
     if ("code" in backlog) return giveBack(backlog);
     if (crashes > 0) unit.stableAtMs = scheduler.now() + probationMs;

@@ -1,0 +1,42 @@
+import { expect, test } from "vitest";
+import { defineActor, defineSpot } from "../../sdk/index.ts";
+import { ids } from "../fixtures/counter.ts";
+import { Rig } from "../fixtures/rig.ts";
+
+const player = defineActor({
+  type: "player",
+  state: () => ({}),
+  handlers: {
+    join: (self, id: string) => self.join(self.spot("room", id)),
+    room: (self) => self.currentSpot?.id,
+  },
+});
+const room = defineSpot({
+  type: "room",
+  members: [player],
+  state: () => ({}),
+  handlers: { size: (self) => self.members.size },
+});
+const served = { actors: [player], spots: [room] };
+
+test.each(["parked", "crashed"])("a %s room starts only on a host that has room for its members", async (how) => {
+  await using rig = new Rig();
+  const first = await rig.start(served);
+  for (const id of ["a", "b"]) {
+    await first.host.spot(room, id).create();
+    for (const seat of ids(4)) await first.host.actor(player, id + seat).request("join", id);
+  }
+  await rig.driver.advance(6_000);
+  if (how === "parked") await first.host.shutdown();
+  else first.app.abort();
+
+  const small = await rig.start({ ...served, actorCapacity: 6 });
+  const { host } = small;
+  expect(await host.spot(room, "a").request("size")).toBe(4);
+  await expect(host.spot(room, "b").request("size")).rejects.toMatchObject({ code: "FleetFull" });
+  await expect(host.actor(player, "bc0").request("room")).rejects.toMatchObject({ code: "FleetFull" });
+  await rig.start(served);
+  expect(await host.actor(player, "bc0").request("room")).toBe("b");
+  expect(await host.spot(room, "b").request("size")).toBe(4);
+  expect(small.sidecar.admin.status().actors).toBe(4);
+});
