@@ -10,6 +10,8 @@ export interface HostView {
   reportedLoad: number;
   /** The reported load, plus what this host has sent its way since. */
   load: number;
+  /** When `load` was last set to the reported one. */
+  reportedAtMs: number;
 }
 
 const endedHostsRemembered = 10_000;
@@ -103,11 +105,16 @@ export class Directory {
     this.version = version;
     this.settled = settled;
     this.registered = hosts.map(({ incarnation }) => incarnation);
+    // What was sent to a host may have ended before it was ever reported, and must not count against it for good.
+    const outdatedMs = this.readAtMs - 2 * this.host.settings.timings.renewMs;
     for (const { incarnation, load, info } of hosts) {
       if (this.ended.has(incarnation)) continue;
       const view = this.hosts.get(incarnation);
       if (info !== undefined) this.hosts.set(incarnation, this.viewOf(info, load));
-      else if (view !== undefined && view.reportedLoad !== load) view.load = view.reportedLoad = load;
+      else if (view !== undefined && (view.reportedLoad !== load || view.reportedAtMs < outdatedMs)) {
+        view.load = view.reportedLoad = load;
+        view.reportedAtMs = this.readAtMs;
+      }
     }
     // Until a new era has settled, a live host may be missing only because it has not come back yet.
     if (settled) {
@@ -121,6 +128,6 @@ export class Directory {
     const info = HostInfoFormat.decode(encoded);
     const types = new Map(info.offering?.types.map((type) => [type.name, type]));
     for (const [name, type] of types) this.knownTypes.set(name, type);
-    return { info, types, reportedLoad: load, load };
+    return { info, types, reportedLoad: load, load, reportedAtMs: this.readAtMs };
   }
 }
