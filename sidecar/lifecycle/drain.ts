@@ -253,7 +253,10 @@ export class Drain implements Flushable {
     unit.isTaken = true;
     const readers = likelyTarget && readersFor([unit], likelyTarget);
     const remainingMs = this.plan.deadlineMs() - scheduler.now();
-    freezer.stop(unit, { capture: Capture.UNSPECIFIED, readers, remainingMs }, () => {});
+    const askAgain = (): void => {
+      if (this.ending === undefined && unit.isFree && !unit.isPinned) this.askForSafePoint(unit, likelyTarget);
+    };
+    freezer.stop(unit, { capture: Capture.UNSPECIFIED, readers, remainingMs, askAgain }, () => {});
     this.awaitStop(unit);
   }
 

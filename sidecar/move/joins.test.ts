@@ -1,4 +1,4 @@
-import { expect, test, vi } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { sleep } from "../../common/clock.ts";
 import { defineRooms } from "../../sdk/fixtures/rooms.ts";
 import { defineActor, defineSpot } from "../../sdk/index.ts";
@@ -153,4 +153,71 @@ test("a PerActor room takes no list of members from a store that its hosts have 
   sidecar.serving.joins.onHostEnded();
   await rig.driver.advance(3_000);
   expect(await room.request("members")).toEqual(["p"]);
+});
+
+describe.each([0, 3])("while a drain waits for a self-timed room, with %i ms a hop", (latencyMs) => {
+  /** The room has a safe point only once it is empty. */
+  async function waitingRoom(rig) {
+    const player = defineActor({
+      type: "player",
+      state: () => ({}),
+      handlers: { join: (self, spot) => self.join(self.spot(spot, "r")), leave: (self) => self.leave() },
+    });
+    const match = defineSpot({
+      type: "match",
+      members: [player],
+      selfTimed: true,
+      state: () => ({}),
+      handlers: {
+        size: (self) => self.members.size,
+        kick: (self, id) => self.members.get(id).kick(),
+        isAwaited: (self) => self.relocation !== undefined,
+      },
+      onRelocationWaiting(self) {
+        if (self.members.size === 0) self.relocationReady().defer();
+      },
+    });
+    const lobby = defineSpot({ type: "lobby", members: [player], state: () => ({}), handlers: {} });
+    const source = await rig.start({ actors: [player], spots: [match] });
+    const room = await source.host.spot(match, "r").create();
+    const players = ids(3).map((id) => source.host.actor(player, id));
+    for (const each of players) await each.request("join", "match");
+    await rig.driver.advance(500);
+    const target = await rig.start({ actors: [player], spots: [match, lobby] });
+    await target.host.spot(lobby, "r").create();
+    const drained = source.sidecar.admin.relocate({ timeoutMs: 100_000 });
+    await rig.driver.advance(500);
+    rig.latencyMs = latencyMs;
+    return { source, room, players, drained };
+  }
+
+  test.each(["leave", "kick", "join"])("its members can go by %s, and it moves at its safe point", async (how) => {
+    await using rig = new Rig();
+    const { room, players, drained } = await waitingRoom(rig);
+    const sendAway = (each) => (how === "kick" ? room.request("kick", each.id) : each.request(how, "lobby"));
+    await sendAway(players[0]);
+    await rig.driver.advance(500);
+    expect([await room.request("size"), await room.request("isAwaited")]).toEqual([2, true]);
+    await Promise.all(players.slice(1).map(sendAway));
+    const { reason, elapsedMs } = await rig.driver.wait(drained);
+    expect([reason, await room.request("size")]).toEqual(["", 0]);
+    expect(elapsedMs).toBeLessThan(3_000);
+  });
+
+  test("it can be destroyed", async () => {
+    await using rig = new Rig();
+    const { room, drained } = await waitingRoom(rig);
+    await room.destroy({ timeoutMs: 2_000 });
+    expect(await rig.driver.wait(drained)).toMatchObject({ reason: "", remaining: 0 });
+  });
+
+  test.each([0, 4, 7, 10, 13, 16, 19, 22])("a Resume %i ms after a leave ends the wait", async (delayMs) => {
+    await using rig = new Rig();
+    const { source, room, players } = await waitingRoom(rig);
+    void players[0].send("leave");
+    await rig.driver.advance(delayMs);
+    await rig.driver.wait(source.sidecar.admin.resume());
+    await rig.driver.advance(500);
+    expect([await room.request("size"), await room.request("isAwaited")]).toEqual([2, false]);
+  });
 });

@@ -32,7 +32,10 @@ export class Joins {
       fail(failure("WrongType", `${member.key} is not an Actor, so it cannot join a Spot`));
     else if (member.spot === join.spot) fail(failure("AlreadyExists", `${member.key} is already in that Spot`));
     else if (join.spot === "" || residents.withKey(join.spot) !== undefined)
-      this.inTurn(member, join, fail, () => this.joinHere(member, join, fail));
+      this.inTurn(member, join, fail, () => {
+        const isOpen = join.spot === "" || !("code" in this.openSpot(join));
+        this.aheadOfDrain(member, isOpen, () => this.joinHere(member, join, fail));
+      });
     else void this.joinElsewhere(member, join, fail);
   }
 
@@ -147,6 +150,17 @@ export class Joins {
     leavers.add(setOut);
   }
 
+  /** A self-timed room plays on while a drain waits for its safe point, which may come only once members have left. */
+  private aheadOfDrain({ unit }: Resident, maySucceed: boolean, start: () => void): void {
+    const goOn = (): void => {
+      unit.isLosingMember = false;
+      start();
+      if (!unit.isLosingMember) this.afterLeave(unit);
+    };
+    if (maySucceed && this.host.freezer.interrupt(unit, goOn)) unit.isLosingMember = true;
+    else start();
+  }
+
   private joinHere(member: Resident, join: Join, fail: (failed: Failure) => void): void {
     const { freezer } = this.host;
     const { unit } = member;
@@ -204,7 +218,8 @@ export class Joins {
       return fail(failure("StateIncompatible", `the host of ${join.spot} cannot read a ${typeOfKey(member.key)}`));
     }
     const readers = readsUnconverted(reader, type) ? [] : [reader];
-    this.inTurn(member, join, fail, () => this.depart(member, join, fail, { peer: target.info.incarnation, readers }));
+    const depart = (): void => this.depart(member, join, fail, { peer: target.info.incarnation, readers });
+    this.inTurn(member, join, fail, () => this.aheadOfDrain(member, target.info.state === HostState.SERVING, depart));
   }
 
   private depart(
@@ -246,6 +261,16 @@ export class Joins {
   private give(unit: Unit, hasFailed: boolean): void {
     unit.isTaken = unit.isLosingMember = false;
     if (hasFailed) this.host.freezer.thaw(unit);
+    this.afterLeave(unit);
+  }
+
+  private afterLeave(unit: Unit): void {
+    const { askAgain } = unit;
+    if (askAgain !== undefined) {
+      unit.askAgain = undefined;
+      askAgain();
+      this.host.mailroom.handOut(unit);
+    }
     if (unit.mailbox.length === 0) this.nextLeaver(unit);
   }
 

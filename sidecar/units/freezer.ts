@@ -11,6 +11,8 @@ export interface StopRequest {
   readonly member?: Resident;
   readonly readers?: TypeInfo[];
   readonly remainingMs?: number;
+  /** Makes the same request anew. Only a stop that has it can be interrupted. */
+  readonly askAgain?: () => void;
 }
 
 /** Called once. Without a failure the unit is frozen and none of its calls is in flight. With one it runs, or is gone. */
@@ -27,6 +29,9 @@ export interface Stop {
   images: ReadonlyMap<number, Image> | undefined;
   isReady: boolean;
   isWithdrawn: boolean;
+  readonly askAgain: (() => void) | undefined;
+  /** Runs once the app has answered, after the listener. */
+  onInterrupted: (() => void) | undefined;
 }
 
 /** A frozen unit waits this long for answers to what it sent. Then it runs again, so that a dead peer cannot hold it. */
@@ -42,10 +47,19 @@ export class Freezer {
   }
 
   /** The unit has to be running. */
-  stop(unit: Unit, { capture, member, readers, remainingMs }: StopRequest, listener: StopListener): void {
+  stop(unit: Unit, { capture, member, readers, remainingMs, askAgain }: StopRequest, listener: StopListener): void {
     const pausedAtMs = this.host.scheduler.now();
     unit.phase = "stopping";
-    unit.stop = { pausedAtMs, member, listener, images: undefined, isReady: false, isWithdrawn: false };
+    unit.stop = {
+      pausedAtMs,
+      member,
+      listener,
+      images: undefined,
+      isReady: false,
+      isWithdrawn: false,
+      askAgain,
+      onInterrupted: undefined,
+    };
     const value = {
       unit: unit.root.slot,
       attempt: ++this.attempts,
@@ -74,10 +88,27 @@ export class Freezer {
     }
   }
 
-  onFrozen({ unit: slot, images, failure: failed }: Frozen): void {
-    const unit = this.host.residents.inSlot(slot)?.unit;
+  /** Breaks off a wait for a safe point, if there is one. In `then` the unit runs, unless it reached that point first. */
+  interrupt(unit: Unit, then: () => void): boolean {
+    const { stop } = unit;
+    if (unit.phase !== "stopping" || stop?.askAgain === undefined || stop.isWithdrawn) return false;
+    stop.onInterrupted = () => {
+      if (unit.phase === "running") unit.askAgain = stop.askAgain;
+      then();
+    };
+    this.host.app.send({ case: "unfreeze", value: { unit: unit.root.slot } });
+    return true;
+  }
+
+  onFrozen(frozen: Frozen): void {
+    const unit = this.host.residents.inSlot(frozen.unit)?.unit;
     const stop = unit?.stop;
     if (unit?.phase !== "stopping" || stop === undefined) return;
+    this.onAnswer(unit, stop, frozen);
+    stop.onInterrupted?.();
+  }
+
+  private onAnswer(unit: Unit, stop: Stop, { images, failure: failed }: Frozen): void {
     if (failed !== undefined) {
       unit.phase = "running";
       unit.stop = undefined;
