@@ -11,6 +11,9 @@ const shunMs = 60_000;
 export class Waker {
   /** Keys that no host would start. */
   private readonly shunned = new Set<string>();
+  /** Those of them that lacked only room, and the most objects that this host held when one did. */
+  private readonly crowdedOut = new Set<string>();
+  private fullSize = 0;
   private isWaking = false;
   private readonly host: Host;
 
@@ -26,15 +29,32 @@ export class Waker {
   onFailure(key: string, { code, message }: Failure): void {
     this.host.log.warn({ key, code, cause: message }, "a unit in the store could not be started");
     this.shunned.add(key);
+    if (code !== "FleetFull") return;
+    this.crowdedOut.add(key);
+    this.fullSize = Math.max(this.fullSize, this.host.residents.size);
   }
 
   reconsider(): void {
     this.shunned.clear();
+    this.crowdedOut.clear();
+    this.fullSize = 0;
+  }
+
+  /** One try for each place that has come free here, so that a full fleet is not asked about all of them each time. */
+  private fillFreedPlaces(): void {
+    const { residents, router } = this.host;
+    let places = this.fullSize - residents.size;
+    for (const key of this.crowdedOut) {
+      if (places-- <= 0) break;
+      this.crowdedOut.delete(key);
+      router.locator.wake(key);
+    }
   }
 
   private async wakeAll(): Promise<void> {
     const { session, residents, router, lifecycle, scheduler } = this.host;
     this.isWaking = true;
+    if (lifecycle.state === HostState.SERVING) this.fillFreedPlaces();
     const tried = new Set<string>();
     while (lifecycle.state === HostState.SERVING) {
       const sample = await session.run((store, caller) => store.wakeful(caller, sampleSize));
