@@ -390,3 +390,18 @@ test("a start that saves and then throws has not happened, also after a crash", 
   await it.fleet.crash(it.ref);
   expect(await it.ref.request("add", 0)).toBe(7);
 });
+
+test.each([
+  ["was created", (it) => it.ref.create()],
+  ["began with a message", (it) => it.ref.request("note")],
+  ["has moved", async (it) => it.fleet.move(await it.ref.create())],
+])("an object that %s accepts messages behind a getOrCreate", async (_, begin) => {
+  const { opened, open } = gate();
+  const remind = (self) => opened.then(() => self.actor("thing", self.id).send("note"));
+  await using it = await setUp({ handlers: { remind, note() {} } });
+  await begin(it);
+  const calls = Promise.all([it.ref.request("remind"), it.ref.getOrCreate()]);
+  await it.fleet.settle();
+  open();
+  await Promise.all([calls, it.fleet.advance(35_000)]);
+});

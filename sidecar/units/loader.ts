@@ -38,6 +38,9 @@ export class Loader {
     this.host.app.send({ case: "load", value: { objects, cause, traced, awaitsFirst } }, bytes);
     const onLoaded = (failed: Failure | undefined, blank: boolean): void => {
       unit.root.isBlank = blank && isUserSpot(unit.root.type);
+      unit.root.hasStarted = !blank;
+      // Only a crash can leave a member without state.
+      for (const member of unit.members ?? []) member.hasStarted = cause !== Cause.CRASHED;
       listener(failed);
     };
     if (cause === Cause.NEW) onLoaded(undefined, true);

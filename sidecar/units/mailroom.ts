@@ -46,7 +46,14 @@ export class Mailroom {
     if (isFilledTo(unit, 1) && (isFilledTo(unit, 2) || hasItsShare(unit, link.peer)))
       return this.refuse(link, call, true);
     object.lastCaller = link.peer;
-    unit.push({ to: object, caller: link.peer, call, isFirst: false });
+    // A `getOrCreate` would otherwise shut the mailbox, and the turn ahead of it may be waiting for a send to get in.
+    const isHarmless = call.mayRetire && call.start === Start.ALWAYS && object.hasStarted;
+    unit.push({
+      to: object,
+      caller: link.peer,
+      call: isHarmless ? { ...call, mayRetire: false } : call,
+      isFirst: false,
+    });
     this.handOut(unit);
   }
 
@@ -94,8 +101,11 @@ export class Mailroom {
     unit.mailboxBytes -= mail.call.payload.length;
     if (mail.call.mayRetire) object.mayRetire = false;
     if (mail.call.start === Start.ALWAYS) object.isBlank = false;
+    if (!object.hasStarted && done.failure === undefined)
+      object.hasStarted = mail.call.start === Start.ALWAYS || !mail.call.handler.startsWith("$");
     if (done.retire && mail.call.mayRetire) this.host.retirement.retire(mail, done);
     else this.reply(mail, done);
+    if (done.retire && !mail.call.mayRetire) return this.host.residents.abandon(unit, `${object.key} never started`);
     this.handOut(unit);
     this.answerWaitersOf(unit);
     if (unit.leavers !== undefined) this.host.joins.nextLeaver(unit);

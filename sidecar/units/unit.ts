@@ -33,6 +33,8 @@ export class Resident {
   mayRetire = false;
   /** A User Spot that has a record and has not been created. */
   isBlank = false;
+  /** It is known to have started, so no creation can end it. */
+  hasStarted = false;
   /** Its unsettled calls, and how many of them no host has accepted or refused. */
   outbound: Set<PendingCall> | undefined;
   unanswered = 0;
