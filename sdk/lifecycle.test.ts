@@ -405,3 +405,24 @@ test.each([
   open();
   await Promise.all([calls, it.fleet.advance(35_000)]);
 });
+
+/** A PerActor room with one member. */
+async function setUpLobby(handlers) {
+  const state = () => ({});
+  const onStart = (self) => self.join(self.spot("lobby", "l"));
+  const guest = defineActor({ type: "guest", state, onStart, handlers });
+  const fleet = await startTestFleet({
+    actors: [guest],
+    spots: [defineSpot({ type: "lobby", mode: "PerActor", state })],
+  });
+  const lobby = await fleet.spot("lobby", "l").create();
+  const member = await fleet.actor(guest, "g").create();
+  await fleet.advance(100);
+  return { fleet, lobby, member, [Symbol.asyncDispose]: () => fleet.close() };
+}
+
+test("a member can destroy its own PerActor Spot", async () => {
+  await using it = await setUpLobby({ close: (self) => self.memberOf("lobby").destroy() });
+  await Promise.all([it.member.request("close", undefined, { timeoutMs: 1_000 }), it.fleet.advance(2_000)]);
+  expect(await it.lobby.find()).toBeUndefined();
+});

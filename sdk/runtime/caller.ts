@@ -19,6 +19,10 @@ export abstract class Caller {
     return 0;
   }
 
+  isMemberOf(_key: string): boolean {
+    return false;
+  }
+
   /** Called with everything that the caller may be waiting for. */
   track<Value>(promise: Promise<Value>): Promise<Value> {
     return promise;

@@ -170,6 +170,8 @@ export class ObjectRef {
     const deadline = clock.now() + checkedMs("timeoutMs", timeoutMs);
     const left = (): CallOptions => ({ timeoutMs: Math.max(1, deadline - clock.now()), signal });
     if (await this.#tryDestroy(left())) return;
+    // The Spot waits for this member, which cannot leave until the turn that waits here has ended.
+    if (this.#caller.isMemberOf(this.checkedKey())) return;
 
     // The Spot is sending its members away. The id may be taken again at any time, so the rest is pinned.
     const found = await this.#find(left());

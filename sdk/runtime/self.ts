@@ -110,6 +110,10 @@ export class TurnSelf extends Caller {
     return live.slot;
   }
 
+  override isMemberOf(key: string): boolean {
+    return this.object.spot === key;
+  }
+
   override track<Value>(promise: Promise<Value>): Promise<Value> {
     if (this.turn.ended) promise.catch(ignore);
     else this.turn.hold(promise);
