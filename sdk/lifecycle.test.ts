@@ -426,3 +426,17 @@ test("a member can destroy its own PerActor Spot", async () => {
   await Promise.all([it.member.request("close", undefined, { timeoutMs: 1_000 }), it.fleet.advance(2_000)]);
   expect(await it.lobby.find()).toBeUndefined();
 });
+
+test("a destroy that is aborted while its Spot empties says that it may have run", async () => {
+  const { opened, open } = gate();
+  await using it = await setUpLobby({ linger: () => opened });
+  await it.member.send("linger");
+  const aborter = new AbortController();
+  const failed = it.lobby.destroy({ signal: aborter.signal }).catch((error) => error);
+  await it.fleet.advance(100);
+  aborter.abort();
+  await it.fleet.advance(500);
+  open();
+  expect(await failed).toMatchObject({ code: "Aborted", mayHaveRun: true });
+  await it.fleet.until(async () => (await it.lobby.find()) === undefined);
+});

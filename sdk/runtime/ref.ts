@@ -166,14 +166,25 @@ export class ObjectRef {
   async #destroy(options: CallOptions): Promise<void> {
     checkCallOptions(options);
     const { timeoutMs, signal } = options;
-    const { clock, calls } = this.#caller.runtime;
+    const { clock } = this.#caller.runtime;
     const deadline = clock.now() + checkedMs("timeoutMs", timeoutMs);
     const left = (): CallOptions => ({ timeoutMs: Math.max(1, deadline - clock.now()), signal });
     if (await this.#tryDestroy(left())) return;
     // The Spot waits for this member, which cannot leave until the turn that waits here has ended.
     if (this.#caller.isMemberOf(this.checkedKey())) return;
+    try {
+      await this.#awaitClosing(deadline, left);
+    } catch (caught) {
+      // Whichever step failed, the Spot goes on closing.
+      throw caught instanceof HandoverError && !caught.mayHaveRun
+        ? new HandoverError(caught.code, caught.message, { cause: caught.cause, mayHaveRun: true })
+        : caught;
+    }
+  }
 
-    // The Spot is sending its members away. The id may be taken again at any time, so the rest is pinned.
+  /** The Spot is sending its members away. The id may be taken again at any time, so the rest is pinned. */
+  async #awaitClosing(deadline: number, left: () => CallOptions): Promise<void> {
+    const { clock, calls } = this.#caller.runtime;
     const found = await this.#find(left());
     if (!found?.closing) return;
     const closing = this.#pinned(found.generation);
