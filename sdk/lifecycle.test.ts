@@ -440,3 +440,16 @@ test("a destroy that is aborted while its Spot empties says that it may have run
   expect(await failed).toMatchObject({ code: "Aborted", mayHaveRun: true });
   await it.fleet.until(async () => (await it.lobby.find()) === undefined);
 });
+
+test("a message starts its object on a host that has the handler", async () => {
+  await using it = await setUp({}, { hosts: 1 });
+  const next = defineActor({ type: "thing", state: () => ({}), handlers: { novel: (self) => self.hostId } });
+  const host = await it.fleet.addHost({ actors: [next], appVersion: "2" });
+  for (const id of "abcdef") expect(await host.actor(next, id).request("novel")).toBe(host.hostId);
+});
+
+test("a handler that no host has starts nothing", async () => {
+  await using it = await setUp();
+  await expect(it.ref.request("typo")).rejects.toMatchObject({ code: "UnknownHandler" });
+  expect((await it.fleet.list("thing")).objects).toEqual([]);
+});

@@ -7,7 +7,7 @@ import type { HostView } from "../fleet/directory.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "../mesh/link.ts";
 import type { Location } from "../store/store.ts";
-import { checkCall, firstMessageId } from "../units/admission.ts";
+import { checkCall, firstMessageId, hasHandler, unknownHandler } from "../units/admission.ts";
 import type { Lane, PendingCall, Search } from "./lane.ts";
 import { hostsFor, isUserSpot, placeNew } from "./placement.ts";
 import type { Router } from "./router.ts";
@@ -117,7 +117,8 @@ export class Locator {
   private place(lane: Lane, newType: TypeInfo | undefined): void {
     const { directory, links, environment, lifecycle, incarnation } = this.host;
     const { refusals } = searchOf(lane);
-    const offering = hostsFor(typeOfKey(lane.key), directory.hosts.values());
+    const typeName = typeOfKey(lane.key);
+    const offering = hostsFor(typeName, directory.hosts.values());
     const self = directory.hosts.get(incarnation);
     if (offering.length === 0 && self !== undefined && lifecycle.startsFor(lane)) offering.push(self);
     const refusalBy = ({ info }: HostView): Failure | undefined =>
@@ -126,7 +127,10 @@ export class Locator {
         ([other, { code }]) => versionWide.has(code) && directory.hosts.get(other)?.info.appVersion === info.appVersion,
       )?.[1];
     const willing = refusals.size === 0 ? offering : offering.filter((view) => refusalBy(view) === undefined);
-    const chosen = placeNew(willing, (peer) => links.isTroubled(peer), environment.random);
+    // In a rollout, only some hosts may have the handler that is called.
+    const wanted = lane.held.find(({ call }) => !call.handler.startsWith("$"))?.call.handler;
+    const able = wanted === undefined ? willing : willing.filter((view) => canRun(view, typeName, wanted));
+    const chosen = placeNew(able.length > 0 ? able : willing, (peer) => links.isTroubled(peer), environment.random);
     const link = chosen && links.to(chosen.info.incarnation);
     if (chosen !== undefined && link !== undefined) {
       chosen.load++;
@@ -182,8 +186,13 @@ export class Locator {
 
   /** Returns whether that has dealt with all of them. A call made after the lookup began may know of a creation since. */
   private failCallsThatCreateNothing(lane: Lane, type: TypeInfo, askedFor: number): boolean {
+    const hosts = hostsFor(type.name, this.host.directory.hosts.values());
+    const isUnknown = ({ handler }: Call): boolean =>
+      hosts.length > 0 && !hosts.some((view) => canRun(view, type.name, handler));
     const refusalOf = (call: Call): Failure | undefined =>
-      checkCall(call, type, undefined) ?? whyNotStarted(call, type);
+      checkCall(call, type, undefined) ??
+      whyNotStarted(call, type) ??
+      (isUnknown(call) ? unknownHandler(type, call) : undefined);
     const creator = lane.held.find(({ call, isSettled }) => !isSettled && refusalOf(call) === undefined);
     let isPast = false;
     const failing = lane.takeHeld((pending) => !(isPast ||= pending === creator || pending.ordinal > askedFor));
@@ -212,6 +221,11 @@ export class Locator {
 
 function searchOf(lane: Lane): Search {
   return (lane.search ??= { denier: undefined, refusals: new Map(), first: undefined, wakes: false, attempts: 0 });
+}
+
+function canRun({ types }: HostView, typeName: string, handler: string): boolean {
+  const type = types.get(typeName);
+  return type !== undefined && hasHandler(type, handler);
 }
 
 function whyNotStarted({ key, generation, start }: Call, type: TypeInfo): Failure | undefined {

@@ -11,10 +11,11 @@ export function checkCall(call: Call, type: TypeInfo, generation: number | undef
   if (call.generation !== 0 && call.generation !== generation) {
     return failure("StaleGeneration", `generation ${call.generation} of ${call.key} has been destroyed`);
   }
-  if (!hasHandler(type, call.handler)) {
-    return failure("UnknownHandler", `the type ${type.name} has no handler ${JSON.stringify(call.handler)}`);
-  }
-  return undefined;
+  return hasHandler(type, call.handler) ? undefined : unknownHandler(type, call);
+}
+
+export function unknownHandler({ name }: TypeInfo, { handler }: Call): Failure {
+  return failure("UnknownHandler", `the type ${name} has no handler ${JSON.stringify(handler)}`);
 }
 
 export function hasHandler({ handlers }: TypeInfo, handler: string): boolean {
