@@ -121,10 +121,10 @@ export class Locator {
     const offering = hostsFor(typeName, directory.hosts.values());
     const self = directory.hosts.get(incarnation);
     if (offering.length === 0 && self !== undefined && lifecycle.startsFor(lane)) offering.push(self);
-    const refusalBy = ({ info }: HostView): Failure | undefined =>
-      refusals.get(info.incarnation) ??
+    const refusalBy = (view: HostView): Failure | undefined =>
+      refusals.get(view.info.incarnation) ??
       [...refusals].find(
-        ([other, { code }]) => versionWide.has(code) && directory.hosts.get(other)?.info.appVersion === info.appVersion,
+        ([other, { code }]) => versionWide.has(code) && runsSameApp(directory.hosts.get(other), view, code),
       )?.[1];
     const willing = refusals.size === 0 ? offering : offering.filter((view) => refusalBy(view) === undefined);
     // In a rollout, only some hosts may have the handler that is called.
@@ -221,6 +221,12 @@ export class Locator {
 
 function searchOf(lane: Lane): Search {
   return (lane.search ??= { denier: undefined, refusals: new Map(), first: undefined, wakes: false, attempts: 0 });
+}
+
+/** Hosts of one version may serve different types, and one that lacks a member's type cannot speak for the others. */
+function runsSameApp(refuser: HostView | undefined, { info, types }: HostView, code: string): boolean {
+  if (refuser?.info.appVersion !== info.appVersion) return false;
+  return code === "SetAside" || [...types.keys()].every((name) => refuser.types.has(name));
 }
 
 function canRun({ types }: HostView, typeName: string, handler: string): boolean {

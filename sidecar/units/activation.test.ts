@@ -40,3 +40,17 @@ test.each(["parked", "crashed"])("a %s room starts only on a host that has room 
   expect(await host.spot(room, "b").request("size")).toBe(4);
   expect(small.sidecar.admin.status().actors).toBe(4);
 });
+
+test("a parked room passes over a host of the same version that lacks its members' type", async () => {
+  const spots = [defineSpot({ type: "room", state: () => ({}), handlers: { size: (self) => self.members.size } })];
+  await using rig = new Rig();
+  const first = await rig.start({ actors: [player], spots });
+  await first.host.spot("room", "a").create();
+  await first.host.actor(player, "p").request("join", "a");
+  await rig.driver.advance(100);
+  await first.host.shutdown();
+
+  await rig.start({ spots, weight: 5 });
+  const { host } = await rig.start({ actors: [player], spots });
+  expect(await host.spot("room", "a").request("size")).toBe(1);
+});
