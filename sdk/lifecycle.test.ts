@@ -453,3 +453,20 @@ test("a handler that no host has starts nothing", async () => {
   await expect(it.ref.request("typo")).rejects.toMatchObject({ code: "UnknownHandler" });
   expect((await it.fleet.list("thing")).objects).toEqual([]);
 });
+
+test("a crash during onCreate leaves no object without its arguments", async () => {
+  let tries = 0;
+  await using it = await setUp({
+    async onCreate(self, total) {
+      if (++tries === 1) await gate().opened;
+      self.state.total = total;
+    },
+  });
+  const failed = it.ref.create(5).catch((error) => error);
+  await it.fleet.advance(100);
+  await it.fleet.crash(it.ref);
+  expect(await failed).toMatchObject({ code: "OutcomeUnknown" });
+  expect(await it.ref.find()).toBeUndefined();
+  await it.ref.getOrCreate(5);
+  expect(await it.ref.request("add", 0)).toBe(5);
+});

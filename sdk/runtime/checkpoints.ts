@@ -82,6 +82,13 @@ export class Checkpoints {
     }
   }
 
+  /** Notes in the store that the object has not started, so that a crash does not bring it back as if it had. */
+  noteBlank(object: LiveObject): void {
+    object.storedBlank = true;
+    object.digest = undefined;
+    this.#send(0, captureImages([object]));
+  }
+
   /** Saves in mid-turn. The objects still count as changed, since the turn goes on. */
   async save(object: LiveObject): Promise<void> {
     if (object.gone) throw new HandoverError("Closed", `${JSON.stringify(object.key)} is no longer on this host`);

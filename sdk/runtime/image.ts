@@ -171,7 +171,8 @@ export function restoreImage(object: LiveObject, bytes: Uint8Array, capturedAt: 
   const image = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   if (image[0] !== format) throw new Error(`the image has format ${image[0]}, and this SDK reads format ${format}`);
   const stateAt = headerBytes + image.readUInt32BE(6);
-  if (image[1] !== contents.blank) {
+  object.storedBlank = image[1] === contents.blank;
+  if (!object.storedBlank) {
     const body = image[1] === contents.stateless ? undefined : image.subarray(stateAt);
     const [version, state] =
       body && image[1] === contents.versions ? pickVersion(object.blueprint, body) : [image.readUInt32BE(2), body];

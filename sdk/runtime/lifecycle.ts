@@ -1,7 +1,7 @@
 import type { CloseReason } from "../api/self.ts";
 import { resumeSessions } from "../sessions/sessions.ts";
 import { announceEnd } from "../sessions/streams.ts";
-import { hasCode, ignore } from "./calls.ts";
+import { hasCode } from "./calls.ts";
 import { announceDestruction, giveSeatBack, resumeJoins } from "./joins.ts";
 import type { LiveObject } from "./live-object.ts";
 import { asVerdict, decodeFor, verdict } from "./message.ts";
@@ -40,7 +40,7 @@ function start(self: TurnSelf, creation?: { args: unknown }): unknown {
     clearAllTimers(object);
     object.unit.watchIdleness();
     // Otherwise a crash would bring back what the hook saved, as if it had started.
-    if (self.turn.saved && !self.turn.retires) self.save().catch(ignore);
+    if (self.turn.saved && !self.turn.retires && !object.gone) self.runtime.checkpoints.noteBlank(object);
     throw caught;
   };
   const started = (): unknown => {
@@ -63,6 +63,8 @@ export function requireLive(object: LiveObject): void {
 
 export function startByMessage(self: TurnSelf): unknown {
   if (self.object.blueprint.takesMembers) requireLive(self.object);
+  // The store's word that it never started must not outlast this turn.
+  if (self.object.storedBlank) self.object.unit.checkpointDue = true;
   return start(self);
 }
 
@@ -70,6 +72,8 @@ export async function create(self: TurnSelf, payload: Uint8Array): Promise<Found
   const { object, turn } = self;
   if (!object.blank) throw verdict("AlreadyExists", object, "exists already");
   turn.retires = true;
+  const { hooks, takesMembers } = object.blueprint;
+  if (hooks.onCreate !== undefined && !takesMembers) self.runtime.checkpoints.noteBlank(object);
   await start(self, { args: decodeFor(object, payload) });
   await self.save().catch((caught: unknown) => Promise.reject(asVerdict(caught)));
   turn.retires = false;
@@ -122,7 +126,7 @@ export function welcome(object: LiveObject): void {
 
   if (object.blank) {
     // It may have been in use, so it must not expire unseen. A User Spot is saved before anyone can use it.
-    const wasInUse = blueprint.takesMembers ? members.length > 0 : !unit.awaitsFirst;
+    const wasInUse = blueprint.takesMembers ? members.length > 0 : !unit.awaitsFirst && !object.storedBlank;
     if (cause !== "crashed" || !wasInUse) return;
     unit.addChore({ object, name: "onStart", perform: (self) => start(self) });
   } else if (cause === "crashed") {

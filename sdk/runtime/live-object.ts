@@ -26,6 +26,8 @@ export class LiveObject {
   spot: string = "";
   /** Its record exists, but nothing has started it yet. */
   blank: boolean = true;
+  /** The store may hold an image from when it was blank. */
+  storedBlank: boolean = false;
   /** No longer this app's: whatever it still does goes nowhere. */
   gone: boolean = false;
   state: unknown = undefined;
