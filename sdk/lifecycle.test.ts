@@ -470,3 +470,16 @@ test("a crash during onCreate leaves no object without its arguments", async () 
   await it.ref.getOrCreate(5);
   expect(await it.ref.request("add", 0)).toBe(5);
 });
+
+test("an Instance Spot's refused first message does not run after a crash", async () => {
+  let starts = 0;
+  await using it = await setUp(
+    { mode: "Instance", onStart: () => ++starts === 1 && refuse("not yet") },
+    {},
+    defineSpot,
+  );
+  await expect(it.ref.request("add", 5)).rejects.toMatchObject({ code: "Refused", mayHaveRun: false });
+  await it.fleet.advance(1_000);
+  await it.fleet.crash(it.ref);
+  expect(await it.ref.request("add", 0)).toBe(0);
+});

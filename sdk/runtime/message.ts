@@ -75,6 +75,8 @@ export class Message implements Work {
     const value = { slot: object.slot, payload, failure: failed, retire: turn.retires };
     runtime.link.send({ case: "done", value }, payload.length);
     if (turn.retires) runtime.residents.forget(object);
+    // The store keeps a first message until the next checkpoint, and a start that failed would never take one.
+    else if (this.#run.first && object.blank) runtime.checkpoints.noteBlank(object);
     else if (this.#run.first) runtime.checkpoints.take(turn.unit);
   }
 
