@@ -483,3 +483,12 @@ test("an Instance Spot's refused first message does not run after a crash", asyn
   await it.fleet.crash(it.ref);
   expect(await it.ref.request("add", 0)).toBe(0);
 });
+
+test("an object whose start failed is not left behind when it is parked before it expires", async () => {
+  await using it = await setUp({ onStart: () => refuse("no such player") }, { hosts: 1 });
+  await expect(it.ref.request("add", 1)).rejects.toMatchObject({ code: "Refused" });
+  await it.fleet.hosts[0].shutdown();
+  await it.fleet.addHost();
+  await it.fleet.advance(20_000);
+  expect((await it.fleet.list("thing")).objects).toEqual([]);
+});

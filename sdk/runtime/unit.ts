@@ -174,8 +174,9 @@ function drop(run: Run | Work): void {
 }
 
 /** It has work that needs no caller. */
-export function isWakeful({ timers, joins, roster, safePoint, sessions }: LiveObject): boolean {
-  if (sessions?.outlets.size) return true;
+export function isWakeful({ blank, timers, joins, roster, safePoint, sessions }: LiveObject): boolean {
+  // A blank object expires only on a host.
+  if (blank || sessions?.outlets.size) return true;
   return !!timers?.size || joins !== undefined || roster?.closing === true || safePoint !== undefined;
 }
 
