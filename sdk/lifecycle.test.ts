@@ -492,3 +492,21 @@ test("an object whose start failed is not left behind when it is parked before i
   await it.fleet.advance(20_000);
   expect((await it.fleet.list("thing")).objects).toEqual([]);
 });
+
+test("an object with no checkpoint hears of its crash although its new start fails at first", async () => {
+  let starts = 0;
+  await using it = await setUp({ onStart: () => ++starts === 2 && refuse("no database") });
+  await it.ref.request("add", 1);
+  await it.fleet.crash(it.ref);
+  await it.ref.find();
+  await it.fleet.advance(15_000);
+  expect(await it.ref.request("recovered")).toEqual({ checkpointAgeMs: undefined });
+});
+
+test("an object whose start failed does not start because of a crash", async () => {
+  let starts = 0;
+  await using it = await setUp({ onStart: () => ++starts === 1 && refuse("no database") });
+  await expect(it.ref.request("add", 1)).rejects.toMatchObject({ code: "Refused" });
+  await it.fleet.crash(it.ref);
+  expect(await it.ref.find()).toBeUndefined();
+});

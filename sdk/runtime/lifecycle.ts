@@ -39,8 +39,9 @@ function start(self: TurnSelf, creation?: { args: unknown }): unknown {
     object.state = object.local = object.joins = object.safePoint = undefined;
     clearAllTimers(object);
     object.unit.watchIdleness();
-    // Otherwise a crash would bring back what the hook saved, as if it had started.
-    if (self.turn.saved && !self.turn.retires && !object.gone) self.runtime.checkpoints.noteBlank(object);
+    // Otherwise a crash would bring it back, or what the hook saved, as if it had started.
+    const mayLookStarted = self.turn.saved || !(object.storedBlank || object.wasInUse);
+    if (mayLookStarted && !self.turn.retires && !object.gone) self.runtime.checkpoints.noteBlank(object);
     throw caught;
   };
   const started = (): unknown => {
@@ -128,6 +129,7 @@ export function welcome(object: LiveObject): void {
     // It may have been in use, so it must not expire unseen. A User Spot is saved before anyone can use it.
     const wasInUse = blueprint.takesMembers ? members.length > 0 : !unit.awaitsFirst && !object.storedBlank;
     if (cause !== "crashed" || !wasInUse) return;
+    object.wasInUse = true;
     unit.addChore({ object, name: "onStart", perform: (self) => start(self) });
   } else if (cause === "crashed") {
     unit.addChore({ object, name: "onRecover", perform: tellRecovery });

@@ -28,6 +28,8 @@ export class LiveObject {
   blank: boolean = true;
   /** The store may hold an image from when it was blank. */
   storedBlank: boolean = false;
+  /** It crashed before its first checkpoint, so it is kept until it can start again and be told. */
+  wasInUse: boolean = false;
   /** No longer this app's: whatever it still does goes nowhere. */
   gone: boolean = false;
   state: unknown = undefined;

@@ -123,7 +123,7 @@ export class Unit {
 
   watchIdleness(): void {
     const { root, runtime } = this;
-    const afterMs = root.blank ? blankMs : root.blueprint.idleMs;
+    const afterMs = root.blank ? (root.wasInUse ? undefined : blankMs) : root.blueprint.idleMs;
     if (afterMs === undefined) {
       runtime.agenda.clear(this.#idle);
       this.#idle = undefined;
