@@ -57,10 +57,7 @@ export function releaseStuckCalls(host: Host, object: Resident, all: boolean): v
     if (all && (stage === "in-flight" || stage === "accepted")) {
       host.router.settle(pending, failure("OutcomeUnknown", `this host stops before ${call.key} can answer`));
     } else if (!call.wantsReply) {
-      if (stage !== "held" || pending.onResult !== undefined) continue;
-      host.app.send({ case: "result", value: { id: call.id } });
-      pending.deadlineMs = Infinity;
-      pending.onResult = logFailure(host, call);
+      if (stage === "held" && pending.onResult === undefined) takeOverSend(host, pending);
     } else if (stage === "held" && (all || lane.awaits === "host")) {
       host.router.settle(pending, failure("TargetUnavailable", `no host can serve ${call.key} while this one stops`));
     } else if (stage === "accepted" && link === undefined) {
@@ -68,6 +65,13 @@ export function releaseStuckCalls(host: Host, object: Resident, all: boolean): v
       host.router.locator.wake(call.key);
     }
   }
+}
+
+/** Tells the app that its send is accepted. From then on it has no deadline, and stays with its sender until it is. */
+export function takeOverSend(host: Host, pending: PendingCall): void {
+  host.app.send({ case: "result", value: { id: pending.call.id } });
+  pending.deadlineMs = Infinity;
+  pending.onResult = logFailure(host, pending.call);
 }
 
 function logFailure({ log }: Host, { key, handler }: Call): (failed: Failure | undefined) => void {

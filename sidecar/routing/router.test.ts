@@ -1,5 +1,7 @@
 import { expect, test, vi } from "vitest";
+import { limits } from "../../common/limits.ts";
 import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
+import { gate } from "../../sdk/fixtures/probes.ts";
 import { defineActor } from "../../sdk/index.ts";
 import { defineCounter } from "../fixtures/counter.ts";
 import { Rig } from "../fixtures/rig.ts";
@@ -43,4 +45,32 @@ test("a request that waits behind a leaving object's send does not pass it when 
   expect([lane.held, outbox.calls.map(({ wantsReply }) => wantsReply)]).toEqual([[], [false]]);
   outbox.unpack();
   expect(lane.held).toEqual(held);
+});
+
+test.each(["destroy", "getOrCreate"])("a turn's send to itself does not wait for a %s behind it", async (method) => {
+  await using rig = new Rig();
+  const { opened, open } = gate();
+  let notes = 0;
+  const remind = (self) => opened.then(() => self.actor("counter", self.id).send("note"));
+  const { host } = await rig.start({ actors: [defineCounter({ handlers: { remind, note: () => void notes++ } })] });
+  const ref = host.actor("counter", "c");
+  const calls = Promise.all([ref.request("remind"), ref[method]()]);
+  await rig.driver.advance(2_000);
+  open();
+  await Promise.all([calls, rig.driver.advance(35_000)]);
+  expect(notes).toBe(1);
+});
+
+test("a turn can send itself more than its mailbox holds", async () => {
+  await using rig = new Rig();
+  const notes = [];
+  const count = limits.mailboxMessages + 10;
+  async function flood(self) {
+    for (let number = 0; number < count; number++) await self.actor("counter", self.id).send("note", number);
+  }
+  const handlers = { flood, note: (_, number) => void notes.push(number) };
+  const { host } = await rig.start({ actors: [defineCounter({ handlers })] });
+  await host.actor("counter", "c").request("flood");
+  await rig.driver.advance(1_000);
+  expect(notes).toEqual(Array.from({ length: count }, (_, number) => number));
 });

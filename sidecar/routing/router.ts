@@ -5,10 +5,12 @@ import type { Carried, Moved, Refused, Route } from "../../proto/gen/handover/me
 import type { Call, Result } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import type { Link } from "../mesh/link.ts";
+import { checkCall } from "../units/admission.ts";
 import type { Resident } from "../units/unit.ts";
 import { detachPayload, shortQueue } from "./detach.ts";
 import { Lane, type OnResult, PendingCall } from "./lane.ts";
 import { Locator } from "./locator.ts";
+import { takeOverSend } from "./outbox.ts";
 import { timeoutOf } from "./timeout.ts";
 
 /** A route that has not been used for this long, or at most twice as long, is forgotten. */
@@ -58,6 +60,8 @@ export class Router {
     const pending = new PendingCall(this, call, lane, nowMs + (call.timeoutMs || defaultTimeoutMs));
     call.timeoutMs = 0;
     const origin = call.origin === 0 ? undefined : this.host.residents.inSlot(call.origin);
+    // That mailbox may be full or shut until the turn ends, so the turn cannot wait for it.
+    if (origin !== undefined && this.isSendToOwnQueue(call, origin)) takeOverSend(this.host, pending);
     this.admit(pending, origin?.unit.phase === "frozen" ? undefined : origin);
   }
 
@@ -244,6 +248,12 @@ export class Router {
       if (pending.stage === "accepted" && pending.link === link) this.settle(pending, hostEnded);
     }
     for (const lane of affected) this.locator.resume(lane);
+  }
+
+  private isSendToOwnQueue(call: Call, { unit }: Resident): boolean {
+    if (call.wantsReply || unit.phase === "frozen") return false;
+    const to = this.host.residents.withKey(call.key);
+    return to?.unit === unit && !call.handler.startsWith("$") && checkCall(call, to.type, to.generation) === undefined;
   }
 
   private admit(pending: PendingCall, origin: Resident | undefined): void {
