@@ -9,6 +9,8 @@ const variablePrefix = "HANDOVER_";
 export function setting(flags: string, help: string): Option {
   const option = new Option(flags, help);
   option.env(variablePrefix + option.name().toUpperCase().replaceAll("-", "_"));
+  // A parser takes over from commander's own gathering of a list.
+  if (option.variadic) return option.argParser((text, list?: string[]) => [...(list ?? []), explained(notBlank)(text)]);
   return option.required ? option.argParser(explained(notBlank)) : option;
 }
 

@@ -134,3 +134,12 @@ test("a handler that throws is shown with its stack, as text", async () => {
   await expect((await caller()).actor("counter", "a").request("add")).rejects.toMatchObject({ code: "HandlerFailed" });
   await expect.poll(() => dev.output).toMatch(/\[handover\] a handler threw.*\n +at .*app\.ts:\d+/s);
 });
+
+test("each path given to --watch reloads", async () => {
+  const { dev, write } = startDev({ "map.txt": "", "levels/1.txt": "" }, ["--watch", "./map.txt", "./levels"]);
+  await dev.line("v1 is serving");
+  write("map.txt", "sea");
+  await dev.line("v2 is serving");
+  write("levels/2.txt", "cave");
+  await until("the folder counts", () => dev.output.includes("2.txt"));
+});
