@@ -143,3 +143,12 @@ test("each path given to --watch reloads", async () => {
   write("levels/2.txt", "cave");
   await until("the folder counts", () => dev.output.includes("2.txt"));
 });
+
+test("a CommonJS app reloads for the files that it loads", async () => {
+  const app = appSource().replace("await serve", "void serve");
+  const { dev, write, caller } = startDev({ "package.json": "{}", "app.ts": app });
+  await dev.line("v1 is serving");
+  write("settings.json", `{ "suffix": "+json" }`);
+  await dev.line("v2 is serving");
+  expect(await (await caller()).actor("counter", "a").request("add")).toBe("old+json 1");
+});

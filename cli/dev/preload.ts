@@ -1,14 +1,26 @@
 // Runs in the app's process, before the app.
+import Module from "node:module";
+import { pathToFileURL } from "node:url";
 import { register as registerRequire } from "tsx/cjs/api";
 import { register } from "tsx/esm/api";
 
 // A process that the app forks inherits this preload, and its channel is the app's own.
 const isTheApp = process.env["HANDOVER_DEV_PID"] === String(process.ppid);
 
+const onImport = (imported: string): unknown => process.connected && process.send?.({ imported }, () => {});
+
 registerRequire();
-register(isTheApp ? { onImport: (imported) => process.connected && process.send?.({ imported }, () => {}) } : {});
+register(isTheApp ? { onImport } : {});
 
 if (isTheApp) {
+  // tsx reports no `require`, which is what `import` becomes in a package without "type": "module".
+  const commonJs = Module.prototype as unknown as { load: (this: Module, file: string) => void };
+  const { load } = commonJs;
+  commonJs.load = function (file) {
+    onImport(pathToFileURL(file).href);
+    load.call(this, file);
+  };
+
   // `handover dev` has been killed, so nothing else would end this process group.
   const endGroup = (): boolean => process.kill(-process.pid, "SIGKILL");
   if (process.connected === false) endGroup();
