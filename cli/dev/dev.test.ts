@@ -152,3 +152,20 @@ test("a CommonJS app reloads for the files that it loads", async () => {
   await dev.line("v2 is serving");
   expect(await (await caller()).actor("counter", "a").request("add")).toBe("old+json 1");
 });
+
+test("a pinned object is not parked for code that cannot read it", async () => {
+  const pinned = `policy: "pinned",`;
+  const { dev, write, client } = startDev({ "app.ts": appSource({ options: pinned }) });
+  await dev.line("v1 is serving");
+  const counter = (await client()).actor("counter");
+  expect(await counter.request("add")).toBe("old 1");
+
+  write("app.ts", appSource({ options: `${pinned} stateVersion: 2,` }));
+  await until("v2 is judged", () => /v2 (is serving|cannot)/.test(dev.output));
+  expect(dev.output).toMatch(/v2 cannot take over from v1: StateIncompatible: .*counter/);
+  await dev.line("v1 is still running");
+  write("app.ts", appSource({ options: pinned, type: "renamed" }));
+  await until("v3 is judged", () => /v3 (is serving|cannot)/.test(dev.output));
+  expect(dev.output).toMatch(/v3 cannot take over from v1: TargetUnavailable: .*counter/);
+  expect(await counter.request("add")).toBe("old 2");
+});

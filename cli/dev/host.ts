@@ -1,7 +1,8 @@
 import { sleep, systemClock } from "../../common/clock.ts";
 import { Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { RunningSidecar } from "../../sidecar/edge/index.ts";
+import { canRead } from "../../sidecar/routing/placement.ts";
 import type { LocalFleet } from "../local-fleet.ts";
 import { AppProcess, type Program } from "./app-process.ts";
 
@@ -65,7 +66,10 @@ export class DevHost {
   async moveTo(target: DevHost, timeoutMs: number): Promise<Transfer> {
     const { admin } = this.#sidecar;
     const { units, pinnedUnits: pinned } = admin.status();
-    const dropped = this.#types().filter((type) => !target.#types().includes(type));
+    // Pinned units are parked and not moved, so no drain would find out that the target cannot take them.
+    const misfit = pinned === 0 ? undefined : await this.#misfitFor(target);
+    if (misfit !== undefined) return { moved: 0, pinned, obstacle: misfit };
+    const dropped = this.#types().filter(({ name }) => target.#type(name) === undefined);
     let hopeless: string | undefined;
     // A drain would wait out its time for another host of that version, and none is coming.
     const giveUpIfHopeless = ({ reason, detail }: RelocateResponse): void => {
@@ -94,7 +98,28 @@ export class DevHost {
     })());
   }
 
-  #types(): string[] {
-    return this.#sidecar.admin.status().host?.offering?.types.map(({ name }) => name) ?? [];
+  /** Why `target` cannot read some object that is here. */
+  async #misfitFor(target: DevHost): Promise<string | undefined> {
+    for (const type of this.#types()) {
+      const reader = target.#type(type.name);
+      if ((reader !== undefined && canRead(reader, type)) || !(await this.#holds(type.name))) continue;
+      return reader === undefined
+        ? `TargetUnavailable: it lacks the type ${type.name}`
+        : `StateIncompatible: it cannot read the type ${type.name} (stateVersion ${type.writes.join(" or ")})`;
+    }
+    return undefined;
+  }
+
+  async #holds(type: string, after: string = ""): Promise<boolean> {
+    const { objects, cursor } = await this.#sidecar.admin.listObjects({ type, cursor: after });
+    return objects.some(({ hostId }) => hostId === this.version) || (cursor !== "" && this.#holds(type, cursor));
+  }
+
+  #types(): TypeInfo[] {
+    return this.#sidecar.admin.status().host?.offering?.types ?? [];
+  }
+
+  #type(name: string): TypeInfo | undefined {
+    return this.#types().find((type) => type.name === name);
   }
 }
