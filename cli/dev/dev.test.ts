@@ -169,3 +169,27 @@ test("a pinned object is not parked for code that cannot read it", async () => {
   expect(dev.output).toMatch(/v3 cannot take over from v1: TargetUnavailable: .*counter/);
   expect(await counter.request("add")).toBe("old 2");
 });
+
+test("a room with members moves beside a pinned object", async () => {
+  const app = (migration) => `
+    import { defineActor, defineSpot, serve } from ${JSON.stringify(new URL("../../sdk/index.ts", import.meta.url).href)};
+    const state = () => ({});
+    const room = defineSpot({ type: "room", state, handlers: {}, ${migration} });
+    const player = defineActor({
+      type: "player",
+      state,
+      handlers: { sit: (self) => self.join(self.spot(room, "r"), undefined, { orCreate: true }) },
+      onJoined: () => console.log("seated"),
+    });
+    const pin = defineActor({ type: "pin", policy: "pinned", state, handlers: { start() {} } });
+    await serve({ actors: [player, pin], spots: [room] });`;
+  const { dev, write, caller } = startDev({ "app.ts": app("") });
+  await dev.line("v1 is serving");
+  const fleet = await caller();
+  await fleet.actor("player", "ann").request("sit");
+  await dev.line("seated");
+  await fleet.actor("pin", "a").request("start");
+  write("app.ts", app(`stateVersion: 2, migrate: { from: { 1: () => { throw new Error("no way"); } } },`));
+  await until("v2 is judged", () => /v2 (is serving|cannot)/.test(dev.output));
+  expect(dev.output).toMatch(/v2 cannot take over from v1: .*no way/);
+});

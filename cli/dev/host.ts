@@ -65,7 +65,7 @@ export class DevHost {
 
   async moveTo(target: DevHost, timeoutMs: number): Promise<Transfer> {
     const { admin } = this.#sidecar;
-    const { units, pinnedUnits: pinned } = admin.status();
+    const { actors, spots, pinnedUnits: pinned } = admin.status();
     // Pinned units are parked and not moved, so no drain would find out that the target cannot take them.
     const misfit = pinned === 0 ? undefined : await this.#misfitFor(target);
     if (misfit !== undefined) return { moved: 0, pinned, obstacle: misfit };
@@ -80,7 +80,7 @@ export class DevHost {
     const result =
       pinned === 0
         ? await admin.relocate({ targetVersion: target.version, timeoutMs }, giveUpIfHopeless)
-        : (await admin.move({ count: units - pinned, targetHost: target.version, timeoutMs })).result!;
+        : (await admin.move({ count: actors + spots, targetHost: target.version, timeoutMs })).result!;
     const { outcome, moved, reason, detail } = result;
     return {
       moved,
