@@ -67,3 +67,18 @@ test("a client that leaves gives up its place in the lobby, and its game", async
   await fleet.advance(500);
   expect(scene).toMatchObject({ seats: { X: ann.actor("player").id, O: bob.actor("player").id }, result: "O" });
 });
+
+test.each([0, 50])("a second click on play after %i ms does not cost a player the game", async (gapMs) => {
+  await using fleet = await startTestFleet(ticTacToe);
+  const [ann, bob, cy] = ["ann", "bob", "cy"].map((id) => fleet.actor(player, id));
+  await ann.request("play");
+  await fleet.advance(500);
+  void bob.send("play");
+  if (gapMs > 0) await fleet.advance(gapMs);
+  void bob.send("play");
+  await fleet.advance(1_000);
+  await cy.request("play");
+  await fleet.advance(1_000);
+  expect(await ann.request("place", 4)).toMatchObject({ seats: { X: "ann", O: "bob" }, result: undefined });
+  expect((await cy.request("profile")).game).toBeUndefined();
+});

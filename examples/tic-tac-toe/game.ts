@@ -41,6 +41,8 @@ export const player = defineActor({
   state: (): Profile => ({ wins: 0 }),
   handlers: {
     play(self): void {
+      const table = self.memberOf(game);
+      if (table !== undefined && table.state.result === undefined) refuse("finish this game first");
       void self.spot(lobby, "main").send("enter", self.id);
     },
     rename: (self, name: string) => (self.state.name = name),
@@ -59,8 +61,10 @@ export const player = defineActor({
     await self.spot(lobby, "main").send("withdraw", self.id);
     self.destroy();
   },
-  onJoined(self, joined) {
+  onJoined(self, joined): void {
     if (joined.is(game)) self.state.mark = joined.reply.mark;
+    // A second `play` on the way to this seat has put the player back in line.
+    void self.spot(lobby, "main").send("withdraw", self.id);
   },
   onLeft(self) {
     self.state.mark = undefined;
