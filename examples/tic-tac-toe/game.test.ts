@@ -82,3 +82,15 @@ test.each([0, 50])("a second click on play after %i ms does not cost a player th
   expect(await ann.request("place", 4)).toMatchObject({ seats: { X: "ann", O: "bob" }, result: undefined });
   expect((await cy.request("profile")).game).toBeUndefined();
 });
+
+test("a client that leaves while it is being paired leaves no player behind", async () => {
+  await using fleet = await startTestFleet(ticTacToe);
+  const [ann, bob] = [await fleet.connect<typeof ticTacToe>(), await fleet.connect<typeof ticTacToe>()];
+  await ann.actor("player").request("play");
+  await fleet.advance(500);
+  bob.actor("player").send("play");
+  bob.close();
+  await fleet.advance(60_000);
+  expect(await fleet.actor(player, bob.actor("player").id).find()).toBeUndefined();
+  expect(ann.status).toBe("connected");
+});

@@ -23,6 +23,8 @@ interface Profile {
   name?: string;
   wins: number;
   mark?: Mark;
+  /** Unset if its client left during the pairing, and the lobby's `sitDown` started it anew. */
+  hasAsked?: true;
 }
 
 interface Table {
@@ -43,6 +45,7 @@ export const player = defineActor({
     play(self): void {
       const table = self.memberOf(game);
       if (table !== undefined && table.state.result === undefined) refuse("finish this game first");
+      self.state.hasAsked = true;
       void self.spot(lobby, "main").send("enter", self.id);
     },
     rename: (self, name: string) => (self.state.name = name),
@@ -54,7 +57,7 @@ export const player = defineActor({
       return table.call("place", { player: self.id, cell });
     },
     won: (self) => ++self.state.wins,
-    profile: (self) => ({ ...self.state, game: self.currentSpot?.id }),
+    profile: ({ state: { name, wins, mark }, currentSpot }) => ({ name, wins, mark, game: currentSpot?.id }),
   },
   client: { calls: { play: true, rename: playerName, place: z.number().int() }, graceMs: 10_000 },
   async onSessionEnd(self): Promise<void> {
@@ -68,6 +71,7 @@ export const player = defineActor({
   },
   onLeft(self) {
     self.state.mark = undefined;
+    if (!self.state.hasAsked) self.destroy();
   },
 });
 
