@@ -37,8 +37,8 @@ export const limits = {
   noticeBytes: 16 * MiB,
   /** Unacknowledged notices on one link. Later ones are dropped, and their sender repeats them. */
   noticeBacklogBytes: 64 * MiB,
-  /** One push or reply to a client, as JSON. Past it: PayloadTooLarge. */
-  pushBytes: 1 * MiB,
+  /** Characters of one push or reply to a client, as JSON. Past it: PayloadTooLarge. */
+  pushCharacters: 1_048_576,
   /** Actors that one login binds. Past it: LoginFailed. */
   actorsPerSession: 16,
   /** Enrolments that one operator has under way. Past it: Overloaded, and the sidecar tries again. */

@@ -41,6 +41,9 @@ export function pushText(event: DefinedEvent, value: unknown): string {
 /** A frame's JSON from its kind on. Throws NotSerializable or PayloadTooLarge. */
 export function frameText(head: string, value: unknown, name: string): string {
   const text = head + lastArgument(value, name);
-  if (text.length <= limits.pushBytes) return text;
-  throw new HandoverError("PayloadTooLarge", `${name} has ${text.length} bytes, and the limit is ${limits.pushBytes}`);
+  if (text.length <= limits.pushCharacters) return text;
+  throw new HandoverError(
+    "PayloadTooLarge",
+    `${name} has ${text.length} characters, and the limit is ${limits.pushCharacters}`,
+  );
 }
