@@ -6,15 +6,21 @@ import type { TurnSelf } from "./self.ts";
 import { runHook, type Work } from "./turn.ts";
 import type { Unit } from "./unit.ts";
 
-/** A Freeze whose answer is due. */
+/** A Freeze whose answer is due, or the wait for a safe point that it has left standing. */
 export interface PendingFreeze {
   readonly frame: Freeze;
   readonly deadline: number;
+  /** A move of the whole unit does, even if `frame` is for a member that leaves meanwhile. */
   readonly awaitsSafePoint: boolean;
+  readonly isAnswered: boolean;
 }
 
+const isForMember = ({ capture }: Freeze): boolean => capture === Capture.MEMBER || capture === Capture.NOTHING;
+
 export function requestFreeze(unit: Unit | undefined, frame: Freeze): void {
-  if (unit?.phase !== "running" || frame.attempt <= unit.answeredAttempt) return;
+  if (unit?.phase !== "running") return;
+  if (frame.capture === Capture.LATER) return makeWay(unit);
+  if (frame.attempt <= unit.answeredAttempt) return;
   const { root } = unit;
   const awaitsSafePoint = root.blueprint.selfTimed && frame.capture === Capture.UNSPECIFIED;
   if (awaitsSafePoint && !unit.freeze?.awaitsSafePoint && root.blueprint.hooks.onRelocationWaiting) {
@@ -25,25 +31,49 @@ export function requestFreeze(unit: Unit | undefined, frame: Freeze): void {
         self.relocation && !root.blank && root.safePoint !== "continued" && runHook(self, "onRelocationWaiting"),
     });
   }
-  unit.freeze = { frame, deadline: unit.runtime.clock.now() + frame.remainingMs, awaitsSafePoint };
+  const ongoing = isForMember(frame) ? unit.freeze : undefined;
+  const wait = ongoing ?? { deadline: unit.runtime.clock.now() + frame.remainingMs, awaitsSafePoint };
+  unit.freeze = { ...wait, frame, isAnswered: false };
   unit.pump();
 }
 
 export function withdrawFreeze(unit: Unit | undefined): void {
-  if (unit?.freeze !== undefined) refuseFreeze(unit, unit.freeze, failure("Aborted", "the freeze was withdrawn"));
+  if (unit?.freeze === undefined) return;
+  makeWay(unit);
+  unit.freeze = undefined;
+  unit.pump();
+}
+
+/** Gives the answer that is due, and leaves the wait standing. */
+function makeWay(unit: Unit): void {
+  const { freeze } = unit;
+  if (freeze?.isAnswered !== false) return;
+  refuseFreeze(unit, freeze, failure("Aborted", "the freeze was withdrawn"));
+  unit.freeze = standingWait(freeze);
+}
+
+function standingWait(freeze: PendingFreeze): PendingFreeze | undefined {
+  return freeze.awaitsSafePoint ? { ...freeze, isAnswered: true } : undefined;
+}
+
+/** It has reached a safe point while its move gave way to a member, and the next turn would let that point pass. */
+export function restsAtSafePoint({ freeze, root }: Unit): boolean {
+  return freeze?.isAnswered === true && root.safePoint === "continued";
 }
 
 /** Between turns: whether this is the moment. */
 export function mayStop({ root }: Unit, freeze: PendingFreeze): boolean {
-  return !freeze.awaitsSafePoint || root.blank || root.safePoint === "continued";
+  if (freeze.isAnswered) return false;
+  return !freeze.awaitsSafePoint || isForMember(freeze.frame) || root.blank || root.safePoint === "continued";
 }
 
 export function answerFreeze(unit: Unit, freeze: PendingFreeze): void {
+  const { frame, awaitsSafePoint } = freeze;
+  unit.freeze = isForMember(frame) ? standingWait(freeze) : undefined;
   let images: Image[];
   try {
-    const { frame, awaitsSafePoint } = freeze;
     // A self-timed unit is parked at its safe point if it then has nowhere to go.
-    const mayBeStored = frame.capture === Capture.NOW || awaitsSafePoint;
+    const mayBeStored = frame.capture === Capture.NOW || (awaitsSafePoint && !isForMember(frame));
     const objects = objectsToCapture(unit, frame);
     for (const object of objects) if (object.lent) unit.runtime.checkpoints.markChanged(object);
     images = captureImages(objects, frame.readers, mayBeStored);
@@ -52,13 +82,11 @@ export function answerFreeze(unit: Unit, freeze: PendingFreeze): void {
     unit.runtime.log.error({ key: unit.root.key, err: caught }, "this state cannot be moved");
     return refuseFreeze(unit, freeze, toFailure(caught));
   }
-  unit.freeze = undefined;
   unit.stop("frozen");
   unit.runtime.link.send({ case: "frozen", value: { unit: unit.root.slot, images } }, sizeOf(images));
 }
 
 function refuseFreeze(unit: Unit, freeze: PendingFreeze, why: Failure): void {
-  unit.freeze = undefined;
   unit.answeredAttempt = freeze.frame.attempt;
   unit.runtime.link.send({ case: "frozen", value: { unit: unit.root.slot, failure: why } });
 }

@@ -253,8 +253,11 @@ export class Drain implements Flushable {
     unit.isTaken = true;
     const readers = likelyTarget && readersFor([unit], likelyTarget);
     const remainingMs = this.plan.deadlineMs() - scheduler.now();
-    const askAgain = (): void => {
-      if (this.ending === undefined && unit.isFree && !unit.isPinned) this.askForSafePoint(unit, likelyTarget);
+    const askAgain = (): boolean => {
+      // A change that is under way is no reason to end the wait, since the stop is not ready until it has ended.
+      if (this.ending !== undefined || unit.phase !== "running" || unit.isTaken || unit.isPinned) return false;
+      this.askForSafePoint(unit, likelyTarget);
+      return true;
     };
     freezer.stop(unit, { capture: Capture.UNSPECIFIED, readers, remainingMs, askAgain }, () => {});
     this.awaitStop(unit);

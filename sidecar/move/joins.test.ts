@@ -157,7 +157,8 @@ test("a PerActor room takes no list of members from a store that its hosts have 
 
 describe.each([0, 3])("while a drain waits for a self-timed room, with %i ms a hop", (latencyMs) => {
   /** The room has a safe point only once it is empty. */
-  async function waitingRoom(rig) {
+  async function waitingRoom(rig, options = {}) {
+    const heard = [];
     const player = defineActor({
       type: "player",
       state: () => ({}),
@@ -173,9 +174,12 @@ describe.each([0, 3])("while a drain waits for a self-timed room, with %i ms a h
         kick: (self, id) => self.members.get(id).kick(),
         isAwaited: (self) => self.relocation !== undefined,
       },
-      onRelocationWaiting(self) {
+      onLeave(self) {
         if (self.members.size === 0) self.relocationReady().defer();
       },
+      onRelocationWaiting: () => void heard.push("waiting"),
+      onRelocationReady: (_, outcome) => void heard.push(outcome),
+      ...options,
     });
     const lobby = defineSpot({ type: "lobby", members: [player], state: () => ({}), handlers: {} });
     const source = await rig.start({ actors: [player], spots: [match] });
@@ -188,12 +192,12 @@ describe.each([0, 3])("while a drain waits for a self-timed room, with %i ms a h
     const drained = source.sidecar.admin.relocate({ timeoutMs: 100_000 });
     await rig.driver.advance(500);
     rig.latencyMs = latencyMs;
-    return { source, room, players, drained };
+    return { source, room, players, drained, heard };
   }
 
   test.each(["leave", "kick", "join"])("its members can go by %s, and it moves at its safe point", async (how) => {
     await using rig = new Rig();
-    const { room, players, drained } = await waitingRoom(rig);
+    const { room, players, drained, heard } = await waitingRoom(rig);
     const sendAway = (each) => (how === "kick" ? room.request("kick", each.id) : each.request(how, "lobby"));
     await sendAway(players[0]);
     await rig.driver.advance(500);
@@ -202,6 +206,40 @@ describe.each([0, 3])("while a drain waits for a self-timed room, with %i ms a h
     const { reason, elapsedMs } = await rig.driver.wait(drained);
     expect([reason, await room.request("size")]).toEqual(["", 0]);
     expect(elapsedMs).toBeLessThan(3_000);
+    expect(heard).toEqual(["waiting", "relocated"]);
+  });
+
+  /** Its round ends `afterMs` after a member sets out, so that some delay meets each step of the leave. */
+  async function leaveAsRoundEnds(rig, how, afterMs) {
+    const waiting = await waitingRoom(rig, {
+      handlers: { endRound: (self) => self.timers.set("end", { afterMs }), ping() {} },
+      timers: { end: (self) => self.relocationReady().defer() },
+    });
+    void waiting.room.send("endRound");
+    void waiting.players[0].send(how, "lobby");
+    return waiting;
+  }
+
+  test.each(["leave", "join"])("a safe point in a tick during a %s is not missed", async (how) => {
+    for (let afterMs = 1; afterMs < 20 * latencyMs + 3; afterMs += 2) {
+      await using rig = new Rig();
+      const { drained, heard } = await leaveAsRoundEnds(rig, how, afterMs);
+      await rig.driver.advance(1_000);
+      expect(heard, `after ${afterMs} ms`).toEqual(["waiting", "relocated"]);
+      expect(await rig.driver.wait(drained)).toMatchObject({ reason: "" });
+    }
+  });
+
+  test("a room that reached its safe point during a leave plays on after a Resume", async () => {
+    for (let delayMs = 0; delayMs < 10 * latencyMs + 1; delayMs += 2) {
+      await using rig = new Rig();
+      const { source, room, heard } = await leaveAsRoundEnds(rig, "leave", 4 * latencyMs + 1);
+      await rig.driver.advance(delayMs);
+      await rig.driver.wait(source.sidecar.admin.resume());
+      await rig.driver.advance(500);
+      expect(heard, `after ${delayMs} ms`).toEqual(["waiting", expect.stringMatching(/continued|relocated/)]);
+      await room.request("ping");
+    }
   });
 
   test("it can be destroyed", async () => {

@@ -265,12 +265,7 @@ export class Joins {
   }
 
   private afterLeave(unit: Unit): void {
-    const { askAgain } = unit;
-    if (askAgain !== undefined) {
-      unit.askAgain = undefined;
-      askAgain();
-      this.host.mailroom.handOut(unit);
-    }
+    this.host.freezer.endInterruption(unit);
     if (unit.mailbox.length === 0) this.nextLeaver(unit);
   }
 

@@ -11,8 +11,8 @@ export interface StopRequest {
   readonly member?: Resident;
   readonly readers?: TypeInfo[];
   readonly remainingMs?: number;
-  /** Makes the same request anew. Only a stop that has it can be interrupted. */
-  readonly askAgain?: () => void;
+  /** Makes the same request anew, or returns false. Only a stop that has it can be interrupted. */
+  readonly askAgain?: () => boolean;
 }
 
 /** Called once. Without a failure the unit is frozen and none of its calls is in flight. With one it runs, or is gone. */
@@ -29,7 +29,7 @@ export interface Stop {
   images: ReadonlyMap<number, Image> | undefined;
   isReady: boolean;
   isWithdrawn: boolean;
-  readonly askAgain: (() => void) | undefined;
+  readonly askAgain: (() => boolean) | undefined;
   /** Runs once the app has answered, after the listener. */
   onInterrupted: (() => void) | undefined;
 }
@@ -88,7 +88,7 @@ export class Freezer {
     }
   }
 
-  /** Breaks off a wait for a safe point, if there is one. In `then` the unit runs, unless it reached that point first. */
+  /** Suspends a wait for a safe point, if there is one. In `then` the unit runs, unless it reached that point first. */
   interrupt(unit: Unit, then: () => void): boolean {
     const { stop } = unit;
     if (unit.phase !== "stopping" || stop?.askAgain === undefined || stop.isWithdrawn) return false;
@@ -96,8 +96,15 @@ export class Freezer {
       if (unit.phase === "running") unit.askAgain = stop.askAgain;
       then();
     };
-    this.host.app.send({ case: "unfreeze", value: { unit: unit.root.slot } });
+    this.host.app.send({ case: "freeze", value: { unit: unit.root.slot, capture: Capture.LATER } });
     return true;
+  }
+
+  /** Takes up the wait that `interrupt` suspended, or ends it if its move no longer wants the unit. */
+  endInterruption(unit: Unit): void {
+    const { askAgain } = unit;
+    unit.askAgain = undefined;
+    if (askAgain?.() === false) this.host.app.send({ case: "unfreeze", value: { unit: unit.root.slot } });
   }
 
   onFrozen(frozen: Frozen): void {

@@ -60,8 +60,6 @@ export class Mailroom {
   /** Hands the app a unit's messages, as far ahead as its credit goes. */
   handOut(unit: Unit): void {
     if (unit.phase !== "running" && unit.phase !== "stopping") return;
-    // The next message may end at a safe point, so the app has to hear first that a move is waiting.
-    if (unit.askAgain !== undefined) return;
     const { mailbox } = unit;
     while (
       unit.handed < mailbox.length &&

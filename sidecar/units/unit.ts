@@ -76,7 +76,7 @@ export class Unit {
   /** The joins and leaves of members that wait for that one to end, oldest first. Each sets out when it is called. */
   leavers: Set<() => void> | undefined;
   /** A drain's wait for a safe point has given way to a member that leaves, and this takes it up again. */
-  askAgain: (() => void) | undefined;
+  askAgain: (() => boolean) | undefined;
   /** Joins into it and destructions within it that are under way. It cannot leave as a whole until they end. */
   changes = 0;
   joins = 0;
