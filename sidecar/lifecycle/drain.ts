@@ -280,6 +280,7 @@ export class Drain implements Flushable {
 
   private onStranded(unit: Unit): void {
     if (!this.parks(unit) || !isQuiet(unit)) return this.giveBack(unit);
+    this.plan.progress.noteParking(unit);
     this.host.parker.park(unit, () => this.plan.progress.parked++);
   }
 

@@ -308,6 +308,43 @@ describe("termination", () => {
     expect(replacement.count()).toBe(10);
   });
 
+  /** The last host, with rooms whose rounds end 2 s and 7 s from now and then every 10 s. */
+  async function startWithRounds(rig) {
+    const closed = [];
+    const room = defineSpot({
+      type: "room",
+      selfTimed: true,
+      state: () => ({ pings: 0 }),
+      onStart: (self) => self.timers.set("round", { afterMs: self.id === "a" ? 2_000 : 7_000, everyMs: 10_000 }),
+      timers: { round: (self) => self.relocationReady().defer() },
+      handlers: { ping: (self) => ++self.state.pings, ask: (self, id) => self.spot("room", id).request("ping") },
+      onClose: (self) => void closed.push(self.id),
+    });
+    const source = await rig.start({ spots: [room] });
+    const caller = await rig.start();
+    const rooms = await Promise.all(["a", "b"].map((id) => caller.host.spot(room, id).create()));
+    await source.sidecar.admin.advise({ departing: true });
+    const ended = source.sidecar.admin.relocate({ mode: Mode.TERMINATION, timeoutMs: 120_000 });
+    await rig.driver.advance(3_000);
+    return { room, rooms, closed, ended };
+  }
+
+  test("leaves a room that it parked at its safe point for the next host", async () => {
+    await using rig = new Rig();
+    const { room, rooms, closed, ended } = await startWithRounds(rig);
+    const reply = rooms[0].request("ping", undefined, { timeoutMs: 60_000 });
+    expect((await rig.driver.wait(ended)).elapsedMs).toBeLessThan(8_000);
+    expect(closed).toEqual(["a", "b"]);
+    await rig.start({ spots: [room] });
+    expect(await reply).toBe(1);
+  });
+
+  test("starts a parked room again for a turn here that waits for it", async () => {
+    await using rig = new Rig();
+    const { rooms } = await startWithRounds(rig);
+    expect(await rooms[1].request("ask", "a", { timeoutMs: 1_000 })).toBe(1);
+  });
+
   test("takes any host that can read the state when the replacement does not come", async () => {
     await using rig = new Rig();
     const source = await startWithCounters(rig, 10);

@@ -63,7 +63,7 @@ export class Lifecycle {
   startsObjects(type: string, asker: Link): boolean {
     if (this.state === HostState.SERVING) return true;
     if (this.closing?.work.isRunning === true && asker === this.host.links.toSelf) return true;
-    if (!this.isTerminating || this.isClosing) return false;
+    if (!this.isTerminating || this.isClosing || this.relocation?.keepsParked(type, asker) === true) return false;
     const { directory, incarnation } = this.host;
     return ![...directory.hosts.values()].some(
       ({ info, types }) => info.incarnation !== incarnation && info.state === HostState.SERVING && types.has(type),

@@ -10,6 +10,8 @@ export interface Obstacle {
 /** The figures of one relocation. */
 export class Progress {
   parked = 0;
+  /** By the type of their root, the objects that it has parked at a safe point. */
+  readonly parkedKeys = new Map<string, Set<string>>();
   /** What it waits for at the moment. */
   waitingFor: Obstacle | undefined;
   private readonly pausesMs: number[] = [];
@@ -18,6 +20,13 @@ export class Progress {
 
   constructor(startedAtMs: number) {
     this.startedAtMs = startedAtMs;
+  }
+
+  noteParking(unit: Unit): void {
+    const { name } = unit.root.type;
+    const keys = this.parkedKeys.get(name) ?? new Set();
+    for (const { key } of unit.objects()) keys.add(key);
+    this.parkedKeys.set(name, keys);
   }
 
   countMove(target: string, pauseMs: number): void {

@@ -1,3 +1,4 @@
+import { typeOfKey } from "../../common/key.ts";
 import {
   Mode,
   Outcome,
@@ -6,6 +7,8 @@ import {
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
+import type { Link } from "../mesh/link.ts";
+import type { PendingCall } from "../routing/lane.ts";
 import { Drain, type DrainPlan, pinnedObstacle, pollDelayMs, typesOf } from "./drain.ts";
 import { namesOf, type Obstacle, Progress } from "./progress.ts";
 import { chooseTargets, type TargetRule, terminationRule } from "./targets.ts";
@@ -64,6 +67,22 @@ export class Relocation {
 
   report(): RelocateResponse {
     return this.result ?? this.figures(Outcome.UNSPECIFIED, this.progress.waitingFor);
+  }
+
+  /**
+   * Once it parks rooms of a type it starts none, since each would begin a round and keep it waiting again. The exception
+   * is for a turn here that waits for one, and could otherwise never reach its own safe point.
+   */
+  keepsParked(type: string, asker: Link): boolean {
+    const { links, residents } = this.host;
+    const parked = this.progress.parkedKeys.get(type);
+    if (parked === undefined) return false;
+    if (asker !== links.toSelf) return true;
+    const awaitsRoom = ({ stage, call: { key, wantsReply } }: PendingCall): boolean =>
+      wantsReply && stage === "held" && (parked.has(key) || typeOfKey(key) === type);
+    for (const unit of residents.units)
+      if (unit.objects().some(({ outbound }) => [...(outbound ?? [])].some(awaitsRoom))) return false;
+    return true;
   }
 
   private async run(): Promise<RelocateResponse> {
