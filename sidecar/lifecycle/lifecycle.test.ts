@@ -308,6 +308,22 @@ describe("termination", () => {
     expect(replacement.count()).toBe(10);
   });
 
+  test.each([false, true])(
+    "starts objects while it waits as the last host (after a drain: %s)",
+    async (wasDraining) => {
+      await using rig = new Rig();
+      const { slow } = defineSlow();
+      const source = await rig.start({ actors: [counter, slow] });
+      void source.host.actor(slow, "s").send("hold");
+      await rig.driver.advance(100);
+      const other = await rig.start({ actors: [slow] });
+      if (wasDraining) void source.sidecar.admin.relocate({ timeoutMs: 60_000 });
+      await rig.driver.advance(100);
+      void source.sidecar.admin.relocate({ mode: Mode.TERMINATION, timeoutMs: 120_000 });
+      expect(await other.host.actor(counter, "new").request("add", 1, { timeoutMs: 2_000 })).toBe(1);
+    },
+  );
+
   /** The last host, with rooms whose rounds end 2 s and 7 s from now and then every 10 s. */
   async function startWithRounds(rig) {
     const closed = [];

@@ -159,6 +159,11 @@ export class Lifecycle {
       else return refuse("OperationInProgress", `a relocation to version ${current.version} is running`);
     }
     this.relocation = new Relocation(this.host, request, version, deadlineMs);
+    if (isTermination) {
+      // Only now does the host's record say that it is departing, which is news even if its state is not.
+      if (this.state === HostState.RELOCATING) void this.host.lease.publish();
+      else this.enter(HostState.RELOCATING);
+    }
     return this.relocation;
   }
 }

@@ -163,7 +163,6 @@ export class Relocation {
       if (!isPassing(obstacle) || !directory.hasServingPeer()) return false;
       return scheduler.now() - (refusedSinceMs ??= scheduler.now()) < Math.min(refusalsMs, allowedMs() / 4);
     };
-    lifecycle.enter(HostState.RELOCATING);
     // The preStop hook can outrun the operator's advice, and units that left now might have to move again.
     const adviceByMs = this.startedAtMs + Math.min(operatorMs, allowedMs() / 10);
     const awaitsAdvice = (): boolean => !this.isDeadlineKnown && residents.size > 0 && scheduler.now() < adviceByMs;
