@@ -196,9 +196,16 @@ export function gameTypes({ oracle, timeline, profile }: World, program: Program
         type: "stage",
         selfTimed: true,
         timers: { beat, alarm: safePoint },
+        onLeave(self, member) {
+          room.onLeave(self, member);
+          if (self.relocation !== undefined) oracle.count("leaves while a move waited");
+          if (self.members.size === 0) self.relocationReady().defer();
+        },
         onRelocationWaiting(self) {
           self.state.alarm = undefined;
           onRelocationWaiting(self);
+          // Left to chance, a leave would hardly ever meet so short a wait.
+          if (self.state.turn % 2 === 0) for (const member of self.members) member.kick();
         },
       }),
     ],
