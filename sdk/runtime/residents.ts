@@ -10,7 +10,6 @@ import {
 } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { CloseReason } from "../api/self.ts";
 import { unplugSessions } from "../sessions/sessions.ts";
-import { restsAtSafePoint } from "./freeze.ts";
 import { isOtherVersion, restoreImage } from "./image.ts";
 import { closeCopy, welcome } from "./lifecycle.ts";
 import { LiveObject } from "./live-object.ts";
@@ -56,7 +55,6 @@ export class Residents {
 
   /** Whether a turn may start. If not, the unit is woken when one may. */
   isLeased(unit: Unit, now: number): boolean {
-    if (restsAtSafePoint(unit)) return false;
     if (now <= this.#leasedUntil) return true;
     this.#awaitingLease.add(unit);
     return false;

@@ -1,7 +1,7 @@
 import type { Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { Alarm } from "./agenda.ts";
 import type { CheckpointAlarm } from "./checkpoints.ts";
-import { answerFreeze, mayStop, type PendingFreeze, safePointOutcome } from "./freeze.ts";
+import { answerFreeze, mayStop, type PendingFreeze, restsAtSafePoint, safePointOutcome } from "./freeze.ts";
 import type { LiveObject } from "./live-object.ts";
 import { Message } from "./message.ts";
 import type { Runtime } from "./runtime.ts";
@@ -152,7 +152,7 @@ export class Unit {
       if (!this.#runs?.length && !this.#ticks?.length && root.safePoint === undefined) return false;
     }
     const now = runtime.clock.now();
-    if (!runtime.residents.isLeased(this, now)) return false;
+    if (restsAtSafePoint(this) || !runtime.residents.isLeased(this, now)) return false;
     const work = this.#chores?.shift() ?? safePointOutcome(root) ?? this.#nextInQueue();
     if (work !== undefined) beginInTrace(new Turn(this, work, now));
     return true;
