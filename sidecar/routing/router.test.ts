@@ -52,7 +52,7 @@ test.each(["destroy", "getOrCreate"])("a turn's send to itself does not wait for
   const { opened, open } = gate();
   let notes = 0;
   const remind = (self) => opened.then(() => self.actor("counter", self.id).send("note"));
-  const { host } = await rig.start({ actors: [defineCounter({ handlers: { remind, note: () => void notes++ } })] });
+  const { host } = await rig.start({ actors: [defineCounter({ handlers: { remind, note: () => ++notes } })] });
   const ref = host.actor("counter", "c");
   const calls = Promise.all([ref.request("remind"), ref[method]()]);
   await rig.driver.advance(2_000);
