@@ -63,6 +63,7 @@ gateway:
   # How long a terminating gateway goes on serving. Raise it for a load balancer that is slow to drop a pod.
   drainDelaySeconds: 5
   # Any option of `handover gateway`, such as [{name: HANDOVER_CALLS_PER_SECOND, value: "60"}].
+  # The chart itself sets the origins, the drain delay and the two addresses, and refuses them here.
   env: []
   service:
     type: ClusterIP

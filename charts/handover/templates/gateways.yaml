@@ -1,5 +1,12 @@
 {{- range $fleet := .Values.gateway.fleets }}
 {{- $gateway := mergeOverwrite (omit $.Values.gateway "fleets" | deepCopy) (omit $fleet "name" "namespace" "ingress") }}
+{{- /* Helm 4 cannot apply a variable that is listed twice, and the pod's ports and grace period follow the chart's. */}}
+{{- $owned := dict "HANDOVER_ORIGINS" "gateway.origins" "HANDOVER_DRAIN_DELAY" "gateway.drainDelaySeconds" "HANDOVER_LISTEN" "gateway.service.port" "HANDOVER_HTTP" "the port 7781" }}
+{{- range $gateway.env }}
+{{- if hasKey $owned .name }}
+{{- fail (printf "gateway.env cannot set %s: use %s" .name (get $owned .name)) }}
+{{- end }}
+{{- end }}
 {{- /* Each is named and selected by its fleet, in that fleet's namespace. */}}
 {{- $name := printf "%s-gateway" $fleet.name }}
 {{- $selector := merge (dict "handover.dev/fleet" $fleet.name) (include "handover.selector" (list $ "gateway") | fromYaml) }}
