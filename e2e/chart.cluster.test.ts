@@ -61,6 +61,11 @@ describe("with the default values", () => {
     expect(gateway).toContain("kind: Deployment");
   });
 
+  test("a monitoring label replaces the chart's own", async () => {
+    const rendered = await helm("template", "monitoring.dashboard=true", "monitoring.labels.grafana_dashboard=games");
+    expect(rendered.match(/grafana_dashboard: .*/g)).toEqual(["grafana_dashboard: games"]);
+  });
+
   test("the chart renders the same twice, and nothing in the cluster drifts from it", async () => {
     const everything = ["monitoring.podMonitors=true", "monitoring.alerts=true", "monitoring.dashboard=true"];
     expect(await helm("template", ...everything)).toBe(await helm("template", ...everything));

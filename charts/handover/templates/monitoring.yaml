@@ -1,14 +1,13 @@
+{{/* Merged, since a key that is written twice is not valid YAML. Takes (list $ NAME_SUFFIX DEFAULT_LABELS). */}}
 {{- define "handover.monitoringMetadata" -}}
-{{ include "handover.metadata" (list (first .) "monitoring" (last .)) }}
-{{- with (first .).Values.monitoring.labels }}
-{{- toYaml . | nindent 2 }}
-{{- end }}
+{{- $metadata := include "handover.metadata" (list (first .) "monitoring" (index . 1)) | fromYaml -}}
+{{- mergeOverwrite $metadata (dict "labels" (last .)) (dict "labels" ((first .).Values.monitoring.labels | default dict)) | toYaml -}}
 {{- end -}}
 {{- if .Values.monitoring.podMonitors }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-metadata: {{- include "handover.monitoringMetadata" (list . "") | nindent 2 }}
+metadata: {{- include "handover.monitoringMetadata" (list . "" dict) | nindent 2 }}
 spec:
   selector:
     matchLabels: {{- include "handover.selector" (list . "operator") | nindent 6 }}
@@ -17,7 +16,7 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-metadata: {{- include "handover.monitoringMetadata" (list . "-sidecars") | nindent 2 }}
+metadata: {{- include "handover.monitoringMetadata" (list . "-sidecars" dict) | nindent 2 }}
 spec:
   namespaceSelector: { any: true }
   selector:
@@ -36,16 +35,14 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata: {{- include "handover.monitoringMetadata" (list . "") | nindent 2 }}
+metadata: {{- include "handover.monitoringMetadata" (list . "" dict) | nindent 2 }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  {{- include "handover.monitoringMetadata" (list . "-dashboard") | nindent 2 }}
-    grafana_dashboard: "1"
+metadata: {{- include "handover.monitoringMetadata" (list . "-dashboard" (dict "grafana_dashboard" "1")) | nindent 2 }}
 data:
   handover.json: {{ .Files.Get "files/dashboard.json" | quote }}
 {{- end }}
