@@ -8,7 +8,7 @@ import type { Driver } from "./driver.ts";
 import type { Network } from "./network.ts";
 
 export interface TestSessionOptions extends SessionOptions {
-  /** For `authenticate`, with names in lower case. */
+  /** For `authenticate`, which gets their names in lower case. */
   readonly headers?: Readonly<Record<string, string>>;
 }
 
@@ -78,6 +78,8 @@ export class TestGateways {
   }
 
   #open(gateway: Gateway | undefined, incoming: Wire<string>, headers: Readonly<Record<string, string>>): TestSocket {
-    return new TestSocket(this.#network.surroundings, gateway, { address: "127.0.0.1", headers }, incoming);
+    // As Node's HTTP server does for a real gateway.
+    const lowered = Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
+    return new TestSocket(this.#network.surroundings, gateway, { address: "127.0.0.1", headers: lowered }, incoming);
   }
 }

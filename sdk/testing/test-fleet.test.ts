@@ -24,3 +24,12 @@ test("a closed fleet refuses to wait", async () => {
   await expect(fleet.advance(1)).rejects.toMatchObject({ code: "Closed" });
   await expect(fleet.settle()).rejects.toMatchObject({ code: "Closed" });
 });
+
+test("authenticate gets the names of headers in lower case, as from a real gateway", async () => {
+  await using fleet = await startTestFleet({
+    actors: [defineActor({ type: "player", state: () => ({}), client: {} })],
+    authenticate: (_, { headers }) => ({ actors: [{ type: "player", id: headers["authorization"] ?? "nobody" }] }),
+  });
+  const session = await fleet.connect({ headers: { Authorization: "ann" } });
+  expect(session.actors).toEqual([{ type: "player", id: "ann" }]);
+});
