@@ -33,3 +33,9 @@ test("authenticate gets the names of headers in lower case, as from a real gatew
   const session = await fleet.connect({ headers: { Authorization: "ann" } });
   expect(session.actors).toEqual([{ type: "player", id: "ann" }]);
 });
+
+test("a move to the object's own host says that it is already there", async () => {
+  await using fleet = await startTestFleet({ actors: [ticker] });
+  const ref = await fleet.actor(ticker, "a").create();
+  await expect(fleet.move(ref, fleet.hostOf(ref))).rejects.toThrow(/ticker\/a is already on host-/);
+});

@@ -153,6 +153,9 @@ export class TestFleet implements Directory, AsyncDisposable {
     const source = this.hostOf(object);
     const to = target ?? this.#otherThan(source.hostId);
     if (to === undefined) throw new HandoverError("TargetUnavailable", "no other host is serving");
+    if (to.hostId === source.hostId) {
+      throw new HandoverError("InvalidArgument", `${object.type}/${object.id} is already on ${to.hostId}`);
+    }
     const result = await this.#move(source.hostId, keyOf(object.type, object.id), to.hostId, 30_000);
     await this.settle();
     if (result?.outcome === Outcome.RELOCATED) return to;
