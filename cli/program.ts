@@ -21,8 +21,12 @@ export function createProgram(): Command {
     .command("demo")
     .description("Roll a fleet from v1 to v2 under load, with no Redis and no cluster.")
     .addOption(setting("--web", "serve two games to play in a browser, with a button that rolls their fleet"))
+    // Commander turns a switch on for any value of its variable.
+    .on("optionEnv:web", function (this: Command) {
+      this.setOptionValue("web", !/^(false|0)$/i.test(process.env["HANDOVER_WEB"] ?? ""));
+    })
     .addOption(setting("--port <port>", "of --web, on 127.0.0.1; 0 takes a free one").default("7780"))
-    .action(async ({ web, port }: { web?: true; port: string }) => {
+    .action(async ({ web, port }: { web?: boolean; port: string }) => {
       if (web) await (await import("./demo/web.ts")).runWebDemo(`127.0.0.1:${port}`);
       else process.exitCode = await (await import("./demo.ts")).runDemo();
     });
