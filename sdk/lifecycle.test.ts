@@ -510,3 +510,16 @@ test("an object whose start failed does not start because of a crash", async () 
   await it.fleet.crash(it.ref);
   expect(await it.ref.find()).toBeUndefined();
 });
+
+test.each(["moved", "parked"])("a crashed object that cannot start yet is told after it was %s", async (how) => {
+  let starts = 0;
+  const onStart = () => ++starts > 1 && starts < 4 && refuse("no database");
+  await using it = await setUp({ onStart }, { hosts: how === "moved" ? 2 : 1 });
+  await it.ref.request("add", 1);
+  await it.fleet.crash(it.ref);
+  await expect(it.ref.request("add", 1)).rejects.toMatchObject({ code: "Refused" });
+  await it.fleet.terminate(it.fleet.hostOf(it.ref));
+  await it.fleet.addHost();
+  await it.fleet.advance(20_000);
+  expect(await it.ref.request("recovered")).toEqual({ checkpointAgeMs: undefined });
+});

@@ -37,6 +37,10 @@ const parts: Readonly<Record<string, Part>> = {
     save: (object) => object.recovered,
     restore: (object, saved: Recovery) => void (object.recovered = saved),
   },
+  wasInUse: {
+    save: (object) => (object.blank && object.wasInUse) || undefined,
+    restore: (object) => void (object.wasInUse = true),
+  },
   safePoint: { save: (object) => object.safePoint && true, restore: (object) => void (object.safePoint = "relocated") },
 };
 const partList = Object.entries(parts);

@@ -128,7 +128,7 @@ export function welcome(object: LiveObject): void {
   if (object.blank) {
     // It may have been in use, so it must not expire unseen. A User Spot is saved before anyone can use it.
     const wasInUse = blueprint.takesMembers ? members.length > 0 : !unit.awaitsFirst && !object.storedBlank;
-    if (cause !== "crashed" || !wasInUse) return;
+    if (cause !== "crashed" || !(wasInUse || object.wasInUse)) return;
     object.wasInUse = true;
     unit.addChore({ object, name: "onStart", perform: (self) => start(self) });
   } else if (cause === "crashed") {
