@@ -523,3 +523,19 @@ test.each(["moved", "parked"])("a crashed object that cannot start yet is told a
   await it.fleet.advance(20_000);
   expect(await it.ref.request("recovered")).toEqual({ checkpointAgeMs: undefined });
 });
+
+test("an object that starts at the second try and moves at once hears of a crash", async () => {
+  let starts = 0;
+  const { opened, open } = gate();
+  await using it = await setUp({ onStart: () => (++starts === 1 ? refuse("no database") : opened) });
+  await expect(it.ref.request("add", 1)).rejects.toMatchObject({ code: "Refused" });
+  const added = it.ref.request("add", 1);
+  await it.fleet.advance(10);
+  const relocated = it.fleet.hostOf(it.ref).relocate();
+  await it.fleet.advance(10);
+  open();
+  await Promise.all([added, relocated]);
+  await it.fleet.crash(it.ref);
+  await it.fleet.advance(20_000);
+  expect(await it.ref.request("recovered")).toBeDefined();
+});

@@ -1,7 +1,7 @@
 import type { CloseReason } from "../api/self.ts";
 import { resumeSessions } from "../sessions/sessions.ts";
 import { announceEnd } from "../sessions/streams.ts";
-import { hasCode } from "./calls.ts";
+import { hasCode, ignore } from "./calls.ts";
 import { announceDestruction, giveSeatBack, resumeJoins } from "./joins.ts";
 import type { LiveObject } from "./live-object.ts";
 import { asVerdict, decodeFor, verdict } from "./message.ts";
@@ -64,9 +64,9 @@ export function requireLive(object: LiveObject): void {
 
 export function startByMessage(self: TurnSelf): unknown {
   if (self.object.blueprint.takesMembers) requireLive(self.object);
-  // The store's word that it never started must not outlast this turn.
-  if (self.object.storedBlank) self.object.unit.checkpointDue = true;
-  return start(self);
+  if (!self.object.storedBlank) return start(self);
+  // While the store says that it never started, a crash would end it unseen. The next checkpoint reports a failure.
+  return andThen(start(self), () => self.runtime.checkpoints.save(self.object).catch(ignore));
 }
 
 export async function create(self: TurnSelf, payload: Uint8Array): Promise<Found> {
