@@ -539,3 +539,30 @@ test("an object that starts at the second try and moves at once hears of a crash
   await it.fleet.advance(20_000);
   expect(await it.ref.request("recovered")).toBeDefined();
 });
+
+test("a member that cannot start after a crash and a move does not take its room down", async () => {
+  let isDown = false;
+  const player = defineActor({
+    type: "player",
+    state: () => ({}),
+    onStart: () => isDown && refuse("no database"),
+    handlers: { enter: (self) => self.join(self.spot("room", "r")) },
+  });
+  const room = defineSpot({
+    type: "room",
+    members: [player],
+    state: () => ({ total: 0 }),
+    handlers: { add: (self, amount) => (self.state.total += amount) },
+  });
+  await using fleet = await startTestFleet({ actors: [player], spots: [room] });
+  const spot = await fleet.spot(room, "r").create();
+  await fleet.actor(player, "ann").request("enter");
+  await fleet.settle();
+  isDown = true;
+  await fleet.crash(spot);
+  await spot.request("add", 0);
+  await fleet.move(spot);
+  await spot.request("add", 5);
+  await expect(fleet.actor(player, "ann").getOrCreate()).rejects.toMatchObject({ code: "Refused" });
+  expect(await spot.request("add", 0)).toBe(5);
+});

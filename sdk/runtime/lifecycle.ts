@@ -72,7 +72,8 @@ export function startByMessage(self: TurnSelf): unknown {
 export async function create(self: TurnSelf, payload: Uint8Array): Promise<Found> {
   const { object, turn } = self;
   if (!object.blank) throw verdict("AlreadyExists", object, "exists already");
-  turn.retires = true;
+  // One that is waiting to start again after a crash existed before this call, and has yet to be told.
+  turn.retires = !object.wasInUse;
   const { hooks, takesMembers } = object.blueprint;
   if (hooks.onCreate !== undefined && !takesMembers) self.runtime.checkpoints.noteBlank(object);
   await start(self, { args: decodeFor(object, payload) });
