@@ -60,8 +60,12 @@ export class Router {
     const pending = new PendingCall(this, call, lane, nowMs + (call.timeoutMs || defaultTimeoutMs));
     call.timeoutMs = 0;
     const origin = call.origin === 0 ? undefined : this.host.residents.inSlot(call.origin);
-    // That mailbox may be full or shut until the turn ends, so the turn cannot wait for it.
-    if (origin !== undefined && this.isSendToOwnQueue(call, origin)) takeOverSend(this.host, pending);
+    if (origin !== undefined && this.isSendToOwnQueue(call, origin)) {
+      // That mailbox may be full or shut until the turn ends, so the turn cannot wait for it.
+      takeOverSend(this.host, pending);
+      // It counts as accepted, so later calls must not pass it while it waits for the store or follows an old route.
+      if (lane.isIdle) lane.link = this.host.links.toSelf;
+    }
     this.admit(pending, origin?.unit.phase === "frozen" ? undefined : origin);
   }
 
