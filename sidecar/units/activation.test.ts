@@ -54,3 +54,17 @@ test("a parked room passes over a host of the same version that lacks its member
   const { host } = await rig.start({ actors: [player], spots });
   expect(await host.spot("room", "a").request("size")).toBe(1);
 });
+
+test("a room that just fits wakes although its members are called at the same moment", async () => {
+  await using rig = new Rig();
+  const first = await rig.start(served);
+  await first.host.spot(room, "a").create();
+  for (const id of ids(4)) await first.host.actor(player, id).request("join", "a");
+  await rig.driver.advance(1_000);
+  await first.host.shutdown();
+
+  const { host } = await rig.start({ ...served, actorCapacity: 4 });
+  const size = host.spot(room, "a").request("size");
+  const rooms = ids(4).map((id) => host.actor(player, id).request("room"));
+  expect(await Promise.all([size, ...rooms])).toEqual([4, "a", "a", "a", "a"]);
+});

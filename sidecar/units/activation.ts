@@ -43,6 +43,8 @@ const probationMs = 60_000;
 /** Starts objects that have no owner: new ones, parked ones, and those of a host that died. */
 export class Activations {
   private readonly claims: Batcher<Activation>;
+  /** Keys that hold a place while their claim is under way. */
+  private readonly reserved = new Set<string>();
   private readonly host: Host;
 
   constructor(host: Host) {
@@ -87,8 +89,10 @@ export class Activations {
     const refusal = lifecycle.startsObjects(typeOfKey(key), asker)
       ? residents.reserve(demand)
       : failure("TargetUnavailable", "the host takes no new objects");
-    if (refusal === undefined) this.claims.add({ asker, claim, demand, finish });
-    else if (claim.create) finish({ failure: refusal });
+    if (refusal === undefined) {
+      this.reserved.add(key);
+      this.claims.add({ asker, claim, demand, finish });
+    } else if (claim.create) finish({ failure: refusal });
     else void this.disown(asker, claim).then(() => finish({ failure: refusal }));
   }
 
@@ -114,6 +118,7 @@ export class Activations {
       const results = await session.run((store, caller) => store.claim(caller, operation, claims));
       activations.splice(0, results.length).forEach((activation, index) => {
         residents.release(activation.demand);
+        this.reserved.delete(activation.claim.key);
         this.onClaimed(activation, results[index] as Claimed);
       });
     }
@@ -159,8 +164,8 @@ export class Activations {
     if (unit === undefined)
       return giveBack(failure("StateIncompatible", "the host lacks the type of one of the Spot's members"));
     if (objects.length > 1) {
-      // Only the claim has told how many members come with the Spot.
-      const demand = demandOf(unit.objects());
+      // Only the claim has told how many members come with the Spot. One that was called meanwhile has its place.
+      const demand = demandOf(unit.objects().filter(({ key }) => !this.reserved.has(key)));
       const refusal = residents.reserve(demand);
       if (refusal !== undefined) return giveBack(refusal);
       residents.release(demand);
