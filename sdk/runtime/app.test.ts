@@ -133,3 +133,18 @@ test("an image of an unknown format is refused, and not taken for empty", async 
     { failure: { code: "StateIncompatible", message: expect.stringContaining("format 9") } },
   ]);
 });
+
+test("an object that comes before the Welcome waits for it, and does not outlive a link that had none", async () => {
+  let turns = 0;
+  const { driver, connections, tell, heard, start, run } = await setUp({ count: () => ++turns });
+  const reconnect = async () => {
+    connections.at(-1).incoming.close("reset");
+    await driver.advance(1_000);
+    await tell(["lease", { untilMs: 100_000 }], ...start(1), run("count"));
+  };
+  await reconnect();
+  await reconnect();
+  expect(turns).toBe(0);
+  await tell(["welcome", { incarnation: "third" }]);
+  expect([turns, heard("done").length]).toEqual([1, 1]);
+});

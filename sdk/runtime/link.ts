@@ -47,6 +47,8 @@ export class Link {
   readonly #overdue = new ActionAlarm(() => this.#complain());
   #wire: Wire<AppBatch> | undefined;
   #frames: AppFrame[] = [];
+  /** What came before the Welcome. Objects started then would outlive a link that ends without having opened. */
+  #early: SidecarFrame["body"][] = [];
   #bytes = 0;
   #flushDue = false;
   #retryMs = retryMs.first;
@@ -123,13 +125,14 @@ export class Link {
 
   #receive(body: SidecarFrame["body"]): void {
     if (body.case === "goodbye") return this.#goodbye(body.value);
-    if (body.case !== "welcome") return this.#listener.received(body);
+    if (body.case !== "welcome") return this.isOpen ? this.#listener.received(body) : void this.#early.push(body);
     this.welcome = body.value;
     this.isOpen = true;
     this.#retryMs = retryMs.first;
     this.#trouble = "";
     this.#agenda.clear(this.#overdue);
     this.#listener.opened(body.value);
+    for (const early of this.#early.splice(0)) if (this.isOpen) this.#listener.received(early);
     this.flush();
   }
 
@@ -158,6 +161,7 @@ export class Link {
     this.#wire?.close(reason);
     this.#wire = undefined;
     this.#frames = [];
+    this.#early = [];
     this.#bytes = 0;
     this.isOpen = false;
     if (wasOpen) this.#listener.lost(reason);
