@@ -498,3 +498,23 @@ describe("Shutdown", () => {
     expect(atMs - crashedAt).toBeLessThan(1_000);
   });
 });
+
+test("a source does not stop until its target has heard that it won the swap", async () => {
+  await using rig = new Rig();
+  const counter = defineCounter();
+  const source = await rig.start({ actors: [counter] });
+  await source.host.actor(counter, "c").request("add", 1);
+  await rig.start({ actors: [counter] });
+  const { store } = rig.network;
+  const { opened, open } = gate();
+  const swap = store.swap.bind(store);
+  vi.spyOn(store, "swap").mockImplementationOnce((...args) => swap(...args).finally(() => opened));
+  let hasStopped = false;
+  const stopped = source.sidecar.terminate().then(() => (hasStopped = true));
+  await rig.driver.advance(8_000);
+  expect([source.count(), hasStopped]).toEqual([0, false]);
+  open();
+  await rig.driver.advance(100);
+  expect(hasStopped).toBe(true);
+  await stopped;
+});

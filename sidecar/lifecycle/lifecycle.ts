@@ -19,6 +19,8 @@ import type { Advice } from "./targets.ts";
 
 /** The longest that an empty host waits for its own calls to settle and its peers to acknowledge its last frames. */
 const lastWordsMs = 2_000;
+/** The longest that it waits, and at most half of its time, for targets to confirm what the store has given them. */
+const confirmationMs = 10_000;
 /** The longest that it then waits for the store, which tells peers that it cannot reach what became of their calls. */
 const farewellMs = 10_000;
 /** The most of the grace period that is left for the processes to exit, and at most a tenth of it. */
@@ -120,9 +122,14 @@ export class Lifecycle {
   }
 
   private async stop(parking: Promise<number>): Promise<ShutdownResponse> {
-    const { scheduler, residents, router, links } = this.host;
+    const { scheduler, residents, router, links, departures } = this.host;
     const parked = await parking;
     await this.relocation?.finished;
+    // If the store lost such a swap before its target had heard of it, only this host could assert the unit.
+    const emptyAtMs = scheduler.now();
+    const mayWait = (): boolean =>
+      scheduler.now() - emptyAtMs < Math.min(confirmationMs, (this.closeByMs - emptyAtMs) / 2);
+    while (departures.unconfirmed.size > 0 && mayWait()) await scheduler.sleep(5);
     const untilMs = Math.min(this.closeByMs, scheduler.now() + lastWordsMs);
     while (scheduler.now() < untilMs && (!links.areCaughtUp() || router.awaitsLiveHosts(false)))
       await scheduler.sleep(5);
