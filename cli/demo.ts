@@ -38,7 +38,7 @@ class Demo {
       ...text.heading(
         `A rolling update of ${text.count(workload.actors)} live Actors, from v1 to v2`,
         "Each has 1 KiB of state and a timer, takes numbered calls and calls its neighbour.",
-        "The hosts run in this process, with gRPC between them and an in-memory store.",
+        "The hosts run in this process, with TCP between them and an in-memory store.",
       ),
     );
     const old: LocalHost[] = [];

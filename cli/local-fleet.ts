@@ -17,7 +17,7 @@ export interface LocalHost {
   readonly sidecar: RunningSidecar;
 }
 
-/** A fleet within this process: real unix sockets, real gRPC on loopback, and one in-memory store. */
+/** A fleet within this process: real unix sockets, real TCP on loopback, and one in-memory store. */
 export class LocalFleet {
   readonly #store = new MemoryStore(systemClock, Math.random);
   readonly #folder = mkdtempSync(join(tmpdir(), "handover-"));

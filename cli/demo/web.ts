@@ -13,7 +13,7 @@ export async function runWebDemo(listen: string): Promise<void> {
   const { socket } = await fleet.sidecar("gateway");
   const games = await GameFleet.start(fleet, socket);
   const { address } = await serveGateway({ socket, listen, log: problemLog, onRequest: await createSite(games) });
-  const notes = ["The hosts run in this process, with gRPC between them and an in-memory store.", "Ctrl-C stops it."];
+  const notes = ["The hosts run in this process, with TCP between them and an in-memory store.", "Ctrl-C stops it."];
   console.log(heading(`Open http://${address}/ to play, and roll the fleet under your game.`, ...notes).join("\n"));
   await stopping;
   // All of it is in this process, and none of its state is worth parking.
