@@ -5,7 +5,7 @@ import { withSidecar } from "../common/conversations.ts";
 import { dialFramed } from "../common/framed-socket.ts";
 import { type Log, silentLog } from "../common/log.ts";
 import type { Fleet, Host, HostOptions } from "./api/host.ts";
-import { type App, startApp } from "./runtime/app.ts";
+import { type App, startApp } from "./app.ts";
 import { hostOptions } from "./runtime/catalogue.ts";
 import { checkOptions } from "./runtime/payload.ts";
 import { holdSigterm } from "./sigterm.ts";

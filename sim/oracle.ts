@@ -2,7 +2,7 @@ import type { Wire } from "../common/wire.ts";
 import type { ShutdownResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
 import type { LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { HandoverError, Self } from "../sdk/index.ts";
-import type { Host } from "../sidecar/host.ts";
+import { incarnationOf, runningTwice } from "../sidecar/fixtures/insides.ts";
 import type { Caller, Ending } from "../sidecar/store/store.ts";
 import type { StoreMethod } from "./flaky-store.ts";
 import type { Pod, Program } from "./pod.ts";
@@ -235,21 +235,11 @@ export class Oracle {
 
   /** Promise 1, as the sidecars see it: no two of them run an object under a valid lease. */
   afterStep(): void {
-    const hosts: Host[] = [];
-    for (const { sidecar, sidecarProcess, program } of this.world.pods) {
-      const host = sidecar.serving;
-      const isLinked = sidecarProcess.isAlive && program.connection?.isBroken === false;
-      if (host !== undefined && isLinked && host.residents.size > 0 && host.lease.isValid()) hosts.push(host);
-    }
-    for (let index = 1; index < hosts.length; index++) {
-      for (const { root, phase } of (hosts[index] as Host).residents.units) {
-        if (phase !== "running") continue;
-        for (let other = 0; other < index; other++) {
-          const twin = (hosts[other] as Host).residents.withKey(root.key);
-          if (twin?.unit.phase === "running") this.fail(1, `two hosts run ${root.key}`);
-        }
-      }
-    }
+    const linked = this.world.pods.filter(
+      ({ sidecarProcess, program }) => sidecarProcess.isAlive && program.connection?.isBroken === false,
+    );
+    const key = runningTwice(linked.map(({ sidecar }) => sidecar));
+    if (key !== undefined) this.fail(1, `two hosts run ${key}`);
   }
 
   /** A message that has yet to run or be answered, and that no crash accounts for. */
@@ -274,7 +264,7 @@ export class Oracle {
   private onEnding({ incarnation, unless }: Ending): void {
     if (unless === undefined) return;
     this.count("death marks");
-    const pod = this.world.pods.find(({ sidecar }) => sidecar.serving?.incarnation === incarnation);
+    const pod = this.world.pods.find(({ sidecar }) => incarnationOf(sidecar) === incarnation);
     if (pod?.isHarmed === false && !pod.isGone)
       this.fail(7, `${pod.name} was marked dead, and nothing was wrong with it`);
   }

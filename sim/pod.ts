@@ -1,7 +1,7 @@
 import type { Wire } from "../common/wire.ts";
 import type { Gateway } from "../gateway/gateway.ts";
 import type { AppBatch, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
-import { type App, startApp } from "../sdk/runtime/app.ts";
+import { type App, startApp } from "../sdk/app.ts";
 import { Sidecar } from "../sidecar/sidecar.ts";
 import { flakyStore } from "./flaky-store.ts";
 import { gameTypes } from "./game.ts";

@@ -1,13 +1,13 @@
 import type { Wire } from "../common/wire.ts";
 import { type ClientSocket, textOf } from "../gateway/connection.ts";
+import { callerOf } from "../gateway/fixtures/caller.ts";
 import { Gateway } from "../gateway/gateway.ts";
 import { defaultSettings } from "../gateway/settings.ts";
 import { SessionLoad, type SessionVerdict } from "../ledger/sessions/load.ts";
 import { sessionTypes } from "../ledger/sessions/objects.ts";
 import { openSession } from "../sdk/client/session.ts";
-import type { Host, HostOptions } from "../sdk/index.ts";
-import type { App, AppEnvironment } from "../sdk/runtime/app.ts";
-import { HostHandle } from "../sdk/runtime/host.ts";
+import type { HostOptions } from "../sdk/index.ts";
+import type { App, AppEnvironment } from "../sdk/app.ts";
 import { Connection } from "./network.ts";
 import { Process } from "./timeline.ts";
 import type { World } from "./world.ts";
@@ -22,7 +22,7 @@ export function withSessions({ actors = [], spots = [] }: HostOptions): HostOpti
 
 export function startGateway(environment: AppEnvironment): { gateway: Gateway; app: Pick<App, "host"> } {
   const gateway = new Gateway({ ...defaultSettings, heartbeatMs: 700 }, environment);
-  return { gateway, app: { host: new HostHandle(gateway.runtime, gateway.stopped) as unknown as Host } };
+  return { gateway, app: { host: callerOf(gateway) } };
 }
 
 /** Real clients that keep the ledger of sessions, on connections that break. */

@@ -1,5 +1,6 @@
 import { limits } from "../common/limits.ts";
 import type { Address } from "../sdk/index.ts";
+import { unsettledIn } from "../sidecar/fixtures/insides.ts";
 import { type Audit, keyOf, refTo } from "./game.ts";
 import { gracePeriodMs } from "./pod.ts";
 import { Players } from "./sessions.ts";
@@ -127,22 +128,13 @@ function unsettled({ pods, hosts, timeline, storeDownUntilMs }: World): string |
     storeCutUntilMs,
   } of pods) {
     if (isGone) continue;
-    const host = sidecar.anyHost;
     const isStalled = sidecarProcess.backlog !== undefined || program.process.backlog !== undefined;
     if (isLeaving || isStalled || timeline.nowMs < Math.max(meshCutUntilMs, storeCutUntilMs, storeDownUntilMs))
       return `${name} is disturbed`;
-    if (!sidecarProcess.isAlive || program.connection?.isBroken !== false || host === undefined)
-      return `${name} is not running`;
-    if (!host.lease.storeIsReachable() || !host.directory.settled) return `${name} has not found the store`;
-    if (host.directory.hosts.size !== pods.filter((pod) => !pod.isGone).length)
-      return `${name} has a wrong idea of the fleet`;
+    if (!sidecarProcess.isAlive || program.connection?.isBroken !== false) return `${name} is not running`;
+    const inMotion = unsettledIn(sidecar, pods.filter((pod) => !pod.isGone).length);
+    if (inMotion !== undefined) return `${name} ${inMotion}`;
     if (serves && program.app.host.state !== "Serving") return `${name} is ${program.app.host.state}`;
-    if (host.residents.unsettledKeys.size > 0)
-      return `${name} has not settled ${[...host.residents.unsettledKeys].join()}`;
-    const busy = [...host.residents.units].find(({ isFree }) => !isFree);
-    if (busy !== undefined) return `${name} has ${busy.root.key} ${busy.phase}`;
-    if (host.residents.occupancy() !== host.residents.size) return `${name} keeps room reserved`;
-    if (host.router.calls.size > 0) return `${name} has unsettled calls`;
   }
   return undefined;
 }

@@ -1,7 +1,7 @@
 import { setImmediate, setTimeout } from "node:timers/promises";
 import { sleep } from "../../common/clock.ts";
 import { HandoverError } from "../../common/error.ts";
-import type { Activity } from "../runtime/app.ts";
+import type { Activity } from "../app.ts";
 import { FakeClock } from "./fake-clock.ts";
 
 /**

@@ -5,7 +5,7 @@ import { defaultGracePeriodMs, defaultTimings } from "../../sidecar/settings.ts"
 import { Sidecar } from "../../sidecar/sidecar.ts";
 import { MemoryStore } from "../../sidecar/store/memory/memory-store.ts";
 import type { HostOptions } from "../api/host.ts";
-import { type App, type AppEnvironment, startApp } from "../runtime/app.ts";
+import { type App, type AppEnvironment, startApp } from "../app.ts";
 import { wirePair } from "./wire-pair.ts";
 
 interface Surroundings {

@@ -7,7 +7,7 @@ import type { Sidecar } from "../../sidecar/sidecar.ts";
 import type { Address, Directory } from "../api/calls.ts";
 import type { Host, HostOptions } from "../api/host.ts";
 import type { ClientSession, Game } from "../client/types.ts";
-import type { Activity } from "../runtime/app.ts";
+import type { Activity } from "../app.ts";
 import { ignore } from "../runtime/calls.ts";
 import { hostOptions } from "../runtime/catalogue.ts";
 import { checkOptions } from "../runtime/payload.ts";

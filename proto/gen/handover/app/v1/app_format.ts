@@ -587,10 +587,14 @@ export function createMembership(init: MessageInitShape<typeof MembershipSchema>
     previousSpot: init.previousSpot ?? "",
     members: init.members ?? [],
     payload: init.payload ?? noBytes,
+    destroyed: init.destroyed ?? false,
+    closing: init.closing ?? false,
   };
 }
 
 export function writeMembership(out: Writer, message: Membership): void {
+  if (message.closing !== false) { out.bool(message.closing); out.uint32(56); }
+  if (message.destroyed !== false) { out.bool(message.destroyed); out.uint32(48); }
   if (message.payload.length > 0) { out.bytes(message.payload); out.uint32(42); }
   for (let i = message.members.length - 1; i >= 0; i--) { out.string(message.members[i]!); out.uint32(34); }
   if (message.previousSpot !== "") { out.string(message.previousSpot); out.uint32(26); }
@@ -606,6 +610,8 @@ export function readMembership(input: BinaryReader, end: number): Membership {
     previousSpot: "",
     members: [],
     payload: noBytes,
+    destroyed: false,
+    closing: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -615,6 +621,8 @@ export function readMembership(input: BinaryReader, end: number): Membership {
       case 26: message.previousSpot = input.string(true); break;
       case 34: message.members.push(input.string(true)); break;
       case 42: message.payload = input.bytes(); break;
+      case 48: message.destroyed = input.bool(); break;
+      case 56: message.closing = input.bool(); break;
       default: skipField(input, tag);
     }
   }

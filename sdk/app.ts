@@ -1,13 +1,13 @@
-import { HandoverError } from "../../common/error.ts";
-import type { SidecarFrame } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host, HostOptions } from "../api/host.ts";
-import { ignore } from "./calls.ts";
-import type { AppEnvironment } from "./environment.ts";
-import { requestFreeze, withdrawFreeze } from "./freeze.ts";
-import { HostHandle } from "./host.ts";
-import { joinFailed } from "./joins.ts";
-import { Runtime } from "./runtime.ts";
+import { HandoverError } from "../common/error.ts";
+import type { SidecarFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
+import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
+import type { Host, HostOptions } from "./api/host.ts";
+import { ignore } from "./runtime/calls.ts";
+import type { AppEnvironment } from "./runtime/environment.ts";
+import { requestFreeze, withdrawFreeze } from "./runtime/freeze.ts";
+import { HostHandle } from "./runtime/host.ts";
+import { joinFailed } from "./runtime/joins.ts";
+import { Runtime } from "./runtime/runtime.ts";
 
 export type { AppEnvironment };
 

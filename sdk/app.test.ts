@@ -1,9 +1,9 @@
 import { create } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
-import { Cause, SidecarBatchSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { gate, recordingLog } from "../fixtures/probes.ts";
-import { defineActor } from "../index.ts";
-import { Driver } from "../testing/driver.ts";
+import { Cause, SidecarBatchSchema } from "../proto/gen/handover/app/v1/app_pb.ts";
+import { gate, recordingLog } from "./fixtures/probes.ts";
+import { defineActor } from "./index.ts";
+import { Driver } from "./testing/driver.ts";
 import { startApp } from "./app.ts";
 
 /** An app whose sidecar is the test. */
