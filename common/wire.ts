@@ -10,8 +10,10 @@ export interface Wire<Batch> {
 /** Opens a connection: takes the end that receives, and returns the end to send to. Failure arrives as `close`. */
 export type Connect<Out, In> = (incoming: Wire<In>) => Wire<Out>;
 
-/** The number in an app's Hello. */
-export const appProtocol = 1;
+/** The number in an app's Hello. From 2 on, the app relies on its sidecar to send `$left` to a PerActor Spot. */
+export const appProtocol = 2;
+/** The lowest number that a sidecar accepts in a Hello. */
+export const oldestAppProtocol = 1;
 
 /**
  * A batch between app and sidecar goes as soon as it has this many frames. Otherwise all the calls in flight travel as

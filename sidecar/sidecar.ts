@@ -1,6 +1,6 @@
 import type { Cancel } from "../common/clock.ts";
 import { type Failure, failure, messageOf } from "../common/error.ts";
-import { appProtocol, type Wire } from "../common/wire.ts";
+import { appProtocol, oldestAppProtocol, type Wire } from "../common/wire.ts";
 import { Mode, type ShutdownResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
 import { createSidecarBatch } from "../proto/gen/handover/app/v1/app_format.ts";
 import type { AppBatch, Control, Hello, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
@@ -149,8 +149,8 @@ export class Sidecar implements Surroundings {
     hello: Hello | undefined,
     serves: boolean,
   ): { failure: Failure; final?: boolean; stopped?: boolean } | undefined {
-    if (hello?.protocol !== appProtocol) {
-      const message = `the sidecar expects a Hello of protocol ${appProtocol}, and got ${hello?.protocol ?? "none"}`;
+    if (hello === undefined || hello.protocol < oldestAppProtocol || hello.protocol > appProtocol) {
+      const message = `the sidecar expects a Hello of protocol ${oldestAppProtocol} to ${appProtocol}, and got ${hello?.protocol ?? "none"}`;
       return { failure: failure("InvalidArgument", message), final: true };
     }
     if (this.isClosed) return { failure: failure("SidecarUnavailable", "the sidecar is exiting") };

@@ -172,9 +172,10 @@ export class Arrivals {
         residents.unsettledKeys.delete(object.key);
       }
       residents.addUnit(unit);
+      // The outbox goes first, so that a joiner's `$left` follows what it sent to the Spot that it leaves.
+      adoptOutbox(this.host, objects, outbox);
       if (join === undefined) residents.open(unit);
       else joins.enter(unit.root, join.spot, join.joining.payload);
-      adoptOutbox(this.host, objects, outbox);
     });
     joins.onArrived(staged.flatMap(([, { unit }]) => (unit.phase === "running" ? unit : [])));
     this.end(arrival);

@@ -1,5 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { sleep } from "../../common/clock.ts";
+import { limits } from "../../common/limits.ts";
+import { MembershipFormat } from "../../proto/gen/handover/app/v1/app_format.ts";
 import { defineRooms } from "../../sdk/fixtures/rooms.ts";
 import { defineActor, defineSpot } from "../../sdk/index.ts";
 import { ids } from "../fixtures/counter.ts";
@@ -259,3 +261,97 @@ describe.each([0, 3])("while a drain waits for a self-timed room, with %i ms a h
     expect([await room.request("size"), await room.request("isAwaited")]).toEqual([2, false]);
   });
 });
+
+describe("a PerActor room", () => {
+  /** The room is alone on its host. Its member is on another, which serves no rooms, beside a Spot of another type. */
+  async function distantRoom(rig) {
+    const heard = [];
+    const player = defineActor({
+      type: "player",
+      state: () => ({}),
+      handlers: {
+        join: (self, type) => self.join(self.spot(type, "r")),
+        leave: (self) => self.leave(),
+        tell: (self, word) => void self.spot("room", "r").send("note", word, { timeoutMs: 100_000 }),
+      },
+    });
+    const room = defineSpot({
+      type: "room",
+      mode: "PerActor",
+      state: () => ({}),
+      handlers: {
+        stall: () => sleep(rig.driver.clock, 35_000),
+        rest() {},
+        note: (_, word) => void heard.push(word),
+        size: (self) => self.members.size,
+      },
+      onLeave: (_, { id }) => void heard.push(`${id} left`),
+    });
+    const lobby = defineSpot({ type: "lobby", state: () => ({}), handlers: {} });
+    const first = await rig.start({ actors: [player], spots: [room] });
+    const spot = await first.host.spot(room, "r").create();
+    await first.host.actor(player, "p").request("join", "room");
+    await rig.driver.advance(100);
+    const second = await rig.start({ actors: [player] });
+    await rig.driver.wait(first.sidecar.admin.move({ keys: ["player/p"] }));
+    const third = await rig.start({ actors: [player], spots: [lobby] });
+    await third.host.spot(lobby, "r").create();
+    /** The member's host uses up its share of the mailbox, which then stays full for 35 s. */
+    const jam = async () => {
+      for (const { host } of [second, third]) await host.spot(room, "r").request("rest");
+      await spot.send("stall");
+      for (const [{ host }, count] of [
+        [second, 100],
+        [third, 100],
+        [first, limits.mailboxMessages - 201],
+      ])
+        await Promise.all(Array.from({ length: count }, () => host.spot(room, "r").send("rest")));
+    };
+    return { heard, spot, member: third.host.actor(player, "p"), second, third, jam };
+  }
+
+  test.each([
+    ["leaves", ({ member }) => member.request("leave")],
+    ["joins a Spot on another host", ({ member }) => member.request("join", "lobby")],
+    ["is destroyed", ({ member }) => member.destroy()],
+    [
+      "leaves and then moves",
+      async ({ member, second }, rig) => {
+        await member.request("leave");
+        await rig.driver.advance(100);
+        await rig.driver.wait(second.sidecar.admin.move({ keys: ["player/p"], targetHost: "host-3" }));
+      },
+    ],
+  ])("whose mailbox is full for 35 s hears of a member that %s, after what the member sent", async (_, act) => {
+    await using rig = new Rig();
+    const scene = await distantRoom(rig);
+    await scene.jam();
+    await scene.member.request("tell", "goodbye");
+    await act(scene, rig);
+    await rig.driver.advance(40_000);
+    expect([scene.heard, await scene.spot.request("size")]).toEqual([["goodbye", "p left"], 0]);
+  });
+});
+
+test.each([false, true])(
+  "$joined and $entered say whether a $destroy waits in the Spot's mailbox: %s",
+  async (closing) => {
+    await using rig = new Rig();
+    const { served } = defineRooms({ mode: "PerActor" });
+    const { host, sidecar } = await rig.start(served);
+    const room = await host.spot("room", "r").create();
+    const { store } = rig.network;
+    const swap = store.swap.bind(store);
+    store.swap = (...args) => sleep(rig.driver.clock, 50).then(() => swap(...args));
+    const told = vi.spyOn(sidecar.serving.app, "send");
+    await host.actor("player", "p").request("join", { id: "r" });
+    await rig.driver.advance(20);
+    if (closing) await room.destroy();
+    await rig.driver.advance(200);
+    const first = (handler) => told.mock.calls.find(([{ value }]) => value.handler === handler)[0].value.payload;
+    expect(["$joined", "$entered"].map((each) => MembershipFormat.decode(first(each)).closing)).toEqual([
+      closing,
+      closing,
+    ]);
+  },
+);

@@ -1,7 +1,11 @@
 import { type Failure, failure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
+import { encode } from "../../proto/format/index.ts";
+import { createMembership, MembershipFormat } from "../../proto/gen/handover/app/v1/app_format.ts";
+import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
+import { adoptOutbox } from "../routing/outbox.ts";
 import { Capture, DropReason, type Join } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { HostState, Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { HostState, Kind, Start, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host } from "../host.ts";
 import { canRead, isUserSpot, readsUnconverted } from "../routing/placement.ts";
 import { membershipMail } from "../units/mailroom.ts";
@@ -62,15 +66,19 @@ export class Joins {
     const previousSpot = member.spot;
     const joined = spot?.unit.phase === "gone" ? undefined : spot;
     member.spot = joined?.key ?? "";
+    const closing =
+      joined?.mayRetire === true &&
+      joined.unit.mailbox.some(({ to, call }) => to === joined && call.handler === "$destroy");
+    if (from.root === member) this.tellPerActorSpot(member, previousSpot, false);
     const mail = [
-      membershipMail(member, "$entered", { spot: member.spot, previousSpot, payload }),
+      membershipMail(member, "$entered", { spot: member.spot, previousSpot, payload, closing }),
       ...from.takeMailOf(member),
     ];
     const to = joined?.type.kind === Kind.SPOT_WIDE ? joined.unit : from.root === member ? from : new Unit(member);
     this.regroup(member, to);
     if (joined !== undefined) {
       joined.unit.joins++;
-      joined.unit.pushBeforeEnd(membershipMail(joined, "$joined", { member: member.key, payload }));
+      joined.unit.pushBeforeEnd(membershipMail(joined, "$joined", { member: member.key, payload, closing }));
     }
     for (const each of mail) to.push(each);
     if (to.root === member) {
@@ -82,6 +90,15 @@ export class Joins {
     }
     if (from.root !== member) this.resumeWithout(from, member);
     if (joined !== undefined) mailroom.handOut(joined.unit);
+  }
+
+  /** Sends `$left` as the member's own send, which keeps its order, has no deadline and travels in its outbox. */
+  tellPerActorSpot(member: Resident, spot: string, destroyed: boolean): void {
+    // A member that has come from a SpotWide Spot was announced by that Spot's host.
+    if (spot === "" || this.host.directory.knownTypes.get(typeOfKey(spot))?.kind === Kind.SPOT_WIDE) return;
+    const payload = encode(MembershipFormat, createMembership({ member: member.key, spot, destroyed }));
+    const call = createCall({ key: spot, toSpot: true, handler: "$left", payload, start: Start.NEVER });
+    adoptOutbox(this.host, [member], [call]);
   }
 
   /** A member of a frozen SpotWide unit is no longer on this host, and the rest of the unit goes on. */

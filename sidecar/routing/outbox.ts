@@ -76,6 +76,8 @@ export function takeOverSend(host: Host, pending: PendingCall): void {
 
 function logFailure({ log }: Host, { key, handler }: Call): (failed: Failure | undefined) => void {
   return (failed) => {
+    // A Spot that is gone has no list of members to correct.
+    if (handler === "$left" && (failed?.code === "NotFound" || failed?.code === "UnknownType")) return;
     if (failed !== undefined) log.warn({ key, handler, ...failed }, "a send that travelled with its sender failed");
   };
 }

@@ -30,6 +30,7 @@ export class Retirement {
     await session.run((store, caller) => store.destroy(caller, objects));
     for (const { mail, done } of destructions) {
       const { key, unit } = mail.to;
+      if (unit.root === mail.to) this.host.joins.tellPerActorSpot(mail.to, mail.to.spot, true);
       mailroom.reply(mail, done);
       residents.settleKey(key);
       residents.endChange(unit);
