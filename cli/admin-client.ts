@@ -4,7 +4,7 @@ import { AdminService, type StatusResponse } from "../proto/gen/handover/admin/v
 
 export type AdminClient = GrpcClient<typeof AdminService>;
 
-export interface Connection {
+export interface AdminConnection {
   readonly admin: AdminClient;
   /** As it was on connecting. */
   readonly status: StatusResponse;
@@ -15,7 +15,7 @@ export interface Connection {
 export const answerMs = 5_000;
 
 /** Asks at once, or an address that swallows packets would be reported only after a command's whole timeout. */
-export async function connectAdmin(address: string): Promise<Connection> {
+export async function connectAdmin(address: string): Promise<AdminConnection> {
   const admin = dialGrpc(AdminService, address);
   const status = await admin.status({}, { timeoutMs: answerMs }).catch(async (cause: HandoverError) => {
     admin.close();

@@ -1,14 +1,14 @@
 import { isIPv6 } from "node:net";
 import { HandoverError } from "./error.ts";
 
-export interface Address {
+export interface HostPort {
   /** Empty for every interface. An IPv6 address has no brackets. */
   readonly host: string;
   readonly port: number;
 }
 
 /** Reads `HOST:PORT`. An IPv6 host may come without brackets, as it does from `$(POD_IP):7700` in a pod spec. */
-export function parseAddress(text: string): Address {
+export function parseAddress(text: string): HostPort {
   const [, written, digits] = /^(.*):(\d{1,5})$/.exec(text.trim()) ?? [];
   const host = written?.replace(/^\[(.*)\]$/, "$1");
   const port = Number(digits);
@@ -18,6 +18,6 @@ export function parseAddress(text: string): Address {
   return { host, port };
 }
 
-export function formatAddress({ host, port }: Address): string {
+export function formatAddress({ host, port }: HostPort): string {
   return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
 }

@@ -22,7 +22,7 @@ type Handler<Method extends DescMethod> = Method["methodKind"] extends "unary"
   : (request: Request<Method>, emit: (response: ResponseInit<Method>) => void, context: CallContext) => Promise<void>;
 
 /** One function for each RPC. What it throws reaches the caller as a `HandoverError`. */
-export type Handlers<Service extends DescService> = {
+export type GrpcHandlers<Service extends DescService> = {
   [Name in keyof Methods<Service>]: Handler<Methods<Service>[Name]>;
 };
 
@@ -70,7 +70,7 @@ export class GrpcServer {
   /** `admit` runs before each call, and throws to refuse it. */
   add<Service extends DescService>(
     service: Service,
-    handlers: Handlers<Service>,
+    handlers: GrpcHandlers<Service>,
     admit: (context: CallContext) => void = () => {},
   ): this {
     for (const method of service.methods) {

@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import type { AddressInfo, Server } from "node:net";
-import { type Address, formatAddress } from "./address.ts";
+import { type HostPort, formatAddress } from "./address.ts";
 import { HandoverError, messageOf } from "./error.ts";
 import type { Log } from "./log.ts";
 
 /** Resolves with the address, in which a port of 0 has become the real one. Throws InvalidArgument if it cannot. */
-export async function listenOn(server: Server, address: Address, log: Log): Promise<string> {
+export async function listenOn(server: Server, address: HostPort, log: Log): Promise<string> {
   await once(server.listen(address.port, address.host || undefined), "listening").catch((cause: unknown) => {
     const message = `cannot listen on ${formatAddress(address)}: ${messageOf(cause)}`;
     throw new HandoverError("InvalidArgument", message, { cause });

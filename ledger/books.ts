@@ -25,7 +25,7 @@ export interface FailedCall {
 }
 
 /** One sender's messages to one object, numbered from 1. A message that is neither failed nor unsettled was accepted. */
-export interface Stream {
+export interface MessageSeries {
   readonly sender: string;
   readonly target: string;
   count: number;
@@ -43,7 +43,7 @@ export interface Life {
   /** The epoch of the recovery, or 0. */
   readonly since: number;
   readonly heard: Map<string, Runs>;
-  readonly sent: Stream[];
+  readonly sent: MessageSeries[];
 }
 
 /** The membership callbacks that a player heard about one room, or a room about one player. */
@@ -84,7 +84,7 @@ export function newBooks(): Books {
   };
 }
 
-export function newStream(sender: string, target: string): Stream {
+export function newStream(sender: string, target: string): MessageSeries {
   return { sender, target, count: 0, unsettled: [], failed: [], spans: [], saved: [], misanswered: [] };
 }
 
@@ -121,22 +121,22 @@ export function noteVisit(books: Books, other: string, event: "arrivals" | "depa
 }
 
 /** Takes the stream's next number. */
-export function noteCall(stream: Stream): number {
+export function noteCall(stream: MessageSeries): number {
   stream.unsettled.push(++stream.count);
   return stream.count;
 }
 
-export function noteSettled({ unsettled }: Stream, number: number): void {
+export function noteSettled({ unsettled }: MessageSeries, number: number): void {
   const last = unsettled.pop()!;
   if (last !== number) unsettled[unsettled.indexOf(number)] = last;
 }
 
-export function noteFailure(stream: Stream, number: number, caught: unknown): void {
+export function noteFailure(stream: MessageSeries, number: number, caught: unknown): void {
   const { code, message, mayHaveRun = false } = toFailure(caught);
   stream.failed.push({ number, code, message, mayHaveRun });
 }
 
-export function noteReceipt(stream: Stream, number: number, text: string, receipt: Receipt): void {
+export function noteReceipt(stream: MessageSeries, number: number, text: string, receipt: Receipt): void {
   const [answeredNumber, answeredText, host, epoch, turn] = receipt;
   if (answeredNumber !== number || answeredText !== text) stream.misanswered.push(number);
   const span = stream.spans.findLast((known) => known.epoch === epoch && known.host === host);

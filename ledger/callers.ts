@@ -1,10 +1,18 @@
 import { type Clock, type Random, sleep } from "../common/clock.ts";
 import type { Address, CallOptions, Directory, Ref } from "../sdk/index.ts";
-import { newStream, noteCall, noteFailure, noteReceipt, noteSettled, type Receipt, type Stream } from "./books.ts";
-import { keyOfAddress, type Message, refTo } from "./objects.ts";
+import {
+  newStream,
+  noteCall,
+  noteFailure,
+  noteReceipt,
+  noteSettled,
+  type Receipt,
+  type MessageSeries,
+} from "./books.ts";
+import { keyOfAddress, type LedgerMessage, refTo } from "./objects.ts";
 import type { Cast, Mix, Role, Workload } from "./workload.ts";
 
-export interface Surroundings {
+export interface CallerEnvironment {
   /** Each is a sender of its own to every object. */
   readonly fleets: readonly Directory[];
   readonly clock: Clock;
@@ -23,7 +31,7 @@ export interface Target extends Role {
 
 interface Line {
   readonly ref: Ref;
-  readonly stream: Stream;
+  readonly stream: MessageSeries;
 }
 
 type Handler = "record" | "save" | "ask" | "tell" | "post" | "hop";
@@ -38,7 +46,7 @@ export class Callers {
   failed: number = 0;
   /** The longest call since this was last set to 0. */
   slowestMs: number = 0;
-  readonly #surroundings: Surroundings;
+  readonly #surroundings: CallerEnvironment;
   readonly #workload: Workload;
   readonly #rooms: readonly Role[];
   readonly #weights: readonly (readonly [keyof Mix, number])[];
@@ -48,7 +56,7 @@ export class Callers {
   #walked = 0;
   #stopping = false;
 
-  constructor(surroundings: Surroundings, workload: Workload, { rooms, actors }: Cast) {
+  constructor(surroundings: CallerEnvironment, workload: Workload, { rooms, actors }: Cast) {
     this.#surroundings = surroundings;
     this.#workload = workload;
     this.#rooms = rooms;
@@ -123,7 +131,9 @@ export class Callers {
     const { clock } = this.#surroundings;
     const text = this.#text;
     const number = noteCall(stream);
-    const message: Message = room ? { from: stream.sender, number, text, room } : { from: stream.sender, number, text };
+    const message: LedgerMessage = room
+      ? { from: stream.sender, number, text, room }
+      : { from: stream.sender, number, text };
     const startedAt = clock.now();
     try {
       const reply = await ref[how](handler, message, this.#options);

@@ -1,14 +1,14 @@
 import { type Clock, sleep } from "../common/clock.ts";
 import { HandoverError, toFailure } from "../common/error.ts";
-import { Callers, type Surroundings, type Target } from "./callers.ts";
-import type { Audit, Evidence, ViolationKind } from "./check/evidence.ts";
+import { Callers, type CallerEnvironment, type Target } from "./callers.ts";
+import type { ObjectAudit, Evidence, ViolationKind } from "./check/evidence.ts";
 import { check } from "./check/index.ts";
 import { codesOfACrash } from "./check/messages.ts";
 import { actorType, type Setup } from "./objects.ts";
 import { type Verdict, verdictOf } from "./verdict.ts";
 import { castFor, defaultWorkload, type Workload } from "./workload.ts";
 
-interface LoadOptions extends Surroundings, Partial<Workload> {
+interface LoadOptions extends CallerEnvironment, Partial<Workload> {
   /** Begins every id, and serves for one run only. Random unless given. */
   readonly prefix?: string;
 }
@@ -102,7 +102,7 @@ class RunningLoad implements Load {
     await forEach(targets, (target) => this.#within(2 * timeoutMs, callers.flush(target)));
 
     const pauses = Object.fromEntries(targets.map(({ key, pauseMs }) => [key, Math.round(pauseMs * 10) / 10]));
-    const audits = new Map<string, Audit | string>();
+    const audits = new Map<string, ObjectAudit | string>();
     const evidence: Evidence = { audits, streams: targets.flatMap(({ lines }) => lines.map(({ stream }) => stream)) };
     const deadline = this.#clock.now() + timeoutMs + Math.max(tickMs, roomTickMs);
     let due = targets;
@@ -121,13 +121,13 @@ class RunningLoad implements Load {
     }
   }
 
-  async #audit({ lines }: Target): Promise<Audit | string> {
+  async #audit({ lines }: Target): Promise<ObjectAudit | string> {
     const { timeoutMs, crashes } = this.#workload;
     let attempts = 0;
     const ask = (): Promise<unknown> =>
       lines[attempts++ % lines.length]!.ref.request("audit", undefined, { timeoutMs });
     try {
-      return (await (crashes ? this.#persist(ask) : ask())) as Audit;
+      return (await (crashes ? this.#persist(ask) : ask())) as ObjectAudit;
     } catch (caught) {
       const { code, message } = toFailure(caught);
       return `its audit failed as ${code}: ${message}`;

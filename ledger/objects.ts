@@ -12,8 +12,8 @@ import {
   type Tick,
 } from "../sdk/index.ts";
 import * as note from "./books.ts";
-import type { Books, Receipt, Stream } from "./books.ts";
-import type { Audit } from "./check/evidence.ts";
+import type { Books, Receipt, MessageSeries } from "./books.ts";
+import type { ObjectAudit } from "./check/evidence.ts";
 import { type Padding, paddingFor } from "./padding.ts";
 
 export const actorType = "ledger-actor";
@@ -33,7 +33,7 @@ export interface Setup {
   readonly room?: Address;
 }
 
-export interface Message {
+export interface LedgerMessage {
   readonly from: string;
   readonly number: number;
   readonly text: string;
@@ -67,7 +67,7 @@ export function ledgerTypes(
   onTick?: (key: string) => void,
   { notesArrivals = false } = {},
 ): { actors: AnyActor[]; spots: AnySpot[] } {
-  function record({ state: { books }, epoch }: LedgerSelf, { from, number, text }: Message): Receipt {
+  function record({ state: { books }, epoch }: LedgerSelf, { from, number, text }: LedgerMessage): Receipt {
     note.noteMessage(books, from, number);
     return [number, text, host, epoch, note.noteTurn(books, host, epoch)];
   }
@@ -77,14 +77,14 @@ export function ledgerTypes(
   }
 
   function recordThen(next: (self: LedgerSelf) => Promise<unknown>) {
-    return async (self: LedgerSelf, message: Message): Promise<Receipt> => {
+    return async (self: LedgerSelf, message: LedgerMessage): Promise<Receipt> => {
       const receipt = record(self, message);
       await next(self);
       return receipt;
     };
   }
 
-  function audit(self: LedgerSelf, company: readonly Address[]): Audit {
+  function audit(self: LedgerSelf, company: readonly Address[]): ObjectAudit {
     const { state, epoch } = self;
     const { books, opened } = state;
     // The timer has shown that it came along, and the run is over.
@@ -115,9 +115,9 @@ export function ledgerTypes(
     ask: recordThen((self) => callPeer(self, "request")),
     tell: recordThen((self) => callPeer(self, "send")),
     /** Does not wait, so the message may have to travel with its sender. A failure shows as a loss. */
-    post(self: LedgerSelf, message: Message): Receipt {
+    post(self: LedgerSelf, message: LedgerMessage): Receipt {
       const { stream, peer } = streamToPeer(self);
-      const posted: Message = { from: stream.sender, number: ++stream.count, text: "" };
+      const posted: LedgerMessage = { from: stream.sender, number: ++stream.count, text: "" };
       peer.send("record", posted, { timeoutMs: setupOf(self).timeoutMs }).catch(() => {});
       return record(self, message);
     },
@@ -135,11 +135,11 @@ export function ledgerTypes(
         hop(self, setup.room);
         return false;
       },
-      hop(self, message: Message): Receipt {
+      hop(self, message: LedgerMessage): Receipt {
         hop(self, message.room!);
         return record(self, message);
       },
-      audit: (self): Audit => audit(self, self.currentSpot ? [self.currentSpot] : []),
+      audit: (self): ObjectAudit => audit(self, self.currentSpot ? [self.currentSpot] : []),
     },
     onJoined({ state: { books } }, { spot }) {
       books.joinsOwed--;
@@ -160,7 +160,7 @@ export function ledgerTypes(
       handlers: {
         ...handlers,
         open: (self, setup: Setup): Promise<boolean> => open(self, setup).then(() => true),
-        audit: (self): Audit => audit(self, [...self.members]),
+        audit: (self): ObjectAudit => audit(self, [...self.members]),
       },
       onJoined: (self, member) => note.noteVisit(self.state.books, keyOfAddress(member), "arrivals"),
       onLeave: (self, member) => note.noteVisit(self.state.books, keyOfAddress(member), "departures"),
@@ -192,7 +192,7 @@ async function callPeer(self: LedgerSelf, how: "request" | "send"): Promise<void
   const { stream, peer } = streamToPeer(self);
   const number = note.noteCall(stream);
   try {
-    const message: Message = { from: stream.sender, number, text: "" };
+    const message: LedgerMessage = { from: stream.sender, number, text: "" };
     const reply = await peer[how]("record", message, { timeoutMs: setupOf(self).timeoutMs });
     if (how === "request") note.noteReceipt(stream, number, "", reply as Receipt);
   } catch (caught) {
@@ -202,7 +202,7 @@ async function callPeer(self: LedgerSelf, how: "request" | "send"): Promise<void
 }
 
 /** A recovered object has forgotten how far it had counted, so each life is a sender of its own. */
-function streamToPeer(self: LedgerSelf): { stream: Stream; peer: Ref } {
+function streamToPeer(self: LedgerSelf): { stream: MessageSeries; peer: Ref } {
   const { peer } = setupOf(self);
   const { sent, since } = self.state.books.lives.at(-1)!;
   return { stream: (sent[0] ??= note.newStream(`${self.id}@${since}`, keyOfAddress(peer))), peer: refTo(self, peer) };

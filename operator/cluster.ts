@@ -8,7 +8,7 @@ import type {
 } from "@kubernetes/client-node";
 import type { Log } from "../common/log.ts";
 import type { HostDrain } from "./drain/resource.ts";
-import { hostOf, type Host } from "./fleet/host.ts";
+import { hostPodOf, type HostPod } from "./fleet/host-pod.ts";
 import { deploymentOf, nodeOf, replicaSetOf, statefulSetOf } from "./fleet/workloads.ts";
 import type { Deployment, Node, ReplicaSet, StatefulSet } from "./fleet/workloads.ts";
 import type { Api } from "./kube/api.ts";
@@ -18,7 +18,7 @@ import { apiVersion, labels } from "./names.ts";
 /** What the operator watches. Every replica keeps it, so that any can admit a pod, or lead, without delay. */
 export interface Cluster {
   /** Grouped by fleet. */
-  readonly hosts: Cache<V1Pod, Host>;
+  readonly hosts: Cache<V1Pod, HostPod>;
   /** Grouped by fleet. */
   readonly replicaSets: Cache<V1ReplicaSet, ReplicaSet>;
   readonly deployments: Cache<V1Deployment, Deployment>;
@@ -37,7 +37,7 @@ export function createCluster(api: Api, log: Log, onFailure: () => void): Cluste
   ): Cache<Raw, Item> => new Cache({ api, log, onFailure, path, reduce, ...more });
   const labelSelector = labels.fleet;
   return {
-    hosts: cache("/api/v1/pods", hostOf, { labelSelector, groupOf: ({ fleet }) => fleet }),
+    hosts: cache("/api/v1/pods", hostPodOf, { labelSelector, groupOf: ({ fleet }) => fleet }),
     // A ReplicaSet carries its template's labels. The kinds that people write do not.
     replicaSets: cache("/apis/apps/v1/replicasets", replicaSetOf, {
       labelSelector,

@@ -14,7 +14,7 @@ import { Sidecars } from "./fleet/sidecars.ts";
 import { connectApi } from "./kube/api.ts";
 import { Election, electionTimings } from "./kube/election.ts";
 import { lead } from "./leader.ts";
-import { createMetrics, type Metrics } from "./metrics.ts";
+import { createMetrics, type OperatorMetrics } from "./metrics.ts";
 import { ensureAuthorities } from "./pki/authorities.ts";
 import { enrolmentService } from "./pki/enrolment.ts";
 import { Keyring } from "./pki/keyring.ts";
@@ -140,7 +140,7 @@ async function listen<Listener extends Server>(server: Listener, port: number): 
   return server;
 }
 
-function healthAndMetrics(metrics: Metrics, { hosts, drains }: Cluster): RequestListener {
+function healthAndMetrics(metrics: OperatorMetrics, { hosts, drains }: Cluster): RequestListener {
   return ({ url }, response) => {
     if (url === "/healthz") return void response.end("ok\n");
     if (url !== "/metrics") return void response.writeHead(404).end();

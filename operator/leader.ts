@@ -7,19 +7,19 @@ import type { DrainView } from "./drain/plan.ts";
 import { reconcileDrain, type DrainContext } from "./drain/reconciler.ts";
 import { isAutomatic } from "./drain/resource.ts";
 import { HostReconciler } from "./fleet/reconciler.ts";
-import { Roster } from "./fleet/roster.ts";
+import { KnownPods } from "./fleet/known-pods.ts";
 import type { Sidecars } from "./fleet/sidecars.ts";
 import type { Api } from "./kube/api.ts";
 import { eventRecorder } from "./kube/events.ts";
 import { WorkQueue, type WorkQueueOptions } from "./kube/work-queue.ts";
-import type { Metrics } from "./metrics.ts";
+import type { OperatorMetrics } from "./metrics.ts";
 
 export interface LeaderOptions {
   readonly api: Api;
   readonly log: Log;
   readonly cluster: Cluster;
   readonly sidecars: Sidecars;
-  readonly metrics: Metrics;
+  readonly metrics: OperatorMetrics;
   readonly retentionMs: number;
 }
 
@@ -29,8 +29,8 @@ const progressEveryMs = 500;
 /** Runs the reconcilers for one term of office, which `signal` ends. */
 export function lead({ api, log, cluster, sidecars, metrics, retentionMs }: LeaderOptions, signal: AbortSignal): void {
   const record = eventRecorder(api, log);
-  const roster = new Roster(cluster);
-  const host = (uid: string): ReturnType<Roster["host"]> => roster.host(uid);
+  const knownPods = new KnownPods(cluster);
+  const host = (uid: string): ReturnType<KnownPods["host"]> => knownPods.host(uid);
 
   const queue = (
     controller: string,
@@ -63,7 +63,7 @@ export function lead({ api, log, cluster, sidecars, metrics, retentionMs }: Lead
 
   const view = (): DrainView => ({
     nowMs: Date.now(),
-    hosts: () => roster.all(),
+    hosts: () => knownPods.all(),
     host,
     relocation: (uid, attempt) => operations.relocation(uid, attempt),
     termination: (uid) => operations.termination(uid),
@@ -87,18 +87,18 @@ export function lead({ api, log, cluster, sidecars, metrics, retentionMs }: Lead
   });
 
   function hostChanged(podUID: string): void {
-    for (const { drain } of roster.claimsOn(podUID)) drains.add(drain.metadata.uid);
+    for (const { drain } of knownPods.claimsOn(podUID)) drains.add(drain.metadata.uid);
     for (const drain of cluster.drains.inGroup(podUID)) drains.add(drain.metadata.uid);
   }
 
-  const reconciler = new HostReconciler({ api, log, record, roster, sidecars, operations });
+  const reconciler = new HostReconciler({ api, log, record, knownPods, sidecars, operations });
   // Many workers, since the sidecars of a lost node each hold one until a call times out.
   const hosts = queue("host", (uid) => host(uid)?.name, {
     workers: 256,
     reconcile: (uid) => reconciler.reconcile(uid),
   });
 
-  roster.follow(signal, (uid) => hosts.add(uid));
+  knownPods.follow(signal, (uid) => hosts.add(uid));
   cluster.hosts.follow(signal, ({ uid }) => hostChanged(uid));
   cluster.drains.follow(signal, ({ metadata }) => drains.add(metadata.uid));
 }

@@ -1,6 +1,6 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "@prometheus-io/client";
 
-export interface Metrics {
+export interface OperatorMetrics {
   readonly registry: Registry;
   readonly reconciles: Counter<"controller" | "outcome">;
   readonly drains: Counter<"cause" | "phase" | "reason">;
@@ -12,7 +12,7 @@ export interface Metrics {
   readonly podsWithoutSidecar: Gauge;
 }
 
-export function createMetrics(): Metrics {
+export function createMetrics(): OperatorMetrics {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
   const named = (name: string, help: string): { name: string; help: string; registers: Registry[] } => ({
@@ -22,7 +22,7 @@ export function createMetrics(): Metrics {
   });
   const counter = <Label extends string>(name: string, help: string, ...labelNames: Label[]): Counter<Label> =>
     new Counter({ ...named(name, help), labelNames });
-  const metrics: Metrics = {
+  const metrics: OperatorMetrics = {
     registry,
     reconciles: counter("reconciles_total", "Runs of a reconciler.", "controller", "outcome"),
     drains: counter("drains_total", "HostDrains that finished.", "cause", "phase", "reason"),

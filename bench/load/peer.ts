@@ -3,8 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { deserialize, serialize } from "node:v8";
 import { type Books, newBooks, noteMessage, noteTurn, type Receipt } from "../../ledger/books.ts";
-import type { Audit } from "../../ledger/check/evidence.ts";
-import type { Message, Setup } from "../../ledger/objects.ts";
+import type { ObjectAudit } from "../../ledger/check/evidence.ts";
+import type { LedgerMessage, Setup } from "../../ledger/objects.ts";
 import { type Padding, paddingFor } from "../../ledger/padding.ts";
 import { type CallerApi, callerOf } from "./caller.ts";
 
@@ -36,7 +36,7 @@ export class PeerActor {
     return true;
   }
 
-  record({ from, number, text }: Message): Receipt {
+  record({ from, number, text }: LedgerMessage): Receipt {
     noteMessage(this.#books, from, number);
     return [number, text, this.#host, epoch, noteTurn(this.#books, this.#host, epoch)];
   }
@@ -44,7 +44,7 @@ export class PeerActor {
   /** As text, since the books hold Maps. */
   audit(): string {
     const intact = this.#padding !== undefined;
-    const audit: Audit = { books: this.#books, host: this.#host, epoch, intact, ticking: false, company: [] };
+    const audit: ObjectAudit = { books: this.#books, host: this.#host, epoch, intact, ticking: false, company: [] };
     return serialize(audit).toString("base64");
   }
 }
@@ -65,7 +65,7 @@ export function peerCaller(reach: PeerReach): CallerApi {
 /** Waits until ids are spread over every host and stay where they are, since an Actor that a peer moves loses its state. */
 export async function awaitSpread(reach: PeerReach, hosts: readonly string[]): Promise<void> {
   const probes = Array.from({ length: 200 }, (_, i) => reach(`probe-${i}`));
-  const message: Message = { from: "probe", number: 1, text: "" };
+  const message: LedgerMessage = { from: "probe", number: 1, text: "" };
   for (let before: string[] = []; ; await sleep(300)) {
     const owners = await Promise.all(probes.map(async (call) => ((await call("record", message)) as Receipt)[2]));
     const everyHost = hosts.every((host) => owners.includes(host));

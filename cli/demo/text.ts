@@ -2,7 +2,7 @@ import { styleText } from "node:util";
 import type { Verdict } from "../../ledger/index.ts";
 import type { RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 
-export interface HostRow {
+export interface DemoHostRow {
   readonly name: string;
   readonly version: string;
   readonly state: string;
@@ -40,7 +40,11 @@ export function drained({ moved, elapsedMs, pauseP50Ms, pauseMaxMs }: RelocateRe
   return `moved ${count(moved)} units in ${ms(elapsedMs)} (frozen: median ${ms(pauseP50Ms)}, longest ${ms(pauseMaxMs)})`;
 }
 
-export function panel(hosts: readonly HostRow[], total: number, { perSecond, completed, failed }: Traffic): string[] {
+export function panel(
+  hosts: readonly DemoHostRow[],
+  total: number,
+  { perSecond, completed, failed }: Traffic,
+): string[] {
   const rows = hosts.map(({ name, version, state, objects }) => {
     // No host is expected to hold much more than half.
     const filled = Math.min(barWidth, Math.ceil((1.6 * barWidth * objects) / total));

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { extname, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 
-export interface Program {
+export interface AppCommand {
   readonly entry: string;
   readonly appArguments: readonly string[];
   /** Told of each file that the app loads, but for its dependencies. */
@@ -20,7 +20,7 @@ export class AppProcess {
   readonly #child: ChildProcess;
   #hasEnded = false;
 
-  constructor(program: Program, socket: string) {
+  constructor(program: AppCommand, socket: string) {
     const child = spawn(process.execPath, ["--import", preload, program.entry, ...program.appArguments], {
       env: { ...process.env, HANDOVER_SOCKET: socket, HANDOVER_DEV_PID: String(process.pid) },
       stdio: ["ignore", "inherit", "inherit", "ipc"],

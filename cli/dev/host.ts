@@ -4,9 +4,9 @@ import { HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/mode
 import type { RunningSidecar } from "../../sidecar/edge/index.ts";
 import { canRead } from "../../sidecar/routing/placement.ts";
 import type { LocalFleet } from "../local-fleet.ts";
-import { AppProcess, type Program } from "./app-process.ts";
+import { AppProcess, type AppCommand } from "./app-process.ts";
 
-export interface Transfer {
+export interface HandoverResult {
   readonly moved: number;
   /** Pinned units, which go through the store when the host stops. */
   readonly pinned: number;
@@ -27,7 +27,7 @@ export class DevHost {
   readonly #sidecar: RunningSidecar;
   #stopping: Promise<void> | undefined;
 
-  static async start(fleet: LocalFleet, program: Program, version: string): Promise<DevHost> {
+  static async start(fleet: LocalFleet, program: AppCommand, version: string): Promise<DevHost> {
     const { sidecar, socket } = await fleet.sidecar(version, version);
     // That makes it the last choice for new objects until it has proved itself.
     await sidecar.admin.advise({ departing: true });
@@ -63,7 +63,7 @@ export class DevHost {
     await this.#sidecar.admin.advise({ departing: false });
   }
 
-  async moveTo(target: DevHost, timeoutMs: number): Promise<Transfer> {
+  async moveTo(target: DevHost, timeoutMs: number): Promise<HandoverResult> {
     const { admin } = this.#sidecar;
     const { actors, spots, pinnedUnits: pinned } = admin.status();
     // Pinned units are parked and not moved, so no drain would find out that the target cannot take them.

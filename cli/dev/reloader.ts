@@ -1,13 +1,13 @@
 import { messageOf } from "../../common/error.ts";
 import type { LocalFleet } from "../local-fleet.ts";
-import type { Program } from "./app-process.ts";
+import type { AppCommand } from "./app-process.ts";
 import { DevHost } from "./host.ts";
 import { complain, say } from "./say.ts";
 
 /** Brings the fleet to the latest saved code, one reload at a time. */
 export class Reloader {
   readonly #fleet: LocalFleet;
-  readonly #program: Program;
+  readonly #program: AppCommand;
   readonly #timeoutMs: number;
   /** Those that have been accepted, oldest first. There is more than one only when neither can take all the state. */
   #hosts: DevHost[] = [];
@@ -17,7 +17,7 @@ export class Reloader {
   #isClosed = false;
   #work: Promise<void> = Promise.resolve();
 
-  constructor(fleet: LocalFleet, program: Program, timeoutMs: number) {
+  constructor(fleet: LocalFleet, program: AppCommand, timeoutMs: number) {
     this.#fleet = fleet;
     this.#program = program;
     this.#timeoutMs = timeoutMs;

@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
 import { addressSetting, durationSetting, setting, wholeNumber } from "../options.ts";
-import type { DrainFlags } from "./drain.ts";
+import type { DrainFlags } from "./host-drain.ts";
 import type { ConnectionFlags } from "./fleet.ts";
 import type { ListFlags, MoveFlags } from "./objects.ts";
 import type { RebalanceFlags } from "./rebalance.ts";
-import type { Report } from "./text.ts";
+import type { CommandReport } from "./text.ts";
 
 type Flags<Own = object> = Own & ConnectionFlags & { readonly output: "text" | "json" };
 type Parts = typeof import("./index.ts");
@@ -78,7 +78,7 @@ export function addFleetCommands(program: Command): Command[] {
 
 /** An action that loads the commands' code, and prints what `run` reports. */
 function perform<Given extends Flags, Argument>(
-  run: (parts: Parts, flags: Given, argument: Argument) => Promise<Report>,
+  run: (parts: Parts, flags: Given, argument: Argument) => Promise<CommandReport>,
 ): (this: Command, argument: Argument) => Promise<void> {
   return async function (argument) {
     // A signal's default action would leave kubectl running. Ctrl-C reaches it by itself.

@@ -1,34 +1,25 @@
 import { HandoverError } from "../../common/error.ts";
 import { progressOf } from "../../operator/drain/operations.ts";
-import type { DrainStatus, Progress } from "../../operator/drain/resource.ts";
+import type { DrainStatus, HostProgress } from "../../operator/drain/resource.ts";
 import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { type ConnectionFlags, type Fleet, hostNamed, promptly, withFleet } from "./fleet.ts";
-import { createHostDrain, followHostDrain } from "./host-drain.ts";
+import { type FleetAdmin, hostNamed, promptly, withFleet } from "./fleet.ts";
+import { createHostDrain, type DrainFlags, followHostDrain } from "./host-drain.ts";
 import { Kubectl } from "./kubectl.ts";
 import { ProgressBar } from "./progress-bar.ts";
-import { quoted, type Report, table } from "./text.ts";
-
-export interface DrainFlags extends ConnectionFlags {
-  readonly node?: string;
-  readonly selector?: string;
-  readonly targetVersion?: string;
-  readonly timeout: number;
-  readonly maxConcurrent: number;
-  readonly delete?: boolean;
-}
+import { quoted, type CommandReport, table } from "./text.ts";
 
 interface Drained extends Pick<DrainStatus, "phase" | "reason" | "message"> {
   readonly hostDrain?: string;
-  readonly hosts: readonly (Progress & { readonly hostId: string })[];
+  readonly hosts: readonly (HostProgress & { readonly hostId: string })[];
 }
 
-const phases: Readonly<Record<number, Progress["phase"]>> = {
+const phases: Readonly<Record<number, HostProgress["phase"]>> = {
   [Outcome.UNSPECIFIED]: "Relocating",
   [Outcome.RELOCATED]: "Relocated",
   [Outcome.BLOCKED]: "Blocked",
 };
 
-export async function drain(host: string | undefined, flags: DrainFlags): Promise<Report> {
+export async function drain(host: string | undefined, flags: DrainFlags): Promise<CommandReport> {
   const bar = new ProgressBar(process.stderr);
   const draining =
     flags.address === undefined
@@ -37,7 +28,7 @@ export async function drain(host: string | undefined, flags: DrainFlags): Promis
   return draining.finally(() => bar.end());
 }
 
-async function drainPods(pod: string | undefined, flags: DrainFlags, bar: ProgressBar): Promise<Report> {
+async function drainPods(pod: string | undefined, flags: DrainFlags, bar: ProgressBar): Promise<CommandReport> {
   const kubectl = new Kubectl(flags);
   const created = await createHostDrain(kubectl, pod, flags);
   const { namespace, name } = created.metadata;
@@ -52,16 +43,16 @@ async function drainPods(pod: string | undefined, flags: DrainFlags, bar: Progre
 }
 
 async function drainDirectly(
-  fleet: Fleet,
+  fleet: FleetAdmin,
   name: string | undefined,
   { targetVersion, timeout, ...flags }: DrainFlags,
   bar: ProgressBar,
-): Promise<Report> {
+): Promise<CommandReport> {
   if ((flags.node ?? flags.selector ?? flags.delete) !== undefined) {
     throw new HandoverError("InvalidArgument", "--node, --selector and --delete need Kubernetes, and not --address");
   }
   const { hostId, address } = hostNamed(await fleet.hosts(), name ?? fleet.entry.status.host?.hostId ?? "");
-  let progress!: Progress;
+  let progress!: HostProgress;
   await fleet.withHost({ hostId, address }, (admin) =>
     admin.relocate(
       { targetVersion, timeoutMs: timeout },
@@ -83,7 +74,7 @@ async function drainDirectly(
   return { ...report, note: isEmpty ? `\`handover resume ${address}\` puts it back into service.` : undefined };
 }
 
-function reportOf(drained: Drained): Report {
+function reportOf(drained: Drained): CommandReport {
   const { phase, reason, message, hosts } = drained;
   const rows = hosts.map(({ hostId, phase, moved, parked, left, pauseMs, reason }) => {
     return [quoted(hostId), phase, moved, parked, left, pauseMs && `${pauseMs.max} ms`, reason];

@@ -1,9 +1,9 @@
 import { HandoverError, messageOf } from "../../common/error.ts";
 import type { ListedHost } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import type { HostInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import { type AdminClient, connectAdmin, type Connection } from "../admin-client.ts";
+import { type AdminClient, connectAdmin, type AdminConnection } from "../admin-client.ts";
 import { Kubectl, type KubectlFlags } from "./kubectl.ts";
-import { listPods, type Pod, podsOfFleet } from "./pods.ts";
+import { listPods, type ListedPod, podsOfFleet } from "./pods.ts";
 import { quoted, someOf } from "./text.ts";
 
 export interface ConnectionFlags extends KubectlFlags {
@@ -19,13 +19,17 @@ export const promptly = { timeoutMs: 15_000 };
 const entriesTried = 3;
 
 /** A fleet, through one of its sidecars. The others are reached as they are needed. */
-export class Fleet {
-  readonly entry: Connection;
+export class FleetAdmin {
+  readonly entry: AdminConnection;
   /** Empty outside Kubernetes. */
-  readonly pods: readonly Pod[];
-  readonly #connect: (host: Destination) => Promise<Connection>;
+  readonly pods: readonly ListedPod[];
+  readonly #connect: (host: Destination) => Promise<AdminConnection>;
 
-  constructor(entry: Connection, pods: readonly Pod[], connect: (host: Destination) => Promise<Connection>) {
+  constructor(
+    entry: AdminConnection,
+    pods: readonly ListedPod[],
+    connect: (host: Destination) => Promise<AdminConnection>,
+  ) {
     this.entry = entry;
     this.pods = pods;
     this.#connect = connect;
@@ -50,14 +54,14 @@ export class Fleet {
 
 export async function withFleet<Result>(
   flags: ConnectionFlags,
-  use: (fleet: Fleet) => Promise<Result>,
+  use: (fleet: FleetAdmin) => Promise<Result>,
 ): Promise<Result> {
   const fleet = await (flags.address === undefined ? inCluster(flags) : atAddress(flags.address, flags.fleet));
   return use(fleet).finally(() => fleet.entry.close());
 }
 
 /** Finds a host by its id, or by `pod/NAME` as kubectl prints it. */
-export function hostNamed<Host>(hosts: ReadonlyMap<string, Host>, name: string): Host {
+export function hostNamed<Found>(hosts: ReadonlyMap<string, Found>, name: string): Found {
   const host = hosts.get(name) ?? hosts.get(name.trim().replace(/^pods?\//, ""));
   if (host !== undefined) return host;
   throw new HandoverError("NotFound", `there is no host ${quoted(name)}. The hosts are ${someOf([...hosts.keys()])}`);
@@ -67,21 +71,21 @@ export function typesOf(host: HostInfo | undefined): string[] {
   return host?.offering?.types.map(({ name }) => name).sort() ?? [];
 }
 
-async function atAddress(address: string, name: string | undefined): Promise<Fleet> {
+async function atAddress(address: string, name: string | undefined): Promise<FleetAdmin> {
   const entry = await connectAdmin(address);
   const { fleet } = entry.status;
-  if (name === undefined || name === fleet) return new Fleet(entry, [], (host) => connectAdmin(host.address));
+  if (name === undefined || name === fleet) return new FleetAdmin(entry, [], (host) => connectAdmin(host.address));
   await entry.close();
   throw new HandoverError("InvalidArgument", `${address} is of the fleet ${quoted(fleet)}, and not ${quoted(name)}`);
 }
 
-async function inCluster(flags: ConnectionFlags): Promise<Fleet> {
+async function inCluster(flags: ConnectionFlags): Promise<FleetAdmin> {
   const kubectl = new Kubectl(flags);
   const pods = podsOfFleet(await listPods(kubectl), flags.fleet);
-  const connect = (pod: Pod | undefined): Promise<Connection> => connectPod(kubectl, pod);
-  const rankOf = ({ door, isSteady }: Pod): number => ("problem" in door ? 2 : isSteady ? 0 : 1);
+  const connect = (pod: ListedPod | undefined): Promise<AdminConnection> => connectPod(kubectl, pod);
+  const rankOf = ({ door, isSteady }: ListedPod): number => ("problem" in door ? 2 : isSteady ? 0 : 1);
   const candidates = pods.toSorted((a, b) => rankOf(a) - rankOf(b)).slice(0, entriesTried);
-  let entry: Connection | undefined;
+  let entry: AdminConnection | undefined;
   let failure: HandoverError | undefined;
   for (const pod of candidates) {
     try {
@@ -95,10 +99,10 @@ async function inCluster(flags: ConnectionFlags): Promise<Fleet> {
     }
   }
   if (entry === undefined) throw failure;
-  return new Fleet(entry, pods, ({ hostId }) => connect(pods.find(({ name }) => name === hostId)));
+  return new FleetAdmin(entry, pods, ({ hostId }) => connect(pods.find(({ name }) => name === hostId)));
 }
 
-async function connectPod(kubectl: Kubectl, pod: Pod | undefined): Promise<Connection> {
+async function connectPod(kubectl: Kubectl, pod: ListedPod | undefined): Promise<AdminConnection> {
   if (pod === undefined) throw new HandoverError("SidecarUnavailable", "the host has no running pod");
   if ("problem" in pod.door) throw new HandoverError("SidecarUnavailable", pod.door.problem);
   const tunnel = await kubectl.forward(pod.name, pod.door.port);

@@ -1,11 +1,19 @@
 import { HandoverError } from "../../common/error.ts";
 import { type DrainSpec, drainsPath, type DrainStatus, type HostDrain } from "../../operator/drain/resource.ts";
 import { apiVersion, labels } from "../../operator/names.ts";
-import type { DrainFlags } from "./drain.ts";
-import { hostNamed } from "./fleet.ts";
+import { type ConnectionFlags, hostNamed } from "./fleet.ts";
 import type { Kubectl } from "./kubectl.ts";
 import { listPods, podsOfFleet } from "./pods.ts";
 import { quoted, someOf } from "./text.ts";
+
+export interface DrainFlags extends ConnectionFlags {
+  readonly node?: string;
+  readonly selector?: string;
+  readonly targetVersion?: string;
+  readonly timeout: number;
+  readonly maxConcurrent: number;
+  readonly delete?: boolean;
+}
 
 interface WatchEvent {
   readonly type: "ADDED" | "MODIFIED" | "DELETED" | "ERROR";

@@ -1,8 +1,8 @@
-import type { Fleet } from "./fleet.ts";
+import type { FleetAdmin } from "./fleet.ts";
 import { type HostRow, type Survey, survey } from "./survey.ts";
-import { quoted, type Report, table } from "./text.ts";
+import { quoted, type CommandReport, table } from "./text.ts";
 
-export async function status(fleet: Fleet): Promise<Report> {
+export async function status(fleet: FleetAdmin): Promise<CommandReport> {
   const found = await survey(fleet);
   const { hosts } = found;
   const total = (figure: keyof HostRow): number => hosts.reduce((sum, host) => sum + Number(host[figure] ?? 0), 0);
@@ -39,7 +39,7 @@ export async function status(fleet: Fleet): Promise<Report> {
   return { json, lines };
 }
 
-export async function hosts(fleet: Fleet): Promise<Report> {
+export async function hosts(fleet: FleetAdmin): Promise<CommandReport> {
   const found = await survey(fleet);
   const rows = found.hosts.map((host) => [
     quoted(host.hostId),

@@ -2,7 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { toFailure } from "../../common/error.ts";
 import { remedies } from "../../operator/drain/remedies.ts";
 import { type MoveRequestSchema, Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { type Destination, type Fleet, promptly } from "./fleet.ts";
+import { type Destination, type FleetAdmin, promptly } from "./fleet.ts";
 import { quoted } from "./text.ts";
 
 /** What one Move did. The counts are of units. */
@@ -25,7 +25,7 @@ const moveRemedies: Readonly<Record<string, string>> = {
 
 /** Never throws, so that what other hosts have moved is still reported. */
 export async function moveFrom(
-  fleet: Fleet,
+  fleet: FleetAdmin,
   source: Destination,
   request: MessageInitShape<typeof MoveRequestSchema>,
 ): Promise<Moved> {

@@ -1,9 +1,9 @@
 import { HandoverError, messageOf } from "../../common/error.ts";
 import { defaultTimeoutMs } from "../../common/limits.ts";
 import type { InspectResponse, ObjectLocation } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { type Fleet, hostNamed, promptly, typesOf } from "./fleet.ts";
+import { type FleetAdmin, hostNamed, promptly, typesOf } from "./fleet.ts";
 import { describeMove, type Moved, moveFrom } from "./moves.ts";
-import { quoted, readKey, type Report, someOf, table } from "./text.ts";
+import { quoted, readKey, type CommandReport, someOf, table } from "./text.ts";
 
 export interface ListFlags {
   readonly host?: string;
@@ -27,7 +27,7 @@ interface ObjectRow {
 
 const pageSize = 1_000;
 
-export async function objects(fleet: Fleet, type: string | undefined, flags: ListFlags): Promise<Report> {
+export async function objects(fleet: FleetAdmin, type: string | undefined, flags: ListFlags): Promise<CommandReport> {
   const hosts = await fleet.hosts();
   const served = [...new Set([...hosts.values()].flatMap(typesOf))].sort();
   const hostId = flags.host === undefined ? undefined : hostNamed(hosts, flags.host).hostId;
@@ -52,7 +52,7 @@ export async function objects(fleet: Fleet, type: string | undefined, flags: Lis
   };
 }
 
-export async function inspect(fleet: Fleet, given: string): Promise<Report> {
+export async function inspect(fleet: FleetAdmin, given: string): Promise<CommandReport> {
   const row = await locate(fleet, readKey(given));
   const { key, hostId = "", spot = "" } = row;
   const owner = (await fleet.hosts()).get(hostId);
@@ -78,7 +78,11 @@ export async function inspect(fleet: Fleet, given: string): Promise<Report> {
 }
 
 /** Finds every object before it moves any, so a mistake changes nothing. */
-export async function move(fleet: Fleet, given: readonly string[], { to, timeout }: MoveFlags): Promise<Report> {
+export async function move(
+  fleet: FleetAdmin,
+  given: readonly string[],
+  { to, timeout }: MoveFlags,
+): Promise<CommandReport> {
   const wanted = new Set(given.map(readKey));
   const hosts = await fleet.hosts();
   const targetHost = to === undefined ? "" : hostNamed(hosts, to).hostId;
@@ -106,7 +110,7 @@ export async function move(fleet: Fleet, given: readonly string[], { to, timeout
   };
 }
 
-export async function destroy(fleet: Fleet, given: string, wanted: number | undefined): Promise<Report> {
+export async function destroy(fleet: FleetAdmin, given: string, wanted: number | undefined): Promise<CommandReport> {
   // The admin service reads 0 as any generation.
   if (wanted === 0) throw new HandoverError("InvalidArgument", "a generation is a whole number above 0");
   const { key, generation } = await locate(fleet, readKey(given));
@@ -115,7 +119,7 @@ export async function destroy(fleet: Fleet, given: string, wanted: number | unde
   return { json: { key, generation }, lines: [`${quoted(key)} destroyed`] };
 }
 
-async function* everyObject(fleet: Fleet, types: readonly string[]): AsyncGenerator<ObjectRow> {
+async function* everyObject(fleet: FleetAdmin, types: readonly string[]): AsyncGenerator<ObjectRow> {
   for (const type of types) {
     let cursor = "";
     do {
@@ -126,7 +130,7 @@ async function* everyObject(fleet: Fleet, types: readonly string[]): AsyncGenera
   }
 }
 
-async function locate(fleet: Fleet, key: string): Promise<ObjectRow> {
+async function locate(fleet: FleetAdmin, key: string): Promise<ObjectRow> {
   const { location } = await fleet.entry.admin.inspect({ key }, promptly).catch((caught: HandoverError) => {
     if (caught.code === "NotFound") return { location: undefined };
     throw caught;

@@ -1,4 +1,4 @@
-export interface Load {
+export interface HostLoad {
   readonly hostId: string;
   /** Objects move only between hosts of one group. */
   readonly group: string;
@@ -6,22 +6,22 @@ export interface Load {
   readonly objects: number;
 }
 
-export interface Step {
+export interface RebalanceStep {
   readonly from: string;
   readonly to: string;
   readonly objects: number;
 }
 
 /** Moves the fewest objects that leave each host within one of its share of its group's, by weight. */
-export function planRebalance(hosts: readonly Load[]): Step[] {
+export function planRebalance(hosts: readonly HostLoad[]): RebalanceStep[] {
   const groups = new Set(hosts.map(({ group }) => group));
   return [...groups].flatMap((name) => planGroup(hosts.filter(({ group }) => group === name)));
 }
 
-function planGroup(hosts: readonly Load[]): Step[] {
+function planGroup(hosts: readonly HostLoad[]): RebalanceStep[] {
   const gaps = gapsOf(hosts).sort((a, b) => Math.abs(b.excess) - Math.abs(a.excess));
   const takers = gaps.filter(({ excess }) => excess < 0);
-  const steps: Step[] = [];
+  const steps: RebalanceStep[] = [];
   for (const giver of gaps) {
     for (let taker = takers[0]; giver.excess > 0 && taker !== undefined; taker = takers[0]) {
       const objects = Math.min(giver.excess, -taker.excess);
@@ -35,7 +35,7 @@ function planGroup(hosts: readonly Load[]): Step[] {
 }
 
 /** How far each host is above the whole number that it is to have. */
-function gapsOf(hosts: readonly Load[]): { hostId: string; excess: number }[] {
+function gapsOf(hosts: readonly HostLoad[]): { hostId: string; excess: number }[] {
   const total = hosts.reduce((sum, { objects }) => sum + objects, 0);
   const weights = hosts.reduce((sum, { weight }) => sum + weight, 0);
   const gaps = hosts.map(({ hostId, weight, objects }) => {

@@ -4,7 +4,7 @@ import { labels, sidecarName } from "../../operator/names.ts";
 import type { Kubectl } from "./kubectl.ts";
 import { quoted, someOf } from "./text.ts";
 
-export interface Pod {
+export interface ListedPod {
   /** Also its host id. */
   readonly name: string;
   readonly uid: string;
@@ -18,7 +18,7 @@ export interface Pod {
 }
 
 /** The namespace's pods that have the fleet label and have not ended. Throws if there are none. */
-export async function listPods(kubectl: Kubectl, selector?: string): Promise<Pod[]> {
+export async function listPods(kubectl: Kubectl, selector?: string): Promise<ListedPod[]> {
   const wanted = selector === undefined ? labels.fleet : `${labels.fleet},${selector}`;
   const { items } = await kubectl.json<V1PodList>(["get", "pods", `--selector=${wanted}`]);
   const pods = items.filter(({ status }) => status?.phase !== "Succeeded" && status?.phase !== "Failed").map(readPod);
@@ -30,7 +30,7 @@ export async function listPods(kubectl: Kubectl, selector?: string): Promise<Pod
 }
 
 /** The pods of the named fleet, or of the only one. */
-export function podsOfFleet(pods: readonly Pod[], name: string | undefined): Pod[] {
+export function podsOfFleet(pods: readonly ListedPod[], name: string | undefined): ListedPod[] {
   const fleets = [...new Set(pods.map(({ fleet }) => fleet))].sort();
   if (name === undefined && fleets.length > 1) {
     throw new HandoverError("InvalidArgument", `the namespace has the fleets ${someOf(fleets)}. Give --fleet`);
@@ -41,7 +41,7 @@ export function podsOfFleet(pods: readonly Pod[], name: string | undefined): Pod
   throw new HandoverError("NotFound", `there is no fleet ${quoted(name ?? "")} here, only ${someOf(fleets)}`);
 }
 
-function readPod(pod: V1Pod): Pod {
+function readPod(pod: V1Pod): ListedPod {
   const { metadata = {}, spec, status } = pod;
   const isReady = status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") === true;
   return {
@@ -55,7 +55,7 @@ function readPod(pod: V1Pod): Pod {
   };
 }
 
-function doorOf({ spec, status }: V1Pod): Pod["door"] {
+function doorOf({ spec, status }: V1Pod): ListedPod["door"] {
   const isSidecar = ({ name }: { name: string }): boolean => name === sidecarName;
   const sidecar = spec?.initContainers?.find(isSidecar);
   if (sidecar === undefined) return { problem: "the pod has no sidecar. Delete it, so that its replacement gets one" };

@@ -1,5 +1,5 @@
 import stringWidth from "string-width";
-import type { Progress } from "../../operator/drain/resource.ts";
+import type { HostProgress } from "../../operator/drain/resource.ts";
 import { printable } from "../printable.ts";
 
 type Screen = Pick<NodeJS.WriteStream, "write" | "isTTY" | "columns">;
@@ -16,8 +16,9 @@ export class ProgressBar {
     this.#screen = screen;
   }
 
-  show(hosts: readonly Progress[], waitingFor: string | undefined): void {
-    const total = (figure: (host: Progress) => number): number => hosts.reduce((sum, host) => sum + figure(host), 0);
+  show(hosts: readonly HostProgress[], waitingFor: string | undefined): void {
+    const total = (figure: (host: HostProgress) => number): number =>
+      hosts.reduce((sum, host) => sum + figure(host), 0);
     const done = total(fractionOf) / Math.max(hosts.length, 1);
     const bar = "█".repeat(Math.floor(done * cells)).padEnd(cells, "░");
     const counts = `${total(({ moved, parked }) => moved + parked)} done, ${total(({ left }) => left)} left`;
@@ -35,7 +36,7 @@ export class ProgressBar {
 }
 
 /** Each host counts the same, since one that waits for its turn has no figures yet. */
-function fractionOf({ phase, moved, parked, left }: Progress): number {
+function fractionOf({ phase, moved, parked, left }: HostProgress): number {
   if (phase === "Relocated" || phase === "Terminated" || phase === "Gone") return 1;
   return (moved + parked) / Math.max(moved + parked + left, 1);
 }

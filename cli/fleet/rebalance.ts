@@ -1,15 +1,15 @@
-import { type Fleet, hostNamed } from "./fleet.ts";
+import { type FleetAdmin, hostNamed } from "./fleet.ts";
 import { describeMove, type Moved, moveFrom } from "./moves.ts";
 import { planRebalance } from "./plan.ts";
 import { survey } from "./survey.ts";
-import { quoted, type Report, someOf, table } from "./text.ts";
+import { quoted, type CommandReport, someOf, table } from "./text.ts";
 
 export interface RebalanceFlags {
   readonly dryRun?: boolean;
   readonly timeout: number;
 }
 
-export async function rebalance(fleet: Fleet, { dryRun, timeout }: RebalanceFlags): Promise<Report> {
+export async function rebalance(fleet: FleetAdmin, { dryRun, timeout }: RebalanceFlags): Promise<CommandReport> {
   const { hosts, problem } = await survey(fleet);
   if (problem !== undefined) throw problem;
   const usable = hosts.filter(({ state, departing, problem }) => state === "Serving" && !departing && !problem);

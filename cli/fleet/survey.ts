@@ -3,7 +3,7 @@ import { type HandoverError, messageOf } from "../../common/error.ts";
 import { Outcome, type StatusResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { hostStateName } from "../../sidecar/edge/host-state.ts";
 import { weightOf } from "../../sidecar/routing/placement.ts";
-import { type Destination, type Fleet, promptly, type Registered, typesOf } from "./fleet.ts";
+import { type Destination, type FleetAdmin, promptly, type Registered, typesOf } from "./fleet.ts";
 
 /** One host as it is now. Of one that did not answer there is only what the store has, and `problem`. */
 export interface HostRow extends Destination, Partial<Pick<StatusResponse, Figure>> {
@@ -29,7 +29,7 @@ export interface Survey {
 const hostsAtOnce = 6;
 
 /** Asks every host, since the store's loads are as old as the latest renewals. */
-export async function survey(fleet: Fleet): Promise<Survey> {
+export async function survey(fleet: FleetAdmin): Promise<Survey> {
   let problem: HandoverError | undefined;
   const registered = await fleet.hosts().catch((caught: HandoverError) => {
     problem = caught;
@@ -40,7 +40,7 @@ export async function survey(fleet: Fleet): Promise<Survey> {
   return { hosts: await pLimit(hostsAtOnce).map(ids, (id) => look(fleet, id, registered.get(id))), problem };
 }
 
-async function look(fleet: Fleet, hostId: string, registered: Registered | undefined): Promise<HostRow> {
+async function look(fleet: FleetAdmin, hostId: string, registered: Registered | undefined): Promise<HostRow> {
   let problem: string | undefined;
   const status = await fleet
     .withHost({ hostId, address: registered?.address ?? "" }, (admin) => admin.status({}, promptly))

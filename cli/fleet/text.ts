@@ -4,7 +4,7 @@ import { idOfKey, keyOf, typeOfKey } from "../../common/key.ts";
 import { printable } from "../printable.ts";
 
 /** What a command found or did, in both output formats. */
-export interface Report {
+export interface CommandReport {
   readonly json: object;
   readonly lines: readonly string[];
   /** For the person, on standard error, in either format. */
@@ -14,7 +14,7 @@ export interface Report {
 
 export type Cell = string | number | undefined;
 
-export function print({ json, lines, note }: Report, format: "text" | "json"): void {
+export function print({ json, lines, note }: CommandReport, format: "text" | "json"): void {
   const shown = format === "json" ? JSON.stringify(json, undefined, 2).split("\n") : lines;
   if (shown.length > 0) console.log(shown.map(printable).join("\n"));
   if (note !== undefined) console.error(printable(note));

@@ -1,14 +1,14 @@
 /** What the demo answers to `GET /fleet`. */
 export interface FleetView {
   /** Oldest first. */
-  readonly hosts: readonly HostView[];
+  readonly hosts: readonly ShownHost[];
   /** The version that the fleet runs, or is rolling to. */
   readonly version: string;
   readonly isRolling: boolean;
   readonly news: string;
 }
 
-export interface HostView {
+export interface ShownHost {
   readonly id: string;
   readonly version: string;
   /** A host and its replacement share this. */

@@ -1,6 +1,6 @@
 import { colourOf } from "./colours.ts";
 import { element, setText } from "./dom.ts";
-import type { HostView } from "./fleet-view.ts";
+import type { ShownHost } from "./fleet-view.ts";
 
 const tilesPerRow = 9;
 
@@ -10,7 +10,7 @@ export class HostMap {
   readonly #cards = new Map<string, HTMLElement>();
   readonly #tiles = new Map<string, HTMLElement>();
 
-  show(hosts: readonly HostView[], ownRoom: string | undefined): void {
+  show(hosts: readonly ShownHost[], ownRoom: string | undefined): void {
     const replicas = [...new Set(hosts.map(({ replica }) => replica))].sort();
     for (const host of hosts) {
       const colour = colourOf(host.version);

@@ -1,7 +1,7 @@
-import type { Books, Stream } from "../books.ts";
+import type { Books, MessageSeries } from "../books.ts";
 
 /** An object's own account of itself at the end of a run. */
-export interface Audit {
+export interface ObjectAudit {
   readonly books: Books;
   readonly host: string;
   readonly epoch: number;
@@ -15,9 +15,9 @@ export interface Audit {
 
 export interface Evidence {
   /** By key. A string is the reason why the object gave no account. */
-  readonly audits: ReadonlyMap<string, Audit | string>;
+  readonly audits: ReadonlyMap<string, ObjectAudit | string>;
   /** The callers' streams. Those between objects are in the audits. */
-  readonly streams: readonly Stream[];
+  readonly streams: readonly MessageSeries[];
 }
 
 export interface Rules {
@@ -51,4 +51,4 @@ export interface Violation {
 }
 
 /** Records a violation by one object. */
-export type Report = (kind: ViolationKind, detail: string) => void;
+export type ReportViolation = (kind: ViolationKind, detail: string) => void;

@@ -1,5 +1,5 @@
-import type { Stream } from "../books.ts";
-import type { Audit, Evidence, Report, Rules, Violation } from "./evidence.ts";
+import type { MessageSeries } from "../books.ts";
+import type { ObjectAudit, Evidence, ReportViolation, Rules, Violation } from "./evidence.ts";
 import { checkDelivery, checkOrder, checkOutcomes, pairsOf } from "./messages.ts";
 import { checkOwners } from "./owners.ts";
 import { checkCompany } from "./rooms.ts";
@@ -9,7 +9,7 @@ export function check(evidence: Evidence, rules: Rules): Violation[] {
   const violations: Violation[] = [];
   const { incoming, cutShort } = streamsOf(evidence);
   for (const [key, audit] of evidence.audits) {
-    const report: Report = (kind, detail) => violations.push({ kind, object: key, detail });
+    const report: ReportViolation = (kind, detail) => violations.push({ kind, object: key, detail });
     const streams = incoming.get(key) ?? [];
     for (const stream of streams) checkOutcomes(stream, rules, report);
     if (typeof audit === "string") {
@@ -30,9 +30,12 @@ export function check(evidence: Evidence, rules: Rules): Violation[] {
 }
 
 /** All streams by their target, and those whose sender crashed. */
-export function streamsOf({ audits, streams }: Evidence): { incoming: Map<string, Stream[]>; cutShort: Set<Stream> } {
-  const incoming = new Map([...audits.keys()].map((key): [string, Stream[]] => [key, []]));
-  const cutShort = new Set<Stream>();
+export function streamsOf({ audits, streams }: Evidence): {
+  incoming: Map<string, MessageSeries[]>;
+  cutShort: Set<MessageSeries>;
+} {
+  const incoming = new Map([...audits.keys()].map((key): [string, MessageSeries[]] => [key, []]));
+  const cutShort = new Set<MessageSeries>();
   for (const stream of streams) incoming.get(stream.target)?.push(stream);
   for (const audit of audits.values()) {
     const lives = typeof audit === "string" ? [] : audit.books.lives;
@@ -47,12 +50,12 @@ export function streamsOf({ audits, streams }: Evidence): { incoming: Map<string
 }
 
 /** Whether an object that has a timer has yet to tick under its present owner. */
-function awaitsTick({ ticking, books, epoch }: Audit): boolean {
+function awaitsTick({ ticking, books, epoch }: ObjectAudit): boolean {
   return ticking && books.lastTickEpoch !== epoch;
 }
 
 // A checkpoint holds the timer with the state, so no crash excuses a break in the count.
-function checkTicks(audit: Audit, report: Report): void {
+function checkTicks(audit: ObjectAudit, report: ReportViolation): void {
   let previous = 0;
   for (const { first, last } of pairsOf(audit.books.ticks)) {
     if (first <= previous) report("tick-repeated", `tick ${first} came after tick ${previous}`);

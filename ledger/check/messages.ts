@@ -1,5 +1,5 @@
-import type { Books, Runs, Stream } from "../books.ts";
-import type { Report, Rules } from "./evidence.ts";
+import type { Books, Runs, MessageSeries } from "../books.ts";
+import type { ReportViolation, Rules } from "./evidence.ts";
 
 interface Run {
   readonly first: number;
@@ -24,7 +24,7 @@ export function pairsOf(runs: Runs): { first: number; last: number }[] {
 }
 
 /** Holds whoever sent the messages, and whatever crashed. */
-export function checkOrder(books: Books, report: Report): void {
+export function checkOrder(books: Books, report: ReportViolation): void {
   for (const sender of new Set(books.lives.flatMap((life) => [...life.heard.keys()]))) {
     const runs = runsFrom(sender, books);
     for (const [i, run] of runs.entries()) {
@@ -42,7 +42,7 @@ export function checkOrder(books: Books, report: Report): void {
 }
 
 /** What the sender alone can tell. */
-export function checkOutcomes(stream: Stream, { crashes }: Rules, report: Report): void {
+export function checkOutcomes(stream: MessageSeries, { crashes }: Rules, report: ReportViolation): void {
   const name = (number: number): string => `message ${number} from ${stream.sender}`;
   for (const number of stream.unsettled) report("unanswered", `${name(number)} never settled`);
   for (const number of stream.misanswered) report("misanswered", `${name(number)} got another's reply`);
@@ -52,7 +52,7 @@ export function checkOutcomes(stream: Stream, { crashes }: Rules, report: Report
 }
 
 /** `complete` is false for the stream of a sender that crashed, which may have sent more than it remembers. */
-export function checkDelivery(stream: Stream, complete: boolean, books: Books, report: Report): void {
+export function checkDelivery(stream: MessageSeries, complete: boolean, books: Books, report: ReportViolation): void {
   const { sender } = stream;
   const failed = new Map(stream.failed.map((call) => [call.number, call]));
   const saved = new Set(stream.saved);
@@ -80,7 +80,7 @@ export function checkDelivery(stream: Stream, complete: boolean, books: Books, r
   if (complete && before.last > stream.count) report("ran-unsent", `${sender} never sent message ${before.last}`);
 }
 
-function ranSince(epoch: number, number: number, { spans }: Stream): boolean {
+function ranSince(epoch: number, number: number, { spans }: MessageSeries): boolean {
   return spans.some((span) => span.epoch >= epoch && span.first <= number);
 }
 

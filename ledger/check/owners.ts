@@ -1,8 +1,12 @@
-import type { Books, Span, Stream } from "../books.ts";
-import type { Report } from "./evidence.ts";
+import type { Books, Span, MessageSeries } from "../books.ts";
+import type { ReportViolation } from "./evidence.ts";
 
 /** Works from replies, since the state of a second copy is seldom there at the end. */
-export function checkOwners(streams: readonly Stream[], books: Books | undefined, report: Report): void {
+export function checkOwners(
+  streams: readonly MessageSeries[],
+  books: Books | undefined,
+  report: ReportViolation,
+): void {
   const spans = streams.flatMap((stream) => stream.spans).sort((a, b) => a.epoch - b.epoch);
   const hostsByEpoch = new Map<number, Set<string>>();
   for (const { epoch, host } of [...spans, ...(books?.owners ?? [])]) {

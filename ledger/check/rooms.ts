@@ -1,15 +1,15 @@
 import type { Visits } from "../books.ts";
-import type { Audit, Evidence, Report, Rules } from "./evidence.ts";
+import type { ObjectAudit, Evidence, ReportViolation, Rules } from "./evidence.ts";
 
 const never: Visits = { arrivals: 0, departures: 0, outOfTurn: 0 };
 
 /** Rooms and players keep the same accounts of each other, so one check serves both. */
 export function checkCompany(
   key: string,
-  audit: Audit,
+  audit: ObjectAudit,
   audits: Evidence["audits"],
   rules: Rules,
-  report: Report,
+  report: ReportViolation,
 ): void {
   for (const otherKey of new Set([...audit.company, ...audit.books.visits.keys()])) {
     const other = audits.get(otherKey);

@@ -1,5 +1,5 @@
-import type { Report } from "../check/evidence.ts";
-import type { Mark, PlayerBooks } from "./objects.ts";
+import type { ReportViolation } from "../check/evidence.ts";
+import type { RoomTick, PlayerBooks } from "./objects.ts";
 
 interface Visit {
   /** The last tick that came. */
@@ -12,14 +12,14 @@ interface Visit {
 export class Account {
   /** The number of the last step that the client made. */
   steps = 0;
-  readonly #report: Report;
+  readonly #report: ReportViolation;
   #stepped = 0;
   /** By room, the last tick if its frame has not come. */
   readonly #unframed = new Map<string, number>();
   #lastRoom = "";
   readonly #visits = new Map<string, Visit>();
 
-  constructor(report: Report) {
+  constructor(report: ReportViolation) {
     this.#report = report;
   }
 
@@ -48,14 +48,14 @@ export class Account {
     if (this.#stepped < number) this.#report("reordered", `the reply to step ${number} came before its push`);
   }
 
-  onSeated([room, tick]: Mark): void {
+  onSeated([room, tick]: RoomTick): void {
     const visit = this.#visit(room);
     if (visit.tick >= 0) this.#report("repeated", `it was seated in ${room} twice`);
     visit.tick = tick;
     this.#settle(room, visit);
   }
 
-  onTick([room, tick]: Mark): void {
+  onTick([room, tick]: RoomTick): void {
     const visit = this.#visits.get(room);
     if (visit === undefined) return this.#report("ran-unsent", `tick ${tick} came from ${room}, which it is not in`);
     this.#follows(`${room}'s tick`, tick, visit.tick);
@@ -65,12 +65,12 @@ export class Account {
   }
 
   /** Frames may be skipped, even a room's last for the next room's first. Each follows its own tick, and the newest comes. */
-  onFrame([room, tick]: Mark): void {
+  onFrame([room, tick]: RoomTick): void {
     if (this.#unframed.get(room) !== tick) this.#report("reordered", `${room}'s frame ${tick} did not follow its tick`);
     this.#unframed.delete(room);
   }
 
-  onUnseated([room, tick]: Mark): void {
+  onUnseated([room, tick]: RoomTick): void {
     const visit = this.#visit(room);
     visit.last = tick;
     this.#settle(room, visit);
@@ -88,7 +88,7 @@ export class Account {
   }
 
   /** Reports the rooms that it is not square with. */
-  closeVisits(report: Report): void {
+  closeVisits(report: ReportViolation): void {
     for (const [room, { tick, last }] of this.#visits) {
       report("lost", `${room}'s last tick was ${last ?? "never told"}, and tick ${tick} came`);
     }

@@ -1,6 +1,6 @@
 import { type Clock, type Random, sleep } from "../../common/clock.ts";
 import type { BoundActor, ClientSession, SessionError } from "../../sdk/client/index.ts";
-import type { Report, Violation } from "../check/evidence.ts";
+import type { ReportViolation, Violation } from "../check/evidence.ts";
 import { Account } from "./account.ts";
 import type { sessionTypes } from "./objects.ts";
 
@@ -123,7 +123,7 @@ class Player {
   readonly #session: LedgerSession;
   readonly #me: BoundActor<(typeof sessionTypes.actors)[number]>;
   readonly #account: Account;
-  readonly #lose: Report;
+  readonly #lose: ReportViolation;
   /** The room of its latest join. */
   #room = "";
   #isJoining = false;

@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { defineActor, defineEvents, defineSpot, latest, payload, type SpotSelf } from "../../sdk/index.ts";
 
 /** A room, and one of its ticks. */
-export type Mark = readonly [room: string, tick: number];
+export type RoomTick = readonly [room: string, tick: number];
 
 export interface Entry {
   readonly room: string;
@@ -26,10 +26,10 @@ const events = defineEvents({
   stepped: payload<number>(),
   joined: payload<{ hasJoined: boolean; hasCrossed: boolean }>(),
   /** The last tick before the player was a member, and the last while it was one. */
-  seated: payload<Mark>(),
-  unseated: payload<Mark>(),
-  tick: payload<Mark>(),
-  frame: latest<Mark>(),
+  seated: payload<RoomTick>(),
+  unseated: payload<RoomTick>(),
+  tick: payload<RoomTick>(),
+  frame: latest<RoomTick>(),
   ballast: payload<string>(),
 });
 
@@ -56,7 +56,7 @@ const player = defineActor({
       self.join(spot, undefined);
     },
     leave: (self) => self.leave(),
-    unseated: (self, mark: Mark) => self.push(events.unseated, mark),
+    unseated: (self, mark: RoomTick) => self.push(events.unseated, mark),
     audit: (self) => self.state,
   },
   client: { calls: { step: trusted<number>(), enter: trusted<Entry>(), leave: true, audit: true }, graceMs: 120_000 },
@@ -87,7 +87,7 @@ const room = {
   },
   timers: {
     tick(self: Room): void {
-      const mark: Mark = [self.id, ++self.state.ticks];
+      const mark: RoomTick = [self.id, ++self.state.ticks];
       self.broadcast(events.tick, mark);
       self.broadcast(events.frame, mark);
       if (self.state.ballastBytes > 0) self.broadcast(events.ballast, "x".repeat(self.state.ballastBytes));

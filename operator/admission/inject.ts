@@ -1,5 +1,5 @@
 import type { V1Container, V1Pod, V1PodSpec, V1Volume } from "@kubernetes/client-node";
-import { appVersionOf } from "../fleet/host.ts";
+import { appVersionOf } from "../fleet/host-pod.ts";
 import { annotations, labels, meshPortName, sidecarName, tokenAudience } from "../names.ts";
 
 /** The chart's `sidecar` values, as it passes them on. */

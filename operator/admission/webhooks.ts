@@ -3,18 +3,18 @@ import { randomBytes } from "node:crypto";
 import type { IncomingMessage, RequestListener } from "node:http";
 import { messageOf } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
-import type { Host } from "../fleet/host.ts";
+import type { HostPod } from "../fleet/host-pod.ts";
 import { quickly, type Sidecars } from "../fleet/sidecars.ts";
 import { tolerate, type Api } from "../kube/api.ts";
-import type { Metrics } from "../metrics.ts";
+import type { OperatorMetrics } from "../metrics.ts";
 import { costOfEviction } from "./guard.ts";
 import { inject, type Injection } from "./inject.ts";
 
 export interface WebhookOptions {
   readonly log: Log;
-  readonly admissions: Metrics["admissions"];
+  readonly admissions: OperatorMetrics["admissions"];
   readonly sidecars: Pick<Sidecars, "of">;
-  readonly hosts: () => readonly Host[];
+  readonly hosts: () => readonly HostPod[];
   readonly injection: () => Omit<Injection, "preStopToken">;
 }
 

@@ -2,17 +2,17 @@ import { HandoverError, messageOf } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
 import { Mode, Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import { timeLeftMs, type Host } from "../fleet/host.ts";
+import { timeLeftMs, type HostPod } from "../fleet/host-pod.ts";
 import { quickly, type Sidecars } from "../fleet/sidecars.ts";
 import { pause } from "../waiting.ts";
-import { nothingYet, type Progress } from "./resource.ts";
+import { nothingYet, type HostProgress } from "./resource.ts";
 
 export interface OperationsOptions {
   readonly sidecars: Pick<Sidecars, "of">;
   readonly log: Log;
   readonly signal: AbortSignal;
   /** The latest that is known of a pod. */
-  readonly host: (uid: string) => Host | undefined;
+  readonly host: (uid: string) => HostPod | undefined;
   readonly onProgress: (uid: string, final: boolean) => void;
 }
 
@@ -28,7 +28,7 @@ export interface RelocationOrder {
 interface Operation {
   readonly uid: string;
   readonly cancel: AbortController;
-  progress: Progress;
+  progress: HostProgress;
 }
 
 const retryMs = 250;
@@ -45,19 +45,19 @@ export class Operations {
     this.#options = options;
   }
 
-  relocation(uid: string, attempt: string): Progress | undefined {
+  relocation(uid: string, attempt: string): HostProgress | undefined {
     const operation = this.#relocations.get(uid);
     return operation?.attempt === attempt ? operation.progress : undefined;
   }
 
-  termination(uid: string): Progress | undefined {
+  termination(uid: string): HostProgress | undefined {
     return this.#terminations.get(uid)?.progress;
   }
 
-  ensureRelocation({ uid }: Host, order: RelocationOrder): void {
+  ensureRelocation({ uid }: HostPod, order: RelocationOrder): void {
     if (this.relocation(uid, order.attempt)) return;
     this.dropRelocation(uid);
-    const progress: Progress = { phase: "Relocating", ...nothingYet };
+    const progress: HostProgress = { phase: "Relocating", ...nothingYet };
     const operation = { uid, attempt: order.attempt, cancel: new AbortController(), progress };
     this.#relocations.set(uid, operation);
     void this.#relocate(operation, order);
@@ -65,19 +65,19 @@ export class Operations {
 
   /** Shows beside an emptied host why its pod is still there. */
   noteEvictionRefused(uid: string, attempt: string, message: string): void {
-    const progress: Progress = { phase: "Relocated", ...nothingYet, reason: "EvictionRefused", message };
+    const progress: HostProgress = { phase: "Relocated", ...nothingYet, reason: "EvictionRefused", message };
     this.#relocations.set(uid, { uid, attempt, cancel: new AbortController(), progress });
     this.#options.onProgress(uid, true);
   }
 
   /** Does nothing for a pod that is not being deleted. A second deletion may bring the deadline forward. */
-  ensureTermination({ uid, deletion }: Host): void {
+  ensureTermination({ uid, deletion }: HostPod): void {
     const known = this.#terminations.get(uid);
     if (!deletion || (known && (known.progress.phase !== "Terminating" || known.deadlineMs <= deletion.deadlineMs)))
       return;
     known?.cancel.abort();
     this.dropRelocation(uid);
-    const progress: Progress = known?.progress ?? { phase: "Terminating", ...nothingYet };
+    const progress: HostProgress = known?.progress ?? { phase: "Terminating", ...nothingYet };
     const operation = { uid, deadlineMs: deletion.deadlineMs, cancel: new AbortController(), progress };
     this.#terminations.set(uid, operation);
     void this.#terminate(operation, Date.now() + timeLeftMs(deletion, Date.now()));
@@ -144,7 +144,7 @@ export class Operations {
   async #persist(
     operation: Operation,
     deadlineMs: number,
-    call: (host: Host, timeoutMs: number, signal: AbortSignal) => Promise<void>,
+    call: (host: HostPod, timeoutMs: number, signal: AbortSignal) => Promise<void>,
   ): Promise<string | undefined> {
     const signal = AbortSignal.any([operation.cancel.signal, this.#options.signal]);
     while (!signal.aborted) {
@@ -165,14 +165,14 @@ export class Operations {
     return undefined;
   }
 
-  #report(operation: Operation, progress: Progress): void {
+  #report(operation: Operation, progress: HostProgress): void {
     const final = progress.phase !== operation.progress.phase;
     operation.progress = progress;
     this.#options.onProgress(operation.uid, final);
   }
 }
 
-export function progressOf(report: RelocateResponse, phase: Progress["phase"]): Progress {
+export function progressOf(report: RelocateResponse, phase: HostProgress["phase"]): HostProgress {
   const { moved, parked, remaining, pauseP50Ms, pauseP99Ms, pauseMaxMs } = report;
   const pauseMs = { p50: Math.ceil(pauseP50Ms), p99: Math.ceil(pauseP99Ms), max: Math.ceil(pauseMaxMs) };
   const explained = report.outcome !== Outcome.RELOCATED;

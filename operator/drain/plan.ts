@@ -1,17 +1,17 @@
-import type { Host } from "../fleet/host.ts";
+import type { HostPod } from "../fleet/host-pod.ts";
 import type { Notice } from "../kube/events.ts";
 import { labels } from "../names.ts";
 import { remedies } from "./remedies.ts";
 import { attemptOf, nothingYet } from "./resource.ts";
-import type { Condition, DrainStatus, HostDrain, HostStatus, Progress } from "./resource.ts";
+import type { Condition, DrainStatus, HostDrain, DrainHostStatus, HostProgress } from "./resource.ts";
 import { selectHosts } from "./select.ts";
 
 export interface DrainView {
   readonly nowMs: number;
-  hosts(): readonly Host[];
-  host(uid: string): Host | undefined;
-  relocation(uid: string, attempt: string): Progress | undefined;
-  termination(uid: string): Progress | undefined;
+  hosts(): readonly HostPod[];
+  host(uid: string): HostPod | undefined;
+  relocation(uid: string, attempt: string): HostProgress | undefined;
+  termination(uid: string): HostProgress | undefined;
 }
 
 /**
@@ -22,7 +22,7 @@ export function planDrain(drain: HostDrain, view: DrainView): DrainStatus {
   const now = new Date(view.nowMs).toISOString();
   const hosts = hostsToFollow(drain, view).map((entry) => follow(drain, entry, view));
   let free = drain.spec.maxConcurrent - hosts.filter((entry) => isUnderway(drain, entry)).length;
-  const started = hosts.map((entry): HostStatus => {
+  const started = hosts.map((entry): DrainHostStatus => {
     if (entry.phase !== "Pending" || free-- <= 0) return entry;
     const restarts = view.host(entry.podUID)?.restarts ?? 0;
     const attempt = { startedAt: now, generation: drain.metadata.generation, restarts, movedBefore: entry.moved };
@@ -32,7 +32,7 @@ export function planDrain(drain: HostDrain, view: DrainView): DrainStatus {
 }
 
 /** The pods are chosen once. A drain that found none looks again after an edit. */
-function hostsToFollow(drain: HostDrain, view: DrainView): readonly HostStatus[] {
+function hostsToFollow(drain: HostDrain, view: DrainView): readonly DrainHostStatus[] {
   const { status, metadata } = drain;
   if (status && (status.hosts.length > 0 || status.observedGeneration === metadata.generation)) {
     return status.hosts.filter(({ podUID }) => (view.host(podUID) ?? metadata).namespace === metadata.namespace);
@@ -40,11 +40,11 @@ function hostsToFollow(drain: HostDrain, view: DrainView): readonly HostStatus[]
   return selectHosts(drain, view.hosts()).map(({ name, uid }) => pending({ podName: name, podUID: uid, moved: 0 }));
 }
 
-function pending({ podName, podUID, moved }: Pick<HostStatus, "podName" | "podUID" | "moved">): HostStatus {
+function pending({ podName, podUID, moved }: Pick<DrainHostStatus, "podName" | "podUID" | "moved">): DrainHostStatus {
   return { podName, podUID, phase: "Pending", ...nothingYet, moved };
 }
 
-function follow(drain: HostDrain, entry: HostStatus, view: DrainView): HostStatus {
+function follow(drain: HostDrain, entry: DrainHostStatus, view: DrainView): DrainHostStatus {
   const { phase, attempt } = entry;
   if (phase === "Terminated" || phase === "Gone") return entry;
   const host = view.host(entry.podUID);
@@ -59,7 +59,7 @@ function follow(drain: HostDrain, entry: HostStatus, view: DrainView): HostStatu
     if (drain.spec.whenEmpty === "Cordon") return withProgress(entry, { ...figuresOf(entry), phase });
     return relocation?.reason ? withProgress(entry, { ...relocation, ...figuresOf(entry) }) : entry;
   }
-  const reported = (progress: Progress): HostStatus =>
+  const reported = (progress: HostProgress): DrainHostStatus =>
     withProgress(entry, { ...progress, moved: progress.moved + (attempt?.movedBefore ?? 0) });
   const termination = view.termination(entry.podUID);
   if (termination && termination.phase !== "Gone") return reported(termination);
@@ -81,25 +81,25 @@ const unreported = {
 } as const;
 const noSidecar = { phase: "Blocked", reason: "NoSidecar", message: "The pod has no handover sidecar." } as const;
 
-function figuresOf({ moved, parked, left, pauseMs, elapsedMs, targets }: Progress): Omit<Progress, "phase"> {
+function figuresOf({ moved, parked, left, pauseMs, elapsedMs, targets }: HostProgress): Omit<HostProgress, "phase"> {
   return { moved, parked, left, pauseMs, elapsedMs, targets };
 }
 
-function withProgress({ podName, podUID, attempt }: HostStatus, progress: Progress): HostStatus {
+function withProgress({ podName, podUID, attempt }: DrainHostStatus, progress: HostProgress): DrainHostStatus {
   return { podName, podUID, attempt, ...progress, remedy: remedies[progress.reason ?? ""] };
 }
 
-function isUnderway({ spec }: HostDrain, { phase }: HostStatus): boolean {
+function isUnderway({ spec }: HostDrain, { phase }: DrainHostStatus): boolean {
   return phase === "Relocating" || phase === "Terminating" || (phase === "Relocated" && spec.whenEmpty === "Delete");
 }
 
-function isEmptied({ phase }: HostStatus): boolean {
+function isEmptied({ phase }: DrainHostStatus): boolean {
   return phase === "Relocated" || phase === "Terminated" || phase === "Gone";
 }
 
 type Verdict = Pick<DrainStatus, "phase" | "reason" | "message">;
 
-function verdictOf(drain: HostDrain, hosts: readonly HostStatus[]): Verdict {
+function verdictOf(drain: HostDrain, hosts: readonly DrainHostStatus[]): Verdict {
   if (hosts.length === 0) {
     const message = `No pod in the namespace ${drain.metadata.namespace} has the label ${labels.fleet} and matches the spec.`;
     return { phase: "Blocked", reason: "NoMatchingHosts", message };
@@ -120,7 +120,7 @@ function sentence(text: string | undefined): string | undefined {
   return text && !text.endsWith(".") ? `${text}.` : text;
 }
 
-function summarize(drain: HostDrain, hosts: readonly HostStatus[], now: string): DrainStatus {
+function summarize(drain: HostDrain, hosts: readonly DrainHostStatus[], now: string): DrainStatus {
   const verdict = verdictOf(drain, hosts);
   const observedGeneration = drain.metadata.generation;
   const total = (figure: "moved" | "parked" | "left"): number => hosts.reduce((sum, entry) => sum + entry[figure], 0);

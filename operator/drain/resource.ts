@@ -39,7 +39,7 @@ export interface DrainStatus {
   readonly left: number;
   readonly finishedAt?: string;
   readonly conditions: readonly Condition[];
-  readonly hosts: readonly HostStatus[];
+  readonly hosts: readonly DrainHostStatus[];
 }
 
 export interface Condition {
@@ -54,7 +54,7 @@ export interface Condition {
 type HostPhase = "Pending" | "Relocating" | "Relocated" | "Blocked" | "Terminating" | "Terminated" | "Gone";
 
 /** How an operation on one host stands. */
-export interface Progress {
+export interface HostProgress {
   readonly phase: HostPhase;
   readonly moved: number;
   readonly parked: number;
@@ -66,7 +66,7 @@ export interface Progress {
   readonly message?: string;
 }
 
-export interface HostStatus extends Progress {
+export interface DrainHostStatus extends HostProgress {
   readonly podName: string;
   readonly podUID: string;
   readonly remedy?: string;
@@ -92,6 +92,6 @@ export function drainsPath(namespace: string): string {
   return `/apis/${apiVersion}/namespaces/${namespace}/hostdrains`;
 }
 
-export function attemptOf(drain: HostDrain, { attempt }: HostStatus): string {
+export function attemptOf(drain: HostDrain, { attempt }: DrainHostStatus): string {
   return `${drain.metadata.uid}/${attempt?.startedAt}`;
 }

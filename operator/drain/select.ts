@@ -1,10 +1,10 @@
 import type { V1LabelSelector, V1LabelSelectorRequirement } from "@kubernetes/client-node";
-import type { Host, Labels } from "../fleet/host.ts";
+import type { HostPod, Labels } from "../fleet/host-pod.ts";
 import type { HostDrain } from "./resource.ts";
 
 /** The hosts that a drain names, by name. A pod that has gone counts only where the drain gives its UID. */
-export function selectHosts({ metadata, spec }: HostDrain, hosts: readonly Host[]): Host[] {
-  const isNamed = (host: Host): boolean => {
+export function selectHosts({ metadata, spec }: HostDrain, hosts: readonly HostPod[]): HostPod[] {
+  const isNamed = (host: HostPod): boolean => {
     if (spec.podUID !== undefined) return host.uid === spec.podUID && host.name === spec.podName;
     if (host.gone || host.ended) return false;
     if (spec.selector) return matches(spec.selector, host.labels);

@@ -1,4 +1,4 @@
-import { revisionOf, type Host } from "./host.ts";
+import { revisionOf, type HostPod } from "./host-pod.ts";
 import type { Deployment, Node, ReplicaSet, StatefulSet } from "./workloads.ts";
 
 /** What only Kubernetes knows, and a sidecar needs in order to choose where its units go. See AdviseRequest. */
@@ -9,13 +9,13 @@ export interface Advice {
   readonly departing: boolean;
 }
 
-export interface FleetView {
-  readonly hosts: readonly Host[];
+export interface AdviceInputs {
+  readonly hosts: readonly HostPod[];
   readonly replicaSets: readonly ReplicaSet[];
   deployment(uid: string): Deployment | undefined;
   statefulSet(uid: string): StatefulSet | undefined;
-  fateOfNode(host: Host): Node["fate"];
-  isInDrain(host: Host): boolean;
+  fateOfNode(host: HostPod): Node["fate"];
+  isInDrain(host: HostPod): boolean;
 }
 
 /** The pods of one ReplicaSet that are not being deleted. */
@@ -31,7 +31,7 @@ const unknown: Advice = { wantedVersion: "", replacementComing: false, wantedHos
  * Each host's advice assumes that its own pod is the next to be deleted, so that it still holds if the operator is away
  * when that happens.
  */
-export function adviser(view: FleetView): (host: Host) => Advice {
+export function adviser(view: AdviceInputs): (host: HostPod) => Advice {
   const censuses = new Map<string | undefined, Census>();
   for (const host of view.hosts) {
     if (host.deletion) continue;
@@ -42,7 +42,7 @@ export function adviser(view: FleetView): (host: Host) => Advice {
   }
   const censusOf = (set: ReplicaSet): Census => censuses.get(set.uid) ?? nobody;
 
-  function forReplicaSet(host: Host, own: ReplicaSet): Advice {
+  function forReplicaSet(host: HostPod, own: ReplicaSet): Advice {
     const family = own.ownerUid ? view.replicaSets.filter(({ ownerUid }) => ownerUid === own.ownerUid) : [own];
     const deployment = own.ownerUid ? view.deployment(own.ownerUid) : undefined;
     if (deployment && !deployment.halted) {
@@ -66,14 +66,14 @@ export function adviser(view: FleetView): (host: Host) => Advice {
   }
 
   /** Whether `set`, without `host`, has yet to bring up a pod that is worth waiting for. */
-  function isShort(host: Host, set: ReplicaSet, replicas: number): boolean {
+  function isShort(host: HostPod, set: ReplicaSet, replicas: number): boolean {
     const { ready, stuck } = censusOf(set);
     const others = ready - (host.ownerUid === set.uid && host.ready && !host.deletion ? 1 : 0);
     // With no other host, even a stuck pod is a better hope than parking early.
     return others + (others > 0 ? stuck : 0) < replicas;
   }
 
-  function forWorkload(host: Host): Advice {
+  function forWorkload(host: HostPod): Advice {
     const replicaSet = view.replicaSets.find(({ uid }) => uid === host.ownerUid);
     if (replicaSet) return forReplicaSet(host, replicaSet);
     const statefulSet = host.ownerUid ? view.statefulSet(host.ownerUid) : undefined;
@@ -91,7 +91,7 @@ export function adviser(view: FleetView): (host: Host) => Advice {
   };
 }
 
-function forStatefulSet(host: Host, set: StatefulSet): Advice {
+function forStatefulSet(host: HostPod, set: StatefulSet): Advice {
   const ordinal = Number(host.name.slice(host.name.lastIndexOf("-") + 1));
   const replaced = ordinal >= set.rollsFrom && revisionOf(host.labels) !== set.revision;
   return {

@@ -24,17 +24,22 @@ function scene(pod, { claims = [], peers = [] } = {}) {
   };
   const api = { create: vi.fn(async () => ({})), patch: vi.fn(async () => ({})) };
   const sidecars = { of: () => admin, forget() {} };
-  const roster = { host: () => state.pod, claimsOn: () => state.claims, peersOf: () => peers, adviceFor: () => ({}) };
+  const knownPods = {
+    host: () => state.pod,
+    claimsOn: () => state.claims,
+    peersOf: () => peers,
+    adviceFor: () => ({}),
+  };
   const term = new AbortController();
   onTestFinished(() => term.abort());
   const operations = new Operations({
     sidecars,
     log: silentLog,
     signal: term.signal,
-    host: roster.host,
+    host: knownPods.host,
     onProgress() {},
   });
-  const reconciler = new HostReconciler({ api, log: silentLog, record() {}, roster, sidecars, operations });
+  const reconciler = new HostReconciler({ api, log: silentLog, record() {}, knownPods, sidecars, operations });
   return { state, admin, api, operations, reconcile: () => reconciler.reconcile(pod.uid) };
 }
 

@@ -6,15 +6,15 @@ import { attemptOf, drainsPath } from "../drain/resource.ts";
 import { ApiError, tolerate, type Api } from "../kube/api.ts";
 import type { RecordEvent } from "../kube/events.ts";
 import { annotations, apiVersion, labels } from "../names.ts";
-import { nextDeletionCost, podPath, type Host } from "./host.ts";
-import type { Claim, Roster } from "./roster.ts";
+import { nextDeletionCost, podPath, type HostPod } from "./host-pod.ts";
+import type { DrainClaim, KnownPods } from "./known-pods.ts";
 import { quickly, type Sidecars } from "./sidecars.ts";
 
 export interface HostContext {
   readonly api: Api;
   readonly log: Log;
   readonly record: RecordEvent;
-  readonly roster: Roster;
+  readonly knownPods: KnownPods;
   readonly sidecars: Sidecars;
   readonly operations: Operations;
 }
@@ -42,7 +42,7 @@ export class HostReconciler {
 
   /** Returns how soon to look again. */
   async reconcile(uid: string): Promise<number | undefined> {
-    const host = this.#context.roster.host(uid);
+    const host = this.#context.knownPods.host(uid);
     if (!host) return this.#forget(uid);
     const done = this.#done.get(uid) ?? {};
     this.#done.set(uid, done);
@@ -63,7 +63,7 @@ export class HostReconciler {
     this.#context.sidecars.forget(uid);
   }
 
-  #reportMissingSidecar({ namespace, name, uid, gone }: Host, done: Done): undefined {
+  #reportMissingSidecar({ namespace, name, uid, gone }: HostPod, done: Done): undefined {
     if (done.reported || gone) return;
     done.reported = true;
     const message = `The pod has the label ${labels.fleet} and no sidecar, because it was created before handover was installed or labelled later. Delete it, so that its replacement gets one.`;
@@ -71,16 +71,16 @@ export class HostReconciler {
     this.#context.record(pod, { type: "Warning", reason: "NoSidecar", message });
   }
 
-  async #advise(host: Host, done: Done): Promise<void> {
-    const { roster, sidecars } = this.#context;
-    const advice = roster.adviceFor(host);
+  async #advise(host: HostPod, done: Done): Promise<void> {
+    const { knownPods, sidecars } = this.#context;
+    const advice = knownPods.adviceFor(host);
     const sent = JSON.stringify([advice, host.restarts]);
     if (done.advice === sent) return;
     await sidecars.of(host).advise(advice, quickly);
     done.advice = sent;
   }
 
-  async #poll(host: Host, done: Done): Promise<void> {
+  async #poll(host: HostPod, done: Done): Promise<void> {
     const { units } = await this.#context.sidecars.of(host).status({}, quickly);
     done.polledAtMs = Date.now();
     done.advice = undefined; // The pod's status tells of a restart only some time after it.
@@ -90,7 +90,7 @@ export class HostReconciler {
     await this.#annotate(host, { [annotations.deletionCost]: String(cost), [annotations.units]: String(cost) });
   }
 
-  async #terminate(host: Host, done: Done): Promise<undefined> {
+  async #terminate(host: HostPod, done: Done): Promise<undefined> {
     const { api, log, operations } = this.#context;
     if (host.sidecarRunning) {
       await this.#advise(host, done).catch((error: unknown) => {
@@ -112,11 +112,11 @@ export class HostReconciler {
   }
 
   /** Spares the fleet a lease period of waiting for a sidecar that crashed or was killed. */
-  async #reportEnded(host: Host, done: Done): Promise<undefined> {
-    const { roster, sidecars, operations } = this.#context;
+  async #reportEnded(host: HostPod, done: Done): Promise<undefined> {
+    const { knownPods, sidecars, operations } = this.#context;
     const { name: hostId, address } = host;
     if (done.reported || address === undefined || operations.termination(host.uid)?.phase === "Terminated") return;
-    const peers = roster.peersOf(host);
+    const peers = knownPods.peersOf(host);
     // A StatefulSet's next pod has the same name, and may get the same address.
     if (peers.some((peer) => peer.name === hostId && (peer.address ?? address) === address)) return;
     const listeners = peers.filter(({ ready, deletion }) => ready && !deletion);
@@ -127,9 +127,9 @@ export class HostReconciler {
   }
 
   /** Keeps the host out of service exactly while a drain asks for it. Returns how soon to try an eviction again. */
-  async #followDrains(host: Host, done: Done): Promise<number | undefined> {
-    const { roster, sidecars, operations } = this.#context;
-    const claims = roster.claimsOn(host.uid);
+  async #followDrains(host: HostPod, done: Done): Promise<number | undefined> {
+    const { knownPods, sidecars, operations } = this.#context;
+    const claims = knownPods.claimsOn(host.uid);
     const running = claims.find(({ entry }) => entry.phase === "Relocating");
     const emptied = claims.filter(({ entry }) => entry.phase === "Relocated");
     if (running) return this.#relocate(host, running);
@@ -145,17 +145,17 @@ export class HostReconciler {
     return undefined;
   }
 
-  async #relocate(host: Host, { drain, entry }: Claim): Promise<undefined> {
-    const { roster, sidecars, operations } = this.#context;
+  async #relocate(host: HostPod, { drain, entry }: DrainClaim): Promise<undefined> {
+    const { knownPods, sidecars, operations } = this.#context;
     const marked = host.cordonedBy === drain.metadata.name;
     // A deleted drain's relocation may still run, and this one would join it or be refused.
-    const isOrphaned = host.cordonedBy !== undefined && !markerOf(host, roster.claimsOn(host.uid));
+    const isOrphaned = host.cordonedBy !== undefined && !markerOf(host, knownPods.claimsOn(host.uid));
     if (isOrphaned && host.sidecarRunning && !operations.relocation(host.uid, attemptOf(drain, entry))) {
       await sidecars.of(host).resume({}, quickly);
     }
     if (!marked) await this.#annotate(host, { [annotations.cordonedBy]: drain.metadata.name });
     const others = drain.status?.hosts.filter(
-      ({ podUID }) => podUID !== host.uid && roster.host(podUID)?.gone === false,
+      ({ podUID }) => podUID !== host.uid && knownPods.host(podUID)?.gone === false,
     );
     operations.ensureRelocation(host, {
       attempt: attemptOf(drain, entry),
@@ -168,7 +168,7 @@ export class HostReconciler {
   }
 
   /** An eviction and not a deletion, so that the user's disruption budgets hold. */
-  async #evict(host: Host, { drain, entry }: Claim, done: Done): Promise<number> {
+  async #evict(host: HostPod, { drain, entry }: DrainClaim, done: Done): Promise<number> {
     const { api, operations } = this.#context;
     const waitMs = (done.evictedAtMs ?? 0) + evictAgainMs - Date.now();
     if (waitMs > 0) return waitMs;
@@ -188,7 +188,7 @@ export class HostReconciler {
     return evictAgainMs;
   }
 
-  async #annotate(host: Host, values: Record<string, string | null>): Promise<void> {
+  async #annotate(host: HostPod, values: Record<string, string | null>): Promise<void> {
     // With the UID, the patch fails on a successor of the same name.
     const patch = { metadata: { uid: host.uid, annotations: values } };
     await this.#context.api.patch(podPath(host), patch).catch(tolerate(404));
@@ -196,6 +196,6 @@ export class HostReconciler {
 }
 
 /** The claim of the drain that the pod's annotation names. */
-function markerOf({ cordonedBy }: Host, claims: readonly Claim[]): Claim | undefined {
+function markerOf({ cordonedBy }: HostPod, claims: readonly DrainClaim[]): DrainClaim | undefined {
   return claims.find(({ drain }) => drain.metadata.name === cordonedBy);
 }

@@ -1,5 +1,5 @@
 import type { V1Deployment, V1Node, V1ReplicaSet, V1StatefulSet } from "@kubernetes/client-node";
-import { appVersionOf, controllerOf, fleetOf } from "./host.ts";
+import { appVersionOf, controllerOf, fleetOf } from "./host-pod.ts";
 
 interface Workload {
   /** Unless its pods belong to none. */

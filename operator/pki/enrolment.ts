@@ -1,11 +1,11 @@
 import type { V1Pod, V1TokenReview } from "@kubernetes/client-node";
 import { HandoverError, messageOf } from "../../common/error.ts";
-import type { Handlers } from "../../common/grpc.ts";
+import type { GrpcHandlers } from "../../common/grpc.ts";
 import { identities } from "../../common/identity.ts";
 import { limits } from "../../common/limits.ts";
 import type { Log } from "../../common/log.ts";
 import type { EnrolmentService, EnrolRequest } from "../../proto/gen/handover/enrolment/v1/enrolment_pb.ts";
-import { fleetOf, podPath } from "../fleet/host.ts";
+import { fleetOf, podPath } from "../fleet/host-pod.ts";
 import { tolerate, type Api } from "../kube/api.ts";
 import { labels, tokenAudience } from "../names.ts";
 import type { StoreSettings } from "../store-access.ts";
@@ -19,7 +19,7 @@ export interface EnrolmentOptions {
   readonly onResult: (outcome: "issued" | "refused" | "failed") => void;
 }
 
-type Service = Handlers<typeof EnrolmentService>;
+type Service = GrpcHandlers<typeof EnrolmentService>;
 
 export function enrolmentService({ api, log, keyring, storeFor, onResult }: EnrolmentOptions): Service {
   async function enrol({ token, publicKey }: EnrolRequest): Promise<Awaited<ReturnType<Service["enrol"]>>> {

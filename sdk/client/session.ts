@@ -1,9 +1,9 @@
 import type { Cancel } from "../../common/clock.ts";
 import type { GatewayFrame } from "../../proto/handover/client/v1/client.ts";
 import type { Address } from "../api/calls.ts";
-import { type ClientEnvironment, Link } from "./link.ts";
-import { Outbox } from "./outbox.ts";
-import { newStream, type Stream } from "./stream.ts";
+import { type ClientEnvironment, GatewayConnection } from "./gateway-connection.ts";
+import { CallBuffer } from "./call-buffer.ts";
+import { newStream, type ClientStream } from "./stream.ts";
 import { type ClientSession, type Game, SessionError, type SessionOptions, type SessionStatus } from "./types.ts";
 
 /** Acknowledgements only free memory on the host, so they wait for the first of these. */
@@ -34,10 +34,10 @@ class Session {
 
   readonly #options: SessionOptions;
   readonly #clock: ClientEnvironment["clock"];
-  readonly #link: Link;
-  readonly #outbox: Outbox;
+  readonly #connection: GatewayConnection;
+  readonly #calls: CallBuffer;
   readonly #onWelcome: () => void;
-  readonly #streams = new Map<number, Stream>();
+  readonly #streams = new Map<number, ClientStream>();
   /** The lists are replaced and never changed, so a listener may add or remove one. */
   readonly #listeners = new Map<string | symbol, readonly Listener[]>();
   #lastStream = 0;
@@ -53,11 +53,11 @@ class Session {
     this.#clock = environment.clock;
     this.#onWelcome = onWelcome;
     this.closed = new Promise((resolve) => (this.#resolveClosed = resolve));
-    this.#link = new Link(
+    this.#connection = new GatewayConnection(
       environment,
       {
         dialled: () => {
-          if (this.actors.length === 0) this.#link.send(login);
+          if (this.actors.length === 0) this.#connection.send(login);
           for (const stream of this.#streams.values()) this.#attach(stream);
         },
         received: (frame) => this.#receive(frame),
@@ -66,20 +66,20 @@ class Session {
         },
         dropped: () => {
           for (const stream of this.#streams.values()) stream.isAttached = false;
-          this.#outbox.rewind();
+          this.#calls.rewind();
           if (this.actors.length > 0) this.#setStatus("resuming");
         },
         ended: (error) => this.#end(error),
       },
       options.connectMs ?? 10_000,
     );
-    this.#outbox = new Outbox(this.#link, this.#clock);
-    const login = this.#outbox.checked('[0,0,"login"', options.credentials, "credentials");
-    this.#link.dial();
+    this.#calls = new CallBuffer(this.#connection, this.#clock);
+    const login = this.#calls.checked('[0,0,"login"', options.credentials, "credentials");
+    this.#connection.dial();
   }
 
   get connections(): number {
-    return this.#link.attempt;
+    return this.#connection.attempt;
   }
 
   get unanswered(): number {
@@ -98,7 +98,7 @@ class Session {
       ...stream.actor,
       send: (handler: string, input: unknown): void => {
         try {
-          if (this.#ending === undefined) this.#outbox.add(stream, "send", handler, input);
+          if (this.#ending === undefined) this.#calls.add(stream, "send", handler, input);
         } catch (caught) {
           this.#report(caught as SessionError);
         }
@@ -106,7 +106,7 @@ class Session {
       request: (handler: string, input: unknown): Promise<unknown> =>
         new Promise((resolve, reject) => {
           if (this.#ending !== undefined) throw this.#ending;
-          stream.requests.set(this.#outbox.add(stream, "request", handler, input), { resolve, reject });
+          stream.requests.set(this.#calls.add(stream, "request", handler, input), { resolve, reject });
         }),
     };
   }
@@ -151,19 +151,19 @@ class Session {
         return stream.requests.delete(frame[3]) ? undefined : this.#report(error);
       }
       case "accepted":
-        return this.#outbox.accept(stream, frame[3]);
+        return this.#calls.accept(stream, frame[3]);
       case "attached":
         stream.isAttached = true;
-        this.#outbox.accept(stream, frame[3]);
+        this.#calls.accept(stream, frame[3]);
         if (![...this.#streams.values()].every(({ isAttached }) => isAttached)) return;
-        this.#link.succeeded();
+        this.#connection.succeeded();
         return this.#setStatus("connected");
       case "room":
         return this.#follow(frame[3], stream.actor, true);
       case "end":
         if (frame[3] === "Left") {
           this.#streams.delete(stream.id);
-          this.#link.send([stream.id, 0, "leave"]);
+          this.#connection.send([stream.id, 0, "leave"]);
         } else {
           const error = new SessionError(frame[3], frame[4]);
           if (frame[3] === "Replaced") return this.#end(error);
@@ -181,8 +181,8 @@ class Session {
       this.actors.push({ type, id });
       this.#follow(token, { type, id }, false);
     }
-    this.#link.succeeded();
-    this.#link.patienceMs = this.#options.resumeMs ?? 60_000;
+    this.#connection.succeeded();
+    this.#connection.patienceMs = this.#options.resumeMs ?? 60_000;
     this.#onWelcome();
   }
 
@@ -192,9 +192,9 @@ class Session {
     this.#attach(stream);
   }
 
-  #attach(stream: Stream): void {
+  #attach(stream: ClientStream): void {
     stream.acknowledged = stream.received;
-    this.#link.send([stream.id, stream.received, "attach", stream.token, this.#link.attempt]);
+    this.#connection.send([stream.id, stream.received, "attach", stream.token, this.#connection.attempt]);
   }
 
   #acknowledge(): void {
@@ -204,7 +204,7 @@ class Session {
     for (const stream of this.#streams.values()) {
       if (stream.acknowledged === stream.received) continue;
       stream.acknowledged = stream.received;
-      this.#link.send([stream.id, stream.received, "ack"]);
+      this.#connection.send([stream.id, stream.received, "ack"]);
     }
   }
 
@@ -221,12 +221,12 @@ class Session {
     const error = (this.#ending = this.#parting?.error ?? cause);
     this.#parting?.cancel();
     for (const stream of this.#streams.values()) {
-      this.#link.send([stream.id, 0, "leave"]);
+      this.#connection.send([stream.id, 0, "leave"]);
       for (const request of stream.requests.values()) request.reject(error);
       stream.requests.clear();
     }
-    this.#link.hangUp();
-    this.#outbox.rewind();
+    this.#connection.hangUp();
+    this.#calls.rewind();
     this.#cancelAck?.();
     this.#resolveClosed(error);
     this.#setStatus("closed");

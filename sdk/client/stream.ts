@@ -6,7 +6,7 @@ interface Request {
 }
 
 /** A client's end of the stream from one of its Actors, or from the room that such an Actor is in. */
-export interface Stream {
+export interface ClientStream {
   readonly id: number;
   readonly token: string;
   readonly actor: Address;
@@ -18,7 +18,7 @@ export interface Stream {
   lastCall: number;
 }
 
-export function newStream(id: number, token: string, actor: Address, isRoom: boolean): Stream {
+export function newStream(id: number, token: string, actor: Address, isRoom: boolean): ClientStream {
   return {
     id,
     token,

@@ -1,7 +1,7 @@
 import { systemClock } from "../../common/clock.ts";
 import type { Wire } from "../../common/wire.ts";
 import { closeStatuses, type GatewayFrame, subprotocol } from "../../proto/handover/client/v1/client.ts";
-import type { ClientEnvironment } from "./link.ts";
+import type { ClientEnvironment } from "./gateway-connection.ts";
 
 /** The part of a browser's WebSocket that the client uses. */
 interface Socket {

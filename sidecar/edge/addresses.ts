@@ -1,18 +1,18 @@
 import { lookup } from "node:dns/promises";
 import { BlockList, isIPv6 } from "node:net";
-import { formatAddress, parseAddress, type Address } from "../../common/address.ts";
+import { formatAddress, parseAddress, type HostPort } from "../../common/address.ts";
 import { HandoverError, messageOf } from "../../common/error.ts";
 
 const loopback = new BlockList();
 loopback.addSubnet("127.0.0.0", 8);
 loopback.addAddress("::1", "ipv6");
 
-export function isEveryInterface({ host }: Address): boolean {
+export function isEveryInterface({ host }: HostPort): boolean {
   return host === "" || host === "0.0.0.0" || host === "::";
 }
 
 /** The address to bind for `text`, with its name resolved. Only a sidecar with certificates may go beyond loopback. */
-export async function bindable(text: string, mayLeaveLoopback: boolean): Promise<Address> {
+export async function bindable(text: string, mayLeaveLoopback: boolean): Promise<HostPort> {
   const { host, port } = parseAddress(text);
   const refuse = (why: string): never => {
     throw new HandoverError("InvalidArgument", `cannot listen on ${formatAddress({ host, port })}: ${why}`);

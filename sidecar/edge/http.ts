@@ -1,7 +1,7 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
-import type { Address } from "../../common/address.ts";
+import type { HostPort } from "../../common/address.ts";
 import { listenOn } from "../../common/listen.ts";
 import type { Log } from "../../common/log.ts";
 import type { Admin } from "../admin/admin.ts";
@@ -27,7 +27,7 @@ export interface HttpListener {
 type Answer = [status: number, text: string, contentType?: string];
 
 /** The kubelet's probes and preStop hook, and the metrics. */
-export async function listenHttp(address: Address, parts: HttpParts): Promise<HttpListener> {
+export async function listenHttp(address: HostPort, parts: HttpParts): Promise<HttpListener> {
   const answering = new Set<Promise<void>>();
   const server = createServer((request, response) => {
     const answered: Promise<void> = answer(request, parts)

@@ -1,7 +1,7 @@
 import { type PeerCertificate, TLSSocket } from "node:tls";
-import type { Address } from "../../common/address.ts";
+import type { HostPort } from "../../common/address.ts";
 import { HandoverError } from "../../common/error.ts";
-import { GrpcServer, type Handlers } from "../../common/grpc.ts";
+import { GrpcServer, type GrpcHandlers } from "../../common/grpc.ts";
 import { hasIdentity, identities } from "../../common/identity.ts";
 import { listenOn } from "../../common/listen.ts";
 import type { Log } from "../../common/log.ts";
@@ -23,9 +23,9 @@ export interface Services {
 
 /** The mesh and the admin service, on one port. Throws InvalidArgument when the address cannot be had. */
 export async function startServices(
-  listen: Address,
+  listen: HostPort,
   acceptPeer: Connect<LinkRequest, LinkResponse>,
-  admin: Handlers<typeof AdminService>,
+  admin: GrpcHandlers<typeof AdminService>,
   security: Security | undefined,
   log: Log,
 ): Promise<Services> {
@@ -61,7 +61,7 @@ export async function startServices(
 export function adminHandlers(
   core: () => Sidecar,
   onShutdown: (ended: Promise<unknown>) => void,
-): Handlers<typeof AdminService> {
+): GrpcHandlers<typeof AdminService> {
   return {
     async relocate(request, emit) {
       emit(

@@ -1,6 +1,6 @@
 import { Room, Server } from "@colyseus/core";
 import { WebSocketTransport } from "@colyseus/ws-transport";
-import type { Message, Setup } from "../../../ledger/objects.ts";
+import type { LedgerMessage, Setup } from "../../../ledger/objects.ts";
 import { PeerActor, type PeerSettings } from "../../load/peer.ts";
 import type { Line } from "../../load/players.ts";
 import { expose, given } from "../../rig/worker.ts";
@@ -15,7 +15,7 @@ class ActorRoom extends Room {
     this.patchRate = null;
     const actor = new PeerActor(id, name);
     this.onMessage("open", (_client, setup: Setup) => actor.open(setup));
-    this.onMessage("record", (_client, message: Message) => actor.record(message));
+    this.onMessage("record", (_client, message: LedgerMessage) => actor.record(message));
     this.onMessage("audit", () => actor.audit());
   }
 }

@@ -1,5 +1,5 @@
 import type { Context } from "moleculer";
-import type { Message, Setup } from "../../../ledger/objects.ts";
+import type { LedgerMessage, Setup } from "../../../ledger/objects.ts";
 import { PeerActor } from "../../load/peer.ts";
 import { expose } from "../../rig/worker.ts";
 import { broker, settings } from "./broker.ts";
@@ -18,7 +18,7 @@ broker.createService({
   name: "actor",
   actions: {
     open: (call: Call<Setup>) => actorOf(call).open(call.params.payload),
-    record: (call: Call<Message>) => actorOf(call).record(call.params.payload),
+    record: (call: Call<LedgerMessage>) => actorOf(call).record(call.params.payload),
     audit: (call: Call<unknown>) => actorOf(call).audit(),
   },
 });

@@ -21,7 +21,7 @@ export interface ContractCase {
   readonly run: (subject: StoreUnderTest) => Promise<void>;
 }
 
-export type Cases = Record<string, (scene: Scene) => Promise<void>>;
+export type Cases = Record<string, (scene: ContractScene) => Promise<void>>;
 
 /** So long that the time which a case really takes does not count. */
 export const leaseMs = 10 * 60_000;
@@ -45,7 +45,7 @@ export function claimOf(key: string, fields: Partial<Contract.Claim> = {}): Cont
 export type Held = Contract.AssertedUnit["objects"][number];
 
 /** A settled store with the hosts a, b and c, and shorthand for the calls that set a case up. */
-export class Scene {
+export class ContractScene {
   readonly subject: StoreUnderTest;
   readonly store: Store;
   readonly a: Caller;
@@ -53,9 +53,9 @@ export class Scene {
   readonly c: Caller;
   #operations = 0;
 
-  static async open(subject: StoreUnderTest): Promise<Scene> {
+  static async open(subject: StoreUnderTest): Promise<ContractScene> {
     const { store } = subject;
-    const scene = new Scene(
+    const scene = new ContractScene(
       subject,
       await register(store, "a"),
       await register(store, "b"),

@@ -3,13 +3,13 @@ import { limits } from "../../../common/limits.ts";
 import { retentionMs, strikesToSetAside } from "../store.ts";
 import type { ClaimedUnit, Owned } from "../store.ts";
 import { bytes, claimOf, leaseMs, snapshot, text } from "./scene.ts";
-import type { Cases, Scene } from "./scene.ts";
+import type { Cases, ContractScene } from "./scene.ts";
 
 const first = { id: "message 1", bytes: bytes("hello") };
 const states = (unit: ClaimedUnit): unknown[] => unit.objects.map((object) => text(object.snapshot?.bytes));
 
 /** A new host claims the object, and dies in one of its turns. */
-async function strike(s: Scene, key: string, name: string): Promise<Owned> {
+async function strike(s: ContractScene, key: string, name: string): Promise<Owned> {
   const host = await s.register(name);
   const object = await s.claim(host, key);
   await s.end(host, object);

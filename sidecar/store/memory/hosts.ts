@@ -2,7 +2,7 @@ import { anyReturningHost, epochJump, eraGraceMs } from "../eras.ts";
 import { StoreRefusal, retentionMs } from "../store.ts";
 import type { Caller, Ending, Registration } from "../store.ts";
 
-interface Host {
+interface HostRecord {
   /** The last era in which it registered. */
   era: string;
   barrier: number;
@@ -19,7 +19,7 @@ interface Ended {
 
 /** Registered and ended hosts, and the era that waits for them. */
 export class Hosts {
-  readonly registered = new Map<string, Host>();
+  readonly registered = new Map<string, HostRecord>();
   version = 0;
   /** Oldest first. */
   readonly #ended = new Map<string, Ended>();
@@ -51,7 +51,7 @@ export class Hosts {
     return now - beganAt >= this.#leaseMs || (awaited.size === 0 && now - beganAt >= graceMs);
   }
 
-  admit(caller: Caller): Host {
+  admit(caller: Caller): HostRecord {
     if (caller.era !== this.#era.id) throw new StoreRefusal("stale-era");
     const host = this.registered.get(caller.incarnation);
     if (host === undefined) throw new StoreRefusal("dead");

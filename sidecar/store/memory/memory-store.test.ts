@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { storeContract } from "../contract/index.ts";
-import { Scene } from "../contract/scene.ts";
+import { ContractScene } from "../contract/scene.ts";
 import { eraGraceMs } from "../eras.ts";
 import { memorySubject } from "../fixtures/memory-subject.ts";
 
@@ -23,7 +23,7 @@ test("a new store is settled at once, and a wiped one waits for returning hosts"
 test("a copy is untouched by what happens before or after a restart from it", async () => {
   const subject = memorySubject();
   const { store } = subject;
-  const scene = await Scene.open(subject);
+  const scene = await ContractScene.open(subject);
   await scene.claim(scene.a, "t/x");
   const copy = store.copy();
   for (let round = 0; round < 2; round++) {

@@ -1,11 +1,11 @@
 import { isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import { Redis } from "ioredis";
-import { type Address, formatAddress } from "../../../common/address.ts";
+import { type HostPort, formatAddress } from "../../../common/address.ts";
 import { HandoverError, messageOf } from "../../../common/error.ts";
 import type { Credentials } from "./url.ts";
 
-export interface Access extends Credentials {
+export interface ServerAccess extends Credentials {
   readonly tls: ConnectionOptions | undefined;
   readonly database: number;
   /** What messages call the server. "Redis" unless given. */
@@ -18,9 +18,9 @@ export type Argument = string | number | Buffer;
 
 /** One connection that never reconnects, queues or repeats a command, any of which could make a write land twice or late. */
 export class Client {
-  readonly address: Address;
+  readonly address: HostPort;
   readonly #redis: Redis;
-  readonly #access: Access;
+  readonly #access: ServerAccess;
   /** ioredis rejects commands with "Connection is closed", and tells the cause only to a listener. */
   #fault: unknown;
 
@@ -28,7 +28,7 @@ export class Client {
   readonly #watchdog: NodeJS.Timeout;
 
   /** The connection ends when the server owes an answer and has sent nothing for `patienceMs()`. */
-  constructor(address: Address, access: Access, patienceMs: () => number) {
+  constructor(address: HostPort, access: ServerAccess, patienceMs: () => number) {
     const { username, password, tls, database } = access;
     this.address = address;
     this.#access = access;

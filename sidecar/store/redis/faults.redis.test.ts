@@ -1,6 +1,6 @@
 import { afterAll, expect, test as serial, vi } from "vitest";
 import { silentLog } from "../../../common/log.ts";
-import { Scene, claimOf, leaseMs, refused, snapshot } from "../contract/scene.ts";
+import { ContractScene, claimOf, leaseMs, refused, snapshot } from "../contract/scene.ts";
 import { eraGraceMs } from "../eras.ts";
 import { makeCertificate } from "../fixtures/certificate.ts";
 import { startClusterGroup, startSentinelGroup } from "../fixtures/redis-groups.ts";
@@ -17,11 +17,11 @@ afterAll(transports.TLS.remove);
 
 async function openScene(primary: RedisServer, options = {}) {
   const subject = await redisSubject(primary, options);
-  return Object.assign(await Scene.open(subject), { [Symbol.asyncDispose]: () => subject.store.close() });
+  return Object.assign(await ContractScene.open(subject), { [Symbol.asyncDispose]: () => subject.store.close() });
 }
 
 /** Renews, as a host would, until the store says that its era is over. */
-function eraEnds(s: Scene) {
+function eraEnds(s: ContractScene) {
   return until("the era ends", () =>
     s.renew(s.a).then(
       () => false,
@@ -30,7 +30,7 @@ function eraEnds(s: Scene) {
   );
 }
 
-async function returnAlone(s: Scene, highestEpoch = 0) {
+async function returnAlone(s: ContractScene, highestEpoch = 0) {
   const returning = { highestEpoch, known: [], ended: ["b", "c"] };
   const { era } = await s.store.register({ incarnation: "a", info: new Uint8Array(), leaseMs, returning });
   const a = { ...s.a, era };

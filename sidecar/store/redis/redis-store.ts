@@ -7,8 +7,8 @@ import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
 import { Arguments } from "./arguments.ts";
 import { keyStem } from "./keys.ts";
-import { Link } from "./link.ts";
-import type { Lane } from "./link.ts";
+import { PrimaryConnection } from "./primary-connection.ts";
+import type { Traffic } from "./primary-connection.ts";
 import { scripts } from "./lua/script.ts";
 import type { Script } from "./lua/script.ts";
 import { toClaimed, toLocation } from "./replies.ts";
@@ -44,9 +44,9 @@ export async function openRedisStore(options: RedisStoreOptions): Promise<Contra
     tls: url.tls ? (options.tls ?? {}) : undefined,
     database: url.database,
   };
-  const link = new Link(url, access, keyStem(options.fleet, options.keyPrefix), options.log);
-  await link.open();
-  return new RedisStore(link);
+  const primary = new PrimaryConnection(url, access, keyStem(options.fleet, options.keyPrefix), options.log);
+  await primary.open();
+  return new RedisStore(primary);
 }
 
 function start(operation: string, caller: Caller | undefined): Arguments {
@@ -56,20 +56,20 @@ function start(operation: string, caller: Caller | undefined): Arguments {
 
 /** Writes each call as the arguments of one script, and reads its reply. The rules are in lua/. */
 class RedisStore implements Contract.Store {
-  readonly #link: Link;
+  readonly #primary: PrimaryConnection;
   /** Those that have registered through this store, and not reported their end. */
   readonly #hosts = new Set<string>();
 
-  constructor(link: Link) {
-    this.#link = link;
+  constructor(primary: PrimaryConnection) {
+    this.#primary = primary;
   }
 
   onReconnect(listener: () => void): () => void {
-    return this.#link.onReconnect(listener);
+    return this.#primary.onReconnect(listener);
   }
 
   async close(): Promise<void> {
-    this.#link.close();
+    this.#primary.close();
   }
 
   async register({ incarnation, info, leaseMs, returning }: Contract.Registration): Promise<{ era: string }> {
@@ -78,7 +78,7 @@ class RedisStore implements Contract.Store {
     const [era] = await this.#run<[Buffer]>("hosts", args);
     // Only now, or the first hosts of a new fleet would take each other for earlier ones.
     this.#hosts.add(incarnation);
-    await this.#link.setHasHosts(true);
+    await this.#primary.setHasHosts(true);
     return { era: era.toString() };
   }
 
@@ -106,7 +106,7 @@ class RedisStore implements Contract.Store {
 
   async end({ incarnation, unless, farewells, blame }: Contract.Ending): Promise<boolean> {
     if (unless === undefined) this.#hosts.delete(incarnation);
-    if (this.#hosts.size === 0) await this.#link.setHasHosts(false);
+    if (this.#hosts.size === 0) await this.#primary.setHasHosts(false);
     const args = start("end", unless?.caller).add(incarnation);
     args.optional(unless, ({ beat }) => args.add(beat));
     args.optional(farewells, (all) => args.list([...all], ([to, bytes]) => args.add(to, bytes)));
@@ -195,8 +195,12 @@ class RedisStore implements Contract.Store {
     await this.#run("snapshots", args);
   }
 
-  async #run<Reply extends unknown[]>(lane: Lane, args: Arguments, script: Script = scripts.essential): Promise<Reply> {
-    const reply = await this.#link.run(lane, script, args);
+  async #run<Reply extends unknown[]>(
+    traffic: Traffic,
+    args: Arguments,
+    script: Script = scripts.essential,
+  ): Promise<Reply> {
+    const reply = await this.#primary.run(traffic, script, args);
     if (Buffer.isBuffer(reply)) throw new StoreRefusal(reply.toString() as Contract.RefusalReason);
     return reply as Reply;
   }

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
 import { limits } from "../../../common/limits.ts";
-import { Scene, bytes, claimOf, snapshot } from "../contract/scene.ts";
+import { ContractScene, bytes, claimOf, snapshot } from "../contract/scene.ts";
 import { RedisServer } from "../fixtures/redis-server.ts";
 import { redisSubject, testFleet } from "../fixtures/redis-subject.ts";
 import { retentionMs } from "../store.ts";
@@ -9,7 +9,7 @@ import { keyStem } from "./keys.ts";
 
 const first = { id: "1", bytes: bytes("hello") };
 
-async function claimAll(s: Scene, host, operation: string, keys: string[]) {
+async function claimAll(s: ContractScene, host, operation: string, keys: string[]) {
   const claims = keys.map((key) => claimOf(key, { first }));
   return (await s.store.claim(host, operation, claims)).map(({ epoch }, at) => ({ key: keys[at], epoch }));
 }
@@ -19,7 +19,7 @@ const keysOf = (batch: number, count: number) => Array.from({ length: count }, (
 test("the largest state comes back whole, and a renewal overtakes its upload", async () => {
   await using server = await RedisServer.start();
   await using subject = await redisSubject(server);
-  const s = await Scene.open(subject);
+  const s = await ContractScene.open(subject);
   const object = await s.claim(s.a, "t/x");
   const state = randomBytes(limits.stateBytes);
   const saved = s.store.save(s.a, [[snapshot(object, "", { bytes: state })]]);
@@ -31,7 +31,7 @@ test("the largest state comes back whole, and a renewal overtakes its upload", a
 test("objects and hosts that have come and gone leave nothing behind", async () => {
   await using server = await RedisServer.start();
   await using subject = await redisSubject(server);
-  const s = await Scene.open(subject);
+  const s = await ContractScene.open(subject);
   for (let batch = 0; batch < 10; batch++) {
     const host = await s.register(`host ${batch}`);
     const room = await s.claim(host, `room/${batch}`);
@@ -57,7 +57,7 @@ test("ending a host, renewing and waking take as many commands for 5,000 objects
   await using server = await RedisServer.start();
   const commandsWith = async (count: number) => {
     await using subject = await redisSubject(server);
-    const s = await Scene.open(subject);
+    const s = await ContractScene.open(subject);
     await claimAll(s, s.a, "create", keysOf(0, count));
     await server.admin.config("RESETSTAT");
     await s.end(s.a);

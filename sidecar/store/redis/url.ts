@@ -1,4 +1,4 @@
-import type { Address } from "../../../common/address.ts";
+import type { HostPort } from "../../../common/address.ts";
 import { HandoverError } from "../../../common/error.ts";
 
 export interface Credentials {
@@ -10,7 +10,7 @@ export interface RedisUrl extends Credentials {
   readonly topology: "standalone" | "sentinel" | "cluster";
   readonly tls: boolean;
   /** The server, the Sentinels, or some of the Cluster's nodes. */
-  readonly addresses: readonly [Address, ...Address[]];
+  readonly addresses: readonly [HostPort, ...HostPort[]];
   readonly database: number;
   /** The name under which Sentinels know the primary. */
   readonly primaryName: string;
@@ -63,7 +63,7 @@ export function parseRedisUrl(url: string): RedisUrl {
   };
 }
 
-function parseAddress(text: string, defaultPort: number): Address {
+function parseAddress(text: string, defaultPort: number): HostPort {
   const [, ipv6, name, portText] = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::(.*))?$/i.exec(text.trim()) ?? [];
   const host = ipv6 ?? name;
   if (host === undefined) throw invalid("has a missing or malformed host");

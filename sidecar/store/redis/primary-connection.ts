@@ -4,41 +4,41 @@ import { HandoverError, messageOf } from "../../../common/error.ts";
 import type { Log } from "../../../common/log.ts";
 import type { Arguments } from "./arguments.ts";
 import { Client } from "./client.ts";
-import type { Access, Argument } from "./client.ts";
-import { Directory } from "./directory.ts";
+import type { ServerAccess, Argument } from "./client.ts";
+import { PrimaryFinder } from "./primary-finder.ts";
 import { keyNames } from "./keys.ts";
 import { scripts } from "./lua/script.ts";
 import type { Script } from "./lua/script.ts";
 import { checkServer } from "./server-check.ts";
 import type { RedisUrl } from "./url.ts";
 
-/** Each lane is a connection, so that neither a renewal nor a swap waits behind a large upload. */
-export type Lane = "hosts" | "objects" | "snapshots";
-/** The last only listens to the fleet's channel. */
-type Lanes = Readonly<Record<Lane | "channel", Client>>;
+/** Each kind of traffic has a client of its own, so that neither a renewal nor a swap waits behind a large upload. */
+export type Traffic = "hosts" | "objects" | "snapshots";
+/** The `channel` client only listens to the fleet's channel. */
+type Clients = Readonly<Record<Traffic | "channel", Client>>;
 
 const patienceMs = 5_000;
-// A server says nothing while it receives a large snapshot, and nothing on any lane while it stores one.
+// A server says nothing while it receives a large snapshot, and nothing to any client while it stores one.
 const slowestUploadBytesPerMs = 2_000;
 const reconnectMs = 100;
 const misconfiguredReconnectMs = 1_000;
-const directoryPollMs = 1_000;
+const primaryPollMs = 1_000;
 
 /** Replies after which only a new connection helps: the server is no longer the primary, or has lost the scripts. */
 const outdated = /^(READONLY|MOVED|MASTERDOWN|CLUSTERDOWN|NOSCRIPT)/;
 
 /** Keeps a fleet connected to its primary. While it is not, calls fail at once. */
-export class Link {
+export class PrimaryConnection {
   readonly #url: RedisUrl;
-  readonly #access: Access;
+  readonly #access: ServerAccess;
   readonly #keys: string[];
   readonly #channel: string;
   readonly #log: Log;
-  readonly #directory: Directory;
+  readonly #finder: PrimaryFinder;
   readonly #listeners = new Set<() => void>();
   readonly #closing = new AbortController();
   /** Connected, or being connected. */
-  #lanes: Lanes | undefined;
+  #clients: Clients | undefined;
   /** Why calls fail at the moment. */
   #outage: string | undefined = "not connected yet";
   #uploadingBytes = 0;
@@ -46,14 +46,14 @@ export class Link {
   /** Cuts short the wait in `#watch`. */
   #wake: () => void = () => {};
 
-  constructor(url: RedisUrl, access: Access, keyStem: string, log: Log) {
+  constructor(url: RedisUrl, access: ServerAccess, keyStem: string, log: Log) {
     this.#url = url;
     this.#access = access;
     this.#keys = keyNames.map((name) => keyStem + name);
     // Channels, unlike keys, are shared by all databases.
     this.#channel = `${keyStem}eras:${access.database}`;
     this.#log = log;
-    this.#directory = new Directory(url, access, keyStem);
+    this.#finder = new PrimaryFinder(url, access, keyStem);
   }
 
   async open(): Promise<void> {
@@ -66,21 +66,21 @@ export class Link {
     void this.#maintain();
   }
 
-  async run(lane: Lane, script: Script, { values, bytes }: Arguments): Promise<unknown> {
-    const lanes = this.#connected();
+  async run(traffic: Traffic, script: Script, { values, bytes }: Arguments): Promise<unknown> {
+    const clients = this.#connected();
     this.#uploadingBytes += bytes;
     try {
-      return await this.#evaluate(lanes[lane], script, values);
+      return await this.#evaluate(clients[traffic], script, values);
     } catch (caught) {
       const { cause, message } = caught as HandoverError;
-      if (typeof cause === "string" && outdated.test(cause)) this.#drop(lanes, message);
+      if (typeof cause === "string" && outdated.test(cause)) this.#drop(clients, message);
       throw caught;
     } finally {
       this.#uploadingBytes -= bytes;
     }
   }
 
-  /** While it has hosts, the link subscribes to the fleet's channel. That is how a wiped server knows to wait for them. */
+  /** Subscribes to the fleet's channel while this process has hosts. That is how a wiped server knows to wait for them. */
   async setHasHosts(hasHosts: boolean): Promise<void> {
     this.#hasHosts = hasHosts;
     await this.#subscribe(this.#connected());
@@ -93,16 +93,16 @@ export class Link {
 
   close(): void {
     this.#closing.abort();
-    this.#directory.close();
-    this.#drop(this.#lanes, "the store has been closed");
+    this.#finder.close();
+    this.#drop(this.#clients, "the store has been closed");
   }
 
-  #connected(): Lanes {
-    if (this.#outage === undefined && this.#lanes !== undefined) return this.#lanes;
+  #connected(): Clients {
+    if (this.#outage === undefined && this.#clients !== undefined) return this.#clients;
     throw new HandoverError("StoreUnavailable", this.#outage ?? "not connected");
   }
 
-  #subscribe({ channel }: Lanes): Promise<unknown> {
+  #subscribe({ channel }: Clients): Promise<unknown> {
     return channel.send(this.#hasHosts ? "subscribe" : "unsubscribe", [this.#channel]);
   }
 
@@ -115,48 +115,49 @@ export class Link {
   }
 
   async #connect(): Promise<void> {
-    const address = await this.#directory.primary();
+    const address = await this.#finder.primary();
     this.#closing.signal.throwIfAborted();
-    const lane = (): Client =>
+    const newClient = (): Client =>
       new Client(address, this.#access, () => patienceMs + this.#uploadingBytes / slowestUploadBytesPerMs);
-    const lanes: Lanes = { hosts: lane(), objects: lane(), snapshots: lane(), channel: lane() };
-    lanes.channel.onMessage(() => this.#tellListeners());
-    this.#lanes = lanes;
+    const clients: Clients = { hosts: newClient(), objects: newClient(), snapshots: newClient(), channel: newClient() };
+    clients.channel.onMessage(() => this.#tellListeners());
+    this.#clients = clients;
     const prepare = async (client: Client): Promise<void> => {
       await client.connect();
-      client.onEnd(({ message }) => this.#drop(lanes, message));
-      // On every lane, since one name can lead to several servers.
+      client.onEnd(({ message }) => this.#drop(clients, message));
+      // Checked for every client, since one name can lead to several servers.
       const info = await client.send<Buffer>("info", []);
       checkServer(info.toString(), this.#url.topology, `Redis at ${formatAddress(address)}`);
     };
     try {
-      await Promise.all(Object.values(lanes).map(prepare));
-      await Promise.all(Object.values(scripts).map(({ source }) => lanes.hosts.send("script", ["load", source])));
-      await this.#evaluate(lanes.hosts, scripts.essential, ["check"]);
-      if (this.#hasHosts) await this.#subscribe(lanes);
+      await Promise.all(Object.values(clients).map(prepare));
+      await Promise.all(Object.values(scripts).map(({ source }) => clients.hosts.send("script", ["load", source])));
+      await this.#evaluate(clients.hosts, scripts.essential, ["check"]);
+      if (this.#hasHosts) await this.#subscribe(clients);
     } catch (caught) {
-      this.#drop(lanes, messageOf(caught));
-      this.#directory.doubt();
+      this.#drop(clients, messageOf(caught));
+      this.#finder.doubt();
       throw caught;
     }
-    if (this.#lanes !== lanes) throw new HandoverError("StoreUnavailable", this.#outage ?? "the connection was closed");
+    if (this.#clients !== clients)
+      throw new HandoverError("StoreUnavailable", this.#outage ?? "the connection was closed");
     this.#outage = undefined;
   }
 
-  #drop(lanes: Lanes | undefined, reason: string): void {
-    if (lanes !== this.#lanes) return;
+  #drop(clients: Clients | undefined, reason: string): void {
+    if (clients !== this.#clients) return;
     if (this.#outage === undefined && !this.#closing.signal.aborted) this.#log.warn({ reason }, "lost the store");
-    this.#lanes = undefined;
+    this.#clients = undefined;
     this.#outage = reason;
-    for (const client of Object.values(lanes ?? {})) client.close();
+    for (const client of Object.values(clients ?? {})) client.close();
     this.#wake();
   }
 
   async #maintain(): Promise<void> {
     const { signal } = this.#closing;
     while (!signal.aborted) {
-      if (this.#lanes === undefined) await this.#reconnect();
-      else await this.#watch(this.#lanes);
+      if (this.#clients === undefined) await this.#reconnect();
+      else await this.#watch(this.#clients);
     }
   }
 
@@ -185,19 +186,19 @@ export class Link {
     this.#tellListeners();
   }
 
-  /** Returns after a while, or when the lanes drop. A deposed primary that is frozen or cut off never says so itself. */
-  async #watch(lanes: Lanes): Promise<void> {
+  /** Returns after a while, or when the clients drop. A deposed primary that is frozen or cut off never says so itself. */
+  async #watch(clients: Clients): Promise<void> {
     await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, directoryPollMs);
+      const timer = setTimeout(resolve, primaryPollMs);
       this.#wake = (): void => {
         clearTimeout(timer);
         resolve();
       };
     });
-    if (this.#lanes !== lanes) return;
-    const primary = await this.#directory.primary().then(formatAddress, () => undefined);
-    if (primary !== undefined && primary !== formatAddress(lanes.hosts.address)) {
-      this.#drop(lanes, `the primary is now ${primary}`);
+    if (this.#clients !== clients) return;
+    const primary = await this.#finder.primary().then(formatAddress, () => undefined);
+    if (primary !== undefined && primary !== formatAddress(clients.hosts.address)) {
+      this.#drop(clients, `the primary is now ${primary}`);
     }
   }
 }

@@ -1,23 +1,23 @@
 import type { Cluster } from "../cluster.ts";
-import { isAutomatic, type HostDrain, type HostStatus } from "../drain/resource.ts";
+import { isAutomatic, type HostDrain, type DrainHostStatus } from "../drain/resource.ts";
 import { adviser, type Advice } from "./advice.ts";
-import type { Host } from "./host.ts";
+import type { HostPod } from "./host-pod.ts";
 
 /** One host in one drain that a person applied. */
-export interface Claim {
+export interface DrainClaim {
   readonly drain: HostDrain;
-  readonly entry: HostStatus;
+  readonly entry: DrainHostStatus;
 }
 
 /** How long a pod is remembered after it has gone, so that its drain can still be reported. */
 const rememberMs = 60_000;
 
 /** The hosts as the leader sees them, with what follows from the rest of the cluster. */
-export class Roster {
+export class KnownPods {
   readonly #cluster: Cluster;
-  readonly #gone = new Map<string, Host>();
-  readonly #advisers = new Map<string, (host: Host) => Advice>();
-  #claims: Map<string, Claim[]> | undefined;
+  readonly #gone = new Map<string, HostPod>();
+  readonly #advisers = new Map<string, (host: HostPod) => Advice>();
+  #claims: Map<string, DrainClaim[]> | undefined;
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
@@ -56,20 +56,20 @@ export class Roster {
     });
   }
 
-  host(uid: string): Host | undefined {
+  host(uid: string): HostPod | undefined {
     return this.#cluster.hosts.get(uid) ?? this.#gone.get(uid);
   }
 
-  all(): Host[] {
+  all(): HostPod[] {
     return [...this.#cluster.hosts.all(), ...this.#gone.values()];
   }
 
-  peersOf({ fleet, uid }: Host): Host[] {
+  peersOf({ fleet, uid }: HostPod): HostPod[] {
     return this.#cluster.hosts.inGroup(fleet).filter((peer) => peer.uid !== uid);
   }
 
   /** Oldest first. */
-  claimsOn(uid: string): readonly Claim[] {
+  claimsOn(uid: string): readonly DrainClaim[] {
     if (!this.#claims) {
       const claims = this.#cluster.drains
         .all()
@@ -86,7 +86,7 @@ export class Roster {
     return this.#claims.get(uid)?.filter(({ drain }) => drain.metadata.namespace === namespace) ?? [];
   }
 
-  adviceFor(host: Host): Advice {
+  adviceFor(host: HostPod): Advice {
     const { hosts, replicaSets, deployments, statefulSets, nodes } = this.#cluster;
     const advise =
       this.#advisers.get(host.fleet) ??
@@ -102,7 +102,7 @@ export class Roster {
     return advise(host);
   }
 
-  #remember(host: Host, onForgotten: (uid: string) => void): void {
+  #remember(host: HostPod, onForgotten: (uid: string) => void): void {
     this.#gone.set(host.uid, { ...host, gone: true });
     setTimeout(() => {
       this.#gone.delete(host.uid);

@@ -11,7 +11,7 @@ export interface ClientEnvironment {
   readonly random: Random;
 }
 
-export interface LinkListener {
+export interface ConnectionListener {
   dialled(): void;
   received(frame: GatewayFrame): void;
   /** A whole message of this size has been dealt with. */
@@ -24,7 +24,7 @@ const helloMs = 5_000;
 const retryMs = { first: 50, longest: 3_000 };
 
 /** The connection to a gateway: noticing that it is dead, and making another. */
-export class Link {
+export class GatewayConnection {
   /** The latest gateway's. */
   terms: Terms = { silenceMs: helloMs, frameBytes: Infinity, callsPerSecond: 1 };
   attempt: number = 0;
@@ -32,14 +32,14 @@ export class Link {
   patienceMs: number;
 
   readonly #environment: ClientEnvironment;
-  readonly #listener: LinkListener;
+  readonly #listener: ConnectionListener;
   #wire: Wire<string> | undefined;
   #cancel: Cancel | undefined;
   #heard = false;
   #failures = 0;
   #troubledSince: number | undefined;
 
-  constructor(environment: ClientEnvironment, listener: LinkListener, patienceMs: number) {
+  constructor(environment: ClientEnvironment, listener: ConnectionListener, patienceMs: number) {
     this.#environment = environment;
     this.#listener = listener;
     this.patienceMs = patienceMs;

@@ -5,7 +5,7 @@ import { annotations, labels, meshPortName, sidecarName } from "../names.ts";
 export type Labels = Readonly<Record<string, string>>;
 
 /** A pod with the fleet label, cut down to what the operator decides on. */
-export interface Host {
+export interface HostPod {
   readonly uid: string;
   readonly namespace: string;
   /** Also its host id. */
@@ -55,7 +55,7 @@ export function controllerOf(metadata: V1ObjectMeta | undefined): string | undef
   return metadata?.ownerReferences?.find((owner) => owner.controller)?.uid;
 }
 
-export function hostOf({ metadata = {}, spec, status = {} }: V1Pod): Host {
+export function hostPodOf({ metadata = {}, spec, status = {} }: V1Pod): HostPod {
   const sidecar = spec?.initContainers?.find(({ name }) => name === sidecarName);
   const port = sidecar?.ports?.find(({ name }) => name === meshPortName)?.containerPort;
   const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
@@ -100,7 +100,7 @@ function isBackingOff({ state }: V1ContainerStatus): boolean {
   return state?.waiting?.reason?.endsWith("BackOff") === true;
 }
 
-export function podPath({ namespace, name }: Pick<Host, "namespace" | "name">): string {
+export function podPath({ namespace, name }: Pick<HostPod, "namespace" | "name">): string {
   return `/api/v1/namespaces/${namespace}/pods/${name}`;
 }
 
@@ -108,12 +108,12 @@ export function podPath({ namespace, name }: Pick<Host, "namespace" | "name">): 
 const shortestGraceMs = 2_000;
 
 /** How long a pod that is being deleted has left. The grace period bounds it where the operator's clock is behind. */
-export function timeLeftMs({ deadlineMs, graceMs }: NonNullable<Host["deletion"]>, nowMs: number): number {
+export function timeLeftMs({ deadlineMs, graceMs }: NonNullable<HostPod["deletion"]>, nowMs: number): number {
   return Math.max(shortestGraceMs, Math.min(deadlineMs - nowMs, graceMs));
 }
 
 /** The cost to write, unless the one on the pod is near enough: every write is an event for all who watch pods. */
-export function nextDeletionCost(current: Host["deletionCost"], units: number): number | undefined {
+export function nextDeletionCost(current: HostPod["deletionCost"], units: number): number | undefined {
   if (current === "foreign" || current === units) return undefined;
   return current === undefined || Math.abs(units - current) > current / 10 ? units : undefined;
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { hostOf, nextDeletionCost, timeLeftMs } from "./host.ts";
+import { hostPodOf, nextDeletionCost, timeLeftMs } from "./host-pod.ts";
 
 const pod = (status, metadata = {}) => ({
   metadata,
@@ -17,11 +17,11 @@ test.each([
   ["its node was lost", sidecarIn("Failed", { running: {} }), false],
   ["the kubelet lost track of it", sidecarIn("Failed", { terminated: { reason: "ContainerStatusUnknown" } }), false],
 ])("whether a sidecar has ended, when %s", (_, status, ended) => {
-  expect(hostOf(pod(status)).ended).toBe(ended);
+  expect(hostPodOf(pod(status)).ended).toBe(ended);
 });
 
 test("an IPv6 address is written as the sidecar advertises it", () => {
-  expect(hostOf(pod({ podIP: "fd00::7" })).address).toBe("[fd00::7]:7700");
+  expect(hostPodOf(pod({ podIP: "fd00::7" })).address).toBe("[fd00::7]:7700");
 });
 
 test("the time left is bounded by the grace period, whatever the clocks say", () => {
@@ -30,7 +30,7 @@ test("the time left is bounded by the grace period, whatever the clocks say", ()
 });
 
 test("the deletion cost follows large changes, and leaves a user's own alone", () => {
-  const costOf = (annotations) => hostOf(pod({}, { annotations })).deletionCost;
+  const costOf = (annotations) => hostPodOf(pod({}, { annotations })).deletionCost;
   const cost = "controller.kubernetes.io/pod-deletion-cost";
   const own = costOf({ [cost]: "100", "handover.dev/units": "100" });
   expect([105, 120, 0].map((units) => nextDeletionCost(own, units))).toEqual([undefined, 120, 0]);

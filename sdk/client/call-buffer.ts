@@ -3,12 +3,12 @@ import { messageOf } from "../../common/error.ts";
 import { lastArgument } from "../../common/json.ts";
 import { TokenBucket } from "../../common/token-bucket.ts";
 import { callWindow } from "../../proto/handover/client/v1/client.ts";
-import type { ClientEnvironment, Link } from "./link.ts";
-import type { Stream } from "./stream.ts";
+import type { ClientEnvironment, GatewayConnection } from "./gateway-connection.ts";
+import type { ClientStream } from "./stream.ts";
 import { SessionError } from "./types.ts";
 
 interface Call {
-  readonly stream: Stream;
+  readonly stream: ClientStream;
   readonly number: number;
   readonly frame: string;
   isSent: boolean;
@@ -18,8 +18,8 @@ interface Call {
 const kept = { calls: 8_192, bytes: 16 * 2 ** 20 };
 
 /** Keeps each call until it has been accepted, and sends no faster than the gateway allows. */
-export class Outbox {
-  readonly #link: Link;
+export class CallBuffer {
+  readonly #connection: GatewayConnection;
   readonly #clock: ClientEnvironment["clock"];
   /** In the order in which they were made. */
   #calls: Call[] = [];
@@ -30,13 +30,13 @@ export class Outbox {
   #allowance: TokenBucket | undefined;
   #cancel: Cancel | undefined;
 
-  constructor(link: Link, clock: ClientEnvironment["clock"]) {
-    this.#link = link;
+  constructor(connection: GatewayConnection, clock: ClientEnvironment["clock"]) {
+    this.#connection = connection;
     this.#clock = clock;
   }
 
   /** Returns the call's number. A call that throws here has taken none. */
-  add(stream: Stream, kind: "send" | "request", handler: string, input: unknown): number {
+  add(stream: ClientStream, kind: "send" | "request", handler: string, input: unknown): number {
     const number = stream.lastCall + 1;
     const frame = this.checked(`[${stream.id},${number},"${kind}",${JSON.stringify(String(handler))}`, input, "input");
     if (this.#calls.length >= kept.calls || this.#bytes >= kept.bytes) {
@@ -57,7 +57,7 @@ export class Outbox {
     } catch (caught) {
       throw new SessionError("NotSerializable", messageOf(caught));
     }
-    const { frameBytes } = this.#link.terms;
+    const { frameBytes } = this.#connection.terms;
     const bytes = 3 * frame.length <= frameBytes ? 0 : new TextEncoder().encode(frame).length;
     if (bytes > frameBytes)
       throw new SessionError("TooLarge", `the call has ${bytes} bytes, and the limit is ${frameBytes}`);
@@ -65,7 +65,7 @@ export class Outbox {
   }
 
   /** Forgets a stream's calls up to `number`. */
-  accept(stream: Stream, number: number): void {
+  accept(stream: ClientStream, number: number): void {
     this.#calls = this.#calls.filter((call) => {
       if (call.stream !== stream || call.number > number) return true;
       this.#bytes -= call.frame.length;
@@ -91,7 +91,7 @@ export class Outbox {
   }
 
   #pump(): void {
-    const { callsPerSecond } = this.#link.terms;
+    const { callsPerSecond } = this.#connection.terms;
     for (let call; this.#cancel === undefined && (call = this.#calls[this.#next]) !== undefined; this.#next++) {
       if (call.isSent) continue;
       const isFull = this.#inFlight.calls >= callWindow.calls || this.#inFlight.bytes >= callWindow.bytes;
@@ -107,7 +107,7 @@ export class Outbox {
       }
       call.isSent = true;
       this.#count(call, 1);
-      this.#link.send(call.frame);
+      this.#connection.send(call.frame);
     }
   }
 }

@@ -1,7 +1,7 @@
-import { type Address, formatAddress } from "../../../common/address.ts";
+import { type HostPort, formatAddress } from "../../../common/address.ts";
 import { HandoverError } from "../../../common/error.ts";
 import { Client } from "./client.ts";
-import type { Access } from "./client.ts";
+import type { ServerAccess } from "./client.ts";
 import type { RedisUrl } from "./url.ts";
 
 const patienceMs = 2_000;
@@ -15,16 +15,16 @@ type SlotRange = [first: number, last: number, primary: ClusterNode, ...replicas
  * Says which server is a fleet's primary. All of a fleet's keys are on one, so plain connections to it serve every
  * topology, and unlike ioredis' Cluster client they never send a command again.
  */
-export class Directory {
+export class PrimaryFinder {
   readonly #url: RedisUrl;
-  readonly #access: Access;
+  readonly #access: ServerAccess;
   readonly #key: string;
   /** Whom to ask, in order. */
-  #sources: Address[];
+  #sources: HostPort[];
   #client: Client | undefined;
   #closed = false;
 
-  constructor(url: RedisUrl, access: Access, key: string) {
+  constructor(url: RedisUrl, access: ServerAccess, key: string) {
     this.#url = url;
     this.#access =
       url.topology === "sentinel" ? { ...url.sentinel, tls: access.tls, database: 0, title: "the Sentinel" } : access;
@@ -33,7 +33,7 @@ export class Directory {
   }
 
   /** One call at a time. */
-  async primary(): Promise<Address> {
+  async primary(): Promise<HostPort> {
     if (this.#url.topology === "standalone") return this.#url.addresses[0];
     const failures: unknown[] = [];
     for (const source of this.#sources) {
@@ -71,19 +71,22 @@ export class Directory {
     this.#client?.close();
   }
 
-  async #askSentinel(client: Client): Promise<Address | undefined> {
+  async #askSentinel(client: Client): Promise<HostPort | undefined> {
     const { primaryName } = this.#url;
     const reply = await client.send<[Buffer, Buffer] | null>("sentinel", ["get-master-addr-by-name", primaryName]);
     return reply === null ? undefined : { host: reply[0].toString(), port: Number(reply[1].toString()) };
   }
 
-  async #askNode(client: Client): Promise<Address> {
+  async #askNode(client: Client): Promise<HostPort> {
     const slot = await client.send<number>("cluster", ["keyslot", this.#key]);
     const ranges = await client.send<SlotRange[]>("cluster", ["slots"]);
     const range = ranges.find(([first, last]) => first <= slot && slot <= last);
     if (range === undefined) throw new HandoverError("StoreUnavailable", `no Cluster node serves slot ${slot}`);
     // A node with no host of its own is at the host that was asked.
-    const addressOf = ([host, port]: ClusterNode): Address => ({ host: host?.toString() || client.address.host, port });
+    const addressOf = ([host, port]: ClusterNode): HostPort => ({
+      host: host?.toString() || client.address.host,
+      port,
+    });
     if (addressOf(range[2]).host === unknownHost) {
       const problem = "prefers host names, and the primary has no cluster-announce-hostname";
       throw new HandoverError("InvalidArgument", `the Cluster node at ${formatAddress(client.address)} ${problem}`);
