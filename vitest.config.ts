@@ -19,7 +19,7 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: "unit", exclude: ["**/node_modules", "dist", "e2e", ...needsMore], testTimeout: 60_000 },
+        test: { name: "unit", exclude: ["**/node_modules", "dist", ...needsMore], testTimeout: 60_000 },
       },
       { extends: true, test: { name: "redis", include: ["**/*.redis.test.ts"], ...alone } },
       { extends: true, test: { name: "browser", include: ["**/*.browser.test.ts"], ...alone } },
