@@ -6,7 +6,7 @@ export type AdminClient = GrpcClient<typeof AdminService>;
 
 export interface AdminConnection {
   readonly admin: AdminClient;
-  /** As it was on connecting. */
+  /** The sidecar's status when the connection was made. */
   readonly status: StatusResponse;
   close(): Promise<void>;
 }
@@ -14,7 +14,10 @@ export interface AdminConnection {
 /** How long a sidecar may take to answer, beyond the time that it was given for the work. */
 export const answerMs = 5_000;
 
-/** Asks at once, or an address that swallows packets would be reported only after a command's whole timeout. */
+/**
+ * Asks for the status at once. Otherwise an address that swallows packets would be reported only after a command's
+ * whole timeout.
+ */
 export async function connectAdmin(address: string): Promise<AdminConnection> {
   const admin = dialGrpc(AdminService, address);
   const status = await admin.status({}, { timeoutMs: answerMs }).catch(async (cause: HandoverError) => {

@@ -9,7 +9,7 @@ import { LocalFleet, type LocalHost } from "./local-fleet.ts";
 
 const replicas = ["a", "b", "c"];
 const workload = { actors: 1_500, inFlight: 64, thinkMs: 15 };
-/** Between the steps, so that a person can follow them. */
+/** The pause between the demo's steps, so that a person can follow them. */
 const beatMs = 700;
 const frameMs = 100;
 

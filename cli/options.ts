@@ -14,7 +14,7 @@ export function setting(flags: string, help: string): Option {
   return option.required ? option.argParser(explained(notBlank)) : option;
 }
 
-/** Its value is in milliseconds. */
+/** A setting that is written as a duration, and whose value is in milliseconds. */
 export function durationSetting(flags: string, help: string, fallback: string): Option {
   return setting(flags, help).default(parseDuration(fallback), fallback).argParser(explained(positiveDuration));
 }

@@ -1,7 +1,7 @@
 /** Control characters, which a terminal obeys, and the invisible ones that hide or reorder text. */
 const unprintable = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
-/** One line that shows as what it holds. The escapes are JSON's, so JSON stays JSON. */
+/** Escapes `text` into one line that hides nothing. The escapes are JSON's, so JSON stays JSON. */
 export function printable(text: string): string {
   return text.replace(unprintable, (character) =>
     character

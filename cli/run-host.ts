@@ -4,7 +4,7 @@ import { hostStateName } from "../sidecar/edge/host-state.ts";
 import { type AdminClient, answerMs, connectAdmin } from "./admin-client.ts";
 import { printable } from "./printable.ts";
 
-/** Prints progress and the outcome. Resolves with whether that is Relocated. */
+/** Prints progress and the outcome. Resolves with whether the outcome is Relocated. */
 export function relocate(address: string, targetVersion: string | undefined, timeoutMs: number): Promise<boolean> {
   return withAdmin(address, async (admin) => {
     let outcome: Outcome = Outcome.UNSPECIFIED;
@@ -20,7 +20,7 @@ export function relocate(address: string, targetVersion: string | undefined, tim
   });
 }
 
-/** Prints the outcome. Resolves with whether that is Stopped. */
+/** Prints the outcome. Resolves with whether the outcome is Stopped. */
 export function shutdown(address: string, timeoutMs: number): Promise<boolean> {
   return withAdmin(address, async (admin) => {
     const { forced, parked, abandoned } = await admin.shutdown({ timeoutMs }, { timeoutMs: timeoutMs + answerMs });
@@ -31,7 +31,7 @@ export function shutdown(address: string, timeoutMs: number): Promise<boolean> {
   });
 }
 
-/** Prints the host's state. Resolves with whether that is Serving. */
+/** Prints the host's state. Resolves with whether the state is Serving. */
 export function resume(address: string): Promise<boolean> {
   return withAdmin(address, async (admin) => {
     const { state } = await admin.resume({}, { timeoutMs: answerMs });

@@ -59,7 +59,7 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
 
   let sidecar: RunningSidecar | undefined;
   const terminated = new Promise<void>((resolve) => {
-    // A repeat does not hurry it: under npx, one Ctrl-C arrives twice.
+    // A second signal does not hurry the termination: under npx, one Ctrl-C arrives twice.
     const terminate = (signal: string): void => {
       log.info({ signal }, "terminating");
       if (sidecar === undefined) process.exit(0);

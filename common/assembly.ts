@@ -1,6 +1,7 @@
 /**
- * Bytes of a known length that come in parts. Each is copied as it comes, which overlaps the wait for the next and lets
- * its memory be used again. Memory that has not been written to costs only addresses, so a false length is harmless.
+ * Bytes of a known length that come in parts. Each part is copied as it comes, so the copying overlaps the wait for the
+ * next part, and the part's memory can be used again. Memory that has not been written to costs only addresses, so a
+ * false length is harmless.
  */
 export class Assembly {
   readonly bytes: Buffer;

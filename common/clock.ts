@@ -1,6 +1,6 @@
 export type Cancel = () => void;
 
-/** All the time that the SDK and the sidecar know, so that a simulation can supply its own. */
+/** The only source of time for the SDK and the sidecar, so that a simulation can supply its own. */
 export interface Clock {
   /** Monotonic milliseconds from an arbitrary origin. */
   now(): number;
@@ -19,7 +19,7 @@ export const systemClock: Clock = {
   after(delayMs: number, action: () => void): Cancel {
     let timeout: NodeJS.Timeout;
     const arm = (leftMs: number): void => {
-      // Node fires a longer timeout at once.
+      // Node fires a timeout at once if it is longer than this.
       timeout =
         leftMs > longestTimeoutMs
           ? setTimeout(arm, longestTimeoutMs, leftMs - longestTimeoutMs)

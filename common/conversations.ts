@@ -5,14 +5,14 @@ import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/me
 import type { Conversation } from "./frames.ts";
 import { limits } from "./limits.ts";
 
-/** As an app sees it. */
+/** The conversation between an app and its sidecar, from the app's end. */
 export const withSidecar: Conversation<AppBatch, SidecarBatch> = {
   out: AppBatchFormat,
   in: SidecarBatchFormat,
   batchBytes: limits.appBatchBytes,
 };
 
-/** As the sidecar that dials sees it. */
+/** The conversation between two sidecars, from the end that dials. */
 export const withPeer: Conversation<LinkRequest, LinkResponse> = {
   out: LinkRequestFormat,
   in: LinkResponseFormat,

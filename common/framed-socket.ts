@@ -6,7 +6,7 @@ import { HandoverError, messageOf } from "./error.ts";
 import { type Conversation, frame } from "./frames.ts";
 import type { Connect, Wire } from "./wire.ts";
 
-/** The size of `sun_path`, less its terminator. Node 20 cuts a longer path short without a word. */
+/** The size of `sun_path`, less its terminator. Node 20 cuts a longer path short without an error. */
 const socketPathBytes = process.platform === "linux" ? 107 : 103;
 
 /** Connects to a unix socket. Failure arrives as `close`. */

@@ -13,7 +13,7 @@ export const limits = {
   nestingLevels: 1_000,
   /** Timers on one object. Past it: InvalidArgument. */
   timersPerObject: 1_024,
-  /** Unrun messages of one unit. Past it, senders with over a 64th of that hold theirs, and past twice it all do. */
+  /** One unit's mailbox. Past it, a sender that fills a 64th of it has to hold its messages. Past twice it, all have to. */
   mailboxMessages: 4_096,
   mailboxBytes: 32 * MiB,
   /** Messages that one host holds for one object until it accepts them. Past it: Overloaded. */
@@ -28,7 +28,7 @@ export const limits = {
   /** Messages that the sidecar hands to the app ahead of their turn, per unit. */
   creditMessages: 256,
   creditBytes: 1 * MiB,
-  /** Moving state travels in chunks, and only so much of it at once, so that calls on the same link pass it. */
+  /** Moving state travels in chunks, and only so much of it at once, so that calls on the same link can overtake it. */
   chunkBytes: 256 * KiB,
   transferWindowBytes: 2 * MiB,
   /** Stored state that one call fetches from Redis, and one unit more. The rest follows in further calls. */
@@ -43,7 +43,7 @@ export const limits = {
   actorsPerSession: 16,
   /** Enrolments that one operator has under way. Past it: Overloaded, and the sidecar tries again. */
   enrolmentsAtOnce: 256,
-  /** What gathers for another host goes out in batches of about this size. */
+  /** Frames for another host go out in batches of about this size. */
   fullMeshBatchBytes: 1 * MiB,
   /** One batch on the mesh. Past it, the connection is closed. */
   meshBatchBytes: 32 * MiB,

@@ -5,7 +5,7 @@ const slabBytes = 64 * 2 ** 10;
 /** With less room than this, a read would often have to be followed by another. */
 const smallestRead = slabBytes / 4;
 
-/** Cuts a byte stream into bodies, each of which follows its length. They share the memory of the chunks. */
+/** Cuts a byte stream into bodies, each of which follows its length. The bodies share the memory of the chunks. */
 export class Splitter {
   private unfinished: Assembly | undefined;
   private isHeader = true;

@@ -4,7 +4,10 @@ import { toFailure } from "../common/error.ts";
 /** Numbers in the order in which they came, as pairs of first and last. An unbroken count takes one pair. */
 export type Runs = number[];
 
-/** What an object says in every reply. It reaches the caller even if the copy that said it is later thrown away. */
+/**
+ * What an object says in every reply. A receipt reaches the caller even if the copy of the object that gave it is later
+ * thrown away.
+ */
 export type Receipt = readonly [number: number, text: string, host: string, epoch: number, turn: number];
 
 /** The receipts of one stream that name one host and epoch. */
@@ -34,7 +37,7 @@ export interface MessageSeries {
   readonly spans: Span[];
   /** Messages whose turn had `save()` confirmed. */
   readonly saved: number[];
-  /** Requests whose reply belonged to another. */
+  /** Requests whose reply belonged to another request. */
   readonly misanswered: number[];
 }
 
@@ -50,7 +53,7 @@ export interface Life {
 export interface Visits {
   arrivals: number;
   departures: number;
-  /** Arrivals of one who was in, and departures of one who was not. */
+  /** Joins of a player who was already in the room, and leaves of one who was not. */
   outOfTurn: number;
 }
 
@@ -65,7 +68,10 @@ export interface Books {
   lastTickEpoch: number;
   /** By the other party's key. */
   readonly visits: Map<string, Visits>;
-  /** Joins that a player asked for and has heard nothing of. Below zero, it has heard too often. */
+  /**
+   * Joins that a player asked for and has heard nothing of. Below zero, the player has heard more outcomes than it
+   * asked for.
+   */
   joinsOwed: number;
   readonly joinFailures: string[];
 }

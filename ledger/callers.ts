@@ -13,7 +13,7 @@ import { keyOfAddress, type LedgerMessage, refTo } from "./objects.ts";
 import type { Cast, Mix, Role, Workload } from "./workload.ts";
 
 export interface CallerEnvironment {
-  /** Each is a sender of its own to every object. */
+  /** Each of these connections is a separate sender to every object. */
   readonly fleets: readonly Directory[];
   readonly clock: Clock;
   readonly random: Random;
@@ -25,7 +25,7 @@ export interface Target extends Role {
   /** One for each fleet. */
   readonly lines: readonly Line[];
   pauseMs: number;
-  /** It may have sent what its peer has not accepted yet. */
+  /** The object may have sent messages that its peer has not accepted yet. */
   posted: boolean;
 }
 

@@ -30,7 +30,7 @@ export interface Load {
 
 const objectsAtOnce = 256;
 const pollMs = 100;
-/** What a join or a tick that is still on its way looks like. Only these are given time to pass. */
+/** The violations that a join or a tick shows while it is still on its way. Only these are given time to clear. */
 const passingKinds: ReadonlySet<ViolationKind> = new Set(["timer-stopped", "membership", "callback"]);
 
 /** Puts a fleet under load. Its hosts serve `ledgerTypes`. */
@@ -97,7 +97,7 @@ class RunningLoad implements Load {
     const { timeoutMs, tickMs, roomTickMs } = this.#workload;
     callers.stop();
     await this.ready;
-    // Every call has a deadline. One that outlasts it by this much is left to show as unanswered.
+    // Every call has a deadline. A call that outlasts its deadline by this much is left to show as unanswered.
     await this.#within(2 * timeoutMs, this.#calling);
     await forEach(targets, (target) => this.#within(2 * timeoutMs, callers.flush(target)));
 

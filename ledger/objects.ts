@@ -25,7 +25,7 @@ export interface Setup {
   readonly stateBytes: number;
   /** 0 is no timer. */
   readonly tickMs: number;
-  /** Whom it sends to. */
+  /** The object that this one sends to. */
   readonly peer: Address;
   readonly timeoutMs: number;
   readonly save: boolean;
@@ -87,7 +87,7 @@ export function ledgerTypes(
   function audit(self: LedgerSelf, company: readonly Address[]): ObjectAudit {
     const { state, epoch } = self;
     const { books, opened } = state;
-    // The timer has shown that it came along, and the run is over.
+    // The run is over, and the timer has shown that it moved with its object.
     if (books.lastTickEpoch === epoch && self.timers.clear("tick")) state.ticking = false;
     const intact =
       opened?.generation === self.generation &&
@@ -182,7 +182,7 @@ async function open(self: LedgerSelf, setup: Setup): Promise<void> {
 
 function hop(self: ActorSelf<State, unknown, { tick: undefined }>, room: Address): void {
   const { books } = self.state;
-  // A later wish would replace one that is waiting, and the callbacks could not be counted.
+  // A later join would replace one that is still waiting, and the callbacks could not be counted.
   if (books.joinsOwed > 0 || self.currentSpot?.id === room.id) return;
   books.joinsOwed++;
   self.join(self.spot(room.type, room.id), undefined, { timeoutMs: setupOf(self).timeoutMs });

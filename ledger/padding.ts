@@ -19,11 +19,11 @@ export interface Padding {
 }
 
 const jsonBytesPerCharacter = 190;
-// What is larger than this in a game is a map or a replay, and not more small objects.
+// In a real game, state beyond this size is a map or a replay, and not more small objects.
 const graphBytes = 2 ** 20;
 const kinds = ["sword", "potion", "arrow", "shield", "scroll"];
 
-/** The same for the same arguments. Its size is that of its objects as JSON, plus its terrain. */
+/** The same arguments give the same padding. Its size is that of its objects as JSON, plus its terrain. */
 export function paddingFor(key: string, bytes: number): Padding {
   let state = hash(key);
   const next = (below: number): number => {

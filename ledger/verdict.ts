@@ -16,7 +16,10 @@ export interface Verdict {
   readonly skippedTicks: number;
   /** Joins that rooms and players both saw through. */
   readonly joins: number;
-  /** Changes of host that objects noticed. Without `notesArrivals`, one that ran no turn on a host missed it. */
+  /**
+   * Changes of host that objects noticed. Without `notesArrivals`, an object does not notice a host on which it ran no
+   * turn.
+   */
   readonly moves: number;
   readonly recoveries: number;
   /** How many objects each host had at the end. */

@@ -2,7 +2,7 @@ import { defaultTimeoutMs } from "../common/limits.ts";
 import type { Address } from "../sdk/index.ts";
 import { actorType, roomTypes } from "./objects.ts";
 
-/** The weight of each thing that a caller can do. One that is left out is never done. */
+/** The weight of each thing that a caller can do. An action that is left out is never done. */
 export interface Mix {
   readonly request?: number;
   readonly send?: number;
@@ -35,7 +35,7 @@ export interface Workload {
   /** Callers, each of which waits for what it did and then for `thinkMs`. */
   readonly inFlight: number;
   readonly thinkMs: number;
-  /** Of the text in each message, which the reply echoes. */
+  /** The length of the text in each message, which the reply echoes. */
   readonly textLength: number;
   readonly mix: Mix;
   readonly timeoutMs: number;

@@ -24,7 +24,7 @@ import { keepDoing, pause } from "./waiting.ts";
 export interface OperatorOptions {
   readonly log: Log;
   readonly namespace: string;
-  /** Of the Service, the Lease and the webhook configurations, and the start of the Secrets' names. */
+  /** The name of the Service, the Lease and the webhook configurations, and the start of the Secrets' names. */
   readonly name: string;
   readonly podName: string;
   readonly podIp: string;
@@ -121,7 +121,7 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
   });
   void chore("election", electionTimings.roundMs, () => election.round());
 
-  // Last, since the probes pass as soon as it listens.
+  // This server starts last, since the probes pass as soon as it listens.
   const http = await listen(createHttpServer(healthAndMetrics(metrics, cluster)), ports.http);
   log.info({ namespace, name }, "the operator is ready");
   return {

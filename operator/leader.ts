@@ -92,7 +92,7 @@ export function lead({ api, log, cluster, sidecars, metrics, retentionMs }: Lead
   }
 
   const reconciler = new HostReconciler({ api, log, record, knownPods, sidecars, operations });
-  // Many workers, since the sidecars of a lost node each hold one until a call times out.
+  // Many workers, since the sidecars of a lost node each hold a worker until a call times out.
   const hosts = queue("host", (uid) => host(uid)?.name, {
     workers: 256,
     reconcile: (uid) => reconciler.reconcile(uid),

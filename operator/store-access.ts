@@ -107,7 +107,7 @@ export class StoreAccess {
       const present = new Set((await redis.call("ACL", "USERS")) as string[]);
       for (const { fleet, url, username, password } of wanted) {
         if (present.has(username) && this.#written.has(url)) continue;
-        // Passwords are added and not reset, so that running sidecars outlive a change of the admin's.
+        // Passwords are added and not reset, so that running sidecars outlive a change of the admin's password.
         await redis.call("ACL", "SETUSER", username, "on", `>${password}`, ...users.aclRules(fleet));
         // Fails on a Redis with no ACL file, whose users last until it restarts and are then written again.
         await redis.call("ACL", "SAVE").catch(() => {});

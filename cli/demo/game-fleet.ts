@@ -18,7 +18,7 @@ interface GameHost {
 const replicas = ["a", "b", "c"];
 const arenas = 24;
 const bots = ["Vega", "Rigel", "Mira", "Altair"];
-/** Between the steps of a roll, so that a person can follow them. */
+/** The pause between the steps of a roll, so that a person can follow them. */
 const beatMs = 800;
 
 const bothGames: HostOptions = {
@@ -36,7 +36,7 @@ export class GameFleet {
   #isRolling = false;
   #news = "";
 
-  /** `socket` is that of a sidecar which outlives the hosts. */
+  /** `socket` belongs to a sidecar that outlives the hosts. */
   static async start(fleet: LocalFleet, socket: string): Promise<GameFleet> {
     const caller = await connect({ socket, log });
     const games = new GameFleet(fleet, caller);

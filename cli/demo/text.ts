@@ -46,7 +46,7 @@ export function panel(
   { perSecond, completed, failed }: Traffic,
 ): string[] {
   const rows = hosts.map(({ name, version, state, objects }) => {
-    // No host is expected to hold much more than half.
+    // No host is expected to hold much more than half of the objects.
     const filled = Math.min(barWidth, Math.ceil((1.6 * barWidth * objects) / total));
     const bar = inColourOf(version, "█".repeat(filled)) + styleText("dim", "·".repeat(barWidth - filled));
     return `  ${hostName(name, version)}  ${state.padEnd(10)}  ${bar} ${count(objects).padStart(6)}`;

@@ -16,6 +16,6 @@ export async function runWebDemo(listen: string): Promise<void> {
   const notes = ["The hosts run in this process, with TCP between them and an in-memory store.", "Ctrl-C stops it."];
   console.log(heading(`Open http://${address}/ to play, and roll the fleet under your game.`, ...notes).join("\n"));
   await stopping;
-  // All of it is in this process, and none of its state is worth parking.
+  // The whole fleet is in this process, and none of its state is worth parking.
   process.exit(0);
 }

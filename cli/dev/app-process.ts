@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 export interface AppCommand {
   readonly entry: string;
   readonly appArguments: readonly string[];
-  /** Told of each file that the app loads, but for its dependencies. */
+  /** Called for each file that the app loads, except those of its dependencies. */
   onImport(file: string): void;
 }
 
@@ -15,7 +15,7 @@ const exitMs = 3_000;
 
 /** One run of the app. It leads a process group, so that Ctrl-C does not reach it and what it starts ends with it. */
 export class AppProcess {
-  /** Resolves with how it ended, in words that follow its name. */
+  /** Resolves with how the app ended, as the rest of a sentence that begins with the app's name. */
   readonly ended: Promise<string>;
   readonly #child: ChildProcess;
   #hasEnded = false;

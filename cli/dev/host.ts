@@ -10,7 +10,7 @@ export interface HandoverResult {
   readonly moved: number;
   /** Pinned units, which go through the store when the host stops. */
   readonly pinned: number;
-  /** Why the others have not all moved. */
+  /** Why some units that are not pinned have stayed behind. */
   readonly obstacle?: string;
 }
 
@@ -29,7 +29,7 @@ export class DevHost {
 
   static async start(fleet: LocalFleet, program: AppCommand, version: string): Promise<DevHost> {
     const { sidecar, socket } = await fleet.sidecar(version, version);
-    // That makes it the last choice for new objects until it has proved itself.
+    // A departing host is the last choice for new objects until it has proved itself.
     await sidecar.admin.advise({ departing: true });
     return new DevHost(fleet, sidecar, new AppProcess(program, socket), version);
   }
@@ -45,7 +45,7 @@ export class DevHost {
     return this.#stopping !== undefined;
   }
 
-  /** Resolves with why it is not serving, or with undefined once it is. */
+  /** Resolves with why the host is not serving, or with undefined once it is. */
   async failureToServe(timeoutMs: number, isOutdated: () => boolean): Promise<string | undefined> {
     const deadlineMs = systemClock.now() + timeoutMs;
     let servingSinceMs = Infinity;

@@ -9,7 +9,9 @@ export class Reloader {
   readonly #fleet: LocalFleet;
   readonly #program: AppCommand;
   readonly #timeoutMs: number;
-  /** Those that have been accepted, oldest first. There is more than one only when neither can take all the state. */
+  /**
+   * The hosts that have been accepted, oldest first. There is more than one only when neither can take all the state.
+   */
   #hosts: DevHost[] = [];
   readonly #unstopped = new Set<DevHost>();
   #versions = 0;
@@ -72,7 +74,7 @@ export class Reloader {
     say(`${next.version} is serving${moved === 0 ? "" : `: ${units(moved)} moved in ${elapsedMs} ms`}`);
   }
 
-  /** What has reached `next` goes back. If the old code cannot read that any more, both stay. */
+  /** Moves back the objects that have reached `next`. If the old code can no longer read them, both hosts stay. */
   async #turnBack(next: DevHost, previous: DevHost): Promise<void> {
     const { obstacle } = await next.moveTo(previous, this.#timeoutMs);
     if (this.#isClosed) return;

@@ -25,7 +25,7 @@ export async function runDev(app: string, appArguments: readonly string[], flags
   const entry = realpathSync(app);
   const stopping = interrupted();
   const fleet = new LocalFleet(problemLog);
-  // It serves no types and outlives every host, so clients and callers stay connected through a reload.
+  // This sidecar serves no types and outlives every host, so clients and callers stay connected through a reload.
   const { socket } = await fleet.sidecar("dev", undefined, flags.socket);
   const gateway = await serveGateway({ socket, listen, origins, log: problemLog });
 

@@ -20,7 +20,7 @@ export function addConnectionOptions(command: Command): void {
     .addOption(setting("-o, --output <format>", "how to print the result").choices(["text", "json"]).default("text"));
 }
 
-/** The commands that speak to a whole fleet. They, or `program`, need `addConnectionOptions`. */
+/** The commands that speak to a whole fleet. Call `addConnectionOptions` on each of them, or on `program`. */
 export function addFleetCommands(program: Command): Command[] {
   const command = (usage: string, summary: string): Command => program.command(usage).description(summary);
   const timeout = (help: string, fallback: string): Option => durationSetting("--timeout <duration>", help, fallback);
@@ -81,7 +81,7 @@ function perform<Given extends Flags, Argument>(
   run: (parts: Parts, flags: Given, argument: Argument) => Promise<CommandReport>,
 ): (this: Command, argument: Argument) => Promise<void> {
   return async function (argument) {
-    // A signal's default action would leave kubectl running. Ctrl-C reaches it by itself.
+    // A signal's default action would leave kubectl running. Ctrl-C needs no handler, since it reaches kubectl too.
     process.once("SIGTERM", () => process.exit(143));
     const parts = await import("./index.ts");
     const flags = this.optsWithGlobals<Given>();

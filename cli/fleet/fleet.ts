@@ -14,7 +14,7 @@ export interface ConnectionFlags extends KubectlFlags {
 export type Destination = Pick<HostInfo, "hostId" | "address">;
 export type Registered = HostInfo & Pick<ListedHost, "objects">;
 
-/** For a question that a sidecar puts to the store, which it gives less than this. */
+/** The timeout of a call for which a sidecar asks the store. The sidecar's own wait for the store is shorter. */
 export const promptly = { timeoutMs: 15_000 };
 const entriesTried = 3;
 
@@ -35,7 +35,9 @@ export class FleetAdmin {
     this.#connect = connect;
   }
 
-  /** By host id. A sidecar is registered once for each of its apps, and the one that serves stands for it. */
+  /**
+   * The hosts by id. A sidecar is registered once for each of its apps, and the serving app's entry is the one used.
+   */
   async hosts(): Promise<Map<string, Registered>> {
     const hosts = new Map<string, Registered>();
     for (const { host, objects } of (await this.entry.admin.listHosts({}, promptly)).hosts) {

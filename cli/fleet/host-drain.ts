@@ -39,7 +39,7 @@ export async function createHostDrain(
   return kubectl.json(["create", "--filename=-"], { apiVersion, kind: "HostDrain", metadata, spec });
 }
 
-/** Resolves with the status that it finishes with. */
+/** Resolves with the HostDrain's final status. */
 export async function followHostDrain(
   kubectl: Kubectl,
   { metadata: { namespace, name } }: HostDrain,

@@ -55,7 +55,9 @@ export class Kubectl {
     }
   }
 
-  /** Its output as it comes. Throws if it fails. Leaving the loop, or the signal, ends it. */
+  /**
+   * Yields kubectl's output as it comes, and throws if kubectl fails. Leaving the loop, or the signal, ends kubectl.
+   */
   async *lines(
     args: readonly string[],
     { input, signal }: { input?: object; signal?: AbortSignal } = {},
@@ -90,7 +92,7 @@ function failureOf([verb]: readonly string[], end: NodeJS.ErrnoException | numbe
     };
     return new HandoverError("SidecarUnavailable", why[end.code ?? ""] ?? `kubectl did not start: ${end.message}`);
   }
-  // Its log lines, such as "E0101 12:00:00.000000 ...", repeat what the last line says.
+  // kubectl's log lines, such as "E0101 12:00:00.000000 ...", repeat what the last line says.
   const lines = said.split("\n").filter((line) => line.trim() !== "" && !/^[EIW]\d{4} /.test(line));
   const cause = `kubectl ${verb} failed: ${lines.join(" ") || `it ended with ${end ?? "a signal"}`}`;
   if (/forbidden/i.test(cause)) return new HandoverError("Refused", `${cause}. Ask for a Role that allows it`);

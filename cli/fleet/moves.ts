@@ -16,7 +16,7 @@ export interface Moved {
   readonly message?: string;
 }
 
-/** Those of a drain, but for the ones that speak of a HostDrain's fields. */
+/** The remedies of a drain, with other words for those that speak of a HostDrain's fields. */
 const moveRemedies: Readonly<Record<string, string>> = {
   ...remedies,
   TargetUnavailable: "Give --to a host that is Serving and has room; `hosts` lists them.",

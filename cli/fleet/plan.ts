@@ -12,7 +12,9 @@ export interface RebalanceStep {
   readonly objects: number;
 }
 
-/** Moves the fewest objects that leave each host within one of its share of its group's, by weight. */
+/**
+ * Plans the fewest moves that bring each host within one object of its share. A group's objects are shared by weight.
+ */
 export function planRebalance(hosts: readonly HostLoad[]): RebalanceStep[] {
   const groups = new Set(hosts.map(({ group }) => group));
   return [...groups].flatMap((name) => planGroup(hosts.filter(({ group }) => group === name)));
@@ -34,7 +36,7 @@ function planGroup(hosts: readonly HostLoad[]): RebalanceStep[] {
   return steps;
 }
 
-/** How far each host is above the whole number that it is to have. */
+/** How far each host is above its share of the objects, rounded to a whole number. */
 function gapsOf(hosts: readonly HostLoad[]): { hostId: string; excess: number }[] {
   const total = hosts.reduce((sum, { objects }) => sum + objects, 0);
   const weights = hosts.reduce((sum, { weight }) => sum + weight, 0);

@@ -5,7 +5,7 @@ import type { Kubectl } from "./kubectl.ts";
 import { quoted, someOf } from "./text.ts";
 
 export interface ListedPod {
-  /** Also its host id. */
+  /** The pod's name, which is also its host id. */
   readonly name: string;
   readonly uid: string;
   readonly namespace: string;

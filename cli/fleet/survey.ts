@@ -5,7 +5,7 @@ import { hostStateName } from "../../sidecar/edge/host-state.ts";
 import { weightOf } from "../../sidecar/routing/placement.ts";
 import { type Destination, type FleetAdmin, promptly, type Registered, typesOf } from "./fleet.ts";
 
-/** One host as it is now. Of one that did not answer there is only what the store has, and `problem`. */
+/** One host as it is now. A host that did not answer has only what the store has, and `problem`. */
 export interface HostRow extends Destination, Partial<Pick<StatusResponse, Figure>> {
   readonly state: string;
   readonly appVersion: string;
@@ -21,11 +21,11 @@ type Figure = "units" | "actors" | "spots" | "pinnedUnits" | "queuedMessages" | 
 
 export interface Survey {
   readonly hosts: readonly HostRow[];
-  /** Why the store's list of hosts is missing, so that there may be more than these. */
+  /** Why the store's list of hosts is missing, in which case the fleet may have hosts that are not listed here. */
   readonly problem: HandoverError | undefined;
 }
 
-/** Each may cost a kubectl process. */
+/** Asking a host may cost a kubectl process. */
 const hostsAtOnce = 6;
 
 /** Asks every host, since the store's loads are as old as the latest renewals. */

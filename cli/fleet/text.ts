@@ -25,7 +25,10 @@ export function quoted(name: string): string {
   return printable(name) === name && !/[\s"\\]/.test(name) ? name : printable(JSON.stringify(name));
 }
 
-/** An argument can hold no NUL and is awkward with much else, so the quoted form that tables show is taken too. */
+/**
+ * Also takes the quoted form that tables show, since an argument cannot hold a NUL and other characters are hard to
+ * type.
+ */
 export function readKey(given: string): string {
   const key = given.startsWith('"') ? unquote(given) : given;
   if (key.includes("/")) return keyOf(typeOfKey(key), idOfKey(key));

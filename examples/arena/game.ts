@@ -54,7 +54,7 @@ export const pilot = defineActor({
     graceMs: 10_000,
   },
   onLeft(self, { spot, reason }): void {
-    // Its last pilot left just as this one came.
+    // The arena closed, since its last pilot left just as this pilot joined.
     if (reason === "closed") self.join(self.spot(arena, spot.id), undefined, { orCreate: true });
   },
   onJoinFailed: (self, { error }) => self.push(events.turnedAway, error.code),
@@ -67,7 +67,7 @@ export const arena = defineSpot({
   members: [pilot],
   maxMembers: 8,
   state: (): Field => ({ tick: 0, ships: new Map(), bots: [], coin: 0 }),
-  // Each host can work this out again, so it is never saved or moved.
+  // Each host can compute this value again, so it is never saved or moved.
   local: () => ({ course: plotCourse() }),
   onJoined(self, member) {
     self.state.ships.set(member.id, { ...middle });

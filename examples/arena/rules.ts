@@ -25,7 +25,7 @@ export function botHeading(bot: Point & { heading: Point }, coin: Point, number:
   const roams = Math.sin(phase * 0.7 + number) > 0.35;
   const goal = roams ? { x: middle.x + 38 * Math.cos(phase), y: middle.y + 38 * Math.sin(phase * 1.3) } : coin;
   const angle = Math.atan2(goal.y - bot.y, goal.x - bot.x);
-  // No two fly alike, or they would end up on top of each other.
+  // No two bots fly alike, or they would end up on top of each other.
   const [speed, agility] = [0.78 - 0.07 * (number % 4), 0.06 + 0.02 * (number % 4)];
   const turn = (from: number, to: number): number => from + (speed * to - from) * agility;
   return { x: turn(bot.heading.x, Math.cos(angle)), y: turn(bot.heading.y, Math.sin(angle)) };

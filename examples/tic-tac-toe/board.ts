@@ -1,6 +1,6 @@
 export type Mark = "X" | "O";
 
-/** How often a game shows itself to its players. */
+/** How often a game sends its scene to its players. */
 export const sceneMs = 100;
 
 const lines = [

@@ -23,7 +23,7 @@ interface Profile {
   name?: string;
   wins: number;
   mark?: Mark;
-  /** Unset if its client left during the pairing, and the lobby's `sitDown` started it anew. */
+  /** Unset if the player's client left during the pairing, and the lobby's `sitDown` started the Actor anew. */
   hasAsked?: true;
 }
 

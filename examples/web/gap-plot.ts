@@ -24,7 +24,7 @@ export class GapPlot {
     animate(this.canvas, (context, width, height) => this.#draw(context, width, height));
   }
 
-  /** Returns the gap before this tick or, since late ticks come in a bunch, the one before its bunch. */
+  /** Returns the gap before this tick or, since late ticks come in a bunch, the gap before its bunch. */
   add(host: string): number {
     const atMs = performance.now();
     const gapMs = atMs - (this.#lastAtMs ?? atMs - this.#tickMs);

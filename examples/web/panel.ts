@@ -17,7 +17,7 @@ export class Panel {
   readonly #news = element("p", "news");
   readonly #map = new HostMap();
   readonly #plot: GapPlot;
-  /** By host id. It keeps those that have gone, for the plot. */
+  /** Each host's version, by host id. Hosts that have gone are kept, for the plot. */
   readonly #versions = new Map<string, string>();
   #room: { id: string; host: string } | undefined;
 

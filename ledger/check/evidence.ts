@@ -5,11 +5,11 @@ export interface ObjectAudit {
   readonly books: Books;
   readonly host: string;
   readonly epoch: number;
-  /** Its padding and generation are the ones that it was opened with. */
+  /** The object's padding and generation are the ones that it was opened with. */
   readonly intact: boolean;
-  /** It should have a timer. */
+  /** The object should have a timer. */
   readonly ticking: boolean;
-  /** By the SDK's word: a room's members, or the room that a player is in, as keys. */
+  /** The keys of a room's members, or of the room that a player is in, as the SDK reports them. */
   readonly company: readonly string[];
 }
 

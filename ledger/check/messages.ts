@@ -23,7 +23,7 @@ export function pairsOf(runs: Runs): { first: number; last: number }[] {
   return Array.from({ length: runs.length / 2 }, (_, i) => ({ first: runs[2 * i]!, last: runs[2 * i + 1]! }));
 }
 
-/** Holds whoever sent the messages, and whatever crashed. */
+/** Checks the order of the messages, which has to hold whoever sent them and whatever crashed. */
 export function checkOrder(books: Books, report: ReportViolation): void {
   for (const sender of new Set(books.lives.flatMap((life) => [...life.heard.keys()]))) {
     const runs = runsFrom(sender, books);
@@ -41,7 +41,7 @@ export function checkOrder(books: Books, report: ReportViolation): void {
   }
 }
 
-/** What the sender alone can tell. */
+/** Checks what the sender's own record shows, without the receiver's. */
 export function checkOutcomes(stream: MessageSeries, { crashes }: Rules, report: ReportViolation): void {
   const name = (number: number): string => `message ${number} from ${stream.sender}`;
   for (const number of stream.unsettled) report("unanswered", `${name(number)} never settled`);
@@ -61,7 +61,7 @@ export function checkDelivery(stream: MessageSeries, complete: boolean, books: B
   const end: Run = { first: stream.count + 1, last: stream.count, life: books.lives.length - 1 };
   let before: Run = { first: 0, last: 0, life: 0 };
   for (const after of [...runs, end]) {
-    // A crash takes the end of a life and nothing else, so only a gap between two lives can be its doing.
+    // A crash takes the end of a life and nothing else, so only a gap between two lives can be blamed on a crash.
     const recoveredAt = after.life > before.life ? books.lives[after.life]!.since : undefined;
     const lost: number[] = [];
     for (let number = before.last + 1; number < Math.min(after.first, end.first); number++) {

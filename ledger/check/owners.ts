@@ -25,7 +25,7 @@ export function checkOwners(
   }
   if (books === undefined) return;
 
-  // A recovery turns the count of turns back, so only the last life's can be compared.
+  // A recovery turns the count of turns back, so only the counts of the object's last life can be compared.
   const { since } = books.lives.at(-1)!;
   const recent = spans.filter((span) => span.epoch >= since);
   for (const [older, newer] of overlaps(recent, "firstTurn", "lastTurn")) {

@@ -4,7 +4,9 @@ import type { RoomTick, PlayerBooks } from "./objects.ts";
 interface Visit {
   /** The last tick that came. */
   tick: number;
-  /** The room's word on its last tick for this player. It comes by another way, and may come first. */
+  /**
+   * The last tick that the room says it sent this player. That report travels apart from the ticks, and may come first.
+   */
   last: number | undefined;
 }
 
@@ -28,12 +30,12 @@ export class Account {
     return this.#visits.size === 0 && !this.#unframed.has(this.#lastRoom);
   }
 
-  /** Whether all that a room has sent it has come. */
+  /** Whether all that `room` has sent the client has come. */
   isDoneWith(room: string): boolean {
     return !this.#visits.has(room);
   }
 
-  /** Its Actor has joined. */
+  /** Notes that the client's Actor has joined `room`. */
   expect(room: string): void {
     this.#visit(room);
   }
@@ -64,7 +66,10 @@ export class Account {
     this.#settle(room, visit);
   }
 
-  /** Frames may be skipped, even a room's last for the next room's first. Each follows its own tick, and the newest comes. */
+  /**
+   * A newer frame may replace an older one, even from the previous room. Each frame has to follow its own tick, and the
+   * newest has to arrive.
+   */
   onFrame([room, tick]: RoomTick): void {
     if (this.#unframed.get(room) !== tick) this.#report("reordered", `${room}'s frame ${tick} did not follow its tick`);
     this.#unframed.delete(room);
@@ -82,12 +87,12 @@ export class Account {
     if (steps !== this.steps) this.#report("lost", `${steps} of its ${this.steps} steps ran`);
     if (this.#stepped !== this.steps) this.#report("lost", `${this.#stepped} of its ${this.steps} pushes came`);
     const wanted = hasResumed ? /^connect( disconnect reconnect)*$/ : /^connect$/;
-    // What came before its login, such as a recovery, is not the session's.
+    // What happened to the Actor before the login, such as a recovery, is not part of the session.
     const own = hooks.slice(hooks.indexOf("connect")).join(" ");
     if (!wanted.test(own)) this.#report("callback", `its hooks ran as: ${hooks.join(" ")}`);
   }
 
-  /** Reports the rooms that it is not square with. */
+  /** Reports the rooms of which the client has not had everything. */
   closeVisits(report: ReportViolation): void {
     for (const [room, { tick, last }] of this.#visits) {
       report("lost", `${room}'s last tick was ${last ?? "never told"}, and tick ${tick} came`);

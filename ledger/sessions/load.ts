@@ -43,14 +43,14 @@ export interface SessionProgress {
   resumes: number;
   /** Sessions that ended before the run did, by code. */
   readonly ended: Record<string, number>;
-  /** One that is still unanswered counts too. */
+  /** A request that is still unanswered counts too. */
   longestRequestMs: number;
 }
 
 export interface SessionVerdict extends SessionProgress {
   /** What no fault excuses: a gap, a repeat or a change of order, in either direction. */
   readonly violations: readonly Violation[];
-  /** What only a host's crash excuses: a failed call or join, or a room whose last word never came. */
+  /** What only a host's crash excuses: a failed call or join, or a room that never reported its last tick. */
   readonly losses: readonly Violation[];
   /** The fewest changes of host that any player's Actor noticed. */
   readonly fewestMoves: number;

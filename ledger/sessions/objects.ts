@@ -16,7 +16,7 @@ export interface PlayerBooks {
   /** Steps that ran out of turn. */
   readonly faults: string[];
   readonly hooks: string[];
-  /** Counted on arrival, since it may take no step on a host that it soon leaves. */
+  /** Counted on arrival, since the Actor may take no step on a host that it soon leaves. */
   moves: number;
   /** Where its join began. */
   joinedFrom: string;

@@ -29,7 +29,7 @@ interface PatchOperation {
 
 export type Decision = { readonly refusal: string } | { readonly patch: readonly PatchOperation[] };
 
-/** The API server fills this in before any webhook runs, so it cannot be told from one that the user wrote. */
+/** The API server fills in this default before any webhook runs, so it looks the same as a 30 that the user wrote. */
 const kubernetesGraceSeconds = 30;
 const socketFolder = "/var/run/handover";
 const socket = { name: "HANDOVER_SOCKET", value: `${socketFolder}/sidecar.sock` };
@@ -77,7 +77,7 @@ export function inject({ metadata = {}, spec = { containers: [] } }: V1Pod, inje
   const ownSecrets = spec.imagePullSecrets ?? [];
   const newSecrets = sidecar.imagePullSecrets.filter(({ name }) => !ownSecrets.some((own) => own.name === name));
   const changes = {
-    // Last, so that a service mesh's proxy starts before it and stops after it.
+    // The sidecar goes last, so that a service mesh's proxy starts before it and stops after it.
     initContainers: [...(spec.initContainers ?? []), container],
     volumes: [...(spec.volumes ?? []), ...volumes],
     imagePullSecrets: [...ownSecrets, ...newSecrets],

@@ -18,7 +18,7 @@ export interface OperationsOptions {
 
 export interface RelocationOrder {
   readonly attempt: string;
-  /** An earlier leader may have sent it already. */
+  /** An earlier leader may have sent this order already. */
   readonly begun: boolean;
   readonly targetVersion: string | undefined;
   readonly excludedHosts: string[];
@@ -35,7 +35,7 @@ const retryMs = 250;
 /** How long past its own deadline a sidecar may take to say how an operation ended. */
 const answerMs = 5_000;
 
-/** The calls to sidecars that last. Each is safe to repeat, so nothing here has to outlive the leader. */
+/** The long-running calls to sidecars. Each is safe to repeat, so nothing here has to outlive the leader. */
 export class Operations {
   readonly #options: OperationsOptions;
   readonly #relocations = new Map<string, Operation & { readonly attempt: string }>();
@@ -83,7 +83,7 @@ export class Operations {
     void this.#terminate(operation, Date.now() + timeLeftMs(deletion, Date.now()));
   }
 
-  /** Stops following. The sidecar goes on until it is resumed. */
+  /** Stops following the relocation. The sidecar goes on relocating until it is resumed. */
   dropRelocation(uid: string): void {
     this.#relocations.get(uid)?.cancel.abort();
     this.#relocations.delete(uid);

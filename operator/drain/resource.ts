@@ -73,7 +73,7 @@ export interface DrainHostStatus extends HostProgress {
   readonly attempt?: Attempt;
 }
 
-/** How things stood when a host was last started on. */
+/** How things stood when the drain last began to empty a host. */
 interface Attempt {
   /** Also tells one attempt from the next. */
   readonly startedAt: string;

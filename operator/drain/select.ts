@@ -2,7 +2,7 @@ import type { V1LabelSelector, V1LabelSelectorRequirement } from "@kubernetes/cl
 import type { HostPod, Labels } from "../fleet/host-pod.ts";
 import type { HostDrain } from "./resource.ts";
 
-/** The hosts that a drain names, by name. A pod that has gone counts only where the drain gives its UID. */
+/** The hosts that a drain selects, sorted by name. A pod that has gone counts only where the drain gives its UID. */
 export function selectHosts({ metadata, spec }: HostDrain, hosts: readonly HostPod[]): HostPod[] {
   const isNamed = (host: HostPod): boolean => {
     if (spec.podUID !== undefined) return host.uid === spec.podUID && host.name === spec.podName;

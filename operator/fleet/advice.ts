@@ -54,7 +54,7 @@ export function adviser(view: AdviceInputs): (host: HostPod) => Advice {
         departing: wanted !== own,
       };
     }
-    // Nobody says which revision will win, or none will for now.
+    // No Deployment says which revision is wanted, or its rollout is halted.
     const serving = newest(family.filter((set) => set.replicas > 0 && censusOf(set).ready > 0));
     const wanted = (deployment && own.replicas > 0 ? own : serving) ?? own;
     return {

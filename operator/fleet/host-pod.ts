@@ -8,9 +8,9 @@ export type Labels = Readonly<Record<string, string>>;
 export interface HostPod {
   readonly uid: string;
   readonly namespace: string;
-  /** Also its host id. */
+  /** The pod's name, which is also its host id. */
   readonly name: string;
-  /** `namespace/name`. */
+  /** The fleet, as `namespace/name`. */
   readonly fleet: string;
   readonly labels: Labels;
   readonly node: string | undefined;
@@ -18,9 +18,9 @@ export interface HostPod {
   readonly appVersion: string;
   readonly hasSidecar: boolean;
   readonly sidecarRunning: boolean;
-  /** It has passed its startup probe, and so takes calls. */
+  /** The sidecar has passed its startup probe, and so takes calls. */
   readonly sidecarStarted: boolean;
-  /** Of the mesh and the admin service. */
+  /** The address of the mesh and the admin service. */
   readonly address: string | undefined;
   readonly ready: boolean;
   /** Unschedulable, or backing off after a failed start. */
@@ -29,9 +29,9 @@ export interface HostPod {
   /** The kubelet has seen the sidecar exit and will not start it again. */
   readonly ended: boolean;
   readonly deletion: { readonly deadlineMs: number; readonly graceMs: number } | undefined;
-  /** No longer in the API server. That alone proves nothing about its processes. */
+  /** The pod is no longer in the API server. That alone proves nothing about its processes. */
   readonly gone: boolean;
-  /** The name of the HostDrain that last took it out of service, until it is resumed. */
+  /** The name of the HostDrain that last took the host out of service, until the host is resumed. */
   readonly cordonedBy: string | undefined;
   /** The deletion cost that the operator set, or "foreign" for one that somebody else did. */
   readonly deletionCost: number | "foreign" | undefined;

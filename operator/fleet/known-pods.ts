@@ -32,7 +32,7 @@ export class KnownPods {
       this.#advisers.delete(fleet);
       if (stale.has(fleet)) return;
       stale.add(fleet);
-      // A list brings many changes at once.
+      // Listing a kind of object brings many changes at once, so they are gathered.
       setImmediate(() => {
         stale.delete(fleet);
         for (const { uid } of hosts.inGroup(fleet)) onChange(uid);

@@ -83,9 +83,9 @@ export class HostReconciler {
   async #poll(host: HostPod, done: Done): Promise<void> {
     const { units } = await this.#context.sidecars.of(host).status({}, quickly);
     done.polledAtMs = Date.now();
-    done.advice = undefined; // The pod's status tells of a restart only some time after it.
+    done.advice = undefined; // Sent again, since a pod's status reports a restart late.
     const cost = nextDeletionCost(host.deletionCost, units);
-    // A pod that is still starting has the lowest cost as it is.
+    // A pod that is still starting already has the lowest deletion cost.
     if (cost === undefined || !host.ready) return;
     await this.#annotate(host, { [annotations.deletionCost]: String(cost), [annotations.units]: String(cost) });
   }
@@ -138,7 +138,7 @@ export class HostReconciler {
     if (emptied.length > 0) return undefined;
     operations.dropRelocation(host.uid);
     if (host.cordonedBy === undefined) return undefined;
-    // What runs there is the app's or the CLI's, and a Resume would cancel it.
+    // The app or the CLI started the relocation that runs there, and a Resume would cancel it.
     const isForeign = markerOf(host, claims)?.entry.reason === "OperationInProgress";
     if (host.sidecarRunning && !isForeign) await sidecars.of(host).resume({}, quickly);
     await this.#annotate(host, { [annotations.cordonedBy]: null });
@@ -148,7 +148,7 @@ export class HostReconciler {
   async #relocate(host: HostPod, { drain, entry }: DrainClaim): Promise<undefined> {
     const { knownPods, sidecars, operations } = this.#context;
     const marked = host.cordonedBy === drain.metadata.name;
-    // A deleted drain's relocation may still run, and this one would join it or be refused.
+    // A deleted drain's relocation may still run, and a new relocation would join it or be refused.
     const isOrphaned = host.cordonedBy !== undefined && !markerOf(host, knownPods.claimsOn(host.uid));
     if (isOrphaned && host.sidecarRunning && !operations.relocation(host.uid, attemptOf(drain, entry))) {
       await sidecars.of(host).resume({}, quickly);

@@ -2,7 +2,7 @@ import type { V1Deployment, V1Node, V1ReplicaSet, V1StatefulSet } from "@kuberne
 import { appVersionOf, controllerOf, fleetOf } from "./host-pod.ts";
 
 interface Workload {
-  /** Unless its pods belong to none. */
+  /** Undefined if the workload's pods belong to no fleet. */
   readonly fleet: string | undefined;
   /** 0 while it is being deleted. */
   readonly replicas: number;
@@ -12,7 +12,7 @@ export interface ReplicaSet extends Workload {
   readonly uid: string;
   readonly ownerUid: string | undefined;
   readonly appVersion: string;
-  /** Highest for the one that its owner took up last. An undo raises it. */
+  /** Highest for the ReplicaSet that its owner rolled out last. An undo raises it. */
   readonly recency: number;
 }
 

@@ -9,11 +9,13 @@ import { createAuthority, type Authority } from "./certificates.ts";
 export interface Authorities {
   readonly version: 1;
   readonly rotatedAt: string;
-  /** The certificate lifetime that was configured then. */
+  /** The certificate lifetime that was configured at `rotatedAt`. */
   readonly lifetimeMs: number;
-  /** The lifetime before that. A sidecar may take so long to hear of `next`, however the settings have changed. */
+  /**
+   * The lifetime at the rotation before. A sidecar may take that long to hear of `next`, whatever the settings are now.
+   */
   readonly holdMs: number;
-  /** Its certificate. Its key is thrown away. */
+  /** The certificate of the authority that signed before. Its key is thrown away. */
   readonly previous: string;
   readonly current: Authority;
   readonly next: Authority;
@@ -23,7 +25,7 @@ export function trustedBy({ previous, current, next }: Authorities): string {
   return previous + current.certificate + next.certificate;
 }
 
-/** Without `from`, a first set. */
+/** Shifts the authorities by one. Without `from`, makes a first set. */
 export async function rotate(from: Authorities | undefined, lifetimeMs: number, nowMs: number): Promise<Authorities> {
   return {
     version: 1,

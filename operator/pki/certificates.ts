@@ -19,7 +19,10 @@ export interface Subject {
 const algorithm = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 /** A certificate is valid from this long before it was made, for nodes whose clocks are behind. */
 const backdateMs = 5 * 60_000;
-/** An authority ends by leaving the trusted set. Its date is far off, so that an operator that was away can recover. */
+/**
+ * An authority ends by leaving the trusted set. Its expiry date is far off, so that an operator that was away can
+ * recover.
+ */
 const authorityLifetimeMs = 10 * 365 * 24 * 3_600_000;
 
 export async function createAuthority(nowMs: number): Promise<Authority> {

@@ -40,7 +40,7 @@ export function enrolmentService({ api, log, keyring, storeFor, onResult }: Enro
   let underWay = 0;
   return {
     async enrol(request) {
-      // Each costs the API server a review, whoever asks.
+      // Each enrolment costs the API server a TokenReview, whoever asks.
       if (underWay >= limits.enrolmentsAtOnce) {
         onResult("refused");
         throw new HandoverError("Overloaded", `the operator has ${underWay} enrolments under way`);

@@ -30,7 +30,7 @@ export class Keyring {
     return trustedBy(this.#authorities);
   }
 
-  /** Early, so that most of a lifetime is left for an outage of the operator. */
+  /** A certificate is renewed early, so that most of a lifetime is left for an outage of the operator. */
   get renewAfterMs(): number {
     return Math.floor(this.lifetimeMs / 4);
   }

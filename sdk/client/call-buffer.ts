@@ -14,7 +14,10 @@ interface Call {
   isSent: boolean;
 }
 
-/** Past these a call fails as Overloaded. At 60 calls a second they last for over two minutes without a connection. */
+/**
+ * Past these limits a call fails as Overloaded. At 60 calls a second they last for over two minutes without a
+ * connection.
+ */
 const kept = { calls: 8_192, bytes: 16 * 2 ** 20 };
 
 /** Keeps each call until it has been accepted, and sends no faster than the gateway allows. */
@@ -35,7 +38,7 @@ export class CallBuffer {
     this.#clock = clock;
   }
 
-  /** Returns the call's number. A call that throws here has taken none. */
+  /** Returns the call's number. A call that throws here has taken no number. */
   add(stream: ClientStream, kind: "send" | "request", handler: string, input: unknown): number {
     const number = stream.lastCall + 1;
     const frame = this.checked(`[${stream.id},${number},"${kind}",${JSON.stringify(String(handler))}`, input, "input");

@@ -25,10 +25,10 @@ const retryMs = { first: 50, longest: 3_000 };
 
 /** The connection to a gateway: noticing that it is dead, and making another. */
 export class GatewayConnection {
-  /** The latest gateway's. */
+  /** The terms that the latest gateway sent in its `hello`. */
   terms: Terms = { silenceMs: helloMs, frameBytes: Infinity, callsPerSecond: 1 };
   attempt: number = 0;
-  /** For how long after the last good connection it keeps trying. */
+  /** How long the client keeps trying after its last good connection. */
   patienceMs: number;
 
   readonly #environment: ClientEnvironment;
@@ -64,12 +64,12 @@ export class GatewayConnection {
     this.#listener.dialled();
   }
 
-  /** With no connection it is dropped. */
+  /** With no connection, the frame is dropped. */
   send(frame: ClientFrame | string): void {
     this.#wire?.send(typeof frame === "string" ? frame : JSON.stringify(frame));
   }
 
-  /** The connection has done what it was made for. */
+  /** Notes that the connection works, so that the next failure starts its waits afresh. */
   succeeded(): void {
     this.#failures = 0;
     this.#troubledSince = undefined;
@@ -124,7 +124,7 @@ function framesOf(message: string): GatewayFrame[] {
     const frames: unknown = JSON.parse(message);
     if (Array.isArray(frames)) return frames as GatewayFrame[];
   } catch {
-    // It gets the same answer as JSON of the wrong shape.
+    // Text that is not JSON gets the same answer as JSON of the wrong shape.
   }
   return [[0, 0, "close", "Malformed", "the server is not a handover gateway"]];
 }

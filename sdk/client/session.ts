@@ -6,7 +6,7 @@ import { CallBuffer } from "./call-buffer.ts";
 import { newStream, type ClientStream } from "./stream.ts";
 import { type ClientSession, type Game, SessionError, type SessionOptions, type SessionStatus } from "./types.ts";
 
-/** Acknowledgements only free memory on the host, so they wait for the first of these. */
+/** Acknowledgements only free memory on the host, so one is sent only after this time or this many bytes. */
 const ackAfter = { ms: 1_000, bytes: 128 * 2 ** 10 };
 /** How long the end of a session waits for the last pushes of its Actor's rooms. */
 const lastPushesMs = 3_000;
@@ -43,7 +43,7 @@ class Session {
   #lastStream = 0;
   #cancelAck: Cancel | undefined;
   #unacknowledgedBytes = 0;
-  /** An Actor's stream has ended the session, and those of its rooms have yet to end. */
+  /** An Actor's stream has ended the session, and the streams of its rooms have yet to end. */
   #parting: { readonly actor: Address; readonly error: SessionError; readonly cancel: Cancel } | undefined;
   #ending: SessionError | undefined;
   #resolveClosed!: (error: SessionError) => void;

@@ -43,7 +43,7 @@ type InputOf<Gate> = Gate extends StandardSchemaV1<infer Input, unknown> ? [inpu
 export interface BoundActor<Of extends AnyActor = AnyActor> extends Address {
   /** A failure goes to the session's `onError`. After the session has ended it does nothing. */
   send<Name extends OpenName<Of>>(handler: Name, ...input: Given<InputOf<GatesOf<Of>[Name]>>): void;
-  /** It has no deadline: it gets its reply, or fails when the session ends. */
+  /** A request has no deadline: it gets its reply, or fails when the session ends. */
   request<Name extends OpenName<Of>>(
     handler: Name,
     ...input: Given<InputOf<GatesOf<Of>[Name]>>
@@ -65,13 +65,16 @@ export interface SessionOptions {
 export interface ClientSession<Of extends Game = Game> {
   readonly status: SessionStatus;
   readonly actors: readonly Address[];
-  /** How many sockets it has opened or tried to. */
+  /** How many sockets the session has opened or tried to open. */
   readonly connections: number;
   /** The requests that have no reply yet. */
   readonly unanswered: number;
   /** Resolves with the reason when the session has ended, which is Closed after `close`. */
   readonly closed: Promise<SessionError>;
-  /** `id` is needed only if the session has several Actors of the type. Throws NotFound for one that it does not have. */
+  /**
+   * `id` is needed only if the session has several Actors of the type. Throws NotFound for an Actor that it does not
+   * have.
+   */
   actor<Type extends ActorsOf<Of>["type"]>(type: Type, id?: string): BoundActor<ActorNamed<Of, Type>>;
   on<Name extends keyof EventsOf<Of> & string>(
     event: Name,

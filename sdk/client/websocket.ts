@@ -31,7 +31,7 @@ export function overWebSockets(
     // An error says nothing that the close which follows it does not.
     socket.addEventListener("error", () => {});
     socket.addEventListener("close", ({ code }) => {
-      // This one comes from the WebSocket layer, with no frame before it.
+      // TooLarge comes from the WebSocket layer, with no frame before it.
       const tooLarge: GatewayFrame = [0, 0, "close", "TooLarge", "a message was too large for the gateway"];
       if (code === closeStatuses.TooLarge) incoming.send(JSON.stringify([tooLarge]));
       incoming.close(`the socket to ${url} closed with status ${code}`);

@@ -8,13 +8,14 @@ export interface Store extends LocationStore, SnapshotStore, RelocationStore {
   close(): Promise<void>;
 }
 
-/** Who makes a call. It is checked in the order of `RefusalReason`. */
+/** The host that makes a call. The store checks it in the order of `RefusalReason`. */
 export interface Caller {
   readonly incarnation: string;
   readonly era: string;
   /**
    * Raised after every unknown outcome. The store keeps the highest that it has seen from an incarnation and refuses
-   * lower ones, so once a repeat has been answered the first attempt can no longer land. "unsettled" is an answer.
+   * lower ones, so once a repeat has been answered the first attempt can no longer land. A refusal as "unsettled"
+   * counts as an answer.
    */
   readonly barrier: number;
 }
@@ -48,10 +49,10 @@ export class StoreRefusal extends Error {
  * An era lasts as long as the store can vouch for every write it has acknowledged. A new one begins with the first
  * call after a restart, failover or wipe, and its epochs start above all earlier ones. It is unsettled until every
  * awaited host has finished asserting or has ended, but for no longer than one lease period from its beginning. The
- * awaited hosts are those in the store when it began, and those that a returning host names as `known`; naming one
- * within that period unsettles the era again. The store may have forgotten them all, so if any host that registered
- * earlier is still connected, the era also waits for the first to return. When the period is over, awaited hosts that are in the store stay
- * registered, and are judged by their leases like any other.
+ * awaited hosts are those in the store when it began, and those that a returning host names as `known`; naming a host
+ * within that period unsettles the era again. The store may have forgotten every host, so if any host that registered
+ * earlier is still connected, the era also waits for the first to return. When the period is over, awaited hosts that
+ * are in the store stay registered, and are judged by their leases like any other.
  */
 export interface LocationStore {
   /**
@@ -61,36 +62,41 @@ export interface LocationStore {
   register(registration: Registration): Promise<{ era: string }>;
   /**
    * A returning host says what it owns, over as many calls as it needs. An object's record is replaced when there is
-   * none or it has a lower epoch, and that discards a parked backlog and a first message. A unit is lost, and nothing
-   * of it written, when any of its records has a higher epoch, or the same with another owner. Recorded members of an
-   * asserted SpotWide unit that the assertion omits go back to the Entry Spot. Returns the root keys of lost units.
+   * none or it has a lower epoch, and replacing it discards a parked backlog and a first message. A unit is lost, and
+   * nothing of it written, when any of its records has a higher epoch, or the same with another owner. Recorded members
+   * of an asserted SpotWide unit that the assertion omits go back to the Entry Spot. Returns the root keys of lost
+   * units.
    */
   assert(caller: Caller, units: readonly AssertedUnit[], last: boolean): Promise<string[]>;
-  /** Raises the caller's beat. */
+  /** Renews the caller's lease by raising its beat, the number that other hosts watch for signs of life. */
   renew(caller: Caller, renewal: Renewal): Promise<Renewed>;
-  /** Every registered host, with `info` only where it changed after version `since`. 0 asks for all, as a new era must. */
+  /**
+   * Every registered host, with `info` only where it changed after version `since`. A `since` of 0 asks for every
+   * `info`, as a caller must in a new era.
+   */
   hosts(caller: Caller, since: number): Promise<HostTable>;
   /**
-   * Removes a host for good, which orphans its objects. Returns whether it is gone, now or from before. It takes no
-   * caller, since a host can be ended by its own sidecar or successor in any era.
+   * Removes a host for good, which orphans its objects. Returns whether it is gone, now or from before. This call takes
+   * no `Caller`, since a host can be ended by its own sidecar or successor in any era.
    */
   end(ending: Ending): Promise<boolean>;
   lookup(caller: Caller, keys: readonly string[]): Promise<Lookup>;
   /**
-   * Makes the caller the owner of units that are new, parked, orphaned, or recorded as its own (it claims only what it
-   * does not hold). Each gets a new epoch. A repeat of `operation` gives the same answer, backlog included, even if
-   * other keys have changed hands meanwhile. Any later operation finds a checkpoint with no backlog. A repeat judges
-   * afresh the claims that the first attempt did not win. A member with another live owner is left where it is.
+   * Makes the caller the owner of units that are new, parked, orphaned, or recorded as its own (a host claims only what
+   * it does not hold). Each unit gets a new epoch. A repeat of `operation` gives the same answer, backlog included,
+   * even if other keys have changed hands meanwhile. Any later operation finds a checkpoint with no backlog. A repeat
+   * judges afresh the claims that the first attempt did not win. A member with another live owner is left where it is.
    *
-   * It stops once the snapshots, backlogs and first messages in its answer have `limits.claimBytes`. The caller sends
-   * the unanswered claims again under the same `operation`, since an attempt whose answer was lost may have won them.
+   * The store stops once the snapshots, backlogs and first messages in its answer add up to `limits.claimBytes`. The
+   * caller sends the unanswered claims again under the same `operation`, since an attempt whose answer was lost may
+   * have won them.
    */
   claim(caller: Caller, operation: string, claims: readonly Claim[]): Promise<Claimed[]>;
   /**
    * Makes the caller the owner of each unit whose objects all still have the given epochs and the owner `from`, whether
-   * or not that host is still registered. With `from` the caller, it is a fence or a local join. Returns each unit's new
-   * epoch, or undefined where it lost. A repeat of `operation` wins again, with the same epoch, and seats a joiner
-   * again if the caller still owns the Spot.
+   * or not that host is still registered. When `from` is the caller itself, the swap is a fence or a local join.
+   * Returns each unit's new epoch, or undefined where the swap lost. A repeat of `operation` wins again, with the same
+   * epoch, and seats a joiner again if the caller still owns the Spot.
    */
   swap(caller: Caller, operation: string, from: string, swaps: readonly Swap[]): Promise<(number | undefined)[]>;
   /**
@@ -98,7 +104,10 @@ export interface LocationStore {
    * Members that a Spot still has go back to the Entry Spot.
    */
   destroy(caller: Caller, objects: readonly Owned[]): Promise<void>;
-  /** Destroys an object that has no live owner, with the same effect. False if it has one, or is not at that epoch. */
+  /**
+   * Destroys an object that has no live owner, with the same effect as `destroy`. Returns false if the object has a
+   * live owner, or is not at that epoch.
+   */
   discard(caller: Caller, object: Owned): Promise<boolean>;
   members(caller: Caller, spots: readonly string[]): Promise<string[][]>;
   /** One page of a type's objects, in the byte order of their keys, after the key `after`. */
@@ -113,7 +122,8 @@ export interface SnapshotStore {
   save(caller: Caller, groups: readonly (readonly Snapshot[])[]): Promise<boolean[]>;
   /**
    * Saves each unit and gives it up, with a new epoch, if the caller owns all its objects at those epochs. Either way
-   * the unit is no longer the caller's afterwards: if it owns only some, those are given up unsaved, as `crashed`.
+   * the unit is no longer the caller's afterwards: if the caller owns only some of the objects, those are given up
+   * unsaved, as `crashed`.
    */
   park(caller: Caller, units: readonly Parking[]): Promise<void>;
 }
@@ -122,7 +132,7 @@ export interface SnapshotStore {
 export interface RelocationStore {
   /**
    * What an ended host left for the caller. Undefined if it left no farewells at all, as after a crash, and empty if
-   * it left some but none for the caller. They expire after `retentionMs`.
+   * it left some but none for the caller. Farewells expire after `retentionMs`.
    */
   farewell(caller: Caller, from: string): Promise<Uint8Array | undefined>;
 }
@@ -138,9 +148,9 @@ export interface Registration {
   /** Set by a host that was registered in an earlier era. It is awaited until its last `assert`. */
   readonly returning?: {
     readonly highestEpoch: number;
-    /** Hosts that it believes alive. */
+    /** Hosts that the returning host believes to be alive. */
     readonly known: readonly string[];
-    /** Hosts that it knows have ended. The store ends them again. */
+    /** Hosts that the returning host knows to have ended. The store ends them again. */
     readonly ended: readonly string[];
   };
 }
@@ -182,9 +192,15 @@ export interface HostTable {
 
 export interface Ending {
   readonly incarnation: string;
-  /** A death mark: it takes effect only if the caller is in good standing and the host's beat is still this one. */
+  /**
+   * A death mark: the ending takes effect only if the store does not refuse `caller`, and the host's beat is still
+   * `beat`.
+   */
   readonly unless?: { readonly caller: Caller; readonly beat: number };
-  /** By the incarnation that each is for. Kept, even when empty, only if this call is the one that ends the host. */
+  /**
+   * The farewells, by the incarnation that each is for. The map is kept, even when empty, only if this call is the one
+   * that ends the host.
+   */
   readonly farewells?: ReadonlyMap<string, Uint8Array>;
   /**
    * The root of the unit whose turn was running when the app died. If the host still owns it, that is a strike, and
@@ -201,13 +217,13 @@ export interface Location {
   readonly owner: string;
   readonly generation: number;
   readonly epoch: number;
-  /** The key of its Spot. Empty for the Entry Spot, and for Spots. */
+  /** The key of the object's Spot. Empty for the Entry Spot, and for Spots. */
   readonly spot: string;
-  /** It shares its Spot's queue, so the Spot is the root of its unit. */
+  /** The object shares its Spot's queue, so the Spot is the root of its unit. */
   readonly shared: boolean;
   /** The id of the first message with which this generation was claimed, if any. */
   readonly firstId: string;
-  /** The app version for which it is set aside, or undefined. */
+  /** The app version for which the object is set aside, or undefined. */
   readonly setAsideFor?: string;
 }
 
@@ -227,11 +243,11 @@ export interface Claim {
 
 export type Claimed =
   | { readonly kind: "absent" }
-  /** Another registered host owns it. */
+  /** Another registered host owns the object. */
   | { readonly kind: "taken"; readonly owner: string }
-  /** It has no other live owner, but is part of a unit that has to be claimed by its root. */
+  /** The object has no other live owner, but is part of a unit that has to be claimed by its root. */
   | { readonly kind: "member"; readonly root: string }
-  /** It is set aside for the caller's app version. A claim from another version clears that, and the strikes. */
+  /** The unit is set aside for the caller's app version. A claim from another version clears that, and the strikes. */
   | { readonly kind: "set-aside" }
   | ClaimedUnit;
 
@@ -261,27 +277,31 @@ export interface ClaimedObject {
 export interface Swap {
   readonly objects: readonly Owned[];
   /**
-   * Changes the one object's Spot in the same step. It loses unless `spot` is empty or the caller owns that Spot. The
-   * store holds each Spot's set of members.
+   * Changes the one object's Spot in the same step. The swap loses unless `spot` is empty or the caller owns that Spot.
+   * The store holds each Spot's set of members.
    */
   readonly join?: { readonly spot: string; readonly shared: boolean };
 }
 
 export interface Snapshot extends Owned {
   readonly bytes: Uint8Array;
-  /** It has timers. A unit is wakeful when any of its objects is, or it has a backlog or a first message. */
+  /**
+   * The object has timers. A unit is wakeful, which means that it has work to do with no caller, when any of its
+   * objects is, or it has a backlog or a first message.
+   */
   readonly wakeful: boolean;
-  /** It has run for long enough to forget its crashes and strikes. */
+  /** The object has run for long enough that the store forgets its crashes and strikes. */
   readonly stable: boolean;
 }
 
 export interface Parking {
-  /** The root first. An object without `snapshot` keeps the one that it has. */
+  /** The root first. An object without `snapshot` keeps its stored snapshot. */
   readonly objects: readonly (Owned & { readonly snapshot?: Pick<Snapshot, "bytes" | "wakeful"> })[];
   readonly backlog?: Uint8Array;
   /**
    * Gives back a unit that was claimed after a crash and could not be restored: the next claim says "crashed" too, and
-   * this one does not count among its crashes. A first message stays unless the root comes with a snapshot.
+   * the claim that failed does not count among its crashes. A first message stays unless the root comes with a
+   * snapshot.
    */
   readonly crashed: boolean;
 }

@@ -43,7 +43,7 @@ export class FieldView {
   #draw(context: Context): void {
     const tick = this.#replay.advance(performance.now());
     if (tick === undefined) return;
-    // The present first.
+    // The newest frame comes first.
     const history = Array.from({ length: trailTicks }, (_, age) => this.#replay.at(tick - age));
     this.#drawCoin(context, history, tick);
     for (const ship of history[0]!.ships) {

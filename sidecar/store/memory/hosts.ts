@@ -3,7 +3,7 @@ import { StoreRefusal, retentionMs } from "../store.ts";
 import type { Caller, Ending, Registration } from "../store.ts";
 
 interface HostRecord {
-  /** The last era in which it registered. */
+  /** The last era in which the host registered. */
   era: string;
   barrier: number;
   beat: number;
@@ -26,7 +26,7 @@ export class Hosts {
   #era = { id: "", beganAt: 0, graceMs: 0, awaited: new Set<string>() };
   #leaseMs = Infinity;
 
-  /** All but the era, which no restart survives. */
+  /** Copies all but the era, which no restart survives. */
   copy(): Hosts {
     const copy = new Hosts();
     for (const [incarnation, host] of this.registered) copy.registered.set(incarnation, { ...host });

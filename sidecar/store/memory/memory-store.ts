@@ -8,7 +8,7 @@ import { Hosts } from "./hosts.ts";
 import { Objects, compareKeys, firstMessageOf, give, keepSnapshot } from "./objects.ts";
 import type { ObjectRecord } from "./objects.ts";
 
-/** A `MemoryStore`'s data at one moment. It can be restarted from any number of times. */
+/** A `MemoryStore`'s data at one moment. A store can be restarted from one copy any number of times. */
 export interface MemoryCopy {
   readonly hosts: Hosts;
   readonly objects: Objects;

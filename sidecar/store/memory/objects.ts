@@ -9,7 +9,7 @@ export interface ObjectRecord {
   epoch: number;
   spot: string;
   shared: boolean;
-  /** The claim or swap that gave it to its owner. */
+  /** The claim or swap that gave the object to its owner. */
   operation: string | undefined;
   /** While parked, what the next claim will say. Otherwise, what the last one said. */
   cause: ClaimedUnit["cause"];
@@ -17,7 +17,7 @@ export interface ObjectRecord {
   strikes: number;
   setAsideFor: string | undefined;
   snapshot: { readonly bytes: Uint8Array; readonly wakeful: boolean; readonly savedAt: number } | undefined;
-  /** After a claim it stays only to answer a repeat. */
+  /** After a claim, the backlog stays only to answer a repeat of that claim. */
   backlog: Uint8Array | undefined;
   first: { readonly bytes: Uint8Array; readonly until: number } | undefined;
 }

@@ -5,7 +5,7 @@ type Value = string | number | boolean | Uint8Array;
 /** A script's arguments, in the order in which its `text`, `number`, `flag`, `optional` and `list` read them. */
 export class Arguments {
   readonly values: Argument[] = [];
-  /** The size of the binary ones. */
+  /** The total size of the binary arguments. */
   bytes = 0;
 
   add(...values: Value[]): this {

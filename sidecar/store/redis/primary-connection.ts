@@ -186,7 +186,10 @@ export class PrimaryConnection {
     this.#tellListeners();
   }
 
-  /** Returns after a while, or when the clients drop. A deposed primary that is frozen or cut off never says so itself. */
+  /**
+   * Returns after a while, or when the clients are dropped. A deposed primary that is frozen or cut off never says so
+   * itself.
+   */
   async #watch(clients: Clients): Promise<void> {
     await new Promise<void>((resolve) => {
       const timer = setTimeout(resolve, primaryPollMs);

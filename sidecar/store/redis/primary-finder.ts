@@ -12,8 +12,8 @@ type ClusterNode = [host: Buffer | null, port: number];
 type SlotRange = [first: number, last: number, primary: ClusterNode, ...replicas: ClusterNode[]];
 
 /**
- * Says which server is a fleet's primary. All of a fleet's keys are on one, so plain connections to it serve every
- * topology, and unlike ioredis' Cluster client they never send a command again.
+ * Says which server is a fleet's primary. All of a fleet's keys are on one server, so plain connections to that server
+ * serve every topology, and unlike ioredis' Cluster client they never send a command again.
  */
 export class PrimaryFinder {
   readonly #url: RedisUrl;
@@ -54,7 +54,7 @@ export class PrimaryFinder {
     }
     const isMistake = (failure: unknown): boolean =>
       failure instanceof HandoverError && failure.code === "InvalidArgument";
-    // A Sentinel that has just started may not know the name yet, so it is wrong only if all of them say so.
+    // A Sentinel that has just started may not know the name yet, so the name is wrong only if all of them say so.
     const unknown = `the Sentinels know no primary named ${JSON.stringify(this.#url.primaryName)}`;
     throw failures.find(isMistake) ?? failures[0] ?? new HandoverError("InvalidArgument", unknown);
   }

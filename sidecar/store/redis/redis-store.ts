@@ -57,7 +57,7 @@ function start(operation: string, caller: Caller | undefined): Arguments {
 /** Writes each call as the arguments of one script, and reads its reply. The rules are in lua/. */
 class RedisStore implements Contract.Store {
   readonly #primary: PrimaryConnection;
-  /** Those that have registered through this store, and not reported their end. */
+  /** The hosts that have registered through this store, and not reported their end. */
   readonly #hosts = new Set<string>();
 
   constructor(primary: PrimaryConnection) {
@@ -76,7 +76,7 @@ class RedisStore implements Contract.Store {
     const args = start("register", undefined).add(incarnation, info, leaseMs);
     args.optional(returning, ({ highestEpoch, known, ended }) => args.add(highestEpoch).texts(known).texts(ended));
     const [era] = await this.#run<[Buffer]>("hosts", args);
-    // Only now, or the first hosts of a new fleet would take each other for earlier ones.
+    // Subscribes only after registering, or the first hosts of a new fleet would take each other for earlier hosts.
     this.#hosts.add(incarnation);
     await this.#primary.setHasHosts(true);
     return { era: era.toString() };

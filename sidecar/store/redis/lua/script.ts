@@ -49,5 +49,8 @@ function script(firstLine: string): Script {
   return { source, sha: createHash("sha1").update(source).digest("hex") };
 }
 
-/** One program twice. A server that is out of memory still takes `essential`, so that leases and moves go on. */
+/**
+ * The same program, loaded with two sets of flags. A server that is out of memory still takes `essential`, so that
+ * leases and moves go on.
+ */
 export const scripts = { essential: script("#!lua flags=allow-oom"), growing: script("#!lua") } as const;
