@@ -209,3 +209,32 @@ test.each([
 ])("%j is a mistake that is named", async (args, code, cause) => {
   expect(await plugin(args, { PATH: "" })).toEqual({ code, out: "", err: expect.stringContaining(cause) });
 });
+
+// Scripts read this output, and it is made from the commands' own types.
+test("the JSON of each command keeps its field names", async () => {
+  const { host, a, json, fill } = await start();
+  await fill(4);
+  await a.app.spot(room, "r").create();
+  await a.app.actor(player, "p").request("join", { id: "r" });
+  await expect.poll(() => a.app.actor(player, "p").request("where")).toBe("r");
+  await host("b");
+  const fields = (object) => Object.keys(object).sort().join(" ");
+
+  const [status, hosts, objects, inspected] = await Promise.all([
+    json("status"),
+    json("hosts"),
+    json("objects", "player"),
+    json("inspect", "player/p"),
+  ]);
+  const rebalanced = await json("rebalance");
+  const shown = { status, host: hosts.hosts[0], object: objects.objects[0], inspected, move: rebalanced.moves[0] };
+  expect(Object.entries(shown).map(([name, object]) => `${name}: ${fields(object)}`)).toMatchInlineSnapshot(`
+    [
+      "status: actors fleet hosts objects pinnedUnits problems queuedMessages spots types units versions",
+      "host: actors address appVersion departing hostId objects pinnedUnits queuedMessages spots state storeReachable types units weight",
+      "object: epoch generation hostId key spot state",
+      "inspected: appVersion epoch generation hostId key phase queuedMessages spot state unitObjects",
+      "move: from moved pauseMaxMs targets",
+    ]
+  `);
+});

@@ -55,3 +55,19 @@ test("a deleted Secret is written back, and a damaged one is not replaced", asyn
   state.secret.data = {};
   await expect(ensure(0)).rejects.toThrow("the Secret ca holds no authorities.json");
 });
+
+test("the Secret keeps the format of 0.1.0", async () => {
+  const { state, ensure } = scene();
+  vi.setSystemTime(new Date("2027-01-01T00:00:00Z"));
+  const stored =
+    '{"version":1,"rotatedAt":"2027-01-01T00:00:00.000Z","lifetimeMs":5,"holdMs":720000000,"previous":"A",' +
+    '"current":{"certificate":"B","privateKey":"b"},"next":{"certificate":"C","privateKey":"c"}}';
+  state.secret = { metadata: { name: "ca", resourceVersion: "1" }, data: { "authorities.json": btoa(stored) } };
+  expect(trustedBy(await ensure(199 * hourMs))).toBe("ABC");
+
+  await ensure(hourMs);
+  expect(atob(state.secret.data["authorities.json"]).replace(/-----BEGIN[^"]+/g, "PEM")).toBe(
+    '{"version":1,"rotatedAt":"2027-01-09T08:00:00.000Z","lifetimeMs":86400000,"holdMs":5,"previous":"B",' +
+      '"current":{"certificate":"C","privateKey":"c"},"next":{"certificate":"PEM","privateKey":"PEM"}}',
+  );
+});
