@@ -9,7 +9,7 @@ export interface DemoHostRow {
   readonly objects: number;
 }
 
-export interface Traffic {
+export interface DemoTraffic {
   readonly perSecond: number;
   readonly completed: number;
   readonly failed: number;
@@ -43,7 +43,7 @@ export function drained({ moved, elapsedMs, pauseP50Ms, pauseMaxMs }: RelocateRe
 export function panel(
   hosts: readonly DemoHostRow[],
   total: number,
-  { perSecond, completed, failed }: Traffic,
+  { perSecond, completed, failed }: DemoTraffic,
 ): string[] {
   const rows = hosts.map(({ name, version, state, objects }) => {
     // No host is expected to hold much more than half of the objects.

@@ -11,7 +11,7 @@ export interface View {
 }
 
 /** What the players' pages show, ten times a second. */
-export interface Scene extends View {
+export interface GameScene extends View {
   readonly id: string;
   readonly host: string;
   readonly names: Partial<Record<Mark, string>>;
@@ -36,7 +36,7 @@ interface Table {
 const moveMs = 30_000;
 const closeMs = 5_000;
 
-const events = defineEvents({ scene: latest<Scene>() });
+const events = defineEvents({ scene: latest<GameScene>() });
 
 export const player = defineActor({
   type: "player",

@@ -7,7 +7,7 @@ import { HostMap } from "./host-map.ts";
 const pollMs = 150;
 
 /** The part beside each game: where its room runs, the fleet with the button that rolls it, and the tick gaps. */
-export class Panel {
+export class SidePanel {
   readonly #host = element("strong", "room-host", "no host yet");
   readonly #version = element("span", "room-version");
   readonly #moves = element("b", "moves", "0");

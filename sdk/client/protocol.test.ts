@@ -27,10 +27,11 @@ test("the client reads and writes the documented bytes", async () => {
   const player = session.actor("player");
   const reply = player.request("say", "hello");
   player.send("wave");
-  await expect(player.request("say", "x".repeat(64))).rejects.toMatchObject({ code: "TooLarge" });
+  const tooLarge = player.request("say", "x".repeat(64)).catch(({ code }) => code);
   gateway.send('[[1,1,"push","said",{"by":"ann"}],[1,2,"reply",1,"done"],[0,0,"ping"]]');
   expect([await reply, pushes]).toEqual(["done", [{ by: "ann" }]]);
   session.close();
+  expect(await tooLarge).toBe("TooLarge");
 
   expect(sent).toEqual([
     '[0,0,"login",{"token":"t"}]',

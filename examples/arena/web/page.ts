@@ -1,5 +1,5 @@
 import { byId, element, setText } from "../../web/dom.ts";
-import { Panel } from "../../web/panel.ts";
+import { SidePanel } from "../../web/panel.ts";
 import { followName, visit } from "../../web/visit.ts";
 import type { arenaGame, Frame } from "../game.ts";
 import { tickMs } from "../rules.ts";
@@ -7,7 +7,7 @@ import { Controls } from "./controls.ts";
 import { FieldView } from "./field-view.ts";
 
 const room = "arena-1";
-const panel = new Panel(byId("panel"), tickMs);
+const panel = new SidePanel(byId("panel"), tickMs);
 const session = await visit<typeof arenaGame>("arena");
 const me = session.actor("pilot");
 const canvas = byId<HTMLCanvasElement>("field");

@@ -1,11 +1,11 @@
 import { byId, element, setText } from "../../web/dom.ts";
-import { Panel } from "../../web/panel.ts";
+import { SidePanel } from "../../web/panel.ts";
 import { followName, visit } from "../../web/visit.ts";
 import { sceneMs } from "../board.ts";
-import type { Scene, ticTacToe } from "../game.ts";
+import type { GameScene, ticTacToe } from "../game.ts";
 import { playAsBot } from "./bot.ts";
 
-const panel = new Panel(byId("panel"), sceneMs);
+const panel = new SidePanel(byId("panel"), sceneMs);
 const cells = Array.from({ length: 9 }, (_, cell) => {
   const button = Object.assign(element("button", ""), { disabled: true, ariaLabel: `cell ${cell + 1}` });
   button.addEventListener("click", () => me.send("place", cell));
@@ -34,7 +34,7 @@ function findOpponent(): void {
   setText(byId("verdict"), "Waiting for an opponent, such as this page in another tab…");
 }
 
-function show({ id, board, next, seats, names, clock, result }: Scene): void {
+function show({ id, board, next, seats, names, clock, result }: GameScene): void {
   const isOver = result !== undefined;
   const isMyTurn = !isOver && seats[next] === me.id;
   for (const [cell, button] of cells.entries()) {
