@@ -2,11 +2,12 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../common/error.ts";
+import { buildBaseline } from "./baseline.ts";
 import { describeEnvironment } from "./environment.ts";
 import { type Options, readOptions } from "./options.ts";
 import { fillPage, writeReport } from "./report/index.ts";
 import { summarise } from "./report/profile.ts";
-import type { Failure, Results, Sample } from "./results.ts";
+import type { Contender, Failure, Results, Sample } from "./results.ts";
 import type { OnProfile } from "./rig/rig.ts";
 import { type Plan, runTrial, type Turn, turnsOf } from "./run.ts";
 
@@ -22,7 +23,10 @@ function keepProfiles(folder: string, { scenario, contender, repeat }: Turn): On
 async function measure(options: Options): Promise<Results> {
   const { peers, seed, scale, cpuProf: profiled = false, out } = options;
   const environment = describeEnvironment(peers);
-  const plan: Plan = { ...options, contenders: ["handover", "bare", ...peers] };
+  await using baseline = options.against === undefined ? undefined : await buildBaseline(options.against);
+  if (baseline !== undefined) environment["baseline"] = `handover at ${options.against}`;
+  const ours: Contender[] = baseline === undefined ? ["handover"] : ["handover", "baseline"];
+  const plan: Plan = { ...options, baseline: baseline?.path, contenders: [...ours, "bare", ...peers] };
   const interruption = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => interruption.abort(new Error("interrupted")));
 

@@ -7,6 +7,7 @@ import type { Scenario } from "./scenarios/scenario.ts";
 export interface Options {
   readonly scenarios: readonly Scenario[];
   readonly peers: readonly Peer[];
+  readonly against?: string;
   readonly repeats?: number;
   readonly seed: number;
   readonly scale: number;
@@ -53,6 +54,9 @@ export function readOptions(): Options {
     .addOption(new Option("--scenarios <names>", "see below").argParser(scenarioList).default(groups["quick"], "quick"))
     .addOption(
       new Option("--peers <names>", `all, or some of ${peers.join(", ")}`).argParser(peerList).default([], "none"),
+    )
+    .addOption(
+      new Option("--against <commit>", "also run handover as it was at this commit, in turns").conflicts("docs"),
     )
     .option("--repeats <count>", "trials of each contender (default: 3 where there are goals, else 1)", wholeFrom(1))
     .addOption(

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { bounded, judge, versus } from "./goals.ts";
 import { partsOf } from "./report/index.ts";
 import { fill } from "./report/page.ts";
+import { baselineTable } from "./report/tables.ts";
 import { quantile, type Results } from "./results.ts";
 import { turnsOf } from "./run.ts";
 import { calls } from "./scenarios/calls.ts";
@@ -53,4 +54,14 @@ test("contenders alternate, and another goes first in each repeat", () => {
     "drain handover",
     "drain handover",
   ]);
+});
+
+test.each([
+  [[20, 35], "27.5/s (20 to 35) | 2.18x | overlap"],
+  [[10, 20], "15/s (10 to 20) | 4x | better"],
+  [[100, 140], "120/s (100 to 140) | 0.5x | **worse**"],
+])("a goal's row says how it lies to a baseline of %j", (values, expected) => {
+  const compared = { ...results, samples: [...results.samples, ...samples("baseline", values)] };
+  expect(baselineTable(compared, [calls])).toContain(`| ${rate.name} | 60/s (30 to 90) | ${expected} |`);
+  expect(baselineTable(results, [calls])).toBe("");
 });

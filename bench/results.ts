@@ -1,10 +1,11 @@
 import type { Peer } from "./rig/systems.ts";
 
-/** "bare" is the floor: the same work on plain libraries, with nothing on top. */
-export type Contender = "handover" | "bare" | Peer;
+/** "bare" is the floor: the same work on plain libraries, with nothing on top. "baseline" is handover at another commit. */
+export type Contender = "handover" | "baseline" | "bare" | Peer;
 
 export const contenderNames: Readonly<Record<Contender, string>> = {
   handover: "handover",
+  baseline: "baseline",
   bare: "bare floor",
   colyseus: "Colyseus",
   effect: "Effect Cluster",

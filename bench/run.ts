@@ -1,7 +1,7 @@
 import { messageOf } from "../common/error.ts";
 import type { Contender, Failure, Sample } from "./results.ts";
-import { type OnProfile, Rig } from "./rig/rig.ts";
-import type { Scenario } from "./scenarios/scenario.ts";
+import { checkout, type OnProfile, Rig } from "./rig/rig.ts";
+import { type Scenario, workOf } from "./scenarios/scenario.ts";
 
 export interface Plan {
   readonly scenarios: readonly Scenario[];
@@ -10,6 +10,8 @@ export interface Plan {
   readonly repeats?: number;
   readonly seed: number;
   readonly scale: number;
+  /** The built tree that the contender "baseline" runs. */
+  readonly baseline?: string;
 }
 
 export interface Turn {
@@ -23,7 +25,7 @@ const trialLimitMs = 600_000;
 /** Contenders take turns, and another goes first in each repeat, so that a change in the machine hits all alike. */
 export function turnsOf({ scenarios, contenders, repeats }: Plan): Turn[] {
   return scenarios.flatMap((scenario) => {
-    const present = contenders.filter((contender) => contender in scenario.contenders);
+    const present = contenders.filter((contender) => workOf(scenario, contender) !== undefined);
     return Array.from({ length: repeats ?? (scenario.goals ? 3 : 1) }, (_, repeat) =>
       present.map((_, i) => ({ scenario, contender: present[(i + repeat) % present.length]!, repeat })),
     ).flat();
@@ -33,17 +35,17 @@ export function turnsOf({ scenarios, contenders, repeats }: Plan): Turn[] {
 /** A trial that fails, as by a ledger that is not clean, gives no figure at all. */
 export async function runTrial(
   { scenario, contender, repeat }: Turn,
-  { seed, scale }: Plan,
+  { seed, scale, baseline }: Plan,
   onProfile: OnProfile | undefined,
   interrupted: AbortSignal,
 ): Promise<Sample[] | Failure> {
-  await using rig = new Rig(onProfile);
+  await using rig = new Rig(contender === "baseline" ? baseline! : checkout, onProfile);
   const about = { scenario: scenario.name, contender };
   const samples: Sample[] = [];
   const signal = AbortSignal.any([interrupted, AbortSignal.timeout(trialLimitMs)]);
   try {
     await Promise.race([
-      scenario.contenders[contender]!({
+      workOf(scenario, contender)!({
         rig,
         seed: seed + repeat,
         scaled: (amount) => Math.ceil(amount * scale),

@@ -8,7 +8,7 @@ import type { Scenario } from "../scenarios/scenario.ts";
 import { fill } from "./page.ts";
 import { type Panel, plot } from "./plot.ts";
 import { sizingTable } from "./sizing.ts";
-import { contendersIn, environmentTable, failuresTable, figuresTable, goalsTable } from "./tables.ts";
+import { baselineTable, contendersIn, environmentTable, failuresTable, figuresTable, goalsTable } from "./tables.ts";
 
 const tidy = (text: string, parser: "markdown" | "json"): Promise<string> => format(text, { parser, printWidth: 120 });
 
@@ -42,6 +42,7 @@ export async function writeReport(results: Results, folder: string): Promise<str
     environmentTable(results),
     ...measured.flatMap((scenario) => [`## ${scenario.title}`, figuresTable(results, scenario)]),
     ...(measured.some(({ goals }) => goals) ? ["## Goals", goalsTable(results, measured)] : []),
+    baselineTable(results, measured),
     failuresTable(results),
   ];
   const report = await tidy(sections.join("\n\n"), "markdown");

@@ -8,7 +8,7 @@ import * as wire from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { RedisServer, until } from "../../sidecar/store/fixtures/redis-server.ts";
 import type { AppApi, AppSettings } from "../programs/app.ts";
 import { type Enrolment, startEnrolment } from "./operator.ts";
-import { commandPath, type Rig, type Worker } from "./rig.ts";
+import type { Rig, Worker } from "./rig.ts";
 import type { Remote } from "./worker.ts";
 
 const drainTimeoutMs = 120_000;
@@ -91,7 +91,7 @@ export class Fleet {
   async addSidecar(name: string, options?: { inspected?: boolean }): Promise<Sidecar> {
     const socket = join(this.#rig.folder, `${name}.sock`);
     const addresses = ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", `--socket=${socket}`];
-    const args = [commandPath, "sidecar", `--host-id=${name}`, "--prestop-token=bench", ...addresses];
+    const args = [this.#rig.commandPath, "sidecar", `--host-id=${name}`, "--prestop-token=bench", ...addresses];
     const child = this.#rig.spawn(`${name} sidecar`, [...args, ...this.#enrolment.flags], options);
     const { address, http } = JSON.parse(await child.line('"msg":"listening"')) as { address: string; http: string };
     const admin = dialGrpc(wire.AdminService, address, this.#enrolment.credentials, identityChannelOptions);

@@ -3,13 +3,12 @@ import { rm } from "node:fs/promises";
 import type { Profiler } from "node:inspector";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { Child } from "../../e2e/processes/fixtures/child.ts";
 import { inspectFlag, Inspector } from "./inspector.ts";
 import { attach, type Remote } from "./worker.ts";
 
 export const checkout = fileURLToPath(new URL("../..", import.meta.url));
-export const commandPath = join(checkout, "dist/cli/main.js");
 
 export interface Worker<Api> {
   readonly child: Child;
@@ -21,11 +20,17 @@ export type OnProfile = (name: string, profile: Profiler.Profile) => Promise<voi
 /** Everything that one trial starts. Nothing outlives it, so no trial inherits another's heap or data. */
 export class Rig implements AsyncDisposable {
   readonly folder: string = mkdtempSync(join(tmpdir(), "handover-bench-"));
+  /** The built `handover` command. */
+  readonly commandPath: string;
+  readonly #tree: string;
   readonly #children = new Map<string, Child>();
   readonly #onProfile: OnProfile | undefined;
   #cleanups = new AsyncDisposableStack();
 
-  constructor(onProfile: OnProfile | undefined) {
+  /** `tree` is the built source tree whose programs run. */
+  constructor(tree: string, onProfile: OnProfile | undefined) {
+    this.commandPath = join(tree, "dist/cli/main.js");
+    this.#tree = tree;
     this.#onProfile = onProfile;
   }
 
@@ -39,8 +44,8 @@ export class Rig implements AsyncDisposable {
 
   /** Runs a program of bench/, which reads `settings` with `given`. */
   async worker<Api>(name: string, program: string, settings: object): Promise<Worker<Api>> {
-    const hook = new URL("built.ts", import.meta.url).href;
-    const child = this.spawn(name, ["--import", hook, join(checkout, "bench", program), JSON.stringify(settings)]);
+    const hook = pathToFileURL(join(this.#tree, "bench/rig/built.ts")).href;
+    const child = this.spawn(name, ["--import", hook, join(this.#tree, "bench", program), JSON.stringify(settings)]);
     return { child, api: await attach<Api>(name, child.process) };
   }
 

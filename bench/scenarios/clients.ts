@@ -3,7 +3,6 @@ import { versus } from "../goals.ts";
 import { type PlayersApi, playersPerRoom } from "../load/players.ts";
 import type { Timing } from "../load/time.ts";
 import { Fleet } from "../rig/fleet.ts";
-import { commandPath } from "../rig/rig.ts";
 import { startPeer } from "../rig/systems.ts";
 import type { Remote } from "../rig/worker.ts";
 import { figure, KiB, type Scenario, type Trial } from "./scenario.ts";
@@ -39,7 +38,7 @@ export const clients: Scenario = {
       await rig.worker("a app", "programs/chat-host.ts", { socket: host.socket });
       // These clients call as fast as they can, which the gateway does not allow by default.
       const flags = [`--socket=${door.socket}`, "--listen=127.0.0.1:0", "--calls-per-second=1000000"];
-      const gateway = rig.spawn("gateway", [commandPath, "gateway", ...flags]);
+      const gateway = rig.spawn("gateway", [rig.commandPath, "gateway", ...flags]);
       const { address } = JSON.parse(await gateway.line('"msg":"listening"')) as { address: string };
       await run(
         trial,

@@ -5,7 +5,6 @@ import { gapsWithin } from "../load/ticks.ts";
 import { nowMs } from "../load/time.ts";
 import { quantile } from "../results.ts";
 import { Fleet } from "../rig/fleet.ts";
-import { commandPath } from "../rig/rig.ts";
 import { startHandover } from "../rig/systems.ts";
 import { figure, KiB, Load, type Scenario } from "./scenario.ts";
 
@@ -167,7 +166,7 @@ export const start: Scenario = {
           if ((await child.exited) !== 0) throw new Error(`${name} failed: ${child.output}`);
         });
       await command("Node, with an empty program", ["--eval", "0"]);
-      await command("`handover --help`", [commandPath, "--help"]);
+      await command("`handover --help`", [trial.rig.commandPath, "--help"]);
       const fleet = await Fleet.start(trial.rig);
       await fleet.addHost("a");
       const sidecar = await time("`handover sidecar`, until it has enrolled and answers", () => fleet.addSidecar("b"));

@@ -29,6 +29,11 @@ export interface Scenario {
   readonly plotted?: readonly Figure[];
 }
 
+/** The baseline does handover's work. */
+export function workOf({ contenders }: Scenario, contender: Contender): ((trial: Trial) => Promise<void>) | undefined {
+  return contenders[contender === "baseline" ? "handover" : contender];
+}
+
 export function figure(name: string, unit: string): Figure {
   return { name, unit };
 }
