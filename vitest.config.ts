@@ -3,8 +3,10 @@ import { defineConfig } from "vitest/config";
 
 const source = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 
-// A suite that needs more than Node names its need in the file name.
-const needsMore = ["**/*.redis.test.ts", "**/*.browser.test.ts", "**/*.cluster.test.ts", "**/*.package.test.ts"];
+// A suite that needs more than Node, or more than a few seconds, says so in the file name.
+const needsMore = ["**/*.{redis,browser,cluster,package,slow}.test.ts"];
+// Unit tests share their worker's modules, which saves loading them for each file. These replace a module, and cannot.
+const mocking = ["sidecar/limits.test.ts"];
 const alone = { fileParallelism: false, testTimeout: 180_000, hookTimeout: 60_000 };
 
 export default defineConfig({
@@ -15,12 +17,17 @@ export default defineConfig({
     ],
   },
   test: {
+    // The default leaves a core to the main process, which has little to do. That would be half of a small machine.
+    maxWorkers: "100%",
+    testTimeout: 60_000,
     expect: { poll: { timeout: 30_000 } },
     projects: [
       {
         extends: true,
-        test: { name: "unit", exclude: ["**/node_modules", "dist", ...needsMore], testTimeout: 60_000 },
+        test: { name: "unit", exclude: ["**/node_modules", "dist", ...needsMore, ...mocking], isolate: false },
       },
+      { extends: true, test: { name: "unit-mocking", include: mocking } },
+      { extends: true, test: { name: "slow", include: ["**/*.slow.test.ts"] } },
       { extends: true, test: { name: "redis", include: ["**/*.redis.test.ts"], ...alone } },
       { extends: true, test: { name: "browser", include: ["**/*.browser.test.ts"], ...alone } },
       { extends: true, test: { name: "package", include: ["**/*.package.test.ts"], ...alone, hookTimeout: 300_000 } },
