@@ -58,6 +58,7 @@ test("contenders alternate, and another goes first in each repeat", () => {
 
 test.each([
   [[20, 35], "27.5/s (20 to 35) | 2.18x | overlap"],
+  [[10], "10/s | 6x | "],
   [[10, 20], "15/s (10 to 20) | 4x | better"],
   [[100, 140], "120/s (100 to 140) | 0.5x | **worse**"],
 ])("a goal's row says how it lies to a baseline of %j", (values, expected) => {

@@ -68,13 +68,17 @@ export function baselineTable(results: Results, scenarios: readonly Scenario[]):
     const [isAbove, isBelow] = [ours.least > theirs.most, ours.most < theirs.least];
     const verdict = isAbove === isBelow ? "overlap" : isAbove === "atLeast" in goal.bound ? "better" : "**worse**";
     const ratio = ours.median / theirs.median;
-    const isMeasured = !Number.isNaN(ours.median + theirs.median);
+    const hasRanges = ours.least < ours.most && theirs.least < theirs.most;
     const spreads = [ours, theirs].map((spread) => spreadText(spread, goal.unit));
-    return [goal.name, ...spreads, amount(ratio, "x"), isMeasured ? verdict : "not measured"];
+    return [goal.name, ...spreads, amount(ratio, "x"), hasRanges ? verdict : ""];
   };
   const rows = scenarios
     .filter((scenario) => contendersIn(results, scenario).includes("baseline"))
-    .flatMap((scenario) => scenario.goals?.map((goal) => row(scenario, goal)) ?? []);
+    .flatMap((scenario) => {
+      // Several goals may bound one figure.
+      const goals = new Map(scenario.goals?.map((goal) => [goal.name, goal]));
+      return [...goals.values()].map((goal) => row(scenario, goal));
+    });
   return rows.length === 0 ? "" : table(["Work", "handover", "baseline", "Ratio", "Ranges"], rows);
 }
 
