@@ -5,8 +5,9 @@ const source = (path: string): string => fileURLToPath(new URL(path, import.meta
 
 // A suite that needs more than Node, or more than a few seconds, says so in the file name.
 const needsMore = ["**/*.{redis,browser,cluster,package,slow}.test.ts"];
-// Unit tests share their worker's modules, which saves loading them for each file. These replace a module, and cannot.
-const mocking = ["sidecar/limits.test.ts"];
+// Unit tests share their worker's modules, which saves loading them for each file. A test that calls `vi.mock` or sets
+// something global has to be listed here.
+const isolated = ["sidecar/limits.test.ts", "sdk/tracing.test.ts"];
 const alone = { fileParallelism: false, testTimeout: 180_000, hookTimeout: 60_000 };
 
 export default defineConfig({
@@ -24,9 +25,17 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: "unit", exclude: ["**/node_modules", "dist", ...needsMore, ...mocking], isolate: false },
+        test: {
+          name: "unit",
+          exclude: ["**/node_modules", "dist", ...needsMore, ...isolated],
+          isolate: false,
+          restoreMocks: true,
+          unstubEnvs: true,
+          // Halves the start-up of each process that a test starts.
+          env: { NODE_COMPILE_CACHE: source("node_modules/.cache/unit") },
+        },
       },
-      { extends: true, test: { name: "unit-mocking", include: mocking } },
+      { extends: true, test: { name: "unit-isolated", include: isolated } },
       { extends: true, test: { name: "slow", include: ["**/*.slow.test.ts"] } },
       { extends: true, test: { name: "redis", include: ["**/*.redis.test.ts"], ...alone } },
       { extends: true, test: { name: "browser", include: ["**/*.browser.test.ts"], ...alone } },
