@@ -67,7 +67,10 @@ test(`a fleet under load rolls from ${released.version} to the working tree, sid
   const players = fleet.startProgram("clients", [
     join(release, "ledger/sessions/run.ts"),
     ...doors.map((address) => `ws://${address}`),
-    ...["--rooms=6", "--players-per-room=4", "--think-ms=100", "--hop-chance=0.15"],
+    "--rooms=6",
+    "--players-per-room=4",
+    "--think-ms=100",
+    "--hop-chance=0.15",
   ]);
   const callers = [await startCaller("old-caller", release, release)];
   await players.line('"ready"');
