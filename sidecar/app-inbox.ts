@@ -1,10 +1,41 @@
 import { limits } from "../common/limits.ts";
-import type { AppBatch, AppFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
+import type { AppBatch, AppFrame, Control } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Notice } from "../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "./host.ts";
+import type { AppChannel } from "./app-channel.ts";
+import type { Observer } from "./environment.ts";
+import type { Lease } from "./fleet/lease.ts";
+import type { JoinRequests } from "./membership/join-requests.ts";
+import type { MeshLinks } from "./mesh/links.ts";
+import type { Router } from "./routing/router.ts";
+import type { Scheduler } from "./scheduler.ts";
+import type { Checkpoints } from "./units/checkpoints.ts";
+import type { Lives } from "./units/lives.ts";
+import type { Loader } from "./units/loader.ts";
+import type { Mailroom } from "./units/mailroom.ts";
+import type { Parker } from "./units/parking.ts";
+import type { Residents } from "./units/residents.ts";
 
 /** Frames that are no effect of any object, and so pass whatever the lease says. */
 const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "vitals", "control"]);
+
+interface AppInboxNeeds {
+  readonly scheduler: Scheduler;
+  readonly observer: Observer | undefined;
+  readonly app: AppChannel;
+  readonly lease: Lease;
+  readonly links: MeshLinks;
+  readonly residents: Residents;
+  readonly router: Router;
+  readonly mailroom: Mailroom;
+  readonly lives: Lives;
+  readonly loader: Loader;
+  readonly checkpoints: Checkpoints;
+  readonly parker: Parker;
+  readonly joinRequests: JoinRequests;
+  /** The app offers types. A plain caller has no objects, and so nothing to withhold. */
+  readonly serves: boolean;
+  onControl(control: Control): void;
+}
 
 /** Takes the app's frames to the parts that handle them, and withholds them while the lease is stale. */
 export class AppInbox {
@@ -13,26 +44,26 @@ export class AppInbox {
   private readonly outsideCalls = new Map<number, AppFrame>();
   /** Traced objects that are in a turn, the latest last. */
   private readonly inTurn = new Set<number>();
-  private readonly host: Host;
+  private readonly needs: AppInboxNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
+  constructor(needs: AppInboxNeeds) {
+    this.needs = needs;
   }
 
   /** Throws if the app breaks the protocol. */
   receive({ frames }: AppBatch): void {
-    const { host } = this;
-    const withholds = host.serves && !host.lease.isValid();
-    const nowMs = host.scheduler.now();
+    const { needs } = this;
+    const withholds = needs.serves && !needs.lease.isValid();
+    const nowMs = needs.scheduler.now();
     for (const frame of frames) {
-      if (host.hasEnded) return;
+      if (needs.scheduler.isStopped) return;
       if (withholds && !harmless.has(frame.body.case)) this.withhold(frame);
       else this.dispatch(frame, nowMs);
     }
   }
 
   releaseWithheld(): void {
-    const nowMs = this.host.scheduler.now();
+    const nowMs = this.needs.scheduler.now();
     const frames = [...this.withheld];
     this.withheld.clear();
     this.outsideCalls.clear();
@@ -41,7 +72,7 @@ export class AppInbox {
 
   /** The root of the unit that most likely killed the app, if it has been under suspicion. */
   suspect(): string | undefined {
-    return this.host.residents.inSlot([...this.inTurn].at(-1) ?? 0)?.unit.root.key;
+    return this.needs.residents.inSlot([...this.inTurn].at(-1) ?? 0)?.unit.root.key;
   }
 
   /** Objects stop with the lease, but the rest of the app goes on calling, so what it gives up must not pile up here. */
@@ -55,29 +86,29 @@ export class AppInbox {
   }
 
   private dispatch({ body }: AppFrame, nowMs: number): void {
-    const { host } = this;
+    const { needs } = this;
     switch (body.case) {
       case "call":
-        return host.router.submit(body.value, nowMs);
+        return needs.router.submit(body.value, nowMs);
       case "done":
-        return host.mailroom.onDone(body.value);
+        return needs.mailroom.onDone(body.value);
       case "cancel":
-        return host.router.cancel(body.value.id);
+        return needs.router.cancel(body.value.id);
       case "loaded":
-        return host.loader.onLoaded(body.value);
+        return needs.loader.onLoaded(body.value);
       case "frozen":
-        return host.freezer.onFrozen(body.value);
+        return needs.lives.onFrozen(body.value);
       case "checkpoint":
-        return host.checkpoints.onCheckpoint(body.value);
+        return needs.checkpoints.onCheckpoint(body.value);
       case "join":
-        return host.joins.onJoin(body.value);
+        return needs.joinRequests.onJoin(body.value);
       case "idle":
-        return host.parker.onIdle(body.value.unit);
+        return needs.parker.onIdle(body.value.unit);
       case "clock":
-        return host.lease.readAppClock(body.value.nowMs);
+        return needs.lease.readAppClock(body.value.nowMs);
       case "vitals":
-        host.checkpoints.uncapturedMs = body.value.uncapturedMs;
-        return host.environment.observer?.reported(body.value);
+        needs.checkpoints.uncapturedMs = body.value.uncapturedMs;
+        return needs.observer?.reported(body.value);
       case "trace":
         this.inTurn.delete(body.value.slot);
         if (body.value.running) this.inTurn.add(body.value.slot);
@@ -85,7 +116,7 @@ export class AppInbox {
       case "notice":
         return this.pass(body.value);
       case "control":
-        return host.surroundings.onControl(host, body.value);
+        return needs.onControl(body.value);
       case "hello":
         throw new Error("the app said Hello twice");
       case undefined: // From an SDK that is one release ahead.
@@ -94,8 +125,8 @@ export class AppInbox {
   }
 
   private pass({ incarnation, payload }: Notice): void {
-    const link = this.host.links.to(incarnation);
-    if (link === undefined) this.host.app.send({ case: "hostEnded", value: { incarnation } });
+    const link = this.needs.links.to(incarnation);
+    if (link === undefined) this.needs.app.send({ case: "hostEnded", value: { incarnation } });
     else if (link.backlogBytes < limits.noticeBacklogBytes && payload.length <= limits.noticeBytes) {
       link.send({ case: "notice", value: { payload } }, payload.length);
     }

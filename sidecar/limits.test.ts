@@ -102,7 +102,7 @@ test("many getOrCreate calls to one Spot are each sent a few times at most", asy
   const lobby = defineSpot({ type: "lobby", state: () => ({}), handlers: {} });
   const { sidecar } = await rig.start({ spots: [lobby] });
   const { host } = await rig.start();
-  const onCall = vi.spyOn(sidecar.serving.mailroom, "onCall");
+  const onCall = vi.spyOn(sidecar.serving.parts.mailroom, "onCall");
   const found = await Promise.all(ids(limits.heldMessages).map(() => host.spot(lobby, "main").getOrCreate()));
   expect(new Set(found.map(({ generation }) => generation)).size).toBe(1);
   expect(onCall.mock.calls.length).toBeLessThanOrEqual(2 * found.length);

@@ -8,10 +8,11 @@ export interface Flushable {
 
 /** One incarnation's view of time. Once it is stopped nothing that it scheduled runs, so no part has to clean up. */
 export class Scheduler {
+  /** The incarnation has ended. */
+  isStopped = false;
   private readonly clock: Clock;
   private readonly timers = new Set<Cancel>();
   private readonly due: Flushable[] = [];
-  private stopped = false;
 
   constructor(clock: Clock) {
     this.clock = clock;
@@ -22,7 +23,7 @@ export class Scheduler {
   }
 
   after(delayMs: number, action: () => void): Cancel {
-    if (this.stopped) return () => {};
+    if (this.isStopped) return () => {};
     const cancel = this.clock.after(delayMs, () => {
       this.timers.delete(cancel);
       action();
@@ -52,7 +53,7 @@ export class Scheduler {
   }
 
   stop(): void {
-    this.stopped = true;
+    this.isStopped = true;
     for (const cancel of this.timers) cancel();
     this.timers.clear();
   }
@@ -60,7 +61,7 @@ export class Scheduler {
   // What one flush hands to another goes out in the same turn, so a local call waits for no second one.
   private readonly flushAll = (): void => {
     for (const flushable of this.due) {
-      if (this.stopped) break;
+      if (this.isStopped) break;
       flushable.flushIsDue = false;
       flushable.flush();
     }

@@ -5,10 +5,10 @@ import { Mode, type ShutdownResponse } from "../proto/gen/handover/admin/v1/admi
 import { createSidecarBatch } from "../proto/gen/handover/app/v1/app_format.ts";
 import type { AppBatch, Control, Hello, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import { Admin } from "./admin/admin.ts";
+import { Admin, type Administered } from "./admin/admin.ts";
 import { answerControl } from "./admin/control.ts";
 import type { Environment } from "./environment.ts";
-import { Host, type Surroundings } from "./host.ts";
+import { Incarnation, type Surroundings } from "./incarnation.ts";
 import type { Advice } from "./lifecycle/targets.ts";
 import { acceptStream } from "./mesh/listener.ts";
 import type { Settings } from "./settings.ts";
@@ -17,20 +17,20 @@ import type { Ending } from "./store/store.ts";
 const endingRetryMs = 250;
 
 /** A sidecar without its I/O: one incarnation for each app connection, of which at most one serves types. */
-export class Sidecar implements Surroundings {
+export class Sidecar implements Surroundings, Administered {
   readonly settings: Settings;
   readonly environment: Environment;
   readonly admin = new Admin(this);
   advice: Advice = { wantedVersion: "", replacementComing: false, wantedHosts: 0, departing: false };
   /** The latest incarnation that served types. It may have ended. */
-  served: Host | undefined;
+  served: Incarnation | undefined;
   /** How the host was stopped, until an app serves again. */
   shutdown: ShutdownResponse | undefined;
   /** A termination or a Shutdown is under way. */
   isStopping = false;
   /** The process is going to exit, so no app may begin to serve. Otherwise one may, as after a failed liveness probe. */
   isExiting = false;
-  private readonly hosts = new Map<string, Host>();
+  private readonly incarnations = new Map<string, Incarnation>();
   private readonly endings = new Map<string, Cancel>();
   private isClosed = false;
 
@@ -39,32 +39,34 @@ export class Sidecar implements Surroundings {
     this.environment = environment;
   }
 
-  get serving(): Host | undefined {
+  get serving(): Incarnation | undefined {
     return this.served?.hasEnded === false ? this.served : undefined;
   }
 
   /** Any incarnation through which the store and the fleet can be reached. */
-  get anyHost(): Host | undefined {
-    return [this.serving, ...this.hosts.values()].find((host) => host?.isReady === true && !host.hasEnded);
+  get anyIncarnation(): Incarnation | undefined {
+    return [this.serving, ...this.incarnations.values()].find(
+      (incarnation) => incarnation?.isReady === true && !incarnation.hasEnded,
+    );
   }
 
   acceptApp(app: Wire<SidecarBatch>): Wire<AppBatch> {
-    let host: Host | undefined;
+    let incarnation: Incarnation | undefined;
     let isRefused = false;
-    const end = (reason: string): void => void host?.end(failure("SidecarUnavailable", reason));
+    const end = (reason: string): void => void incarnation?.end(failure("SidecarUnavailable", reason));
     return {
       send: (batch) => {
-        if (isRefused || host?.hasEnded === true) return;
-        if (host === undefined) {
+        if (isRefused || incarnation?.hasEnded === true) return;
+        if (incarnation === undefined) {
           const [first] = batch.frames;
-          host = this.greet(first?.body.case === "hello" ? first.body.value : undefined, app);
-          isRefused = host === undefined;
+          incarnation = this.greet(first?.body.case === "hello" ? first.body.value : undefined, app);
+          isRefused = incarnation === undefined;
           return;
         }
         try {
-          if (!host.isWelcomed && batch.frames.some(({ body }) => body.case !== "clock"))
+          if (!incarnation.isWelcomed && batch.frames.some(({ body }) => body.case !== "clock"))
             throw new Error("the app did not wait for Welcome");
-          host.inbox.receive(batch);
+          incarnation.parts.appInbox.receive(batch);
         } catch (error) {
           this.environment.log.error({ err: error }, "a frame from the app could not be handled");
           end(messageOf(error));
@@ -75,7 +77,7 @@ export class Sidecar implements Surroundings {
   }
 
   acceptPeer(peer: Wire<LinkResponse>): Wire<LinkRequest> {
-    return acceptStream(peer, (incarnation) => this.hosts.get(incarnation));
+    return acceptStream(peer, this.settings.fleet, (id) => this.incarnations.get(id));
   }
 
   /** Empties the serving host within the grace period, and stops it. */
@@ -89,7 +91,9 @@ export class Sidecar implements Surroundings {
   async close(): Promise<void> {
     this.isClosed = true;
     await Promise.all(
-      [...this.hosts.values()].map((host) => host.end(failure("SidecarUnavailable", "the sidecar is exiting"))),
+      [...this.incarnations.values()].map((incarnation) =>
+        incarnation.end(failure("SidecarUnavailable", "the sidecar is exiting")),
+      ),
     );
     for (const cancel of this.endings.values()) cancel();
   }
@@ -102,7 +106,7 @@ export class Sidecar implements Surroundings {
         try {
           await store.end(ending);
           this.endings.delete(ending.incarnation);
-          this.anyHost?.lease.renewNow();
+          this.anyIncarnation?.parts.lease.renewNow();
           resolve();
         } catch {
           if (this.isClosed) resolve();
@@ -117,16 +121,16 @@ export class Sidecar implements Surroundings {
     });
   }
 
-  onControl(host: Host, control: Control): void {
+  onControl(incarnation: Incarnation, control: Control): void {
     if (control.request.case === "terminate") void this.terminate();
-    else void answerControl(this.admin, host, control);
+    else void answerControl(this.admin, incarnation.parts.app, control);
   }
 
-  onEnded(host: Host): void {
-    this.hosts.delete(host.incarnation);
+  onEnded(incarnation: Incarnation): void {
+    this.incarnations.delete(incarnation.id);
   }
 
-  private greet(hello: Hello | undefined, app: Wire<SidecarBatch>): Host | undefined {
+  private greet(hello: Hello | undefined, app: Wire<SidecarBatch>): Incarnation | undefined {
     if (hello !== undefined) this.endPrevious(hello.previousIncarnation);
     const serves = (hello?.offering?.types.length ?? 0) > 0;
     const refusal = this.refusalOf(hello, serves);
@@ -135,14 +139,14 @@ export class Sidecar implements Surroundings {
       app.close(refusal?.failure.message ?? "refused");
       return undefined;
     }
-    const host = new Host(this.newIncarnation(), hello, app, this);
-    this.hosts.set(host.incarnation, host);
+    const incarnation = new Incarnation(this.newIncarnationId(), hello, app, this);
+    this.incarnations.set(incarnation.id, incarnation);
     if (serves) {
-      this.served = host;
+      this.served = incarnation;
       this.shutdown = undefined;
     }
-    void host.start().then(() => this.endPredecessors(host));
-    return host;
+    void incarnation.start().then(() => this.endPredecessors(incarnation));
+    return incarnation;
   }
 
   private refusalOf(
@@ -165,21 +169,21 @@ export class Sidecar implements Surroundings {
   }
 
   /** The app says that it has discarded this incarnation, which is proof enough that it has ended. */
-  private endPrevious(incarnation: string): void {
-    const host = this.hosts.get(incarnation);
-    if (host !== undefined) void host.end(failure("SidecarUnavailable", "the app has connected again"));
-    else if (incarnation !== "" && !this.endings.has(incarnation)) void this.recordEnding({ incarnation });
+  private endPrevious(id: string): void {
+    const incarnation = this.incarnations.get(id);
+    if (incarnation !== undefined) void incarnation.end(failure("SidecarUnavailable", "the app has connected again"));
+    else if (id !== "" && !this.endings.has(id)) void this.recordEnding({ incarnation: id });
   }
 
   /** This process holds the address, so an earlier sidecar that had it under the same host id is gone. */
-  private endPredecessors({ directory }: Host): void {
-    for (const [incarnation, { info }] of directory.hosts) {
+  private endPredecessors({ parts: { directory } }: Incarnation): void {
+    for (const [id, { info }] of directory.hosts) {
       const isSamePlace = info.hostId === this.settings.hostId && info.address === this.settings.address;
-      if (isSamePlace && !this.hosts.has(incarnation)) this.endPrevious(incarnation);
+      if (isSamePlace && !this.incarnations.has(id)) this.endPrevious(id);
     }
   }
 
-  private newIncarnation(): string {
+  private newIncarnationId(): string {
     const part = (): string =>
       Math.floor(this.environment.random() * 36 ** 6)
         .toString(36)

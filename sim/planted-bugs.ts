@@ -56,17 +56,17 @@ export const bugs = {
   "5-failed-move-drops-the-unit": {
     file: "sidecar/move/departure.ts",
     right: "this.outboxes.get(index)?.unpack();",
-    wrong: 'if (unit.phase === "frozen") this.host.residents.abandon(unit, "planted");',
+    wrong: 'if (isFrozen(unit.life)) this.needs.lives.abandon(unit, "planted");',
   },
   "6-parking-saves-no-state": {
     file: "sidecar/units/parking.ts",
-    right: "snapshot: unit.stop?.images?.get(slot)",
-    wrong: "snapshot: this.host.lifecycle.isClosing ? undefined : unit.stop?.images?.get(slot)",
+    right: "snapshot: unit.life.stop?.images?.get(slot)",
+    wrong: 'snapshot: token.purpose === "closing" ? undefined : unit.life.stop?.images?.get(slot)',
   },
   "6-room-is-never-parked": {
     file: "sidecar/lifecycle/closing.ts",
-    right: 'if (unit.phase === "frozen") parker.park(',
-    wrong: 'if (unit.phase === "frozen" && !unit.members?.size) parker.park(',
+    right: "parker.park(token",
+    wrong: "if (!unit.members?.size) parker.park(token",
   },
   "7-recovery-is-silent": {
     file: "sidecar/units/activation.ts",

@@ -72,7 +72,7 @@ export class Network {
 
   /** Tells every sidecar at once what its next lease renewal would. */
   async spreadNews(): Promise<void> {
-    const connected = [...this.sidecars.values()].filter((sidecar) => sidecar.anyHost !== undefined);
+    const connected = [...this.sidecars.values()].filter((sidecar) => sidecar.anyIncarnation !== undefined);
     await Promise.all(connected.map(({ admin }) => admin.listHosts()));
   }
 

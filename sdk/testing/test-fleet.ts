@@ -116,7 +116,7 @@ export class TestFleet implements Directory, AsyncDisposable {
   hostOf({ type, id }: Address): Host {
     const owner = this.#network.store.locate(keyOf(type, id))?.owner;
     for (const [hostId, sidecar] of this.#network.sidecars) {
-      if (owner && sidecar.serving?.incarnation === owner) return this.#host(hostId);
+      if (owner && sidecar.serving?.id === owner) return this.#host(hostId);
     }
     throw new HandoverError("NotFound", `${type}/${id} is on no host`);
   }

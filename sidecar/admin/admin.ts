@@ -2,19 +2,34 @@ import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { HandoverError } from "../../common/error.ts";
 import * as wire from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
+import type { Environment } from "../environment.ts";
+import type { Incarnation } from "../incarnation.ts";
 import { blocked } from "../lifecycle/progress.ts";
 import type { OnProgress } from "../lifecycle/relocation.ts";
-import type { Sidecar } from "../sidecar.ts";
-import { askStore, destroyObject, inspectObject, listObjects, moveUnits } from "./objects.ts";
+import type { Advice } from "../lifecycle/targets.ts";
+import type { Settings } from "../settings.ts";
+import { ObjectsAdmin } from "./objects.ts";
 
 type Request<Schema extends Parameters<typeof create>[0]> = MessageInitShape<Schema>;
 
+/** What the admin service reads and sets in its sidecar. `Sidecar` describes each of these. */
+export interface Administered {
+  readonly settings: Settings;
+  readonly environment: Pick<Environment, "clock">;
+  readonly serving: Incarnation | undefined;
+  readonly served: Incarnation | undefined;
+  readonly anyIncarnation: Incarnation | undefined;
+  advice: Advice;
+  shutdown: wire.ShutdownResponse | undefined;
+  isStopping: boolean;
+  recordEnding(ending: { readonly incarnation: string }): Promise<void>;
+}
+
 /** The admin service of admin.proto, without its transport. */
 export class Admin {
-  private readonly sidecar: Sidecar;
+  private readonly sidecar: Administered;
 
-  constructor(sidecar: Sidecar) {
+  constructor(sidecar: Administered) {
     this.sidecar = sidecar;
   }
 
@@ -26,43 +41,46 @@ export class Admin {
     const request = create(wire.RelocateRequestSchema, init);
     const isTermination = request.mode === wire.Mode.TERMINATION;
     sidecar.isStopping ||= isTermination;
-    const { serving: host, served } = sidecar;
-    if (host?.isReady === false && isTermination)
-      await host.end({ code: "Closed", message: "the host is terminating" });
-    if (host === undefined || !host.isReady) {
-      const last = served?.lifecycle.relocation;
+    const { serving: incarnation, served } = sidecar;
+    if (incarnation?.isReady === false && isTermination)
+      await incarnation.end({ code: "Closed", message: "the host is terminating" });
+    if (incarnation === undefined || !incarnation.isReady) {
+      const last = served?.parts.lifecycle.relocation;
       if (last?.isTermination === true && last.result !== undefined) return last.result;
-      const onlyCalls = served === undefined && sidecar.anyHost !== undefined;
+      const onlyCalls = served === undefined && sidecar.anyIncarnation !== undefined;
       if (isTermination || onlyCalls) return create(wire.RelocateResponseSchema, { outcome: wire.Outcome.RELOCATED });
       if (sidecar.shutdown !== undefined)
         return blocked({ reason: "ShutdownRequested", detail: "the host has stopped" }, 0);
       return blocked({ reason: "RuntimeNotReady", detail: "no app is serving through this sidecar" }, 0);
     }
     const ended = { reason: "RuntimeNotReady", detail: "the link to the app ended during the relocation" };
-    return untilEnded(host, host.lifecycle.relocate(request, onProgress), () =>
-      blocked(ended, host.residents.units.size),
+    return untilEnded(incarnation, incarnation.parts.lifecycle.relocate(request, onProgress), () =>
+      blocked(ended, incarnation.parts.residents.units.size),
     );
   }
 
   async shutdown({ timeoutMs = 0 }: Request<typeof wire.ShutdownRequestSchema> = {}): Promise<wire.ShutdownResponse> {
     const { sidecar } = this;
-    const host =
-      sidecar.serving ?? (sidecar.served?.lifecycle.state === HostState.STOPPED ? sidecar.served : undefined);
+    const incarnation =
+      sidecar.serving ?? (sidecar.served?.parts.profile.state === HostState.STOPPED ? sidecar.served : undefined);
     const cutShort = (): wire.ShutdownResponse => {
-      const abandoned = host?.residents.units.size ?? 0;
+      const abandoned = incarnation?.parts.residents.units.size ?? 0;
       return sidecar.shutdown ?? create(wire.ShutdownResponseSchema, { forced: abandoned > 0, abandoned });
     };
     sidecar.isStopping = true;
-    if (host?.isReady === false) await host.end({ code: "Closed", message: "the host is shutting down" });
+    if (incarnation?.isReady === false) await incarnation.end({ code: "Closed", message: "the host is shutting down" });
     const response =
-      host?.isReady === true ? await untilEnded(host, host.lifecycle.shutdown(timeoutMs), cutShort) : cutShort();
+      incarnation?.isReady === true
+        ? await untilEnded(incarnation, incarnation.parts.lifecycle.shutdown(timeoutMs), cutShort)
+        : cutShort();
     sidecar.isStopping = false;
     return (sidecar.shutdown = response);
   }
 
   async resume(): Promise<wire.ResumeResponse> {
-    const host = this.sidecar.serving;
-    if (host?.isReady === true) await untilEnded(host, host.lifecycle.resume(), () => HostState.STOPPED);
+    const incarnation = this.sidecar.serving;
+    if (incarnation?.isReady === true)
+      await untilEnded(incarnation, incarnation.parts.lifecycle.resume(), () => HostState.STOPPED);
     return create(wire.ResumeResponseSchema, { state: this.state() });
   }
 
@@ -71,38 +89,41 @@ export class Admin {
     const wasDeparting = sidecar.advice.departing;
     sidecar.advice = create(wire.AdviseRequestSchema, init);
     if (sidecar.advice.departing !== wasDeparting && sidecar.serving?.isReady === true)
-      void sidecar.serving.lease.publish();
+      void sidecar.serving.parts.lease.publish();
     return create(wire.AdviseResponseSchema);
   }
 
   status(): wire.StatusResponse {
-    const { serving: host, served, anyHost, settings } = this.sidecar;
+    const { serving: incarnation, served, anyIncarnation, settings } = this.sidecar;
     const { hostId, address, appVersion, fleet } = settings;
-    const units = [...(host?.residents.units ?? [])];
+    const units = [...(incarnation?.parts.residents.units ?? [])];
     const actors = units.reduce(
       (sum, { root, members }) => sum + (root.type.kind === Kind.ACTOR ? 1 : (members?.size ?? 0)),
       0,
     );
     return create(wire.StatusResponseSchema, {
-      host: host?.isReady === true ? host.info() : { hostId, address, appVersion, state: this.state() },
+      host:
+        incarnation?.isReady === true
+          ? incarnation.parts.profile.info()
+          : { hostId, address, appVersion, state: this.state() },
       fleet,
       units: units.length,
       actors,
-      spots: (host?.residents.size ?? 0) - actors,
+      spots: (incarnation?.parts.residents.size ?? 0) - actors,
       pinnedUnits: units.filter(({ isPinned }) => isPinned).length,
       queuedMessages: units.reduce((sum, { mailbox }) => sum + mailbox.length, 0),
       deepestMailbox: units.reduce((most, { mailbox }) => Math.max(most, mailbox.length), 0),
-      checkpointAgeMs: host?.checkpoints.ageMs(),
-      storeReachable: anyHost?.lease.storeIsReachable(),
-      leaseRemainingMs: anyHost?.lease.remainingMs(),
-      relocation: served?.lifecycle.relocation?.report(),
+      checkpointAgeMs: incarnation?.parts.checkpoints.ageMs(),
+      storeReachable: anyIncarnation?.parts.lease.storeIsReachable(),
+      leaseRemainingMs: anyIncarnation?.parts.lease.remainingMs(),
+      relocation: served?.parts.lifecycle.relocation?.report(),
     });
   }
 
   async listHosts(): Promise<wire.ListHostsResponse> {
-    const host = this.reachable();
-    await askStore(host, host.directory.refresh());
-    const hosts = [...host.directory.hosts.values()].map(({ info, reportedLoad }) => ({
+    const { directory } = this.reachable().parts;
+    await this.objects().askStore(directory.refresh());
+    const hosts = [...directory.hosts.values()].map(({ info, reportedLoad }) => ({
       host: info,
       objects: reportedLoad,
     }));
@@ -110,16 +131,16 @@ export class Admin {
   }
 
   async listObjects(init: Request<typeof wire.ListObjectsRequestSchema>): Promise<wire.ListObjectsResponse> {
-    return listObjects(this.reachable(), create(wire.ListObjectsRequestSchema, init));
+    return this.objects().list(create(wire.ListObjectsRequestSchema, init));
   }
 
   async inspect({ key = "" }: Request<typeof wire.InspectRequestSchema>): Promise<wire.InspectResponse> {
-    return inspectObject(this.reachable(), key);
+    return this.objects().inspect(key);
   }
 
   async move(init: Request<typeof wire.MoveRequestSchema>): Promise<wire.MoveResponse> {
-    const host = this.reachable();
-    const result = await untilEnded(host, moveUnits(host, create(wire.MoveRequestSchema, init)), notReady);
+    const incarnation = this.reachable();
+    const result = await untilEnded(incarnation, this.objects().move(create(wire.MoveRequestSchema, init)), notReady);
     return create(wire.MoveResponseSchema, { result });
   }
 
@@ -127,8 +148,8 @@ export class Admin {
     key = "",
     generation = 0,
   }: Request<typeof wire.DestroyRequestSchema>): Promise<wire.DestroyResponse> {
-    const host = this.reachable();
-    await untilEnded(host, destroyObject(host, key, generation), notReady);
+    const incarnation = this.reachable();
+    await untilEnded(incarnation, this.objects().destroy(key, generation), notReady);
     return create(wire.DestroyResponseSchema);
   }
 
@@ -136,17 +157,17 @@ export class Admin {
     hostId,
     address,
   }: Request<typeof wire.ReportEndedRequestSchema>): Promise<wire.ReportEndedResponse> {
-    const host = this.reachable();
+    const { directory } = this.reachable().parts;
+    const objects = this.objects();
     const { settings } = this.sidecar;
     if (hostId === settings.hostId && address === settings.address) {
       throw new HandoverError("InvalidArgument", "that host is this one, and it has not ended");
     }
-    await askStore(host, host.directory.refresh());
-    const ended = [...host.directory.hosts.values()].filter(
+    await objects.askStore(directory.refresh());
+    const ended = [...directory.hosts.values()].filter(
       ({ info }) => info.hostId === hostId && info.address === address,
     );
-    await askStore(
-      host,
+    await objects.askStore(
       Promise.all(ended.map(({ info: { incarnation } }) => this.sidecar.recordEnding({ incarnation }))),
     );
     return create(wire.ReportEndedResponseSchema);
@@ -155,12 +176,30 @@ export class Admin {
   /** The serving host's state, which unlike `status` costs nothing. */
   state(): HostState {
     const { serving, shutdown } = this.sidecar;
-    if (serving?.isReady === true) return serving.lifecycle.state;
+    if (serving?.isReady === true) return serving.parts.profile.state;
     return shutdown === undefined ? HostState.PREPARING : HostState.STOPPED;
   }
 
-  private reachable(): Host {
-    return this.sidecar.anyHost ?? notReady();
+  private objects(): ObjectsAdmin {
+    const { settings, environment } = this.sidecar;
+    const { scheduler, profile, session, directory, residents, router, memberships, newDrain } = this.reachable().parts;
+    const { clock } = environment;
+    return new ObjectsAdmin({
+      settings,
+      clock,
+      scheduler,
+      profile,
+      session,
+      directory,
+      residents,
+      router,
+      memberships,
+      newDrain,
+    });
+  }
+
+  private reachable(): Incarnation {
+    return this.sidecar.anyIncarnation ?? notReady();
   }
 }
 
@@ -169,10 +208,10 @@ function notReady(): never {
 }
 
 /** What an incarnation was doing never finishes once it has ended. */
-function untilEnded<Answer>(host: Host, work: Promise<Answer>, otherwise: () => Answer): Promise<Answer> {
+function untilEnded<Answer>(incarnation: Incarnation, work: Promise<Answer>, otherwise: () => Answer): Promise<Answer> {
   let withdraw: () => void;
-  const ended = new Promise<void>((resolve) => (withdraw = host.whenClosed(resolve)));
+  const ended = new Promise<void>((resolve) => (withdraw = incarnation.whenClosed(resolve)));
   // A host that stops in good order finishes its work right after it has closed.
-  const instead = ended.then(() => (host.lifecycle.state === HostState.STOPPED ? work : otherwise()));
+  const instead = ended.then(() => (incarnation.parts.profile.state === HostState.STOPPED ? work : otherwise()));
   return Promise.race([work, instead]).finally(() => withdraw());
 }

@@ -1,18 +1,18 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { HandoverError, toFailure } from "../../common/error.ts";
-import type { Control, ControlResultSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import type { Host } from "../host.ts";
+import { type Control, ControlResultSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { AppChannel } from "../app-channel.ts";
 import type { Admin } from "./admin.ts";
 
 type Response = MessageInitShape<typeof ControlResultSchema>["response"];
 
 /** Answers an app's request to the admin service. */
-export async function answerControl(admin: Admin, host: Host, { id, request }: Control): Promise<void> {
+export async function answerControl(admin: Admin, app: AppChannel, { id, request }: Control): Promise<void> {
   const response = await perform(admin, request).catch((error: unknown): Response => ({
     case: "failure",
     value: toFailure(error),
   }));
-  host.app.send({ case: "controlResult", value: { id, response } as MessageInitShape<typeof ControlResultSchema> });
+  app.send({ case: "controlResult", value: { id, response } as MessageInitShape<typeof ControlResultSchema> });
 }
 
 async function perform(admin: Admin, request: Control["request"]): Promise<Response> {

@@ -1,27 +1,34 @@
 import { batchItems } from "../batcher.ts";
-import type { Host } from "../host.ts";
 import type { AssertedUnit } from "../store/store.ts";
+import type { Lives } from "../units/lives.ts";
+import type { Residents } from "../units/residents.ts";
 import type { Resident, Unit } from "../units/unit.ts";
-import type { StoreCall } from "./store-session.ts";
+import type { Ask } from "./store-session.ts";
 
-type Ask = <Answer>(call: StoreCall<Answer>) => Promise<Answer>;
+interface AssertionNeeds {
+  readonly residents: Residents;
+  readonly lives: Lives;
+  /** Units that the store gave to a target which has not confirmed it. */
+  unconfirmed(): AssertedUnit[];
+}
 
 /** Tells a store in a new era what this host owns, and discards what turns out to have a later owner. */
-export async function assertOwnership(host: Host, ask: Ask): Promise<void> {
-  const units = [...host.residents.units];
+export async function assertOwnership(needs: AssertionNeeds, ask: Ask): Promise<void> {
+  const units = [...needs.residents.units];
   for (let start = 0; start < units.length; start += batchItems) {
     const page = units.slice(start, start + batchItems);
     for (const unit of await lostAmong(page, (unit) => unit.objects(), ask)) {
       // A swap or park of this host's own may be what outranks the unit, and that operation will find out.
-      if (unit.committing === "unit") continue;
-      if (unit.committing !== undefined) {
-        const staying = (): Resident[] => unit.objects().filter((object) => object !== unit.committing);
+      if (unit.life.phase === "committing") {
+        const leaver = unit.life.holder?.member ?? unit.root;
+        if (leaver === unit.root) continue;
+        const staying = (): Resident[] => unit.objects().filter((object) => object !== leaver);
         if ((await lostAmong([unit], staying, ask)).length === 0) continue;
       }
-      host.residents.abandon(unit, "the store has a later owner");
+      needs.lives.abandon(unit, "the store has a later owner");
     }
   }
-  const unconfirmed = [...host.departures.unconfirmed.values()].flatMap((wave) => wave.units);
+  const unconfirmed = needs.unconfirmed();
   await ask((store, caller) => store.assert(caller, unconfirmed, true));
 }
 
@@ -30,7 +37,7 @@ export function assertionOf(objects: readonly Resident[]): AssertedUnit {
 }
 
 async function lostAmong(units: Unit[], objectsOf: (unit: Unit) => Resident[], ask: Ask): Promise<Unit[]> {
-  const held = units.filter((unit) => unit.phase !== "gone");
+  const held = units.filter((unit) => !unit.isGone);
   const asserted = held.map((unit) => assertionOf(objectsOf(unit)));
   const lost = new Set(await ask((store, caller) => store.assert(caller, asserted, false)));
   return held.filter((unit) => lost.has(unit.root.key));

@@ -1,7 +1,9 @@
 import { HostInfoFormat } from "../../proto/gen/handover/model/v1/model_format.ts";
 import { type HostInfo, HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Timings } from "../settings.ts";
 import type { HostTable } from "../store/store.ts";
+import type { StoreSession } from "./store-session.ts";
 
 export interface HostView {
   readonly info: HostInfo;
@@ -15,6 +17,16 @@ export interface HostView {
 }
 
 const endedHostsRemembered = 10_000;
+
+interface DirectoryNeeds {
+  readonly incarnationId: string;
+  readonly timings: Timings;
+  readonly scheduler: Scheduler;
+  readonly session: StoreSession;
+  onFleetChanged(): void;
+  /** `view` is undefined for a host that this one never saw in the table. */
+  onHostEnded(incarnation: string, view: HostView | undefined): void;
+}
 
 /** This host's copy of the host table. */
 export class Directory {
@@ -30,10 +42,10 @@ export class Directory {
   private readAtMs = -Infinity;
   private reading: Promise<void> | undefined;
   private nextReading: Promise<void> | undefined;
-  private readonly host: Host;
+  private readonly needs: DirectoryNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
+  constructor(needs: DirectoryNeeds) {
+    this.needs = needs;
   }
 
   hasEnded(incarnation: string): boolean {
@@ -43,7 +55,7 @@ export class Directory {
   hasServingPeer(): boolean {
     return [...this.hosts.values()].some(
       ({ info, types }) =>
-        info.incarnation !== this.host.incarnation && info.state === HostState.SERVING && types.size > 0,
+        info.incarnation !== this.needs.incarnationId && info.state === HostState.SERVING && types.size > 0,
     );
   }
 
@@ -53,7 +65,8 @@ export class Directory {
 
   /** Takes in what a renewal said about the table. */
   notice(version: number, settled: boolean): void {
-    if (version !== this.version || settled !== this.settled || this.era !== this.host.session.era) void this.refresh();
+    if (version !== this.version || settled !== this.settled || this.era !== this.needs.session.era)
+      void this.refresh();
   }
 
   /** Resolves after a read that began no earlier than this call. */
@@ -68,7 +81,7 @@ export class Directory {
   /** A read costs more in a larger fleet, so there an older copy counts as fresh. */
   async refreshIfStale(): Promise<void> {
     const freshMs = Math.max(50, 10 * this.hosts.size);
-    if (this.host.scheduler.now() - this.readAtMs >= freshMs) await (this.reading ?? this.refresh());
+    if (this.needs.scheduler.now() - this.readAtMs >= freshMs) await (this.reading ?? this.refresh());
   }
 
   /** Waits until a host that is known to have been registered is found, or is found to have ended. */
@@ -77,22 +90,22 @@ export class Directory {
       await this.refresh();
       if (this.hosts.has(incarnation)) break;
       if (this.settled) this.markEnded(incarnation);
-      else await this.host.scheduler.sleep(100);
+      else await this.needs.scheduler.sleep(100);
     }
     return this.hosts.get(incarnation);
   }
 
   markEnded(incarnation: string): void {
-    if (this.ended.has(incarnation) || incarnation === this.host.incarnation) return;
+    if (this.ended.has(incarnation) || incarnation === this.needs.incarnationId) return;
     this.ended.add(incarnation);
     if (this.ended.size > endedHostsRemembered) this.ended.delete(this.ended.values().next().value ?? "");
     const view = this.hosts.get(incarnation);
     this.hosts.delete(incarnation);
-    this.host.onHostEnded(incarnation, view);
+    this.needs.onHostEnded(incarnation, view);
   }
 
   private async read(): Promise<void> {
-    const { session, scheduler } = this.host;
+    const { session, scheduler } = this.needs;
     const table = await session.run((store, caller) => store.hosts(caller, caller.era === this.era ? this.version : 0));
     this.era = session.era;
     this.readAtMs = scheduler.now();
@@ -106,7 +119,7 @@ export class Directory {
     this.settled = settled;
     this.registered = hosts.map(({ incarnation }) => incarnation);
     // What was sent to a host may have ended before it was ever reported, and must not count against it for good.
-    const outdatedMs = this.readAtMs - 2 * this.host.settings.timings.renewMs;
+    const outdatedMs = this.readAtMs - 2 * this.needs.timings.renewMs;
     for (const { incarnation, load, info } of hosts) {
       if (this.ended.has(incarnation)) continue;
       const view = this.hosts.get(incarnation);
@@ -121,7 +134,7 @@ export class Directory {
       const present = new Set(this.registered);
       for (const incarnation of this.hosts.keys()) if (!present.has(incarnation)) this.markEnded(incarnation);
     }
-    if (changed) this.host.onFleetChanged();
+    if (changed) this.needs.onFleetChanged();
   }
 
   private viewOf(encoded: Uint8Array, load: number): HostView {

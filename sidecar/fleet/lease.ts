@@ -1,8 +1,35 @@
 import type { Cancel } from "../../common/clock.ts";
-import type { Host } from "../host.ts";
+import type { Log } from "../../common/log.ts";
+import type { AppChannel } from "../app-channel.ts";
+import type { Observer } from "../environment.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Timings } from "../settings.ts";
 import { DeathWatch } from "./death-watch.ts";
+import type { Directory } from "./directory.ts";
+import type { Profile } from "./profile.ts";
+import type { StoreSession } from "./store-session.ts";
 
 const retryMs = 200;
+
+interface LeaseNeeds {
+  readonly incarnationId: string;
+  readonly timings: Timings;
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly observer: Observer | undefined;
+  readonly app: AppChannel;
+  readonly profile: Profile;
+  readonly session: StoreSession;
+  readonly directory: Directory;
+  /** The number of objects on this host. */
+  load(): number;
+  /** Peers that this host cannot reach, whose leases it therefore watches. */
+  troubledPeers(): string[];
+  /** The lease is valid, and was not before this renewal. */
+  onRegained(): void;
+  /** The store holds units that have work waiting and no owner. */
+  onWakeful(): void;
+}
 
 /** Keeps this incarnation's lease, and learns with each renewal what has changed in the fleet. */
 export class Lease {
@@ -17,32 +44,32 @@ export class Lease {
   /** The app's clock less this one's, at least. Every reading is late, so the highest is the best. */
   private appClockOffsetMs = -Infinity;
   private readonly deathWatch: DeathWatch;
-  private readonly host: Host;
+  private readonly needs: LeaseNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
-    this.deathWatch = new DeathWatch(host.incarnation, host.settings.timings);
+  constructor(needs: LeaseNeeds) {
+    this.needs = needs;
+    this.deathWatch = new DeathWatch(needs.incarnationId, needs.timings);
   }
 
   /** While this holds, nobody else can own what this host owns. */
   isValid(): boolean {
-    return this.host.scheduler.now() < this.untilMs;
+    return this.needs.scheduler.now() < this.untilMs;
   }
 
   remainingMs(): number {
-    return Math.max(0, this.untilMs - this.host.scheduler.now());
+    return Math.max(0, this.untilMs - this.needs.scheduler.now());
   }
 
   storeIsReachable(): boolean {
-    return !this.failing && this.host.scheduler.now() - this.renewedAtMs < 2 * this.host.settings.timings.renewMs;
+    return !this.failing && this.needs.scheduler.now() - this.renewedAtMs < 2 * this.needs.timings.renewMs;
   }
 
   readAppClock(appNowMs: number): void {
-    const offsetMs = appNowMs - this.host.scheduler.now();
+    const offsetMs = appNowMs - this.needs.scheduler.now();
     const gainMs = offsetMs - this.appClockOffsetMs;
     if (!(gainMs > 0)) return;
     this.appClockOffsetMs = offsetMs;
-    if (gainMs > this.host.settings.timings.renewMs && this.isValid()) this.tellApp();
+    if (gainMs > this.needs.timings.renewMs && this.isValid()) this.tellApp();
   }
 
   /** Resolves once the store has this host's current info. */
@@ -59,23 +86,27 @@ export class Lease {
   }
 
   private async renew(): Promise<void> {
-    const { scheduler, settings, session, directory, links, residents, environment } = this.host;
-    const { renewMs, leaseMs, marginMs } = settings.timings;
+    const { scheduler, timings, session, directory, observer } = this.needs;
+    const { renewMs, leaseMs, marginMs } = timings;
     this.cancelNext?.();
     const { infoChanged, published } = this;
     this.renewing = true;
     this.again = this.infoChanged = false;
     this.published = [];
-    const watch = this.deathWatch.choose(directory.registered, links.troubledPeers());
+    const watch = this.deathWatch.choose(directory.registered, this.needs.troubledPeers());
     const sentAtMs = scheduler.now();
     const renewed = await session
       .attempt((store, caller) =>
-        store.renew(caller, { load: residents.size, watch, info: infoChanged ? this.host.encodedInfo() : undefined }),
+        store.renew(caller, {
+          load: this.needs.load(),
+          watch,
+          info: infoChanged ? this.needs.profile.encodedInfo() : undefined,
+        }),
       )
       .catch(() => undefined);
     this.renewing = false;
     this.failing = renewed === undefined;
-    environment.observer?.renewed(renewed !== undefined, renewed?.wakeful ?? 0);
+    observer?.renewed(renewed !== undefined, renewed?.wakeful ?? 0);
 
     if (renewed === undefined) {
       this.deathWatch.forget();
@@ -90,21 +121,21 @@ export class Lease {
     this.untilMs = sentAtMs + leaseMs - marginMs;
     this.cancelNext = scheduler.after(this.again ? 0 : sentAtMs + renewMs - nowMs, () => this.renewNow());
     this.tellApp();
-    if (!wasValid && this.isValid()) this.host.onLeaseRegained();
+    if (!wasValid && this.isValid()) this.needs.onRegained();
     for (const resolve of published) resolve();
     directory.notice(renewed.version, renewed.settled);
-    if (renewed.wakeful > 0) this.host.waker.wake();
+    if (renewed.wakeful > 0) this.needs.onWakeful();
     for (const { incarnation, beat } of this.deathWatch.observe(session.era, watch, renewed.beats, nowMs)) {
       void this.markDead(incarnation, beat);
     }
   }
 
   private tellApp(): void {
-    this.host.app.send({ case: "lease", value: { untilMs: this.untilMs + this.appClockOffsetMs } });
+    this.needs.app.send({ case: "lease", value: { untilMs: this.untilMs + this.appClockOffsetMs } });
   }
 
   private async markDead(incarnation: string, beat: number): Promise<void> {
-    const { session, log } = this.host;
+    const { session, log } = this.needs;
     const watchedEra = session.era;
     const ended = await session
       .attempt(

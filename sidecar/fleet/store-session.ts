@@ -1,13 +1,32 @@
 import { messageOf } from "../../common/error.ts";
-import type { Host } from "../host.ts";
-import { type Caller, type Store, StoreRefusal } from "../store/store.ts";
-import { assertOwnership } from "./assertion.ts";
+import type { Log } from "../../common/log.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Timings } from "../settings.ts";
+import { type Caller, type Registration, type Store, StoreRefusal } from "../store/store.ts";
+import type { Profile } from "./profile.ts";
 
 export type StoreCall<Answer> = (store: Store, caller: Caller) => Promise<Answer>;
+/** Makes one store call, and throws if it is not answered. */
+export type Ask = <Answer>(call: StoreCall<Answer>) => Promise<Answer>;
 
 const retryMs = 100;
-const endedHostsReported = 1_000;
 const never = <Answer>(): Promise<Answer> => new Promise(() => {});
+
+interface StoreSessionNeeds {
+  readonly incarnationId: string;
+  readonly timings: Timings;
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly store: Store;
+  readonly profile: Profile;
+  /** What this host tells a store that has begun a new era, and may have forgotten it. */
+  memories(): Registration["returning"];
+  assertOwnership(ask: Ask): Promise<void>;
+  /** This host has registered in the new era, and has asserted what it owns. */
+  onReturned(): void;
+  /** The store says that the fleet has marked this incarnation dead. */
+  onDead(): void;
+}
 
 /** One incarnation's dealings with the store: its era, its barrier, and the repeating of calls until they are answered. */
 export class StoreSession {
@@ -17,19 +36,23 @@ export class StoreSession {
   private barrier = 0;
   private operations = 0;
   private returning: Promise<void> | undefined;
-  private readonly host: Host;
+  private readonly needs: StoreSessionNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
+  constructor(needs: StoreSessionNeeds) {
+    this.needs = needs;
   }
 
   newOperation(): string {
-    return `${this.host.incarnation}.${++this.operations}`;
+    return `${this.needs.incarnationId}.${++this.operations}`;
   }
 
   async register(): Promise<void> {
-    const { incarnation, settings } = this.host;
-    const registration = { incarnation, info: this.host.encodedInfo(), leaseMs: settings.timings.leaseMs };
+    const { incarnationId, timings } = this.needs;
+    const registration = {
+      incarnation: incarnationId,
+      info: this.needs.profile.encodedInfo(),
+      leaseMs: timings.leaseMs,
+    };
     this.era = (await this.run((store) => store.register(registration))).era;
   }
 
@@ -39,7 +62,7 @@ export class StoreSession {
       try {
         return await this.attempt(call);
       } catch {
-        await this.host.scheduler.sleep(retryMs);
+        await this.needs.scheduler.sleep(retryMs);
       }
     }
   }
@@ -61,51 +84,46 @@ export class StoreSession {
   }
 
   private async once<Answer>(call: StoreCall<Answer>): Promise<Answer> {
-    const { host, era, barrier } = this;
-    if (host.hasEnded) return never();
+    const { needs, era, barrier } = this;
+    if (needs.scheduler.isStopped) return never();
     try {
-      const answer = await call(host.environment.store, { incarnation: host.incarnation, era, barrier });
+      const answer = await call(needs.store, { incarnation: needs.incarnationId, era, barrier });
       this.trouble = undefined;
-      return host.hasEnded ? never() : answer;
+      return needs.scheduler.isStopped ? never() : answer;
     } catch (error) {
       if (error instanceof StoreRefusal) {
-        if (error.reason === "dead") host.endAsDead();
+        if (error.reason === "dead") needs.onDead();
       } else {
-        if (this.trouble === undefined) host.log.warn({ cause: messageOf(error) }, "the store does not answer");
+        if (this.trouble === undefined) needs.log.warn({ cause: messageOf(error) }, "the store does not answer");
         this.trouble = messageOf(error);
         if (barrier === this.barrier) this.barrier++;
       }
-      if (host.hasEnded) return never();
+      if (needs.scheduler.isStopped) return never();
       throw error;
     }
   }
 
   private async returnToNewEra(): Promise<void> {
-    const { host } = this;
-    host.log.warn({ era: this.era }, "the store began a new era, so this host asserts what it owns");
+    const { needs } = this;
+    needs.log.warn({ era: this.era }, "the store began a new era, so this host asserts what it owns");
     for (;;) {
       try {
         const { era } = await this.once((store) =>
           store.register({
-            incarnation: host.incarnation,
-            info: host.encodedInfo(),
-            leaseMs: host.settings.timings.leaseMs,
-            returning: {
-              highestEpoch: host.residents.highestEpoch,
-              known: [...host.directory.hosts.keys()],
-              ended: host.directory.recentlyEnded(endedHostsReported),
-            },
+            incarnation: needs.incarnationId,
+            info: needs.profile.encodedInfo(),
+            leaseMs: needs.timings.leaseMs,
+            returning: needs.memories(),
           }),
         );
         this.era = era;
-        await assertOwnership(host, (call) => this.once(call));
+        await needs.assertOwnership((call) => this.once(call));
         break;
       } catch {
-        await host.scheduler.sleep(retryMs);
+        await needs.scheduler.sleep(retryMs);
       }
     }
     this.returning = undefined;
-    host.app.send({ case: "resave", value: {} });
-    host.lease.renewNow();
+    needs.onReturned();
   }
 }

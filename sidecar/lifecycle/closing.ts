@@ -1,15 +1,31 @@
 import { typeOfKey } from "../../common/key.ts";
+import type { Log } from "../../common/log.ts";
 import { Capture } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import type { Host } from "../host.ts";
 import type { Lane, PendingCall } from "../routing/lane.ts";
 import { releaseStuckCalls } from "../routing/outbox.ts";
-import { isQuiet } from "../units/freezer.ts";
-import type { Unit } from "../units/unit.ts";
+import type { Router } from "../routing/router.ts";
+import type { Scheduler } from "../scheduler.ts";
+import { isFree } from "../units/life.ts";
+import type { Lives } from "../units/lives.ts";
+import type { Mailroom } from "../units/mailroom.ts";
+import type { Parker } from "../units/parking.ts";
+import type { Residents } from "../units/residents.ts";
+import type { Token, TokenListener, Unit } from "../units/unit.ts";
 
 const pollMs = 5;
 /** The longest that units go on working through their mailboxes. What is left by then is parked with them. */
 const longestWorkMs = 5_000;
 const captureAttempts = 3;
+
+interface ClosingNeeds {
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly residents: Residents;
+  readonly mailroom: Mailroom;
+  readonly router: Router;
+  readonly lives: Lives;
+  readonly parker: Parker;
+}
 
 /**
  * Parks everything on a host. A turn may be waiting for a unit that has already stopped, so stopped units rest, still
@@ -19,21 +35,17 @@ export class Closing {
   parked = 0;
   isRunning = true;
   private keepsTogether = true;
-  private readonly resting = new Set<Unit>();
+  private readonly resting = new Map<Unit, Token>();
   private readonly failures = new Map<Unit, number>();
-  private readonly host: Host;
+  private readonly needs: ClosingNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
-  }
-
-  isResting(unit: Unit): boolean {
-    return this.resting.has(unit);
+  constructor(needs: ClosingNeeds) {
+    this.needs = needs;
   }
 
   /** Whether the lane holds a request that a turn waits for, or a send of a destroyed object, which has no outbox. */
-  needs({ key, held, search }: Lane): boolean {
-    const { residents } = this.host;
+  dependsOn({ key, held, search }: Lane): boolean {
+    const { residents } = this.needs;
     const isNeeded = ({ call: { origin, wantsReply }, isSettled }: PendingCall): boolean =>
       origin !== 0 && !isSettled && (wantsReply ? this.keepsTogether : residents.inSlot(origin) === undefined);
     return (
@@ -45,11 +57,11 @@ export class Closing {
 
   /** Resolves when the host is empty, when what is left cannot be captured, or at the deadline. */
   async run(deadlineMs: () => number): Promise<void> {
-    const { scheduler, residents, router } = this.host;
+    const { scheduler, residents, router } = this.needs;
     const startedAtMs = scheduler.now();
     for (let nowMs = startedAtMs; nowMs < deadlineMs(); nowMs = scheduler.now()) {
-      const hopeless = [...this.failures].filter(([unit, count]) => count >= captureAttempts && unit.phase !== "gone");
-      router.locator.resumeStranded((lane) => this.needs(lane));
+      const hopeless = [...this.failures].filter(([unit, count]) => count >= captureAttempts && !unit.isGone);
+      router.locator.resumeStranded((lane) => this.dependsOn(lane));
       const isEmpty = residents.units.size === hopeless.length && residents.unsettledKeys.size === 0;
       if (isEmpty && !router.awaitsLiveHosts(true)) break;
       const allowedMs = deadlineMs() - startedAtMs;
@@ -64,51 +76,53 @@ export class Closing {
 
   /** Time takes away, one after the other: running what is queued, waiting for each other, and waiting for other hosts. */
   private advance(works: boolean, awaitsPeers: boolean): void {
-    const { residents, freezer, parker } = this.host;
+    const { residents, lives, parker } = this.needs;
     const { keepsTogether } = this;
     let isStill = true;
     for (const unit of residents.units) {
-      if (unit.committing !== undefined || (this.failures.get(unit) ?? 0) >= captureAttempts) continue;
+      if (unit.life.phase === "committing" || (this.failures.get(unit) ?? 0) >= captureAttempts) continue;
       if (!awaitsPeers) this.hurry(unit);
       const isNeeded = keepsTogether && unit.mailbox.some(({ call }) => call.wantsReply && call.origin !== 0);
-      if (this.resting.has(unit)) {
-        if (!isNeeded && isQuiet(unit)) continue;
+      const token = this.resting.get(unit);
+      if (token !== undefined) {
+        if (!isNeeded && unit.isQuiet) continue;
         if (isNeeded) {
           this.resting.delete(unit);
-          unit.isTaken = false;
-          freezer.thaw(unit);
+          lives.release(token);
         }
-      } else if (unit.isFree && !isNeeded && !(works && unit.mailbox.length > 0)) this.stop(unit);
-      else for (const object of unit.objects()) releaseStuckCalls(this.host, object, false);
+      } else if (isFree(unit.life) && !isNeeded && !(works && unit.mailbox.length > 0)) this.stop(unit);
+      else for (const object of unit.objects()) releaseStuckCalls(this.needs.router, object, false);
       isStill = false;
     }
     if (keepsTogether && !isStill) return;
-    for (const unit of this.resting) {
-      if (unit.phase === "frozen" && !isQuiet(unit)) continue;
+    for (const [unit, token] of this.resting) {
+      if (!unit.isGone && !unit.isQuiet) continue;
       this.resting.delete(unit);
-      if (unit.phase === "frozen") parker.park(unit, () => this.parked++);
+      parker.park(token, () => this.parked++);
     }
   }
 
   /** A host that does not answer may cost the calls that were sent to it, but not the state of their sender. */
   private hurry(unit: Unit): void {
-    for (const object of unit.objects()) releaseStuckCalls(this.host, object, true);
-    unit.awaitsAnswers = false;
-    this.host.freezer.reconsider(unit);
+    for (const object of unit.objects()) releaseStuckCalls(this.needs.router, object, true);
+    this.needs.lives.hurry(unit);
   }
 
   private stop(unit: Unit): void {
-    const { freezer, mailroom, log } = this.host;
-    unit.isTaken = true;
-    freezer.stop(unit, { capture: Capture.NOW }, (failed) => {
-      if (failed === undefined) {
-        this.resting.add(unit);
-        return mailroom.answerWaitersOf(unit);
-      }
-      unit.isTaken = false;
-      if (failed.code === "Busy" || unit.phase === "gone") return;
-      this.failures.set(unit, (this.failures.get(unit) ?? 0) + 1);
-      log.error({ key: unit.root.key, code: failed.code, cause: failed.message }, "a unit cannot be parked");
-    });
+    const token = this.needs.lives.take(unit, "closing", this.onStopped);
+    if (token !== undefined) this.needs.lives.stop(token, { capture: Capture.NOW });
   }
+
+  private readonly onStopped: TokenListener = (failed, token) => {
+    const { lives, mailroom, log } = this.needs;
+    const { unit } = token;
+    if (failed === undefined) {
+      this.resting.set(unit, token);
+      return mailroom.answerWaitersOf(unit);
+    }
+    lives.release(token);
+    if (failed.code === "Busy" || unit.isGone) return;
+    this.failures.set(unit, (this.failures.get(unit) ?? 0) + 1);
+    log.error({ key: unit.root.key, code: failed.code, cause: failed.message }, "a unit cannot be parked");
+  };
 }

@@ -1,14 +1,22 @@
-import type { Cancel } from "../../common/clock.ts";
+import type { Cancel, Random } from "../../common/clock.ts";
 import type { Failure } from "../../common/error.ts";
+import type { Log } from "../../common/log.ts";
 import { Capture } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { HostView } from "../fleet/directory.ts";
-import type { Host } from "../host.ts";
+import type { Directory, HostView } from "../fleet/directory.ts";
+import type { Lease } from "../fleet/lease.ts";
+import type { Profile } from "../fleet/profile.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { MeshLinks } from "../mesh/links.ts";
 import type { Departure, Outcome } from "../move/departure.ts";
+import type { Departures } from "../move/departures.ts";
 import { leastLoaded, readsUnconverted, weightOf } from "../routing/placement.ts";
-import type { Flushable } from "../scheduler.ts";
-import { isQuiet } from "../units/freezer.ts";
-import type { Unit } from "../units/unit.ts";
+import type { Flushable, Scheduler } from "../scheduler.ts";
+import { isFree } from "../units/life.ts";
+import type { Lives } from "../units/lives.ts";
+import type { Parker } from "../units/parking.ts";
+import type { Residents } from "../units/residents.ts";
+import type { Token, TokenListener, Unit } from "../units/unit.ts";
 import { namesOf, type Obstacle, type Progress } from "./progress.ts";
 import { type OfferedWave, Rebuffs } from "./rebuffs.ts";
 import { type Choice, chooseTargets, type TargetRule } from "./targets.ts";
@@ -38,6 +46,21 @@ const waveUnits = 512;
 const tickMs = 25;
 const failuresTolerated = 3;
 
+interface DrainNeeds {
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly random: Random;
+  readonly profile: Profile;
+  readonly session: StoreSession;
+  readonly directory: Directory;
+  readonly lease: Lease;
+  readonly links: MeshLinks;
+  readonly residents: Residents;
+  readonly lives: Lives;
+  readonly parker: Parker;
+  readonly departures: Departures;
+}
+
 /** Moves units off this host in waves, while the rest keep serving. */
 export class Drain implements Flushable {
   flushIsDue = false;
@@ -46,8 +69,9 @@ export class Drain implements Flushable {
   private resolve: (obstacle: Obstacle | undefined) => void = () => {};
   private queue: Unit[] = [];
   private readonly waves = new Set<Departure>();
-  /** Units that have been asked to stop and are in no wave. */
-  private readonly stopping = new Set<Unit>();
+  /** The units that this drain holds outside any wave. Each has been asked to stop. */
+  private readonly held = new Map<Unit, Token>();
+  /** The held units that have stopped. */
   private stopped: Unit[] = [];
   private readonly setbacks = new Map<Unit, Setback>();
   private readonly rebuffs = new Rebuffs();
@@ -57,13 +81,13 @@ export class Drain implements Flushable {
   private cancelTick: Cancel | undefined;
   private cancelRest: Cancel | undefined;
   private readonly throttle: Throttle;
-  private readonly host: Host;
+  private readonly needs: DrainNeeds;
   private readonly plan: DrainPlan;
 
-  constructor(host: Host, plan: DrainPlan) {
-    this.host = host;
+  constructor(needs: DrainNeeds, plan: DrainPlan) {
+    this.needs = needs;
     this.plan = plan;
-    this.throttle = new Throttle(host);
+    this.throttle = new Throttle({ scheduler: needs.scheduler, residents: needs.residents });
     this.ended = new Promise((resolve) => (this.resolve = resolve));
     this.tick();
   }
@@ -74,14 +98,14 @@ export class Drain implements Flushable {
     this.cancelTick?.();
     this.cancelRest?.();
     for (const wave of Array.from(this.waves)) wave.handle({ kind: "cancelled" });
-    for (const unit of [...this.stopping, ...this.stopped.splice(0)]) this.giveBack(unit);
-    this.stopping.clear();
+    for (const unit of this.held.keys()) this.giveBack(unit);
+    this.stopped = [];
     if (this.waves.size === 0) this.resolve(this.ending.obstacle);
   }
 
   flush(): void {
     if (this.ending !== undefined) return this.cancel(undefined);
-    const { lease, directory, scheduler } = this.host;
+    const { lease, directory, scheduler } = this.needs;
     this.choices.clear();
     // A unit that froze now would wait for the store.
     const storeIsUsable = lease.isValid() && lease.storeIsReachable() && directory.settled;
@@ -98,7 +122,7 @@ export class Drain implements Flushable {
   }
 
   private tick(): void {
-    const { scheduler, directory } = this.host;
+    const { scheduler, directory } = this.needs;
     if (scheduler.now() >= this.plan.deadlineMs()) {
       const late = { reason: "DeadlineExceeded", detail: `not moved by the deadline: ${namesOf(this.remaining())}` };
       return this.cancel(this.plan.progress.waitingFor ?? late);
@@ -112,12 +136,12 @@ export class Drain implements Flushable {
   }
 
   private remaining(): Unit[] {
-    return this.plan.units?.filter(({ phase }) => phase !== "gone") ?? [...this.host.residents.units];
+    return this.plan.units?.filter(({ isGone }) => !isGone) ?? [...this.needs.residents.units];
   }
 
   /** With no wave under way: ends the drain, or notes what it waits for. */
   private review(storeIsUsable: boolean): void {
-    const { residents, session } = this.host;
+    const { residents, session } = this.needs;
     const { progress } = this.plan;
     const remaining = this.remaining();
     if (this.plan.units === undefined ? residents.isEmpty : remaining.length === 0) return this.cancel(undefined);
@@ -138,7 +162,7 @@ export class Drain implements Flushable {
   /** Undefined for a unit that may yet move as things are. */
   private obstacleOf(unit: Unit): Obstacle | undefined {
     if (unit.isPinned) return pinnedObstacle(unit);
-    if (unit.isTaken) return undefined;
+    if (unit.life.holder !== undefined) return undefined;
     const choice = this.choose(unit);
     if ("reason" in choice) return choice;
     const setback = this.setbacks.get(unit);
@@ -156,9 +180,9 @@ export class Drain implements Flushable {
   }
 
   private chooseAfresh(types: readonly TypeInfo[], setback: Setback | undefined): Choice {
-    const { directory, scheduler, links } = this.host;
+    const { directory, scheduler, links } = this.needs;
     const among = (hosts: readonly HostView[]): Choice =>
-      chooseTargets(this.host.info(), types, hosts, this.plan.rule());
+      chooseTargets(this.needs.profile.info(), types, hosts, this.plan.rule());
     const all = [...directory.hosts.values()];
     const reading = all.filter(({ info }) => setback?.unreadableBy.has(info.appVersion) !== true);
     const shunOf = ({ info }: HostView): Failure | undefined =>
@@ -182,16 +206,16 @@ export class Drain implements Flushable {
 
   /** Takes units from the end of `pool`, as many as make one wave. */
   private startWave(pool: Unit[]): void {
-    const { scheduler, environment, links, departures } = this.host;
+    const { scheduler, random, links, lives, departures } = this.needs;
     const nowMs = scheduler.now();
     const { awaitingShare = Infinity } = this.plan.rule();
-    const units: Unit[] = [];
+    const tokens: Token[] = [];
     let target: HostView | undefined;
     let size = 0;
-    for (let unit = pool.at(-1); unit !== undefined && units.length < this.waveLimit(target); unit = pool.at(-1)) {
-      const hasStopped = unit.phase === "frozen" && pool !== this.queue;
+    for (let unit = pool.at(-1); unit !== undefined && tokens.length < this.waveLimit(target); unit = pool.at(-1)) {
+      const hasStopped = unit.life.phase === "stopped" && pool !== this.queue;
       const setback = this.setbacks.get(unit);
-      const isDue = hasStopped || (unit.isFree && !unit.isPinned && (setback?.notBeforeMs ?? 0) <= nowMs);
+      const isDue = hasStopped || (isFree(unit.life) && !unit.isPinned && (setback?.notBeforeMs ?? 0) <= nowMs);
       const choice = isDue ? this.choose(unit) : undefined;
       const hosts = choice !== undefined && "hosts" in choice ? choice.hosts : [];
       if (hosts.length > 0 && (hasStopped || !unit.root.type.selfTimed)) {
@@ -200,10 +224,9 @@ export class Drain implements Flushable {
         const isFull = target !== undefined && target.load / weightOf(target.info) >= awaitingShare;
         if (target !== undefined && (isFull || !hosts.includes(target) || grown > largest)) break;
         size = grown;
-        target ??= leastLoaded(hosts, environment.random) as HostView;
+        target ??= leastLoaded(hosts, random) as HostView;
         target.load += 1 + (unit.members?.size ?? 0);
-        unit.isTaken = true;
-        units.push(unit);
+        tokens.push(this.tokenFor(unit));
       } else if (hasStopped) this.onStranded(unit);
       else if (isDue && unit.root.type.selfTimed && (hosts.length > 0 || this.parks(unit)))
         this.askForSafePoint(unit, hosts[0]);
@@ -212,12 +235,13 @@ export class Drain implements Flushable {
     if (target === undefined) return;
     const { info } = target;
     const link = links.to(info.incarnation);
-    if (link === undefined) return units.forEach((unit) => this.giveBack(unit));
+    if (link === undefined) return tokens.forEach((token) => lives.release(token));
+    const units = tokens.map(({ unit }) => unit);
     const offered = { size: units.length, offeredAtMs: nowMs };
     let pauseMs = 0;
     const wave: Departure = departures.start({
       link,
-      units,
+      tokens,
       readers: readersFor(units, target),
       loadCeiling: this.plan.rule().awaitingShare,
       onOutcome: (unit, outcome) => {
@@ -238,8 +262,8 @@ export class Drain implements Flushable {
   /** Smaller waves when few units are left, so that they spread over the targets. */
   private waveLimit(target: HostView | undefined): number {
     if (target === undefined) return 1;
-    const shares = Math.min(this.host.directory.hosts.size, 8);
-    const share = Math.ceil(this.host.residents.units.size / shares);
+    const shares = Math.min(this.needs.directory.hosts.size, 8);
+    const share = Math.ceil(this.needs.residents.units.size / shares);
     return Math.min(waveUnits, share, this.rebuffs.largestWave(target.info.incarnation));
   }
 
@@ -249,71 +273,75 @@ export class Drain implements Flushable {
   }
 
   private askForSafePoint(unit: Unit, likelyTarget: HostView | undefined): void {
-    const { freezer, scheduler } = this.host;
-    unit.isTaken = true;
+    const { lives, scheduler } = this.needs;
+    const token = lives.take(unit, "move", this.onStopped);
+    if (token === undefined) return;
+    this.held.set(unit, token);
     const readers = likelyTarget && readersFor([unit], likelyTarget);
-    const remainingMs = this.plan.deadlineMs() - scheduler.now();
-    const askAgain = (): boolean => {
-      // A change that is under way is no reason to end the wait, since the stop is not ready until it has ended.
-      if (this.ending !== undefined || unit.phase !== "running" || unit.isTaken || unit.isPinned) return false;
-      this.askForSafePoint(unit, likelyTarget);
-      return true;
-    };
-    freezer.stop(unit, { capture: Capture.UNSPECIFIED, readers, remainingMs, askAgain }, () => {});
-    this.awaitStop(unit);
+    const remainingMs = (): number => this.plan.deadlineMs() - scheduler.now();
+    lives.stop(token, { capture: Capture.UNSPECIFIED, readers, remainingMs, yieldsToLeaves: true });
   }
 
-  private awaitStop(unit: Unit): void {
-    const listener = (failed: Failure | undefined): void => {
-      this.stopping.delete(unit);
-      if (failed === undefined) this.stopped.push(unit);
-      else this.onFailure(unit, failed);
-      this.host.scheduler.requestFlush(this);
-    };
-    if (unit.stop === undefined || unit.phase === "gone") this.giveBack(unit);
-    else if (unit.stop.isReady) listener(undefined);
-    else {
-      this.stopping.add(unit);
-      unit.stop.listener = listener;
-    }
+  /** Takes back a unit that has dropped out of its wave, and waits for it to stop. */
+  private awaitStop(lagging: Token): void {
+    const token = this.needs.lives.pass(lagging, this.onStopped);
+    if (token === undefined) return;
+    this.held.set(token.unit, token);
+    if (token.unit.life.phase === "running") this.giveBack(token.unit);
   }
+
+  private readonly onStopped: TokenListener = (failed, { unit }) => {
+    if (failed === undefined) this.stopped.push(unit);
+    else {
+      this.giveBack(unit);
+      this.onFailure(unit, failed);
+    }
+    this.needs.scheduler.requestFlush(this);
+  };
 
   private onStranded(unit: Unit): void {
-    if (!this.parks(unit) || !isQuiet(unit)) return this.giveBack(unit);
+    if (!this.parks(unit) || !unit.isQuiet) return this.giveBack(unit);
     this.plan.progress.noteParking(unit);
-    this.host.parker.park(unit, () => this.plan.progress.parked++);
+    this.needs.parker.park(this.tokenFor(unit), () => this.plan.progress.parked++);
+  }
+
+  /** The token with which a unit that has stopped, or is free, is handed to a wave or to the parker. */
+  private tokenFor(unit: Unit): Token {
+    const token = this.held.get(unit) ?? this.needs.lives.take(unit, "move");
+    if (token === undefined) throw new Error(`${unit.root.key} is neither free nor held by this drain`);
+    this.held.delete(unit);
+    return token;
   }
 
   private onOutcome(unit: Unit, outcome: Outcome, target: HostView, move: string, offered: OfferedWave): void {
-    const { scheduler, directory } = this.host;
+    const { scheduler, directory } = this.needs;
     if (outcome.kind === "moved") {
       this.setbacks.delete(unit);
       this.rebuffs.noteTaken(target.info.incarnation, offered);
       return this.plan.progress.countMove(target.info.hostId, outcome.pauseMs);
     }
-    if (outcome.kind === "lagged") return this.awaitStop(unit);
+    if (outcome.kind === "lagged") return this.awaitStop(outcome.token);
     if (!outcome.ofTarget) return this.onFailure(unit, outcome.failure, target, move);
-    unit.isTaken = false;
     this.rebuffs.note(target.info.incarnation, outcome.failure, typesOf(unit), offered, scheduler.now());
     void directory.refreshIfStale();
   }
 
   private onFailure(unit: Unit, { code, message }: Failure, target?: HostView, move?: string): void {
-    unit.isTaken = false;
-    if (unit.phase === "gone" || code === "Aborted") return;
+    if (unit.isGone || code === "Aborted") return;
     const obstacle = { reason: "RelocationFailed", detail: `${unit.root.key}: ${message}` };
     const setback = this.setbacks.get(unit) ?? { failures: 0, notBeforeMs: 0, obstacle, unreadableBy: new Set() };
     this.setbacks.set(unit, setback);
     setback.obstacle = obstacle;
     if (code === "StateIncompatible" && target !== undefined) setback.unreadableBy.add(target.info.appVersion);
     else if (code !== "Busy") setback.failures++;
-    setback.notBeforeMs = this.host.scheduler.now() + tickMs * 4 ** Math.min(setback.failures, 4);
-    if (code !== "Busy") this.host.log.warn({ key: unit.root.key, move, code, cause: message }, "a unit did not move");
+    setback.notBeforeMs = this.needs.scheduler.now() + tickMs * 4 ** Math.min(setback.failures, 4);
+    if (code !== "Busy") this.needs.log.warn({ key: unit.root.key, move, code, cause: message }, "a unit did not move");
   }
 
   private giveBack(unit: Unit): void {
-    unit.isTaken = false;
-    this.host.freezer.thaw(unit);
+    const token = this.held.get(unit);
+    this.held.delete(unit);
+    if (token !== undefined) this.needs.lives.release(token);
   }
 }
 

@@ -49,7 +49,7 @@ async function startTeller(rig, awaits) {
   const served = { actors: [teller] };
   const silent = await startWithCounters(rig, 1);
   const source = await rig.start(served);
-  silent.sidecar.serving.links.receive = () => {};
+  silent.sidecar.serving.parts.links.receive = () => {};
   await source.host.actor(teller, "t").send("tell");
   await rig.driver.idle();
   return { source, teller, served };
@@ -212,7 +212,7 @@ test("a silent target does not hold up a drain to a good one for most of the tim
   const source = await startWithCounters(rig, 2_000);
   const silent = await rig.start({ actors: [counter] });
   const good = await rig.start({ actors: [counter] });
-  silent.sidecar.serving.arrivals.onOffer = () => {};
+  silent.sidecar.serving.parts.arrivals.onOffer = () => {};
   rig.latencyMs = 40;
   const { elapsedMs } = await rig.driver.wait(source.sidecar.admin.relocate({ timeoutMs: 60_000 }));
   expect(good.count()).toBe(2_000);
@@ -421,7 +421,7 @@ describe("termination", () => {
     await using rig = new Rig();
     const source = await startWithCounters(rig, 20);
     const target = await rig.start({ actors: [counter] });
-    const { arrivals } = target.sidecar.serving;
+    const { arrivals } = target.sidecar.serving.parts;
     const unheard = vi.spyOn(arrivals, "onCutover").mockImplementation(() => {});
     expect(await terminate(rig, source, graceMs)).toMatchObject({ outcome: Outcome.RELOCATED, parked: 20 });
     const cutovers = [...unheard.mock.calls];

@@ -1,5 +1,6 @@
 import { HandoverError } from "../../common/error.ts";
 import { defaultTimeoutMs } from "../../common/limits.ts";
+import type { Log } from "../../common/log.ts";
 import { createShutdownResponse } from "../../proto/gen/handover/admin/v1/admin_format.ts";
 import {
   Mode,
@@ -8,14 +9,22 @@ import {
   type ShutdownResponse,
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "../mesh/link.ts";
+import type { AppChannel } from "../app-channel.ts";
+import type { Directory } from "../fleet/directory.ts";
+import type { Lease } from "../fleet/lease.ts";
+import type { Profile } from "../fleet/profile.ts";
+import type { MeshLink } from "../mesh/link.ts";
+import type { MeshLinks } from "../mesh/links.ts";
+import type { Arrivals } from "../move/arrival.ts";
+import type { Departures } from "../move/departures.ts";
 import type { Lane } from "../routing/lane.ts";
-import type { Unit } from "../units/unit.ts";
-import { Closing } from "./closing.ts";
+import type { Router } from "../routing/router.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Settings } from "../settings.ts";
+import type { Residents } from "../units/residents.ts";
+import type { Closing } from "./closing.ts";
 import { blocked } from "./progress.ts";
-import { type OnProgress, Relocation } from "./relocation.ts";
-import type { Advice } from "./targets.ts";
+import { type OnProgress, Relocation, type RelocationOrder } from "./relocation.ts";
 
 /** The longest that an empty host waits for its own calls to settle and its peers to acknowledge its last frames. */
 const lastWordsMs = 2_000;
@@ -26,58 +35,70 @@ const farewellMs = 10_000;
 /** The most of the grace period that is left for the processes to exit, and at most a tenth of it. */
 const exitMs = 2_000;
 
+interface LifecycleNeeds {
+  readonly incarnationId: string;
+  readonly settings: Settings;
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly app: AppChannel;
+  readonly profile: Profile;
+  readonly directory: Directory;
+  readonly lease: Lease;
+  readonly links: MeshLinks;
+  readonly residents: Residents;
+  readonly router: Router;
+  readonly arrivals: Arrivals;
+  readonly departures: Departures;
+  newClosing(): Closing;
+  newRelocation(order: RelocationOrder): Relocation;
+  /** Ends the incarnation in good order. The store gets up to `waitMs` to take its farewells. */
+  stopIncarnation(waitMs: number): Promise<void>;
+}
+
 /** Preparing → Serving → Relocating → Relocated → Draining → Stopped, and the operations that lead through it. */
 export class Lifecycle {
-  state: HostState = HostState.PREPARING;
   /** The running or latest one. */
   relocation: Relocation | undefined;
   private closing: { readonly work: Closing; readonly ended: Promise<void> } | undefined;
   private closeByMs = Infinity;
   private shuttingDown: Promise<ShutdownResponse> | undefined;
-  private readonly host: Host;
+  private readonly needs: LifecycleNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
+  constructor(needs: LifecycleNeeds) {
+    this.needs = needs;
   }
 
-  get advice(): Advice {
-    return this.host.surroundings.advice;
+  private get state(): HostState {
+    return this.needs.profile.state;
   }
 
-  get isClosing(): boolean {
-    return this.closing !== undefined;
-  }
-
-  get isTerminating(): boolean {
-    return this.relocation?.isTermination === true;
-  }
-
-  isResting(unit: Unit): boolean {
-    return this.closing?.work.isResting(unit) === true;
+  private get isClosing(): boolean {
+    return this.needs.profile.isClosing;
   }
 
   /** A closing host starts an object itself for calls that would otherwise fail, and then parks it again. */
   startsFor(lane: Lane): boolean {
-    return this.closing?.work.needs(lane) === true;
+    return this.closing?.work.dependsOn(lane) === true;
   }
 
   /** A terminating host that is the last of its type goes on starting objects while it waits for its replacement. */
-  startsObjects(type: string, asker: Link): boolean {
+  startsObjects(type: string, asker: MeshLink): boolean {
     if (this.state === HostState.SERVING) return true;
-    if (this.closing?.work.isRunning === true && asker === this.host.links.toSelf) return true;
-    if (!this.isTerminating || this.isClosing || this.relocation?.keepsParked(type, asker) === true) return false;
-    const { directory, incarnation } = this.host;
+    if (this.closing?.work.isRunning === true && asker === this.needs.links.toSelf) return true;
+    if (!this.needs.profile.isTerminating || this.isClosing || this.relocation?.keepsParked(type, asker) === true)
+      return false;
+    const { directory, incarnationId } = this.needs;
     return ![...directory.hosts.values()].some(
-      ({ info, types }) => info.incarnation !== incarnation && info.state === HostState.SERVING && types.has(type),
+      ({ info, types }) => info.incarnation !== incarnationId && info.state === HostState.SERVING && types.has(type),
     );
   }
 
   enter(state: HostState): void {
     if (state === this.state) return;
-    this.state = state;
-    if (state !== HostState.SERVING) this.host.arrivals.decline();
-    this.host.app.send({ case: "stateChanged", value: { state } });
-    void this.host.lease.publish();
+    this.needs.profile.state = state;
+    if (state !== HostState.SERVING) this.needs.arrivals.decline();
+    this.needs.app.send({ case: "stateChanged", value: { state } });
+    void this.needs.lease.publish();
   }
 
   async relocate(request: RelocateRequest, onProgress?: OnProgress): Promise<RelocateResponse> {
@@ -93,12 +114,12 @@ export class Lifecycle {
   }
 
   async resume(): Promise<HostState> {
-    if (this.isClosing || this.isTerminating) return this.state;
+    if (this.isClosing || this.needs.profile.isTerminating) return this.state;
     const { relocation } = this;
     relocation?.cancel({ reason: "Cancelled", detail: "the host was told to resume" });
     await relocation?.finished;
     if (relocation === this.relocation && !this.isClosing) this.enter(HostState.SERVING);
-    await Promise.race([this.host.lease.publish(), this.host.scheduler.sleep(lastWordsMs)]);
+    await Promise.race([this.needs.lease.publish(), this.needs.scheduler.sleep(lastWordsMs)]);
     return this.state;
   }
 
@@ -106,7 +127,7 @@ export class Lifecycle {
   async close(deadlineMs: number): Promise<number> {
     this.closeByMs = Math.min(this.closeByMs, deadlineMs);
     if (this.closing === undefined) {
-      const work = new Closing(this.host);
+      const work = this.needs.newClosing();
       this.closing = { work, ended: work.run(() => this.closeByMs) };
       this.enter(HostState.DRAINING);
     }
@@ -115,14 +136,14 @@ export class Lifecycle {
   }
 
   shutdown(timeoutMs: number): Promise<ShutdownResponse> {
-    const deadlineMs = this.host.scheduler.now() + (timeoutMs || defaultTimeoutMs);
+    const deadlineMs = this.needs.scheduler.now() + (timeoutMs || defaultTimeoutMs);
     this.relocation?.cancel({ reason: "ShutdownRequested", detail: "the host is shutting down" });
     const parked = this.close(deadlineMs);
     return (this.shuttingDown ??= this.stop(parked));
   }
 
   private async stop(parking: Promise<number>): Promise<ShutdownResponse> {
-    const { scheduler, residents, router, links, departures } = this.host;
+    const { scheduler, residents, router, links, departures } = this.needs;
     const parked = await parking;
     await this.relocation?.finished;
     // If the store lost such a swap before its target had heard of it, only this host could assert the unit.
@@ -133,16 +154,16 @@ export class Lifecycle {
     const untilMs = Math.min(this.closeByMs, scheduler.now() + lastWordsMs);
     while (scheduler.now() < untilMs && (!links.areCaughtUp() || router.awaitsLiveHosts(false)))
       await scheduler.sleep(5);
-    if (router.calls.size > 0) this.host.log.warn({ calls: router.calls.size }, "the host stops with unsettled calls");
+    if (router.calls.size > 0) this.needs.log.warn({ calls: router.calls.size }, "the host stops with unsettled calls");
     const abandoned = residents.units.size;
     const response = createShutdownResponse({ forced: abandoned > 0, parked, abandoned });
-    this.state = HostState.STOPPED;
-    await this.host.stop(Math.min(farewellMs, this.closeByMs - scheduler.now()));
+    this.needs.profile.state = HostState.STOPPED;
+    await this.needs.stopIncarnation(Math.min(farewellMs, this.closeByMs - scheduler.now()));
     return response;
   }
 
   private relocationFor(request: RelocateRequest): Relocation | RelocateResponse {
-    const { scheduler, settings, residents } = this.host;
+    const { scheduler, settings, residents } = this.needs;
     const refuse = (reason: string, detail: string): RelocateResponse =>
       blocked({ reason, detail }, residents.units.size);
     const current = this.relocation;
@@ -165,10 +186,11 @@ export class Lifecycle {
       else if (current.version === version) return current;
       else return refuse("OperationInProgress", `a relocation to version ${current.version} is running`);
     }
-    this.relocation = new Relocation(this.host, request, version, deadlineMs);
+    this.relocation = this.needs.newRelocation({ request, version, deadlineMs });
     if (isTermination) {
+      this.needs.profile.isTerminating = true;
       // Only now does the host's record say that it is departing, which is news even if its state is not.
-      if (this.state === HostState.RELOCATING) void this.host.lease.publish();
+      if (this.state === HostState.RELOCATING) void this.needs.lease.publish();
       else this.enter(HostState.RELOCATING);
     }
     return this.relocation;

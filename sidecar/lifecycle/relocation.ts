@@ -1,4 +1,5 @@
 import { typeOfKey } from "../../common/key.ts";
+import type { Log } from "../../common/log.ts";
 import {
   Mode,
   Outcome,
@@ -6,12 +7,20 @@ import {
   type RelocateResponse,
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "../mesh/link.ts";
+import type { Observer } from "../environment.ts";
+import type { Directory } from "../fleet/directory.ts";
+import type { Lease } from "../fleet/lease.ts";
+import type { Profile } from "../fleet/profile.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { MeshLink } from "../mesh/link.ts";
+import type { MeshLinks } from "../mesh/links.ts";
 import type { PendingCall } from "../routing/lane.ts";
-import { Drain, type DrainPlan, pinnedObstacle, pollDelayMs, typesOf } from "./drain.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Settings } from "../settings.ts";
+import type { Residents } from "../units/residents.ts";
+import { type Drain, type DrainPlan, pinnedObstacle, pollDelayMs, typesOf } from "./drain.ts";
 import { namesOf, type Obstacle, Progress } from "./progress.ts";
-import { chooseTargets, type TargetRule, terminationRule } from "./targets.ts";
+import { type Advice, chooseTargets, type TargetRule, terminationRule } from "./targets.ts";
 
 export type OnProgress = (progress: RelocateResponse) => void;
 
@@ -30,6 +39,37 @@ const refusalsMs = 5_000;
 /** Reasons that can pass without anybody doing anything. */
 export const isPassing = ({ reason }: Obstacle): boolean => reason === "TargetUnavailable";
 
+export interface RelocationOrder {
+  readonly request: RelocateRequest;
+  /** Undefined in a termination, which takes hosts of any version. */
+  readonly version: string | undefined;
+  readonly deadlineMs: number;
+}
+
+/** What a relocation asks of the host's lifecycle. */
+interface RelocationOwner {
+  enter(state: HostState): void;
+  close(deadlineMs: number): Promise<number>;
+  onRelocationEnded(relocation: Relocation, isEmpty: boolean): void;
+}
+
+interface RelocationNeeds {
+  readonly incarnationId: string;
+  readonly settings: Settings;
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly observer: Observer | undefined;
+  readonly profile: Profile;
+  readonly session: StoreSession;
+  readonly directory: Directory;
+  readonly lease: Lease;
+  readonly links: MeshLinks;
+  readonly residents: Residents;
+  advice(): Advice;
+  readonly lifecycle: RelocationOwner;
+  newDrain(plan: DrainPlan): Drain;
+}
+
 /** One Relocate operation, from its check to its outcome. */
 export class Relocation {
   readonly finished: Promise<RelocateResponse>;
@@ -46,16 +86,16 @@ export class Relocation {
   private readonly startedAtMs: number;
   private drain: Drain | undefined;
   private cancellation: Obstacle | undefined;
-  private readonly host: Host;
+  private readonly needs: RelocationNeeds;
 
-  constructor(host: Host, request: RelocateRequest, version: string | undefined, deadlineMs: number) {
-    this.host = host;
+  constructor(needs: RelocationNeeds, { request, version, deadlineMs }: RelocationOrder) {
+    this.needs = needs;
     this.isTermination = request.mode === Mode.TERMINATION;
     this.isDeadlineKnown = request.timeoutMs > 0;
     this.version = version;
     this.deadlineMs = deadlineMs;
     this.excludedHosts = new Set(request.excludedHosts);
-    this.startedAtMs = host.scheduler.now();
+    this.startedAtMs = needs.scheduler.now();
     this.progress = new Progress(this.startedAtMs);
     this.finished = this.run();
   }
@@ -73,8 +113,8 @@ export class Relocation {
    * Once it parks rooms of a type it starts none, since each would begin a round and keep it waiting again. The exception
    * is for a turn here that waits for one, and could otherwise never reach its own safe point.
    */
-  keepsParked(type: string, asker: Link): boolean {
-    const { links, residents } = this.host;
+  keepsParked(type: string, asker: MeshLink): boolean {
+    const { links, residents } = this.needs;
     const parked = this.progress.parkedKeys.get(type);
     if (parked === undefined) return false;
     if (asker !== links.toSelf) return true;
@@ -86,7 +126,7 @@ export class Relocation {
   }
 
   private async run(): Promise<RelocateResponse> {
-    const { lifecycle, log, environment } = this.host;
+    const { lifecycle, log, observer } = this.needs;
     void this.reportRegularly();
     const obstacle = this.isTermination ? await this.terminate() : await this.relocate();
     const result = (this.result = this.figures(obstacle === undefined ? Outcome.RELOCATED : Outcome.BLOCKED, obstacle));
@@ -95,13 +135,13 @@ export class Relocation {
       { ...obstacle, moved, parked, remaining, elapsedMs },
       obstacle ? "the relocation is blocked" : "the host is empty",
     );
-    environment.observer?.drained(obstacle?.reason ?? "Relocated", elapsedMs);
+    observer?.drained(obstacle?.reason ?? "Relocated", elapsedMs);
     lifecycle.onRelocationEnded(this, obstacle === undefined);
     return result;
   }
 
   private async relocate(): Promise<Obstacle | undefined> {
-    const { scheduler, lifecycle } = this.host;
+    const { scheduler, lifecycle } = this.needs;
     const rule = { version: this.version, excludedHosts: this.excludedHosts };
     for (;;) {
       const obstacle = (this.progress.waitingFor = await this.check(rule));
@@ -109,7 +149,7 @@ export class Relocation {
       if (obstacle === undefined) break;
       if (!(isPassing(obstacle) || obstacle.reason === "StoreUnavailable") || scheduler.now() >= this.deadlineMs)
         return obstacle;
-      await scheduler.sleep(Math.min(pollDelayMs(this.host.residents.units.size), this.deadlineMs - scheduler.now()));
+      await scheduler.sleep(Math.min(pollDelayMs(this.needs.residents.units.size), this.deadlineMs - scheduler.now()));
     }
     lifecycle.enter(HostState.RELOCATING);
     return this.runDrain({
@@ -122,8 +162,8 @@ export class Relocation {
 
   /** What would keep the host from being emptied, found out before anything has changed. */
   private async check(rule: TargetRule): Promise<Obstacle | undefined> {
-    const { residents, directory, lease, session } = this.host;
-    const limitMs = Math.min(settleMs, this.deadlineMs - this.host.scheduler.now());
+    const { residents, directory, lease, session } = this.needs;
+    const limitMs = Math.min(settleMs, this.deadlineMs - this.needs.scheduler.now());
     const isFresh = await this.within(directory.refresh(), limitMs);
     if (residents.units.size === 0) return undefined;
     const hosts = [...directory.hosts.values()];
@@ -133,7 +173,7 @@ export class Relocation {
       if (unit.isPinned) return pinnedObstacle(unit);
       const types = typesOf(unit);
       if (checked.size === checked.add(types.map(({ name }) => name).join()).size) continue;
-      const choice = chooseTargets(this.host.info(), types, hosts, rule);
+      const choice = chooseTargets(this.needs.profile.info(), types, hosts, rule);
       if ("reason" in choice) found ??= choice;
     }
     // A read that the deadline cut short says nothing about the store.
@@ -143,17 +183,17 @@ export class Relocation {
   }
 
   private async terminate(): Promise<Obstacle | undefined> {
-    const { scheduler, lifecycle, directory, residents, incarnation, session, settings } = this.host;
+    const { scheduler, lifecycle, directory, residents, incarnationId, session, settings } = this.needs;
     const allowedMs = (): number => this.deadlineMs - this.startedAtMs;
     const mayWait = (): boolean =>
       scheduler.now() - this.startedAtMs <
       Math.min(this.isDeadlineKnown ? replacementMs : operatorMs, allowedMs() * 0.4);
     const rule = (): TargetRule => {
       const hosts = directory.registered.flatMap((each) => directory.hosts.get(each) ?? []);
-      const self = directory.hosts.get(incarnation);
+      const self = directory.hosts.get(incarnationId);
       if (self !== undefined) self.load = residents.size;
       return {
-        ...(self && terminationRule(self, hosts, lifecycle.advice, mayWait())),
+        ...(self && terminationRule(self, hosts, this.needs.advice(), mayWait())),
         excludedHosts: this.excludedHosts,
       };
     };
@@ -179,19 +219,19 @@ export class Relocation {
   }
 
   private async runDrain(plan: Omit<DrainPlan, "progress">): Promise<Obstacle | undefined> {
-    this.drain = new Drain(this.host, { ...plan, progress: this.progress });
-    return awaitDrain(this.host, this.drain, plan.deadlineMs, () => this.cancellation);
+    this.drain = this.needs.newDrain({ ...plan, progress: this.progress });
+    return awaitDrain(this.needs.scheduler, this.drain, plan.deadlineMs, () => this.cancellation);
   }
 
   private within(work: Promise<void>, limitMs: number): Promise<boolean> {
     return new Promise((resolve) => {
-      const cancel = this.host.scheduler.after(limitMs, () => resolve(false));
+      const cancel = this.needs.scheduler.after(limitMs, () => resolve(false));
       void work.then(cancel).then(() => resolve(true));
     });
   }
 
   private async reportRegularly(): Promise<void> {
-    for (await this.host.scheduler.sleep(0); this.result === undefined; await this.host.scheduler.sleep(reportMs)) {
+    for (await this.needs.scheduler.sleep(0); this.result === undefined; await this.needs.scheduler.sleep(reportMs)) {
       if (this.listeners.size === 0) continue;
       const report = this.report();
       for (const listener of this.listeners) listener(report);
@@ -199,13 +239,13 @@ export class Relocation {
   }
 
   private figures(outcome: Outcome, obstacle: Obstacle | undefined): RelocateResponse {
-    return this.progress.report(this.host.scheduler.now(), this.host.residents.units.size, outcome, obstacle);
+    return this.progress.report(this.needs.scheduler.now(), this.needs.residents.units.size, outcome, obstacle);
   }
 }
 
 /** A drain's end, or an answer soon after its deadline or cancellation if a wave is stuck on the store. */
 export function awaitDrain(
-  { scheduler }: Host,
+  scheduler: Scheduler,
   drain: Drain,
   deadlineMs: () => number,
   cancellation: () => Obstacle | undefined,

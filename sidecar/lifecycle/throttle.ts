@@ -1,5 +1,7 @@
-import type { Host } from "../host.ts";
 import { waveBytes } from "../move/departure.ts";
+import type { Scheduler } from "../scheduler.ts";
+import { isFrozen } from "../units/life.ts";
+import type { Residents } from "../units/residents.ts";
 import type { Unit } from "../units/unit.ts";
 import { objectBytes, Pace } from "./pace.ts";
 
@@ -9,6 +11,11 @@ const leisureMs = 5_000;
 /** The size assumed for an object before any of its type has been captured. It keeps the first waves small. */
 const unknownBytes = 64 * 2 ** 10;
 
+interface ThrottleNeeds {
+  readonly scheduler: Scheduler;
+  readonly residents: Residents;
+}
+
 /** Decides in what order a drain's units go, and how many of them at once. */
 export class Throttle {
   private readonly quiet = new Pace("quiet");
@@ -17,11 +24,11 @@ export class Throttle {
   private sizeInFlight = 0;
   private restsUntilMs = -Infinity;
   private readonly startedAtMs: number;
-  private readonly host: Host;
+  private readonly needs: ThrottleNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
-    this.startedAtMs = host.scheduler.now();
+  constructor(needs: ThrottleNeeds) {
+    this.needs = needs;
+    this.startedAtMs = needs.scheduler.now();
   }
 
   /** Quiet units go first, so that the target's code is compiled by the time that the ticking ones come. */
@@ -31,7 +38,7 @@ export class Throttle {
 
   /** How long it is until the next wave may start. */
   get restMs(): number {
-    return Math.max(0, this.restsUntilMs - this.host.scheduler.now());
+    return Math.max(0, this.restsUntilMs - this.needs.scheduler.now());
   }
 
   admits(next: Unit | undefined): boolean {
@@ -41,11 +48,11 @@ export class Throttle {
 
   /** A unit that has stopped is paused already, and gains nothing from a small wave. */
   largestWaveWith(unit: Unit): number {
-    return unit.phase === "frozen" ? waveBytes : this.paceOf(unit).window / wavesAtOnce;
+    return isFrozen(unit.life) ? waveBytes : this.paceOf(unit).window / wavesAtOnce;
   }
 
   sizeOf(unit: Unit): number {
-    const { typicalBytes } = this.host.residents;
+    const { typicalBytes } = this.needs.residents;
     let size = unit.mailboxBytes;
     for (const { imageBytes, type } of unit.objects()) {
       size += objectBytes + (imageBytes || Math.min(typicalBytes.get(type) ?? unknownBytes, waveBytes));
@@ -63,7 +70,7 @@ export class Throttle {
     this.waves--;
     this.sizeInFlight -= size;
     if (pauseMs === 0) return;
-    const nowMs = this.host.scheduler.now();
+    const nowMs = this.needs.scheduler.now();
     const leisureLeftMs = Math.max(this.startedAtMs + leisureMs - nowMs, leisureMs / 10);
     const allowedMs = Math.min(leisureLeftMs, (left.deadlineMs - nowMs) / 3);
     const pace = this.paceOf(units.at(-1) as Unit);
@@ -72,6 +79,6 @@ export class Throttle {
   }
 
   private paceOf(unit: Unit): Pace {
-    return this.host.residents.mayTick(unit) ? this.ticking : this.quiet;
+    return this.needs.residents.mayTick(unit) ? this.ticking : this.quiet;
   }
 }

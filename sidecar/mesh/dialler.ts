@@ -1,10 +1,30 @@
+import type { Log } from "../../common/log.ts";
 import type { Wire } from "../../common/wire.ts";
 import { createLinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import type { LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "./link.ts";
+import type { Environment } from "../environment.ts";
+import type { Directory } from "../fleet/directory.ts";
+import type { Lease } from "../fleet/lease.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Timings } from "../settings.ts";
+import type { MeshLink } from "./link.ts";
 
 export const meshProtocol = 1;
+
+interface DiallerNeeds {
+  readonly incarnationId: string;
+  readonly fleet: string;
+  readonly timings: Timings;
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly directory: Directory;
+  readonly lease: Lease;
+  readonly network: Pick<Environment, "dial">;
+  /** A second stream in a row has closed before it opened. */
+  onUnreachable(): void;
+  /** The peer says that the fleet has marked this incarnation dead. */
+  onDead(): void;
+}
 
 /** Keeps a stream open for one link's outgoing frames. */
 export class Dialler {
@@ -15,16 +35,16 @@ export class Dialler {
   private isStopped = false;
   private address = "";
   private lastTraffic = 0;
-  private readonly host: Host;
-  private readonly link: Link;
+  private readonly needs: DiallerNeeds;
+  private readonly link: MeshLink;
 
-  constructor(host: Host, link: Link) {
-    this.host = host;
+  constructor(link: MeshLink, needs: DiallerNeeds) {
+    this.needs = needs;
     this.link = link;
   }
 
   async start(): Promise<void> {
-    const peer = await this.host.directory.find(this.link.peer);
+    const peer = await this.needs.directory.find(this.link.peer);
     if (peer === undefined) return;
     this.address = peer.info.address;
     this.dial();
@@ -51,25 +71,25 @@ export class Dialler {
 
   private dial(): void {
     if (this.isStopped) return;
-    const { host, link } = this;
+    const { needs, link } = this;
     const fail = (reason: string): void => {
       if (this.stream !== stream) return;
       cancelTimeout();
       this.hangUp(reason);
-      if (host.hasEnded) return;
-      host.log.debug({ peer: link.peer, reason }, "a link is down");
+      if (needs.scheduler.isStopped) return;
+      needs.log.debug({ peer: link.peer, reason }, "a link is down");
       this.failures++;
       // The peer may have ended, and the store would know.
-      host.lease.renewNow();
-      if (this.failures > 1) host.departures.onUnreachable(link);
-      host.scheduler.after(redialDelayMs(this.failures), () => this.dial());
+      needs.lease.renewNow();
+      if (this.failures > 1) needs.onUnreachable();
+      needs.scheduler.after(redialDelayMs(this.failures), () => this.dial());
     };
-    const cancelTimeout = host.scheduler.after(2 * host.settings.timings.moveTimeoutMs, () => fail("no answer"));
-    const stream: Wire<LinkRequest> = host.environment.dial(this.address, {
+    const cancelTimeout = needs.scheduler.after(2 * needs.timings.moveTimeoutMs, () => fail("no answer"));
+    const stream: Wire<LinkRequest> = needs.network.dial(this.address, {
       send: ({ diallerIsDead }) => {
         if (this.stream !== stream || this.isOpen) return;
         cancelTimeout();
-        if (diallerIsDead) return host.endAsDead();
+        if (diallerIsDead) return needs.onDead();
         this.isOpen = true;
         this.failures = 0;
         link.attach((batch) => stream.send(batch));
@@ -77,7 +97,7 @@ export class Dialler {
       close: fail,
     });
     this.stream = stream;
-    const greeting = { protocol: meshProtocol, fleet: host.settings.fleet, from: host.incarnation, to: link.peer };
+    const greeting = { protocol: meshProtocol, fleet: needs.fleet, from: needs.incarnationId, to: link.peer };
     stream.send(createLinkRequest({ greeting }));
   }
 

@@ -4,12 +4,12 @@ import { encode } from "../../proto/format/index.ts";
 import { LinkRequestFormat } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import { FakeClock } from "../../sdk/testing/fake-clock.ts";
 import { Scheduler } from "../scheduler.ts";
-import { Link } from "./link.ts";
+import { MeshLink } from "./link.ts";
 
 function newLink() {
   const heard = [];
   const written = [];
-  const link = new Link(
+  const link = new MeshLink(
     "peer",
     new Scheduler({ now: () => 0, after: () => () => {}, defer: () => {} }),
     (_, { body }) => heard.push(body),
@@ -73,7 +73,7 @@ test("a gap, or an acknowledgement of what was never sent, is refused", () => {
 test("a link to its own host acknowledges no call before its refusal, when one flush takes several batches", () => {
   const clock = new FakeClock();
   const seen = [];
-  const link = new Link("self", new Scheduler(clock), (_, { body }) => {
+  const link = new MeshLink("self", new Scheduler(clock), (_, { body }) => {
     if (body.case === "call") link.send({ case: "refused", value: { id: body.value.id } });
     else seen.push(`refused ${body.value.id}`);
   });

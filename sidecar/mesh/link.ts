@@ -2,7 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Failure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import { createFrame, createLinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
-import type { Frame, FrameSchema, LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { type Frame, FrameSchema, type LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Flushable, Scheduler } from "../scheduler.ts";
 
 type PeerBound = NonNullable<MessageInitShape<typeof FrameSchema>["body"]>;
@@ -14,7 +14,7 @@ interface Unacknowledged {
 }
 
 export interface Acknowledgeable {
-  acknowledged(link: Link, frameNumber: number): void;
+  acknowledged(link: MeshLink, frameNumber: number): void;
 }
 
 interface Transfer {
@@ -29,7 +29,7 @@ const frameOverheadBytes = 64;
 const lazyAcknowledgementMs = 10;
 
 /** Numbered frames to and from one other incarnation, each delivered once and in order whatever the streams do. */
-export class Link implements Flushable {
+export class MeshLink implements Flushable {
   flushIsDue = false;
   readonly peer: string;
   /** Keys for which the peer has not yet seen a refusal. Its calls to them are dropped. */
@@ -49,9 +49,9 @@ export class Link implements Flushable {
   private chunkBytesInFlight = 0;
   private write: ((batch: LinkRequest) => void) | undefined;
   private readonly scheduler: Scheduler;
-  private readonly handle: (link: Link, frame: Frame) => void;
+  private readonly handle: (link: MeshLink, frame: Frame) => void;
 
-  constructor(peer: string, scheduler: Scheduler, handle: (link: Link, frame: Frame) => void) {
+  constructor(peer: string, scheduler: Scheduler, handle: (link: MeshLink, frame: Frame) => void) {
     this.peer = peer;
     this.scheduler = scheduler;
     this.handle = handle;

@@ -1,16 +1,26 @@
 import { Assembly } from "../../common/assembly.ts";
 import type { Cancel } from "../../common/clock.ts";
 import { type Failure, failure } from "../../common/error.ts";
+import type { Log } from "../../common/log.ts";
 import { Cause, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { CargoFormat } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import type { Chunk, Joining, MovingUnit, Offer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { type Call, HostState, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "../mesh/link.ts";
-import { adoptOutbox } from "../routing/outbox.ts";
+import type { AppChannel } from "../app-channel.ts";
+import type { Lease } from "../fleet/lease.ts";
+import type { Profile } from "../fleet/profile.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { Memberships } from "../membership/memberships.ts";
+import type { MeshLink } from "../mesh/link.ts";
 import { weightOf } from "../routing/placement.ts";
+import type { Router } from "../routing/router.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Timings } from "../settings.ts";
 import { fillMailbox } from "../units/backlog.ts";
-import type { Demand } from "../units/residents.ts";
+import type { Lives } from "../units/lives.ts";
+import type { Loader } from "../units/loader.ts";
+import type { Mailroom } from "../units/mailroom.ts";
+import type { Demand, Residents } from "../units/residents.ts";
 import type { Resident, Unit } from "../units/unit.ts";
 
 interface Staged {
@@ -21,7 +31,7 @@ interface Staged {
 /** One wave on its way in. */
 interface Arrival {
   readonly move: string;
-  readonly link: Link;
+  readonly link: MeshLink;
   readonly demand: Demand;
   readonly join: { readonly spot: Resident; readonly joining: Joining } | undefined;
   phase: "receiving" | "restoring" | "restored" | "swapping";
@@ -34,24 +44,40 @@ interface Arrival {
 /** A wave whose source has said nothing for this many move timeouts gives its room back. */
 const expiryTimeouts = 12;
 
+interface ArrivalsNeeds {
+  readonly timings: Timings;
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly app: AppChannel;
+  readonly profile: Profile;
+  readonly session: StoreSession;
+  readonly lease: Lease;
+  readonly residents: Residents;
+  readonly mailroom: Mailroom;
+  readonly router: Router;
+  readonly lives: Lives;
+  readonly loader: Loader;
+  readonly memberships: Memberships;
+}
+
 /** The target's side of a move. Until the store says that it has won, a unit here runs nothing and accepts nothing. */
 export class Arrivals {
   private readonly running = new Map<string, Arrival>();
-  private readonly host: Host;
+  private readonly needs: ArrivalsNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
+  constructor(needs: ArrivalsNeeds) {
+    this.needs = needs;
   }
 
-  onOffer(link: Link, offer: Offer): void {
-    const { residents, joins } = this.host;
+  onOffer(link: MeshLink, offer: Offer): void {
+    const { residents, memberships } = this.needs;
     const { move, objects: demand, joining } = offer;
-    const spot = joining && joins.openSpot(joining);
+    const spot = joining && memberships.openSpot(joining);
     const refusal = this.whyNot(offer) ?? (spot !== undefined && "code" in spot ? spot : residents.reserve(demand));
     link.send({ case: "offerAnswer", value: { move, refusal, load: residents.occupancy() } });
     if (refusal !== undefined) return;
     const join = joining && { spot: spot as Resident, joining };
-    if (join !== undefined) join.spot.unit.changes++;
+    if (join !== undefined) this.needs.lives.beginChange(join.spot.unit);
     const arrival: Arrival = {
       move,
       link,
@@ -67,7 +93,7 @@ export class Arrivals {
   }
 
   /** Throws if the cargo is malformed. */
-  onChunk(link: Link, { move, bytes, totalBytes }: Chunk): void {
+  onChunk(link: MeshLink, { move, bytes, totalBytes }: Chunk): void {
     const arrival = this.find(link, move);
     if (arrival === undefined || arrival.phase === "swapping") return;
     this.extend(arrival);
@@ -79,28 +105,28 @@ export class Arrivals {
     this.restore(arrival, CargoFormat.decode(cargo.bytes).units);
   }
 
-  onCutover(link: Link, move: string): void {
+  onCutover(link: MeshLink, move: string): void {
     const arrival = this.find(link, move);
     if (arrival?.phase === "restored") void this.swap(arrival);
   }
 
-  onAbort(link: Link, move: string): void {
+  onAbort(link: MeshLink, move: string): void {
     const arrival = this.find(link, move);
     if (arrival !== undefined && arrival.phase !== "swapping") this.end(arrival);
   }
 
   /** Gives up every wave that has not been cut over: from one source, or from all. */
-  decline(source?: Link): void {
+  decline(source?: MeshLink): void {
     for (const arrival of this.running.values())
       if (source === undefined || arrival.link === source) this.giveUp(arrival);
   }
 
   private whyNot({ loadCeiling }: Offer): Failure | undefined {
-    const { lifecycle, lease, residents } = this.host;
-    if (lifecycle.state !== HostState.SERVING) return failure("TargetUnavailable", "the target is no longer serving");
+    const { profile, lease, residents } = this.needs;
+    if (profile.state !== HostState.SERVING) return failure("TargetUnavailable", "the target is no longer serving");
     if (!lease.isValid() || !lease.storeIsReachable())
       return failure("TargetUnavailable", "the target cannot reach the store");
-    if (loadCeiling > 0 && residents.occupancy() / weightOf(this.host.info()) >= loadCeiling) {
+    if (loadCeiling > 0 && residents.occupancy() / weightOf(profile.info()) >= loadCeiling) {
       return failure("FleetFull", "the target has its share");
     }
     return undefined;
@@ -133,7 +159,7 @@ export class Arrivals {
     { objects, backlog }: MovingUnit,
     done: (failed?: Failure) => void,
   ): void {
-    const { residents, loader } = this.host;
+    const { residents, loader } = this.needs;
     if (objects.some(({ key }) => residents.withKey(key) !== undefined || residents.unsettledKeys.has(key))) {
       return done(failure("Busy", "the target has not settled an earlier move of the unit"));
     }
@@ -147,7 +173,7 @@ export class Arrivals {
   }
 
   private async swap(arrival: Arrival): Promise<void> {
-    const { session, residents, mailroom, joins } = this.host;
+    const { session, residents, mailroom, router, lives, memberships } = this.needs;
     const { move, link, join } = arrival;
     arrival.phase = "swapping";
     arrival.cancelExpiry?.();
@@ -160,7 +186,7 @@ export class Arrivals {
     const lost = staged.flatMap(([index], position) => (epochs[position] === undefined ? index : []));
     link.send({ case: "swapped", value: { move, lost } });
     const keys = staged.flatMap(([, { unit }], position) => (epochs[position] === undefined ? [] : unit.root.key));
-    this.host.log.debug({ move, source: link.peer, keys, lost: lost.length }, "a wave has arrived");
+    this.needs.log.debug({ move, source: link.peer, keys, lost: lost.length }, "a wave has arrived");
     staged.forEach(([index, { unit, outbox }], position) => {
       const epoch = epochs[position];
       if (epoch === undefined) return;
@@ -173,22 +199,22 @@ export class Arrivals {
       }
       residents.addUnit(unit);
       // The outbox goes first, so that a joiner's `$left` follows what it sent to the Spot that it leaves.
-      adoptOutbox(this.host, objects, outbox);
-      if (join === undefined) residents.open(unit);
-      else joins.enter(unit.root, join.spot, join.joining.payload);
+      router.adoptOutbox(objects, outbox);
+      if (join === undefined) lives.open(unit);
+      else memberships.enter(unit.root, join.spot, join.joining.payload);
     });
-    joins.onArrived(staged.flatMap(([, { unit }]) => (unit.phase === "running" ? unit : [])));
+    memberships.onArrived(staged.flatMap(([, { unit }]) => (unit.life.phase === "running" ? unit : [])));
     this.end(arrival);
   }
 
   private unstage({ staged }: Arrival, index: number): void {
-    const { residents, loader, app } = this.host;
+    const { mailroom, loader, app } = this.needs;
     const unit = staged.get(index)?.unit;
     if (unit === undefined) return;
     staged.delete(index);
     loader.forget(unit);
     app.send({ case: "drop", value: { slot: unit.root.slot, reason: DropReason.UNUSED } });
-    for (const { key } of unit.objects()) residents.settleKey(key);
+    for (const { key } of unit.objects()) mailroom.settleKey(key);
   }
 
   private giveUp(arrival: Arrival): void {
@@ -202,17 +228,17 @@ export class Arrivals {
     cancelExpiry?.();
     this.running.delete(move);
     for (const index of staged.keys()) this.unstage(arrival, index);
-    this.host.residents.release(demand);
-    if (join !== undefined) this.host.residents.endChange(join.spot.unit);
+    this.needs.residents.release(demand);
+    if (join !== undefined) this.needs.lives.endChange(join.spot.unit);
   }
 
   private extend(arrival: Arrival): void {
-    const { scheduler, settings } = this.host;
+    const { scheduler, timings } = this.needs;
     arrival.cancelExpiry?.();
-    arrival.cancelExpiry = scheduler.after(expiryTimeouts * settings.timings.moveTimeoutMs, () => this.giveUp(arrival));
+    arrival.cancelExpiry = scheduler.after(expiryTimeouts * timings.moveTimeoutMs, () => this.giveUp(arrival));
   }
 
-  private find(link: Link, move: string): Arrival | undefined {
+  private find(link: MeshLink, move: string): Arrival | undefined {
     const arrival = this.running.get(move);
     return arrival?.link === link ? arrival : undefined;
   }

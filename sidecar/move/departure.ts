@@ -1,38 +1,48 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Cancel } from "../../common/clock.ts";
 import { type Failure, failure } from "../../common/error.ts";
+import type { Log } from "../../common/log.ts";
 import { encodePieces } from "../../proto/format/index.ts";
 import { Capture, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { CargoFormat, createCargo } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
-import type { JoiningSchema, OfferAnswer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { JoiningSchema, type OfferAnswer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Observer } from "../environment.ts";
 import { assertionOf } from "../fleet/assertion.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "../mesh/link.ts";
+import type { Directory } from "../fleet/directory.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { Memberships } from "../membership/memberships.ts";
+import type { MeshLink } from "../mesh/link.ts";
 import { Outbox } from "../routing/outbox.ts";
-import type { Flushable } from "../scheduler.ts";
+import type { Router } from "../routing/router.ts";
+import type { Flushable, Scheduler } from "../scheduler.ts";
+import type { Timings } from "../settings.ts";
+import type { AssertedUnit } from "../store/store.ts";
 import { packBacklog } from "../units/backlog.ts";
-import { isQuiet } from "../units/freezer.ts";
-import { demandOf } from "../units/residents.ts";
-import type { Mail, Resident, Unit } from "../units/unit.ts";
+import { isFrozen } from "../units/life.ts";
+import type { Lives } from "../units/lives.ts";
+import type { Mailroom } from "../units/mailroom.ts";
+import { demandOf, type Residents } from "../units/residents.ts";
+import type { Mail, Resident, Token, Unit } from "../units/unit.ts";
 import { stepWave, type Wave, type WaveEffect, type WaveEvent } from "./wave.ts";
 
 export interface DeparturePlan {
-  readonly link: Link;
-  /** The planner has taken them. Each is running, or has already stopped. */
-  readonly units: readonly Unit[];
+  readonly link: MeshLink;
+  /** One for each unit, which is running or has already stopped. The wave takes them over from the planner. */
+  readonly tokens: readonly Token[];
   readonly readers: TypeInfo[];
   readonly loadCeiling?: number;
-  /** Set when only this member of the one unit leaves, to join a Spot on the target. */
-  readonly join?: { readonly member: Resident; readonly joining: MessageInitShape<typeof JoiningSchema> };
-  /** Called once for each unit. A unit that lags is still the planner's, and still asked to stop. */
+  /** Set when the one token is for a leave, whose member joins this Spot on the target. */
+  readonly joining?: MessageInitShape<typeof JoiningSchema>;
+  /** Called once for each unit. */
   onOutcome(unit: Unit, outcome: Outcome): void;
   onEnded?(): void;
 }
 
 export type Outcome =
   | { readonly kind: "moved"; readonly pauseMs: number }
-  | { readonly kind: "lagged" }
+  /** The unit is still asked to stop, and the planner holds it again with this token. */
+  | { readonly kind: "lagged"; readonly token: Token }
   /** `ofTarget`: the cause lies with the target as a whole, and not with this unit. */
   | { readonly kind: "failed"; readonly failure: Failure; readonly ofTarget: boolean };
 
@@ -46,12 +56,34 @@ export const waveBytes = 512 * 2 ** 10;
 const restoreTimeouts = 10;
 const targetCodes = new Set(["TargetUnavailable", "FleetFull"]);
 
+interface DepartureListener {
+  /** The store has given these units to the target, which has not said so itself. */
+  onUnconfirmed(departure: Departure, units: readonly AssertedUnit[]): void;
+  onDone(departure: Departure): void;
+}
+
+export interface DepartureNeeds {
+  readonly incarnationId: string;
+  readonly timings: Timings;
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly observer: Observer | undefined;
+  readonly session: StoreSession;
+  readonly directory: Directory;
+  readonly residents: Residents;
+  readonly mailroom: Mailroom;
+  readonly router: Router;
+  readonly lives: Lives;
+  readonly memberships: Memberships;
+}
+
 /** Does the I/O of one wave on the source. `stepWave` decides. */
 export class Departure implements Flushable {
   flushIsDue = false;
   readonly id: string;
-  readonly link: Link;
+  readonly link: MeshLink;
   private wave: Wave;
+  private readonly tokens: Token[];
   /** The units in the order of the cargo, which is how the target names them. */
   private shipped: readonly number[] = [];
   private readonly outboxes = new Map<number, Outbox>();
@@ -60,23 +92,26 @@ export class Departure implements Flushable {
   private isLingering = false;
   private cutoverEra = "";
   private cancelTimer: Cancel | undefined;
-  private readonly host: Host;
+  private readonly needs: DepartureNeeds;
   private readonly plan: DeparturePlan;
+  private readonly listener: DepartureListener;
 
-  constructor(host: Host, plan: DeparturePlan) {
-    this.host = host;
+  constructor(needs: DepartureNeeds, plan: DeparturePlan, listener: DepartureListener) {
+    this.needs = needs;
     this.plan = plan;
+    this.listener = listener;
     this.link = plan.link;
-    this.id = host.session.newOperation();
-    this.wave = { phase: "offering", units: plan.units.map((_, index) => index) };
-    const objects = demandOf(plan.units.flatMap((unit) => this.leaversOf(unit)));
-    const value = { move: this.id, objects, loadCeiling: plan.loadCeiling, joining: plan.join?.joining };
+    this.tokens = [...plan.tokens];
+    this.id = needs.session.newOperation();
+    this.wave = { phase: "offering", units: plan.tokens.map((_, index) => index) };
+    const objects = demandOf(plan.tokens.flatMap(({ unit }) => this.leaversOf(unit)));
+    const value = { move: this.id, objects, loadCeiling: plan.loadCeiling, joining: plan.joining };
     this.link.send({ case: "offer", value });
-    this.expect("silence", host.settings.timings.moveTimeoutMs);
+    this.expect("silence", needs.timings.moveTimeoutMs);
   }
 
   onOfferAnswer({ refusal, load }: OfferAnswer): void {
-    const view = this.host.directory.hosts.get(this.link.peer);
+    const view = this.needs.directory.hosts.get(this.link.peer);
     if (view !== undefined) view.load = refusal === undefined ? Math.max(view.load, load) : load;
     this.handle(refusal === undefined ? { kind: "accepted" } : { kind: "declined", failure: refusal });
   }
@@ -97,7 +132,7 @@ export class Departure implements Flushable {
     this.wave = wave;
     for (const effect of effects) this.perform(effect);
     if (wave.phase !== "done") return;
-    this.host.departures.remove(this);
+    this.listener.onDone(this);
     this.plan.onEnded?.();
   }
 
@@ -115,20 +150,17 @@ export class Departure implements Flushable {
   }
 
   private perform(effect: WaveEffect): void {
-    const { link, id: move, host } = this;
+    const { link, id: move, needs } = this;
     switch (effect.kind) {
       case "freeze":
         return this.freeze(effect.units);
       case "send-cargo":
         return this.sendCargo(effect.units);
       case "send-cutover":
-        this.cutoverEra = host.session.era;
-        if ("units" in this.wave) {
-          for (const index of this.wave.units)
-            this.unit(index).committing = this.leavingMember(this.unit(index)) ?? "unit";
-        }
+        this.cutoverEra = needs.session.era;
+        if ("units" in this.wave) for (const index of this.wave.units) needs.lives.commit(this.token(index));
         link.send({ case: "cutover", value: { move } });
-        return this.expect("silence", host.settings.timings.moveTimeoutMs);
+        return this.expect("silence", needs.timings.moveTimeoutMs);
       case "send-abort":
         link.cancelTransfer(move);
         return void link.send({ case: "abort", value: { move } });
@@ -137,7 +169,9 @@ export class Departure implements Flushable {
       case "stay":
         return effect.units.forEach((index) => this.stay(index, effect.failure));
       case "lag":
-        return effect.units.forEach((index) => this.plan.onOutcome(this.unit(index), { kind: "lagged" }));
+        return effect.units.forEach((index) =>
+          this.plan.onOutcome(this.unit(index), { kind: "lagged", token: this.token(index) }),
+        );
       case "hand-over":
         return this.handOver(effect.units);
       case "abandon":
@@ -146,10 +180,10 @@ export class Departure implements Flushable {
   }
 
   private freeze(indexes: readonly number[]): void {
-    const { freezer, scheduler } = this.host;
-    const { join, readers } = this.plan;
-    if (join === undefined) this.expect("lingered", firstStopMs);
-    else this.expect("lingered", restoreTimeouts * this.host.settings.timings.moveTimeoutMs);
+    const { lives, scheduler, timings } = this.needs;
+    const { joining, readers } = this.plan;
+    this.expect("lingered", joining === undefined ? firstStopMs : restoreTimeouts * timings.moveTimeoutMs);
+    const request = { capture: joining === undefined ? Capture.UNSPECIFIED : Capture.MEMBER, readers };
     for (const index of indexes) {
       const unit = this.unit(index);
       const listener = (failed: Failure | undefined): void => {
@@ -158,14 +192,9 @@ export class Departure implements Flushable {
         else if (bytes <= waveBytes || indexes.length === 1) this.stopped.push(index);
         scheduler.requestFlush(this);
       };
-      if (unit.phase === "frozen") listener(undefined);
-      else if (unit.phase === "running") {
-        freezer.stop(
-          unit,
-          { capture: join ? Capture.MEMBER : Capture.UNSPECIFIED, member: join?.member, readers },
-          listener,
-        );
-      } else listener(failure("NotFound", `${unit.root.key} is no longer here`));
+      const token = lives.pass(this.token(index), listener);
+      if (token === undefined) listener(failure("NotFound", `${unit.root.key} is no longer here`));
+      else lives.stop((this.tokens[index] = token), request);
     }
   }
 
@@ -173,17 +202,17 @@ export class Departure implements Flushable {
     // Since a unit stopped, a held call of its own may have taken off, or it may have been given up.
     const canLeave = (index: number): boolean => {
       const unit = this.unit(index);
-      const hasImages = this.leaversOf(unit).every(({ slot }) => unit.stop?.images?.has(slot));
-      return unit.phase === "frozen" && hasImages && isQuiet(unit);
+      const hasImages = this.leaversOf(unit).every(({ slot }) => unit.life.stop?.images?.has(slot));
+      return unit.life.phase === "stopped" && hasImages && unit.isQuiet;
     };
     this.shipped = indexes.filter(canLeave);
     const units = this.shipped.map((index) => {
       const unit = this.unit(index);
       const leavers = this.leaversOf(unit);
-      const outbox = new Outbox(this.host, leavers);
+      const outbox = new Outbox(this.needs.router, leavers);
       this.outboxes.set(index, outbox);
       const objects = leavers.map(({ key, generation, epoch, spot, slot, unsavedImage }) => {
-        const image = unit.stop?.images?.get(slot);
+        const image = unit.life.stop?.images?.get(slot);
         return {
           key,
           generation,
@@ -203,9 +232,9 @@ export class Departure implements Flushable {
 
   /** The target is alive for as long as it acknowledges frames. An empty chunk gives it one. */
   private watchRestore(silentChecks: number, restoringChecks: number): void {
-    const { link, id: move, host } = this;
+    const { link, id: move, needs } = this;
     const { acknowledged } = link;
-    this.cancelTimer = host.scheduler.after(host.settings.timings.moveTimeoutMs / 2, () => {
+    this.cancelTimer = needs.scheduler.after(needs.timings.moveTimeoutMs / 2, () => {
       const silent = link.acknowledged > acknowledged ? 0 : silentChecks + 1;
       const restoring = link.isTransferring(move) ? 0 : restoringChecks + 1;
       if (silent === 2 || restoring === 2 * restoreTimeouts) return this.handle({ kind: "silence" });
@@ -215,33 +244,32 @@ export class Departure implements Flushable {
   }
 
   private async fence(indexes: readonly number[]): Promise<void> {
-    const { session, residents, incarnation } = this.host;
+    const { session, residents, incarnationId } = this.needs;
     const operation = session.newOperation();
     const leavers = indexes.map((index) => this.leaversOf(this.unit(index)));
     const swaps = leavers.map((objects) => ({ objects: objects.map(({ key, epoch }) => ({ key, epoch })) }));
-    const epochs = await session.run((store, caller) => store.swap(caller, operation, incarnation, swaps));
+    const epochs = await session.run((store, caller) => store.swap(caller, operation, incarnationId, swaps));
     epochs.forEach((epoch, index) => {
       if (epoch !== undefined) for (const object of leavers[index] ?? []) residents.setEpoch(object, epoch);
     });
     const won = indexes.filter((_, index) => epochs[index] !== undefined);
     if (this.wave.phase === "fencing" && this.wave.target === "silent") {
       const units = leavers.filter((_, index) => epochs[index] === undefined).map(assertionOf);
-      if (units.length > 0) this.host.departures.unconfirmed.set(this.id, { link: this.link, units });
+      if (units.length > 0) this.listener.onUnconfirmed(this, units);
     }
     this.handle({ kind: "fenced", won, sameEra: session.era === this.cutoverEra });
   }
 
   private stay(index: number, reason: Failure): void {
     const unit = this.unit(index);
-    if (unit.phase === "frozen") this.host.environment.observer?.moved("failed", 1, this.pauseOf(unit));
-    unit.committing = undefined;
+    if (isFrozen(unit.life)) this.needs.observer?.moved("failed", 1, this.pauseOf(unit));
     this.outboxes.get(index)?.unpack();
-    this.host.freezer.thaw(unit);
+    this.needs.lives.release(this.token(index));
     this.plan.onOutcome(unit, { kind: "failed", failure: reason, ofTarget: targetCodes.has(reason.code) });
   }
 
   private handOver(indexes: readonly number[]): void {
-    const { mailroom, residents, joins, environment, log } = this.host;
+    const { mailroom, lives, memberships, observer, log } = this.needs;
     const units = indexes.map((index) => this.unit(index));
     mailroom.announceCarried(
       units.flatMap((unit) => this.leavingMailOf(unit)),
@@ -254,17 +282,18 @@ export class Departure implements Flushable {
     for (const index of indexes) this.outboxes.get(index)?.settle();
     const keys = units.map((unit) => (this.leavingMember(unit) ?? unit.root).key);
     let longestPauseMs = 0;
-    for (const unit of units) {
+    for (const index of indexes) {
+      const unit = this.unit(index);
       const pauseMs = this.pauseOf(unit);
       longestPauseMs = Math.max(longestPauseMs, pauseMs);
       const member = this.leavingMember(unit);
-      if (unit.phase !== "gone") {
-        if (member === undefined) residents.remove(unit.root, DropReason.MOVED);
-        else joins.completeLeave(member, DropReason.MOVED);
+      if (!unit.isGone) {
+        if (member === undefined) lives.remove(unit.root, DropReason.MOVED);
+        else memberships.onMovedOut(member, this.token(index));
       }
       this.plan.onOutcome(unit, { kind: "moved", pauseMs });
     }
-    environment.observer?.moved("moved", units.length, longestPauseMs);
+    observer?.moved("moved", units.length, longestPauseMs);
     log.debug({ move: this.id, target: this.link.peer, keys, pauseMs: longestPauseMs }, "a wave has moved");
   }
 
@@ -274,30 +303,31 @@ export class Departure implements Flushable {
     const unknown = failure("OutcomeUnknown", reason);
     this.outboxes.get(index)?.settle(unknown);
     const member = this.leavingMember(unit);
-    this.host.log.warn({ key: (member ?? unit.root).key, move: this.id }, reason);
-    if (member === undefined || unit.phase === "gone") this.host.residents.abandon(unit, reason);
-    else {
-      for (const mail of this.leavingMailOf(unit)) this.host.mailroom.reply(mail, { failure: unknown });
-      this.host.joins.abandonMember(member);
-    }
+    this.needs.log.warn({ key: (member ?? unit.root).key, move: this.id }, reason);
+    // Only the store knows where a leaving member belongs now, so the member's whole unit starts again from there.
+    this.needs.lives.abandon(unit, member === undefined ? reason : "the store lost track of a join");
     this.plan.onOutcome(unit, { kind: "failed", failure: unknown, ofTarget: false });
   }
 
   private expect(kind: "silence" | "lingered", delayMs: number): void {
     this.cancelTimer?.();
-    this.cancelTimer = this.host.scheduler.after(delayMs, () => {
+    this.cancelTimer = this.needs.scheduler.after(delayMs, () => {
       if (kind === "lingered") this.flush();
       if (kind === "silence" || this.wave.phase === "freezing") this.handle({ kind });
     });
   }
 
   private unit(index: number): Unit {
-    return this.plan.units[index] as Unit;
+    return this.token(index).unit;
+  }
+
+  private token(index: number): Token {
+    return this.tokens[index] as Token;
   }
 
   /** The one object that leaves a unit which itself stays. */
   private leavingMember(unit: Unit): Resident | undefined {
-    const member = this.plan.join?.member;
+    const member = this.token(0).member;
     return member === unit.root ? undefined : member;
   }
 
@@ -311,7 +341,7 @@ export class Departure implements Flushable {
     return member === undefined ? unit.mailbox : unit.mailbox.filter(({ to }) => to === member);
   }
 
-  private pauseOf({ stop }: Unit): number {
-    return stop === undefined ? 0 : this.host.scheduler.now() - stop.pausedAtMs;
+  private pauseOf({ life: { stop } }: Unit): number {
+    return stop === undefined ? 0 : this.needs.scheduler.now() - stop.pausedAtMs;
   }
 }

@@ -1,8 +1,7 @@
 import type { Swapped } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "../mesh/link.ts";
+import type { MeshLink } from "../mesh/link.ts";
 import type { AssertedUnit } from "../store/store.ts";
-import { Departure, type DeparturePlan } from "./departure.ts";
+import { Departure, type DepartureNeeds, type DeparturePlan } from "./departure.ts";
 import type { WaveEvent } from "./wave.ts";
 
 /** The waves that are leaving this host. */
@@ -12,43 +11,51 @@ export class Departures {
    * By move: units that the store gave to a target which has not said so. It may not know yet, so in a new era this
    * host asserts them as they were, and the target's repeat of its swap wins again.
    */
-  readonly unconfirmed = new Map<string, { readonly link: Link; readonly units: readonly AssertedUnit[] }>();
-  private readonly host: Host;
+  readonly unconfirmed = new Map<string, { readonly link: MeshLink; readonly units: readonly AssertedUnit[] }>();
+  private readonly needs: DepartureNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
+  constructor(needs: DepartureNeeds) {
+    this.needs = needs;
   }
 
   start(plan: DeparturePlan): Departure {
-    const departure = new Departure(this.host, plan);
+    const departure = new Departure(this.needs, plan, this);
     this.running.set(departure.id, departure);
     return departure;
   }
 
-  find(link: Link, move: string): Departure | undefined {
+  find(link: MeshLink, move: string): Departure | undefined {
     const departure = this.running.get(move);
     return departure?.link === link ? departure : undefined;
   }
 
-  onSwapped(link: Link, { move, lost }: Swapped): void {
+  onSwapped(link: MeshLink, { move, lost }: Swapped): void {
     this.find(link, move)?.onSwapped(lost);
     this.unconfirmed.delete(move);
   }
 
-  remove({ id }: Departure): void {
+  onUnconfirmed({ id, link }: Departure, units: readonly AssertedUnit[]): void {
+    this.unconfirmed.set(id, { link, units });
+  }
+
+  unconfirmedUnits(): AssertedUnit[] {
+    return [...this.unconfirmed.values()].flatMap(({ units }) => units);
+  }
+
+  onDone({ id }: Departure): void {
     this.running.delete(id);
   }
 
-  onUnreachable(link: Link): void {
+  onUnreachable(link: MeshLink): void {
     this.tell(link, { kind: "silence" });
   }
 
-  onLinkEnded(link: Link): void {
+  onLinkEnded(link: MeshLink): void {
     this.tell(link, { kind: "target-ended" });
     for (const [move, wave] of this.unconfirmed) if (wave.link === link) this.unconfirmed.delete(move);
   }
 
-  private tell(link: Link, event: WaveEvent): void {
+  private tell(link: MeshLink, event: WaveEvent): void {
     for (const departure of Array.from(this.running.values())) if (departure.link === link) departure.handle(event);
   }
 }

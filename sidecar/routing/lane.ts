@@ -1,10 +1,23 @@
 import type { Failure } from "../../common/error.ts";
 import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Acknowledgeable, Link } from "../mesh/link.ts";
-import type { Resident } from "../units/unit.ts";
-import type { Router } from "./router.ts";
+import type { Acknowledgeable, MeshLink } from "../mesh/link.ts";
 
 export type OnResult = (failure: Failure | undefined) => void;
+
+/** The object that made a call, as the sending side sees it. */
+export interface Sender {
+  readonly slot: number;
+  /** Its unsettled calls. */
+  outbound: Set<PendingCall> | undefined;
+  /** How many of its calls are in flight: sent, and neither accepted nor refused. */
+  unanswered: number;
+  /** Its unit is frozen, and may be waiting for `unanswered` to reach 0. */
+  readonly isSettling: boolean;
+}
+
+interface Acceptor {
+  acceptThrough(last: PendingCall): void;
+}
 
 /** A call that this host has taken on, until it has its result. */
 export class PendingCall implements Acknowledgeable {
@@ -12,31 +25,31 @@ export class PendingCall implements Acknowledgeable {
   stage: "held" | "in-flight" | "accepted" | "packed" = "held";
   isSettled = false;
   /** Where it went or, once accepted, who owes the reply. Undefined while its unit is in the store. */
-  link: Link | undefined;
+  link: MeshLink | undefined;
   frameNumber = 0;
   /** Its place among all the calls that this host has taken on. */
   ordinal = 0;
   /** The epoch of the latest word on where it was carried. */
   carriedAt = 0;
   deadlineMs: number;
-  origin: Resident | undefined;
+  origin: Sender | undefined;
   /** Set when the result is not for the app. */
   onResult: OnResult | undefined;
   readonly call: Call;
   lane: Lane;
-  private readonly router: Router;
+  private readonly acceptor: Acceptor;
 
-  constructor(router: Router, call: Call, lane: Lane, deadlineMs: number) {
-    this.router = router;
+  constructor(acceptor: Acceptor, call: Call, lane: Lane, deadlineMs: number) {
+    this.acceptor = acceptor;
     this.call = call;
     this.lane = lane;
     this.deadlineMs = deadlineMs;
   }
 
-  acknowledged(link: Link, frameNumber: number): void {
+  acknowledged(link: MeshLink, frameNumber: number): void {
     // A call that was refused and sent again has a newer frame.
     const isCurrent = this.stage === "in-flight" && this.lane.inFlightLink === link && this.frameNumber === frameNumber;
-    if (isCurrent) this.router.acceptThrough(this);
+    if (isCurrent) this.acceptor.acceptThrough(this);
   }
 }
 
@@ -44,14 +57,14 @@ export class PendingCall implements Acknowledgeable {
 export class Lane {
   readonly key: string;
   /** The host to send to, or the one whose Route is awaited. */
-  link: Link | undefined;
+  link: MeshLink | undefined;
   /** What has to happen before anything more is sent. */
   awaits: "route" | "room" | "activation" | "store" | "host" | undefined;
   held: PendingCall[] = [];
   heldBytes = 0;
   inFlight: PendingCall[] = [];
   inFlightBytes = 0;
-  inFlightLink: Link | undefined;
+  inFlightLink: MeshLink | undefined;
   /** Set while the object's owner is being looked for. */
   search: Search | undefined;
   wasUsed = true;

@@ -1,32 +1,58 @@
+import type { Random } from "../../common/clock.ts";
 import { type Failure, failure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
 import type { Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { type Call, Kind, Start, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Batcher } from "../batcher.ts";
-import type { HostView } from "../fleet/directory.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "../mesh/link.ts";
+import type { Directory, HostView } from "../fleet/directory.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { MeshLink } from "../mesh/link.ts";
+import type { MeshLinks } from "../mesh/links.ts";
+import type { Scheduler } from "../scheduler.ts";
 import type { Location } from "../store/store.ts";
 import { checkCall, firstMessageId, hasHandler, unknownHandler } from "../units/admission.ts";
 import type { Lane, PendingCall, Search } from "./lane.ts";
 import { hostsFor, isUserSpot, placeNew } from "./placement.ts";
-import type { Router } from "./router.ts";
 
 /** Refusals that hold for every host of the same app version. */
 const versionWide = new Set(["StateIncompatible", "SetAside"]);
+
+/** What the locator does to lanes and their calls. `Router` describes each of these. */
+export interface Lanes {
+  readonly admitted: number;
+  laneTo(key: string): Lane;
+  forget(lane: Lane): void;
+  advance(lane: Lane): void;
+  holdAgain(lane: Lane, calls: readonly PendingCall[]): void;
+  markInFlight(pending: PendingCall): void;
+  accept(pending: PendingCall): void;
+  settle(pending: PendingCall, failed: Failure | undefined): void;
+}
+
+interface LocatorNeeds {
+  readonly incarnationId: string;
+  readonly scheduler: Scheduler;
+  readonly random: Random;
+  readonly session: StoreSession;
+  readonly directory: Directory;
+  readonly links: MeshLinks;
+  readonly lanes: Lanes;
+  /** No host offers the lane's type. Whether this host, which is closing, starts the object all the same. */
+  startsHere(lane: Lane): boolean;
+  /** No host would start an object that was to be woken. */
+  onWakeFailed(key: string, reason: Failure): void;
+}
 
 /** Finds the owner for a lane that has no route, and has the object started where there is none. */
 export class Locator {
   private readonly lookups: Batcher<Lane>;
   /** Lanes that wait for a host of their type. */
   private readonly stranded = new Set<Lane>();
-  private readonly host: Host;
-  private readonly router: Router;
+  private readonly needs: LocatorNeeds;
 
-  constructor(host: Host, router: Router) {
-    this.host = host;
-    this.router = router;
-    this.lookups = new Batcher(host.scheduler, (lanes) => this.lookUp(lanes));
+  constructor(needs: LocatorNeeds) {
+    this.needs = needs;
+    this.lookups = new Batcher(needs.scheduler, (lanes) => this.lookUp(lanes));
   }
 
   locate(lane: Lane): void {
@@ -38,7 +64,7 @@ export class Locator {
 
   /** Has an object started although no call waits for it. `denier` is a host that is known not to hold it. */
   wake(key: string, denier?: string): void {
-    const lane = this.router.laneTo(key);
+    const lane = this.needs.lanes.laneTo(key);
     if (!lane.isIdle) return;
     Object.assign(searchOf(lane), { wakes: true, denier });
     this.locate(lane);
@@ -55,13 +81,13 @@ export class Locator {
     for (const lane of this.stranded) if (picks(lane) && this.stranded.delete(lane)) this.resume(lane);
   }
 
-  onRoute(lane: Lane, from: Link, { owner, failure: refusal, tookFirst }: Route): void {
+  onRoute(lane: Lane, from: MeshLink, { owner, failure: refusal, tookFirst }: Route): void {
     const wasActivation = lane.awaits === "activation";
     for (const first of this.takeFirst(lane)) {
-      if (first.call.id === tookFirst) this.router.accept(first);
-      else this.router.holdAgain(lane, [first]);
+      if (first.call.id === tookFirst) this.needs.lanes.accept(first);
+      else this.needs.lanes.holdAgain(lane, [first]);
     }
-    const link = owner === "" ? undefined : this.host.links.to(owner);
+    const link = owner === "" ? undefined : this.needs.links.to(owner);
     if (link !== undefined) return this.conclude(lane, link);
     const search = searchOf(lane);
     search.denier = wasActivation ? undefined : from.peer;
@@ -77,9 +103,9 @@ export class Locator {
   }
 
   private async lookUp(lanes: Lane[]): Promise<void> {
-    const { session, directory } = this.host;
+    const { session, directory } = this.needs;
     const keys = lanes.map(({ key }) => key);
-    const askedFor = this.router.admitted;
+    const askedFor = this.needs.lanes.admitted;
     const { settled, locations } = await session.run((store, caller) => store.lookup(caller, keys));
     if (keys.some((key) => !directory.knownTypes.has(typeOfKey(key)))) await directory.refresh();
     else if (locations.some((location) => !location?.owner)) await directory.refreshIfStale();
@@ -91,7 +117,7 @@ export class Locator {
     if (!settled && (!location?.owner || search.first !== undefined)) return this.retryLater(lane);
     this.learnFateOfFirst(lane, location);
     if (location?.owner) {
-      const link = this.host.links.to(location.owner);
+      const link = this.needs.links.to(location.owner);
       if (link === undefined) return this.retryLater(lane);
       // Only the recorded owner can clear up a record of an object that it does not hold.
       if (location.owner === search.denier) return this.activate(lane, link, false, undefined);
@@ -99,7 +125,7 @@ export class Locator {
     }
 
     const typeName = typeOfKey(lane.key);
-    const type = this.host.directory.knownTypes.get(typeName);
+    const type = this.needs.directory.knownTypes.get(typeName);
     if (type === undefined && location === undefined) {
       return this.fail(
         lane,
@@ -115,12 +141,12 @@ export class Locator {
 
   /** `newType` is the type of an object that does not exist yet. */
   private place(lane: Lane, newType: TypeInfo | undefined): void {
-    const { directory, links, environment, lifecycle, incarnation } = this.host;
+    const { directory, links, random, incarnationId } = this.needs;
     const { refusals } = searchOf(lane);
     const typeName = typeOfKey(lane.key);
     const offering = hostsFor(typeName, directory.hosts.values());
-    const self = directory.hosts.get(incarnation);
-    if (offering.length === 0 && self !== undefined && lifecycle.startsFor(lane)) offering.push(self);
+    const self = directory.hosts.get(incarnationId);
+    if (offering.length === 0 && self !== undefined && this.needs.startsHere(lane)) offering.push(self);
     const refusalBy = (view: HostView): Failure | undefined =>
       refusals.get(view.info.incarnation) ??
       [...refusals].find(
@@ -130,7 +156,7 @@ export class Locator {
     // In a rollout, only some hosts may have the handler that is called.
     const wanted = lane.held.find(({ call }) => !call.handler.startsWith("$"))?.call.handler;
     const able = wanted === undefined ? willing : willing.filter((view) => canRun(view, typeName, wanted));
-    const chosen = placeNew(able.length > 0 ? able : willing, (peer) => links.isTroubled(peer), environment.random);
+    const chosen = placeNew(able.length > 0 ? able : willing, (peer) => links.isTroubled(peer), random);
     const link = chosen && links.to(chosen.info.incarnation);
     if (chosen !== undefined && link !== undefined) {
       chosen.load++;
@@ -149,7 +175,7 @@ export class Locator {
   }
 
   private async watchForHosts(): Promise<void> {
-    const { scheduler, directory } = this.host;
+    const { scheduler, directory } = this.needs;
     while (this.stranded.size > 0) {
       await scheduler.sleep(200);
       for (const lane of this.stranded) {
@@ -159,14 +185,14 @@ export class Locator {
     }
   }
 
-  private activate(lane: Lane, link: Link, create: boolean, first: PendingCall | undefined): void {
+  private activate(lane: Lane, link: MeshLink, create: boolean, first: PendingCall | undefined): void {
     lane.link = link;
     lane.awaits = "activation";
     const value = { key: lane.key, create, first: first?.call };
     const frameNumber = link.send({ case: "activate", value }, first?.call.payload.length);
     if (first === undefined) return;
     lane.takeHeld((pending) => pending === first);
-    this.router.markInFlight(first);
+    this.needs.lanes.markInFlight(first);
     // The store keeps it, so its reply does not depend on that host.
     first.link = undefined;
     first.frameNumber = frameNumber;
@@ -176,17 +202,17 @@ export class Locator {
   /** The host that was given a first message ended without an answer, and only the record can tell what it did. */
   private learnFateOfFirst(lane: Lane, location: Location | undefined): void {
     for (const first of this.takeFirst(lane)) {
-      if (location?.firstId !== firstMessageId(this.host.incarnation, first.call)) {
-        this.router.settle(first, failure("OutcomeUnknown", `the host that was to start ${lane.key} has ended`));
+      if (location?.firstId !== firstMessageId(this.needs.incarnationId, first.call)) {
+        this.needs.lanes.settle(first, failure("OutcomeUnknown", `the host that was to start ${lane.key} has ended`));
       }
-      this.router.accept(first);
+      this.needs.lanes.accept(first);
       searchOf(lane).wakes = true;
     }
   }
 
   /** Returns whether that has dealt with all of them. A call made after the lookup began may know of a creation since. */
   private failCallsThatCreateNothing(lane: Lane, type: TypeInfo, askedFor: number): boolean {
-    const hosts = hostsFor(type.name, this.host.directory.hosts.values());
+    const hosts = hostsFor(type.name, this.needs.directory.hosts.values());
     const isUnknown = ({ handler }: Call): boolean =>
       hosts.length > 0 && !hosts.some((view) => canRun(view, type.name, handler));
     const refusalOf = (call: Call): Failure | undefined =>
@@ -196,26 +222,26 @@ export class Locator {
     const creator = lane.held.find(({ call, isSettled }) => !isSettled && refusalOf(call) === undefined);
     let isPast = false;
     const failing = lane.takeHeld((pending) => !(isPast ||= pending === creator || pending.ordinal > askedFor));
-    for (const pending of failing) this.router.settle(pending, refusalOf(pending.call));
+    for (const pending of failing) this.needs.lanes.settle(pending, refusalOf(pending.call));
     return lane.held[0] === creator;
   }
 
   private fail(lane: Lane, reason: Failure): void {
-    if (lane.search?.wakes === true) this.host.waker.onFailure(lane.key, reason);
-    for (const pending of lane.takeHeld(() => true)) this.router.settle(pending, reason);
+    if (lane.search?.wakes === true) this.needs.onWakeFailed(lane.key, reason);
+    for (const pending of lane.takeHeld(() => true)) this.needs.lanes.settle(pending, reason);
     this.conclude(lane, undefined);
   }
 
   private retryLater(lane: Lane): void {
     const delayMs = Math.min(250, 10 * searchOf(lane).attempts);
-    this.host.scheduler.after(delayMs, () => this.resume(lane));
+    this.needs.scheduler.after(delayMs, () => this.resume(lane));
   }
 
-  private conclude(lane: Lane, link: Link | undefined): void {
+  private conclude(lane: Lane, link: MeshLink | undefined): void {
     lane.link = link;
     lane.awaits = lane.search = undefined;
-    if (link === undefined) this.router.forget(lane);
-    this.router.advance(lane);
+    if (link === undefined) this.needs.lanes.forget(lane);
+    this.needs.lanes.advance(lane);
   }
 }
 

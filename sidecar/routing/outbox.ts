@@ -1,18 +1,18 @@
 import { type Failure, failure } from "../../common/error.ts";
 import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
 import type { Resident } from "../units/unit.ts";
 import type { Lane, PendingCall } from "./lane.ts";
+import type { Router } from "./router.ts";
 
 /** The unaccepted sends of objects that are leaving. They go along, so that what an object sends later cannot pass them. */
 export class Outbox {
   readonly calls: Call[] = [];
   private readonly packed: PendingCall[] = [];
-  private readonly host: Host;
+  private readonly router: Router;
 
   /** None of the objects' calls may be in flight. */
-  constructor(host: Host, objects: readonly Resident[]) {
-    this.host = host;
+  constructor(router: Router, objects: readonly Resident[]) {
+    this.router = router;
     objects.forEach((object, index) => {
       let lanes: Set<Lane> | undefined;
       for (const pending of object.outbound ?? []) {
@@ -30,54 +30,34 @@ export class Outbox {
 
   /** The objects stay after all. */
   unpack(): void {
-    for (const pending of this.packed.splice(0)) this.host.router.requeue(pending);
+    for (const pending of this.packed.splice(0)) this.router.requeue(pending);
   }
 
   /** The objects have left, or with `failed` are lost. */
   settle(failed?: Failure): void {
     for (const pending of this.packed.splice(0)) {
-      if (pending.call.wantsReply && failed === undefined) this.host.router.requeue(pending);
-      else this.host.router.settle(pending, failed);
+      if (pending.call.wantsReply && failed === undefined) this.router.requeue(pending);
+      else this.router.settle(pending, failed);
     }
   }
-}
-
-/** Sends what arrived in a unit's outbox. Its sender was told that it is accepted, so it has no deadline. */
-export function adoptOutbox(host: Host, objects: readonly Resident[], calls: readonly Call[]): void {
-  for (const call of calls) host.router.submitOwn(call, objects[call.origin], Infinity, logFailure(host, call));
 }
 
 /**
  * Lets a turn end that waits for what cannot come while the whole fleet is being parked. Its sends stay in its outbox.
  * With `all`, also gives up on calls that a live host may yet answer.
  */
-export function releaseStuckCalls(host: Host, object: Resident, all: boolean): void {
+export function releaseStuckCalls(router: Router, object: Resident, all: boolean): void {
   for (const pending of object.outbound ?? []) {
     const { call, stage, lane, link } = pending;
     if (all && (stage === "in-flight" || stage === "accepted")) {
-      host.router.settle(pending, failure("OutcomeUnknown", `this host stops before ${call.key} can answer`));
+      router.settle(pending, failure("OutcomeUnknown", `this host stops before ${call.key} can answer`));
     } else if (!call.wantsReply) {
-      if (stage === "held" && pending.onResult === undefined) takeOverSend(host, pending);
+      if (stage === "held" && pending.onResult === undefined) router.takeOver(pending);
     } else if (stage === "held" && (all || lane.awaits === "host")) {
-      host.router.settle(pending, failure("TargetUnavailable", `no host can serve ${call.key} while this one stops`));
+      router.settle(pending, failure("TargetUnavailable", `no host can serve ${call.key} while this one stops`));
     } else if (stage === "accepted" && link === undefined) {
       // The request has been parked with its unit.
-      host.router.locator.wake(call.key);
+      router.locator.wake(call.key);
     }
   }
-}
-
-/** Tells the app that its send is accepted. From then on it has no deadline, and stays with its sender until it is. */
-export function takeOverSend(host: Host, pending: PendingCall): void {
-  host.app.send({ case: "result", value: { id: pending.call.id } });
-  pending.deadlineMs = Infinity;
-  pending.onResult = logFailure(host, pending.call);
-}
-
-function logFailure({ log }: Host, { key, handler }: Call): (failed: Failure | undefined) => void {
-  return (failed) => {
-    // A Spot that is gone has no list of members to correct.
-    if (handler === "$left" && (failed?.code === "NotFound" || failed?.code === "UnknownType")) return;
-    if (failed !== undefined) log.warn({ key, handler, ...failed }, "a send that travelled with its sender failed");
-  };
 }

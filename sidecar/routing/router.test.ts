@@ -19,7 +19,7 @@ test("the last caller of an object that has moved goes straight to its new host"
   await rig.start({ actors: [counter] });
   await rig.driver.wait(source.sidecar.admin.relocate({}));
   await rig.driver.wait(rig.network.spreadNews());
-  const atSource = vi.spyOn(source.sidecar.serving.mailroom, "onCall");
+  const atSource = vi.spyOn(source.sidecar.serving.parts.mailroom, "onCall");
   const lookups = vi.spyOn(rig.network.store, "lookup");
   expect(await add()).toBe(2);
   expect([atSource.mock.calls, lookups.mock.calls]).toEqual([[], []]);
@@ -32,7 +32,7 @@ test("messages that wait in a long queue keep only their own bytes in memory", a
   const ref = host.actor(stuck, "s");
   await rig.driver.wait(ref.send("wait", 0));
   await rig.driver.wait(Promise.all(Array.from({ length: 100 }, () => ref.send("wait", "x".repeat(100)))));
-  const payloads = sidecar.serving.residents.withKey("stuck/s").unit.mailbox.map(({ call }) => call.payload);
+  const payloads = sidecar.serving.parts.residents.withKey("stuck/s").unit.mailbox.map(({ call }) => call.payload);
   expect(payloads).toHaveLength(101);
   expect(payloads.filter(({ buffer, length }) => buffer.byteLength > length)).toHaveLength(shortQueue);
 });
@@ -41,7 +41,7 @@ test("a request that waits behind a leaving object's send does not pass it when 
   const lane = new Lane("room/r");
   const held = [false, true].map((wantsReply) => new PendingCall(undefined, createCall({ wantsReply }), lane, 0));
   lane.held = [...held];
-  const outbox = new Outbox({ router: { requeue: (pending) => lane.held.push(pending) } }, [{ outbound: held }]);
+  const outbox = new Outbox({ requeue: (pending) => lane.held.push(pending) }, [{ outbound: held }]);
   expect([lane.held, outbox.calls.map(({ wantsReply }) => wantsReply)]).toEqual([[], [false]]);
   outbox.unpack();
   expect(lane.held).toEqual(held);

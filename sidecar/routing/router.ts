@@ -1,16 +1,21 @@
 import type { Cancel } from "../../common/clock.ts";
-import { defaultTimeoutMs, limits } from "../../common/limits.ts";
 import { type Failure, failure } from "../../common/error.ts";
+import { defaultTimeoutMs, limits } from "../../common/limits.ts";
+import type { Log } from "../../common/log.ts";
 import type { Carried, Moved, Refused, Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Call, Result } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "../mesh/link.ts";
+import type { AppChannel } from "../app-channel.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { MeshLink } from "../mesh/link.ts";
+import type { MeshLinks } from "../mesh/links.ts";
+import type { Scheduler } from "../scheduler.ts";
 import { checkCall } from "../units/admission.ts";
+import { isFrozen } from "../units/life.ts";
+import type { Residents } from "../units/residents.ts";
 import type { Resident } from "../units/unit.ts";
 import { detachPayload, shortQueue } from "./detach.ts";
 import { Lane, type OnResult, PendingCall } from "./lane.ts";
-import { Locator } from "./locator.ts";
-import { takeOverSend } from "./outbox.ts";
+import type { Lanes, Locator } from "./locator.ts";
 import { timeoutOf } from "./timeout.ts";
 
 /** A route that has not been used for this long, or at most twice as long, is forgotten. */
@@ -20,8 +25,20 @@ const routesKept = 250_000;
 const deadlineResolutionMs = 10;
 const hostEnded = failure("OutcomeUnknown", "the object's host ended before it answered");
 
+interface RouterNeeds {
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly app: AppChannel;
+  readonly session: StoreSession;
+  readonly links: MeshLinks;
+  readonly residents: Residents;
+  newLocator(lanes: Lanes): Locator;
+  /** The object in this slot, whose unit is settling, has no more calls in flight. */
+  onAnswered(slot: number): void;
+}
+
 /** The sending side: keeps each call until a host accepts it, and each request until its reply. */
-export class Router {
+export class Router implements Lanes {
   readonly locator: Locator;
   readonly calls = new Map<number, PendingCall>();
   admitted = 0;
@@ -33,12 +50,12 @@ export class Router {
   private lastOwnId = 0;
   private sweepAtMs = Infinity;
   private cancelSweep: Cancel | undefined;
-  private readonly host: Host;
+  private readonly needs: RouterNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
-    this.locator = new Locator(host, this);
-    host.scheduler.every(routeIdleMs, () => this.forgetIdleRoutes());
+  constructor(needs: RouterNeeds) {
+    this.needs = needs;
+    this.locator = needs.newLocator(this);
+    needs.scheduler.every(routeIdleMs, () => this.forgetIdleRoutes());
   }
 
   /** Takes a call from the app. */
@@ -56,26 +73,43 @@ export class Router {
     } else if (this.calls.size >= limits.pendingCalls || this.pendingBytes + bytes > limits.pendingBytes) {
       refusal = failure("Overloaded", `this app has ${this.calls.size} unsettled calls`);
     }
-    if (refusal !== undefined) return this.host.app.send({ case: "result", value: { id: call.id, failure: refusal } });
+    if (refusal !== undefined) return this.needs.app.send({ case: "result", value: { id: call.id, failure: refusal } });
     const pending = new PendingCall(this, call, lane, nowMs + (call.timeoutMs || defaultTimeoutMs));
     call.timeoutMs = 0;
-    const origin = call.origin === 0 ? undefined : this.host.residents.inSlot(call.origin);
+    const origin = call.origin === 0 ? undefined : this.needs.residents.inSlot(call.origin);
     if (origin !== undefined && this.isSendToOwnQueue(call, origin)) {
       // That mailbox may be full or shut until the turn ends, so the turn cannot wait for it.
-      takeOverSend(this.host, pending);
+      this.takeOver(pending);
       // It counts as accepted, so later calls must not pass it while it waits for the store or follows an old route.
-      if (lane.isIdle) lane.link = this.host.links.toSelf;
+      if (lane.isIdle) lane.link = this.needs.links.toSelf;
     }
-    this.admit(pending, origin?.unit.phase === "frozen" ? undefined : origin);
+    this.admit(pending, origin === undefined || isFrozen(origin.unit.life) ? undefined : origin);
   }
 
-  /** Takes a call that the app here did not make: one from an arriving outbox, or the admin service's. */
+  /** Takes a call that the app here did not make: one of the sidecar's own, or one from an outbox. */
   submitOwn(call: Call, origin: Resident | undefined, timeoutMs: number, onResult: OnResult): void {
     call.id = --this.lastOwnId;
     call.origin = origin?.slot ?? 0;
-    const pending = new PendingCall(this, call, this.laneTo(call.key), this.host.scheduler.now() + timeoutMs);
+    const pending = new PendingCall(this, call, this.laneTo(call.key), this.needs.scheduler.now() + timeoutMs);
     pending.onResult = onResult;
     this.admit(pending, origin);
+  }
+
+  /** Sends a message that its sender already takes for accepted. It has no deadline, and a failure is logged. */
+  sendFor(sender: Resident | undefined, call: Call): void {
+    this.submitOwn(call, sender, Infinity, this.failureLogger(call));
+  }
+
+  /** Sends what arrived in the outbox of a unit with these objects. */
+  adoptOutbox(objects: readonly Resident[], calls: readonly Call[]): void {
+    for (const call of calls) this.sendFor(objects[call.origin], call);
+  }
+
+  /** Tells the app that its send is accepted. From then on the send has no deadline, and travels with its sender. */
+  takeOver(pending: PendingCall): void {
+    this.needs.app.send({ case: "result", value: { id: pending.call.id } });
+    pending.deadlineMs = Infinity;
+    pending.onResult = this.failureLogger(pending.call);
   }
 
   cancel(id: number): void {
@@ -85,7 +119,7 @@ export class Router {
     if (pending.stage !== "held") return;
     // Dropped in bulk, so that aborting many calls does not take quadratic time.
     this.thinned.add(pending.lane);
-    this.sweepBy(this.host.scheduler.now() + deadlineResolutionMs);
+    this.sweepBy(this.needs.scheduler.now() + deadlineResolutionMs);
   }
 
   /** Some call is unsettled that a host may yet take or answer. With `ofObjects`, only the sends of objects count. */
@@ -184,7 +218,7 @@ export class Router {
     this.pendingBytes -= payload.length;
     pending.origin?.outbound?.delete(pending);
     if (pending.onResult !== undefined) pending.onResult(failed);
-    else this.host.app.send({ case: "result", value: result ?? { id, failure: failed } }, result?.payload.length);
+    else this.needs.app.send({ case: "result", value: result ?? { id, failure: failed } }, result?.payload.length);
   }
 
   onResult(result: Result): void {
@@ -194,7 +228,7 @@ export class Router {
     if (pending.call.mayRetire) this.forget(pending.lane);
   }
 
-  onRefused(link: Link, { key, id, full }: Refused): void {
+  onRefused(link: MeshLink, { key, id, full }: Refused): void {
     link.send({ case: "refusalSeen", value: { key } });
     const lane = this.lanes.get(key);
     const index = lane?.inFlightLink === link ? lane.inFlight.findIndex(({ call }) => call.id === id) : -1;
@@ -205,16 +239,16 @@ export class Router {
     for (const pending of calls) this.accept(pending);
   }
 
-  onRoute(link: Link, route: Route): void {
+  onRoute(link: MeshLink, route: Route): void {
     const lane = this.lanes.get(route.key);
     if (lane?.link === link && lane.awaits !== undefined) this.locator.onRoute(lane, link, route);
   }
 
   /** A lane with calls under way learns it from their refusal, which keeps their order. */
-  onMoved(link: Link, { keys, owner }: Moved): void {
+  onMoved(link: MeshLink, { keys, owner }: Moved): void {
     for (const key of keys) {
       const lane = this.lanes.get(key);
-      if (lane?.link === link && lane.isIdle) lane.link = this.host.links.to(owner);
+      if (lane?.link === link && lane.isIdle) lane.link = this.needs.links.to(owner);
     }
   }
 
@@ -223,7 +257,7 @@ export class Router {
       const pending = this.calls.get(id);
       if (pending === undefined || epoch < pending.carriedAt) continue;
       pending.carriedAt = epoch;
-      pending.link = holder === "" ? undefined : this.host.links.to(holder);
+      pending.link = holder === "" ? undefined : this.needs.links.to(holder);
       if (holder === "") this.locator.wake(pending.call.key);
       // Had that host replied or passed the request on, its farewell would have said so.
       else if (pending.link === undefined) this.settle(pending, hostEnded);
@@ -231,7 +265,7 @@ export class Router {
   }
 
   /** Frames up to `mayHaveArrived` may have reached the peer before it ended. Later ones surely did not. */
-  onLinkEnded(link: Link, mayHaveArrived: number): void {
+  onLinkEnded(link: MeshLink, mayHaveArrived: number): void {
     const affected = [...this.lanes.values()].filter((lane) => lane.link === link);
     for (const lane of affected) {
       lane.link = undefined;
@@ -254,9 +288,18 @@ export class Router {
     for (const lane of affected) this.locator.resume(lane);
   }
 
+  private failureLogger({ key, handler }: Call): OnResult {
+    return (failed) => {
+      if (failed === undefined) return;
+      // A Spot that is gone has no list of members to correct.
+      if (handler === "$left" && (failed.code === "NotFound" || failed.code === "UnknownType")) return;
+      this.needs.log.warn({ key, handler, ...failed }, "a send that travelled with its sender failed");
+    };
+  }
+
   private isSendToOwnQueue(call: Call, { unit }: Resident): boolean {
-    if (call.wantsReply || unit.phase === "frozen") return false;
-    const to = this.host.residents.withKey(call.key);
+    if (call.wantsReply || isFrozen(unit.life)) return false;
+    const to = this.needs.residents.withKey(call.key);
     return to?.unit === unit && !call.handler.startsWith("$") && checkCall(call, to.type, to.generation) === undefined;
   }
 
@@ -282,7 +325,7 @@ export class Router {
     );
   }
 
-  private transmit(pending: PendingCall, link: Link): void {
+  private transmit(pending: PendingCall, link: MeshLink): void {
     const { lane, call } = pending;
     this.markInFlight(pending);
     lane.inFlight.push(pending);
@@ -297,20 +340,20 @@ export class Router {
   }
 
   private countAnswered({ origin }: PendingCall): void {
-    if (origin !== undefined && --origin.unanswered === 0) this.host.freezer.reconsider(origin.unit);
+    if (origin !== undefined && --origin.unanswered === 0 && origin.isSettling) this.needs.onAnswered(origin.slot);
   }
 
   // One timer serves every deadline. Most calls settle long before theirs, so it seldom finds work.
   private sweepBy(atMs: number): void {
     if (atMs >= this.sweepAtMs) return;
-    const { scheduler } = this.host;
+    const { scheduler } = this.needs;
     this.cancelSweep?.();
     this.sweepAtMs = atMs;
     this.cancelSweep = scheduler.after(atMs - scheduler.now(), () => this.sweep());
   }
 
   private sweep(): void {
-    const nowMs = this.host.scheduler.now();
+    const nowMs = this.needs.scheduler.now();
     let nextMs = Infinity;
     for (const pending of this.calls.values()) {
       if (pending.deadlineMs > nowMs || pending.stage === "packed") {
@@ -318,7 +361,7 @@ export class Router {
         continue;
       }
       if (pending.stage === "held") this.thinned.add(pending.lane);
-      this.settle(pending, timeoutOf(pending, this.host));
+      this.settle(pending, timeoutOf(pending, this.needs.links, this.needs.session));
     }
     for (const lane of this.thinned) lane.takeHeld(({ isSettled }) => isSettled);
     this.thinned.clear();

@@ -1,10 +1,11 @@
 import { type Failure, failure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
-import type { Host } from "../host.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { MeshLinks } from "../mesh/links.ts";
 import type { PendingCall } from "./lane.ts";
 
 /** Says why a call missed its deadline, and whether it may run all the same. */
-export function timeoutOf({ stage, lane, link }: PendingCall, { links, session }: Host): Failure {
+export function timeoutOf({ stage, lane, link }: PendingCall, links: MeshLinks, session: StoreSession): Failure {
   const { key, awaits } = lane;
   if (stage === "accepted" && link !== undefined && links.isOpen(link)) {
     return failure("DeadlineExceeded", `${key} accepted the request and did not reply by its deadline`, true);

@@ -1,5 +1,6 @@
 import { type Failure, failure, messageOf } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
+import type { Log } from "../../common/log.ts";
 import { encode } from "../../proto/format/index.ts";
 import { Cause } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Activate } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
@@ -11,17 +12,23 @@ import {
 } from "../../proto/gen/handover/model/v1/model_format.ts";
 import type { Backlog } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Batcher } from "../batcher.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "../mesh/link.ts";
-import { adoptOutbox } from "../routing/outbox.ts";
+import type { Observer } from "../environment.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { Memberships } from "../membership/memberships.ts";
+import type { MeshLink } from "../mesh/link.ts";
+import type { Router } from "../routing/router.ts";
+import type { Scheduler } from "../scheduler.ts";
 import type { Claim, Claimed, ClaimedUnit } from "../store/store.ts";
 import { checkCall, firstMessageId } from "./admission.ts";
 import { fillMailbox } from "./backlog.ts";
-import { type Demand, demandOf } from "./residents.ts";
+import type { Lives } from "./lives.ts";
+import type { Loader } from "./loader.ts";
+import type { Mailroom } from "./mailroom.ts";
+import { type Demand, demandOf, type Residents } from "./residents.ts";
 import type { Unit } from "./unit.ts";
 
 interface Activation {
-  readonly asker: Link;
+  readonly asker: MeshLink;
   readonly claim: Claim;
   readonly demand: Demand;
   /** Called once, with what to tell the host that asked. */
@@ -40,20 +47,37 @@ const causes = { new: Cause.NEW, parked: Cause.PARKED, crashed: Cause.CRASHED } 
 const tracedFromCrashes = 2;
 const probationMs = 60_000;
 
+interface ActivationsNeeds {
+  readonly incarnationId: string;
+  readonly appVersion: string;
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly observer: Observer | undefined;
+  readonly session: StoreSession;
+  readonly residents: Residents;
+  readonly mailroom: Mailroom;
+  readonly router: Router;
+  readonly lives: Lives;
+  readonly loader: Loader;
+  readonly memberships: Memberships;
+  /** Whether this host, in its present state, starts an object of the type for the host that asks. */
+  startsObjects(type: string, asker: MeshLink): boolean;
+}
+
 /** Starts objects that have no owner: new ones, parked ones, and those of a host that died. */
 export class Activations {
   private readonly claims: Batcher<Activation>;
   /** Keys that hold a place while their claim is under way. */
   private readonly reserved = new Set<string>();
-  private readonly host: Host;
+  private readonly needs: ActivationsNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
-    this.claims = new Batcher(host.scheduler, (activations) => this.claim(activations));
+  constructor(needs: ActivationsNeeds) {
+    this.needs = needs;
+    this.claims = new Batcher(needs.scheduler, (activations) => this.claim(activations));
   }
 
-  onActivate(link: Link, { key, create: creates, first }: Activate): void {
-    const type = this.host.residents.types.get(typeOfKey(key));
+  onActivate(link: MeshLink, { key, create: creates, first }: Activate): void {
+    const type = this.needs.residents.types.get(typeOfKey(key));
     const isKept = first !== undefined && type !== undefined && checkCall(first, type, 0) === undefined;
     const kept = isKept
       ? {
@@ -61,13 +85,13 @@ export class Activations {
           bytes: encode(EntryFormat, createEntry({ caller: link.peer, call: first, first: true })),
         }
       : undefined;
-    this.activate(link, { key, create: creates, first: kept, appVersion: this.host.settings.appVersion }, (answer) => {
+    this.activate(link, { key, create: creates, first: kept, appVersion: this.needs.appVersion }, (answer) => {
       const { owner, failure: failed, tookFirst } = answer;
       if (owner === undefined && failed === undefined && tookFirst !== true)
-        return this.host.mailroom.addWaiter(link, key);
+        return this.needs.mailroom.addWaiter(link, key);
       const value = {
         key,
-        owner: owner ?? (failed ? "" : this.host.incarnation),
+        owner: owner ?? (failed ? "" : this.needs.incarnationId),
         failure: failed,
         tookFirst: tookFirst ? first?.id : 0,
       };
@@ -75,18 +99,18 @@ export class Activations {
     });
   }
 
-  private activate(asker: Link, claim: Claim, answer: (answer: Answer) => void): void {
-    const { residents, lifecycle, mailroom } = this.host;
+  private activate(asker: MeshLink, claim: Claim, answer: (answer: Answer) => void): void {
+    const { residents, mailroom } = this.needs;
     const { key } = claim;
     if (residents.withKey(key) !== undefined || residents.unsettledKeys.has(key)) return answer({});
     mailroom.noteWhereabouts(key);
     residents.unsettledKeys.add(key);
     const finish = (result: Answer): void => {
-      residents.settleKey(key);
+      mailroom.settleKey(key);
       answer(result);
     };
     const demand = { [typeOfKey(key)]: 1 };
-    const refusal = lifecycle.startsObjects(typeOfKey(key), asker)
+    const refusal = this.needs.startsObjects(typeOfKey(key), asker)
       ? residents.reserve(demand)
       : failure("TargetUnavailable", "the host takes no new objects");
     if (refusal === undefined) {
@@ -97,11 +121,11 @@ export class Activations {
   }
 
   /** If the store names this host as the owner of what it does not hold, nobody else can take it until it lets go. */
-  private async disown(asker: Link, claim: Claim): Promise<void> {
-    const { session, incarnation } = this.host;
+  private async disown(asker: MeshLink, claim: Claim): Promise<void> {
+    const { session, incarnationId } = this.needs;
     const { locations } = await session.run((store, caller) => store.lookup(caller, [claim.key]));
     const [location] = locations;
-    if (location?.owner !== incarnation) return;
+    if (location?.owner !== incarnationId) return;
     const key = location.shared ? location.spot : claim.key;
     if (key !== claim.key) return new Promise((resolve) => this.activate(asker, { ...claim, key }, () => resolve()));
     const operation = session.newOperation();
@@ -110,7 +134,7 @@ export class Activations {
   }
 
   private async claim(activations: Activation[]): Promise<void> {
-    const { session, residents } = this.host;
+    const { session, residents } = this.needs;
     const operation = session.newOperation();
     // The store answers only as many as make a reply of bounded size.
     while (activations.length > 0) {
@@ -138,8 +162,8 @@ export class Activations {
         return this.activate(asker, { key: claimed.root, create: false, appVersion: claim.appVersion }, (answer) => {
           const isHere = answer.owner === undefined && answer.failure === undefined;
           // The root may still be on its way in. The pause keeps the asker from spinning meanwhile.
-          if (isHere && this.host.residents.withKey(claim.key) === undefined)
-            this.host.scheduler.after(10, () => finish(answer));
+          if (isHere && this.needs.residents.withKey(claim.key) === undefined)
+            this.needs.scheduler.after(10, () => finish(answer));
           else finish(answer);
         });
       case "claimed": {
@@ -150,7 +174,7 @@ export class Activations {
   }
 
   private install(claimed: ClaimedUnit, done: (failed?: Failure) => void): void {
-    const { residents, loader, mailroom, scheduler, environment, log } = this.host;
+    const { residents, lives, loader, mailroom, router, scheduler, observer, log } = this.needs;
     const { epoch, objects, members, crashes, cause } = claimed;
     const giveBack = (failed: Failure): void => {
       log.warn({ key: objects[0]?.key, cause: failed.message }, "a unit could not be restored, and stays in the store");
@@ -181,25 +205,25 @@ export class Activations {
       members: index === 0 ? [...members] : undefined,
     }));
     loader.load(unit, contents, causes[cause], crashes >= tracedFromCrashes, (failed) => {
-      if (unit.phase === "gone") return done();
+      if (unit.isGone) return done();
       if (failed !== undefined) {
-        residents.remove(unit.root);
+        lives.remove(unit.root);
         return giveBack(failure("StateIncompatible", failed.message));
       }
-      environment.observer?.activated(cause);
-      adoptOutbox(this.host, unit.objects(), backlog.outbox);
+      observer?.activated(cause);
+      router.adoptOutbox(unit.objects(), backlog.outbox);
       // The store keeps a first message until it has run. The other requests now depend on this host.
       const takenUp = unit.mailbox.filter(({ isFirst }) => !isFirst);
-      mailroom.announceCarried(takenUp, this.host.incarnation);
-      residents.open(unit);
-      if (cause !== "new") this.host.joins.onArrived([unit]);
+      mailroom.announceCarried(takenUp, this.needs.incarnationId);
+      lives.open(unit);
+      if (cause !== "new") this.needs.memberships.onArrived([unit]);
       done();
     });
   }
 
   private giveBack({ objects, epoch, backlog, cause }: ClaimedUnit): Promise<void> {
     const parking = { objects: objects.map(({ key }) => ({ key, epoch })), backlog, crashed: cause !== "parked" };
-    return this.host.session.run((store, caller) => store.park(caller, [parking]));
+    return this.needs.session.run((store, caller) => store.park(caller, [parking]));
   }
 }
 

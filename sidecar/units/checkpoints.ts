@@ -1,8 +1,11 @@
 import { failure } from "../../common/error.ts";
 import type { Checkpoint, Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { AppChannel } from "../app-channel.ts";
 import { batchItems } from "../batcher.ts";
-import type { Host } from "../host.ts";
-import type { Flushable } from "../scheduler.ts";
+import type { Observer } from "../environment.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { Flushable, Scheduler } from "../scheduler.ts";
+import type { Residents } from "./residents.ts";
 import type { Resident, Unit } from "./unit.ts";
 
 /** Objects of one unit that are to be written together, and the Checkpoint frames that wait for it. */
@@ -16,6 +19,14 @@ interface Group {
 const batchBytes = 2 ** 20;
 const retryMs = 100;
 
+interface CheckpointsNeeds {
+  readonly scheduler: Scheduler;
+  readonly observer: Observer | undefined;
+  readonly app: AppChannel;
+  readonly session: StoreSession;
+  readonly residents: Residents;
+}
+
 /** Writes checkpoints, one store call at a time, so that an older image never lands on a newer one. */
 export class Checkpoints implements Flushable {
   flushIsDue = false;
@@ -26,14 +37,14 @@ export class Checkpoints implements Flushable {
   private readonly periodic = new Map<Unit, Group>();
   /** While a store call is under way: when the oldest of its images came. */
   private writingSinceMs: number | undefined;
-  private readonly host: Host;
+  private readonly needs: CheckpointsNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
+  constructor(needs: CheckpointsNeeds) {
+    this.needs = needs;
   }
 
   onCheckpoint({ id, images }: Checkpoint): void {
-    const { residents, scheduler } = this.host;
+    const { residents, scheduler } = this.needs;
     const objects = new Set<Resident>();
     for (const image of images) {
       const object = residents.inSlot(image.slot);
@@ -50,7 +61,7 @@ export class Checkpoints implements Flushable {
 
   /** The longest that a change has been waiting, in the app or here. A store call takes the oldest first. */
   ageMs(): number {
-    const nowMs = this.host.scheduler.now();
+    const nowMs = this.needs.scheduler.now();
     return Math.max(this.uncapturedMs, nowMs - (this.writingSinceMs ?? nowMs));
   }
 
@@ -67,7 +78,7 @@ export class Checkpoints implements Flushable {
     }
     if (merged.ids.length > 0) this.periodic.delete(unit);
     (merged.ids.length > 0 ? this.awaited : this.periodic).set(unit, merged);
-    this.host.scheduler.requestFlush(this);
+    this.needs.scheduler.requestFlush(this);
   }
 
   private takeBatch(): Group[] {
@@ -87,10 +98,10 @@ export class Checkpoints implements Flushable {
   }
 
   private async write(): Promise<void> {
-    const { session, residents, scheduler, environment } = this.host;
+    const { session, residents, scheduler, observer } = this.needs;
     const groups = this.takeBatch();
     const oldestMs = (this.writingSinceMs = Math.min(...groups.map(({ sinceMs }) => sinceMs)));
-    const isHere = (object: Resident): boolean => residents.inSlot(object.slot) === object;
+    const isHere = (object: Resident): boolean => residents.holds(object);
     let contents: { object: Resident; image: Image }[][] = [];
     const written = await session.run((store, caller) => {
       const nowMs = scheduler.now();
@@ -116,13 +127,13 @@ export class Checkpoints implements Flushable {
       saved += content.length;
       this.confirm(group.ids, content.length > 0 || [...group.objects].some(isHere));
     });
-    environment.observer?.saved(saved, scheduler.now() - oldestMs);
+    observer?.saved(saved, scheduler.now() - oldestMs);
     this.writingSinceMs = undefined;
     scheduler.requestFlush(this);
   }
 
   private confirm(ids: readonly number[], isSaved: boolean): void {
     const failed = isSaved ? undefined : failure("OutcomeUnknown", "the object left this host before it was saved");
-    for (const id of ids) this.host.app.send({ case: "saved", value: { id, failure: failed } });
+    for (const id of ids) this.needs.app.send({ case: "saved", value: { id, failure: failed } });
   }
 }

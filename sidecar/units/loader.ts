@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Failure } from "../../common/error.ts";
-import { Cause, type Loaded, type LoadedObjectSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import type { Host } from "../host.ts";
+import { Cause, type Loaded, LoadedObjectSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { AppChannel } from "../app-channel.ts";
 import { isUserSpot } from "../routing/placement.ts";
 import type { Unit } from "./unit.ts";
 
@@ -13,10 +13,10 @@ export type Contents = Pick<
 /** Has the app restore units. */
 export class Loader {
   private readonly listeners = new Map<number, (failed: Failure | undefined, blank: boolean) => void>();
-  private readonly host: Host;
+  private readonly app: AppChannel;
 
-  constructor(host: Host) {
-    this.host = host;
+  constructor(app: AppChannel) {
+    this.app = app;
   }
 
   /** `contents` is in the order of the unit's objects. A new unit has nothing to restore, and `listener` runs at once. */
@@ -35,7 +35,7 @@ export class Loader {
       return { slot, key, generation, image, unsaved, checkpointAgeMs, members };
     });
     const awaitsFirst = unit.mailbox[0]?.isFirst === true;
-    this.host.app.send({ case: "load", value: { objects, cause, traced, awaitsFirst } }, bytes);
+    this.app.send({ case: "load", value: { objects, cause, traced, awaitsFirst } }, bytes);
     const onLoaded = (failed: Failure | undefined, blank: boolean): void => {
       unit.root.isBlank = blank && isUserSpot(unit.root.type);
       unit.root.hasStarted = !blank;

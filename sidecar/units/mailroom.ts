@@ -1,14 +1,18 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Failure, failure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
-import { encode, noBytes } from "../../proto/format/index.ts";
-import { createMembership, MembershipFormat } from "../../proto/gen/handover/app/v1/app_format.ts";
-import type { Done, MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
+import { noBytes } from "../../proto/format/index.ts";
+import type { Done } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
-import type { Link } from "../mesh/link.ts";
+import type { AppChannel } from "../app-channel.ts";
+import type { Directory } from "../fleet/directory.ts";
+import type { Lease } from "../fleet/lease.ts";
+import type { Profile } from "../fleet/profile.ts";
+import type { MeshLink } from "../mesh/link.ts";
+import type { MeshLinks } from "../mesh/links.ts";
+import type { Scheduler } from "../scheduler.ts";
 import { checkCall } from "./admission.ts";
+import { isFrozen, takesTurns } from "./life.ts";
+import type { Residents } from "./residents.ts";
 import type { Mail, Resident, Unit } from "./unit.ts";
 
 /** Where a unit went is remembered for this long, or at most twice as long. After that the store says. */
@@ -17,26 +21,43 @@ const forwardingMs = 30_000;
 /** A sender with less than one such part of a full mailbox is still let in. */
 const shares = 64;
 
+interface MailroomNeeds {
+  readonly incarnationId: string;
+  readonly scheduler: Scheduler;
+  readonly app: AppChannel;
+  readonly profile: Profile;
+  readonly directory: Directory;
+  readonly lease: Lease;
+  readonly links: MeshLinks;
+  readonly residents: Residents;
+  /** The turn has ended its object. The listener replies to the call, once the record is gone. */
+  onRetired(mail: Mail, done: Done): void;
+  /** The app has discarded an object that it could not start. */
+  onNeverStarted(object: Resident): void;
+  /** A unit has had a turn while some of its members wait to leave. */
+  onTurnWithLeavers(unit: Unit): void;
+}
+
 /** The receiving side: accepts or refuses each call, feeds the app, and sends the replies. */
 export class Mailroom {
   /** Senders that were refused and are owed a Route. */
-  private readonly waiters = new Map<string, Set<Link>>();
+  private readonly waiters = new Map<string, Set<MeshLink>>();
   private movedTo = new Map<string, string>();
   private movedEarlierTo = new Map<string, string>();
-  private readonly host: Host;
+  private readonly needs: MailroomNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
-    host.scheduler.every(forwardingMs, () => {
+  constructor(needs: MailroomNeeds) {
+    this.needs = needs;
+    needs.scheduler.every(forwardingMs, () => {
       this.movedEarlierTo = this.movedTo;
       this.movedTo = new Map();
     });
   }
 
-  onCall(link: Link, call: Call): void {
+  onCall(link: MeshLink, call: Call): void {
     const { key } = call;
     if (link.refusing.size > 0 && link.refusing.has(key)) return;
-    const object = this.host.residents.withKey(key);
+    const object = this.needs.residents.withKey(key);
     if (object === undefined || !this.admits(object, link)) return this.refuse(link, call, false);
     const { unit } = object;
     const invalid =
@@ -59,7 +80,7 @@ export class Mailroom {
 
   /** Hands the app a unit's messages, as far ahead as its credit goes. */
   handOut(unit: Unit): void {
-    if (unit.phase !== "running" && unit.phase !== "stopping") return;
+    if (!takesTurns(unit.life)) return;
     const { mailbox } = unit;
     while (
       unit.handed < mailbox.length &&
@@ -68,7 +89,7 @@ export class Mailroom {
     ) {
       const { to, call, isFirst } = mailbox[unit.handed] as Mail;
       // A Spot has to hear of a member that is on its way in before it decides whether it can end.
-      if (call.mayRetire && to === unit.root && unit.changes > 0) return;
+      if (call.mayRetire && to === unit.root && unit.life.changes > 0) return;
       unit.handed++;
       const { handler, payload, wantsReply, traceparent, tracestate } = call;
       unit.handedBytes += payload.length;
@@ -81,13 +102,13 @@ export class Mailroom {
         tracestate,
         first: isFirst,
       };
-      this.host.app.send({ case: "run", value }, payload.length);
+      this.needs.app.send({ case: "run", value }, payload.length);
     }
   }
 
   /** Throws if the app reports a turn that it was not given. */
   onDone(done: Done): void {
-    const object = this.host.residents.inSlot(done.slot);
+    const object = this.needs.residents.inSlot(done.slot);
     if (object === undefined) return;
     const { unit } = object;
     const mail = unit.mailbox[0];
@@ -101,12 +122,12 @@ export class Mailroom {
     if (mail.call.start === Start.ALWAYS) object.isBlank = false;
     if (!object.hasStarted && done.failure === undefined)
       object.hasStarted = mail.call.start === Start.ALWAYS || !mail.call.handler.startsWith("$");
-    if (done.retire && mail.call.mayRetire) this.host.retirement.retire(mail, done);
+    if (done.retire && mail.call.mayRetire) this.needs.onRetired(mail, done);
     else this.reply(mail, done);
-    if (done.retire && !mail.call.mayRetire) return this.host.residents.abandon(unit, `${object.key} never started`);
+    if (done.retire && !mail.call.mayRetire) return this.needs.onNeverStarted(object);
     this.handOut(unit);
     this.answerWaitersOf(unit);
-    if (unit.leavers !== undefined) this.host.joins.nextLeaver(unit);
+    if (unit.leavers !== undefined) this.needs.onTurnWithLeavers(unit);
   }
 
   reply(
@@ -120,7 +141,7 @@ export class Mailroom {
       payload: isTooLarge ? noBytes : payload,
       failure: isTooLarge ? tooLarge(payload) : failed,
     };
-    this.host.links.to(caller)?.send({ case: "result", value }, value.payload.length);
+    this.needs.links.to(caller)?.send({ case: "result", value }, value.payload.length);
   }
 
   /** Tells callers where their requests went: to `holder`, or with "" into the store. */
@@ -134,13 +155,13 @@ export class Mailroom {
       notices.set(group, notice);
     }
     for (const { caller, ids, epoch } of notices.values()) {
-      this.host.links.to(caller)?.send({ case: "carried", value: { ids, holder, epoch } });
+      this.needs.links.to(caller)?.send({ case: "carried", value: { ids, holder, epoch } });
     }
   }
 
   /** Notes that objects have gone to `owner`, and tells those who are likely to call them next. */
   announceMoved(objects: readonly Resident[], owner: string): void {
-    const { directory, links } = this.host;
+    const { directory, links } = this.needs;
     const keysByCaller = new Map<string, string[]>();
     for (const { key, lastCaller } of objects) {
       this.noteWhereabouts(key, owner);
@@ -158,9 +179,15 @@ export class Mailroom {
   }
 
   /** `link` is owed a Route for `key`, as soon as there is one to give. */
-  addWaiter(link: Link, key: string): void {
+  addWaiter(link: MeshLink, key: string): void {
     if (this.tryToRoute(link, key)) return;
-    this.waiters.set(key, (this.waiters.get(key) ?? new Set<Link>()).add(link));
+    this.waiters.set(key, (this.waiters.get(key) ?? new Set<MeshLink>()).add(link));
+  }
+
+  /** The key is no longer on its way in or out, so those who wait for it can be told where it is. */
+  settleKey(key: string): void {
+    this.needs.residents.unsettledKeys.delete(key);
+    this.answerWaiters(key);
   }
 
   answerWaiters(key: string): void {
@@ -175,7 +202,7 @@ export class Mailroom {
     // Whichever is shorter, since a large room comes here after every turn.
     if (this.waiters.size < (unit.members?.size ?? 0)) {
       for (const key of this.waiters.keys())
-        if (this.host.residents.withKey(key)?.unit === unit) this.answerWaiters(key);
+        if (this.needs.residents.withKey(key)?.unit === unit) this.answerWaiters(key);
       return;
     }
     this.answerWaiters(unit.root.key);
@@ -186,35 +213,35 @@ export class Mailroom {
     for (const key of this.waiters.keys()) this.answerWaiters(key);
   }
 
-  forgetLink(link: Link): void {
+  forgetLink(link: MeshLink): void {
     for (const [key, links] of this.waiters) if (links.delete(link) && links.size === 0) this.waiters.delete(key);
   }
 
-  private admits(object: Resident, link: Link): boolean {
-    const { unit, mayRetire } = object;
-    const { lifecycle, lease, directory } = this.host;
-    if (mayRetire || !lease.isValid()) return false;
-    const isRunning = unit.phase === "running" || unit.phase === "stopping";
+  private admits(object: Resident, link: MeshLink): boolean {
+    const { life } = object.unit;
+    const { profile, lease, directory } = this.needs;
+    if (object.mayRetire || !lease.isValid()) return false;
+    const isRunning = takesTurns(life);
     // A room that has paused for one member to leave is going nowhere itself.
-    if (!lifecycle.isClosing) return isRunning || (unit.phase === "frozen" && (unit.stop?.member ?? object) !== object);
+    if (!profile.isClosing) return isRunning || (isFrozen(life) && (life.holder?.member ?? object) !== object);
     // Turns that are still running, here or on another host, may need an answer before they can end.
-    const isFromObjects = link === this.host.links.toSelf || directory.hosts.get(link.peer)?.types.size !== 0;
-    return isFromObjects && (isRunning || (unit.phase === "frozen" && lifecycle.isResting(unit)));
+    const isFromObjects = link === this.needs.links.toSelf || directory.hosts.get(link.peer)?.types.size !== 0;
+    return isFromObjects && (isRunning || (life.phase === "stopped" && life.holder?.purpose === "closing"));
   }
 
-  private refuse(link: Link, { key, id }: Call, full: boolean): void {
+  private refuse(link: MeshLink, { key, id }: Call, full: boolean): void {
     link.refusing.add(key);
     link.send({ case: "refused", value: { key, id, full } });
     this.addWaiter(link, key);
   }
 
-  private tryToRoute(link: Link, key: string): boolean {
-    const { residents, incarnation } = this.host;
+  private tryToRoute(link: MeshLink, key: string): boolean {
+    const { residents, incarnationId } = this.needs;
     const object = residents.withKey(key);
     if (object === undefined ? residents.unsettledKeys.has(key) : !this.admits(object, link) || !hasRoom(object.unit)) {
       return false;
     }
-    const owner = object === undefined ? (this.movedTo.get(key) ?? this.movedEarlierTo.get(key)) : incarnation;
+    const owner = object === undefined ? (this.movedTo.get(key) ?? this.movedEarlierTo.get(key)) : incarnationId;
     link.send({ case: "route", value: { key, owner } });
     return true;
   }
@@ -242,14 +269,4 @@ function hasItsShare({ mailbox }: Unit, sender: string): boolean {
 /** Senders are called back at half, so that each refusal is followed by a good run of accepted messages. */
 function hasRoom({ mailbox, mailboxBytes }: Unit): boolean {
   return mailbox.length <= limits.mailboxMessages / 2 && mailboxBytes <= limits.mailboxBytes / 2;
-}
-
-/** One of the messages about membership that the sidecar itself makes. */
-export function membershipMail(
-  to: Resident,
-  handler: "$joined" | "$left" | "$entered" | "$members",
-  membership: MessageInitShape<typeof MembershipSchema>,
-): Mail {
-  const payload = encode(MembershipFormat, createMembership(membership));
-  return { to, caller: "", call: createCall({ key: to.key, handler, payload }), isFirst: false };
 }

@@ -2,12 +2,17 @@ import { encode } from "../../proto/format/index.ts";
 import { Capture, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { BacklogFormat } from "../../proto/gen/handover/model/v1/model_format.ts";
 import { batchItems } from "../batcher.ts";
-import type { Host } from "../host.ts";
+import type { Observer } from "../environment.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
 import { Outbox } from "../routing/outbox.ts";
-import type { Flushable } from "../scheduler.ts";
+import type { Router } from "../routing/router.ts";
+import type { Flushable, Scheduler } from "../scheduler.ts";
 import type { Parking } from "../store/store.ts";
 import { packBacklog } from "./backlog.ts";
-import type { Unit } from "./unit.ts";
+import type { Lives } from "./lives.ts";
+import type { Mailroom } from "./mailroom.ts";
+import type { Residents } from "./residents.ts";
+import type { Token, Unit } from "./unit.ts";
 
 interface Parcel {
   readonly unit: Unit;
@@ -18,40 +23,50 @@ interface Parcel {
 
 const batchBytes = 4 * 2 ** 20;
 
+interface ParkerNeeds {
+  readonly scheduler: Scheduler;
+  readonly observer: Observer | undefined;
+  readonly session: StoreSession;
+  readonly residents: Residents;
+  readonly mailroom: Mailroom;
+  readonly router: Router;
+  readonly lives: Lives;
+}
+
 /** Puts frozen units into the store, with their messages, for any host to take up. */
 export class Parker implements Flushable {
   flushIsDue = false;
   private readonly parcels: Parcel[] = [];
   private isWriting = false;
-  private readonly host: Host;
+  private readonly needs: ParkerNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
+  constructor(needs: ParkerNeeds) {
+    this.needs = needs;
   }
 
   onIdle(slot: number): void {
-    const { residents, freezer } = this.host;
+    const { residents, lives } = this.needs;
     const unit = residents.inSlot(slot)?.unit;
-    if (unit?.isFree !== true || unit.mailbox.length > 0) return;
-    unit.isTaken = true;
-    freezer.stop(unit, { capture: Capture.NOW }, (failed) => {
-      if (failed === undefined && unit.mailbox.length === 0) return this.park(unit);
-      unit.isTaken = false;
-      freezer.thaw(unit);
+    if (unit === undefined || unit.mailbox.length > 0) return;
+    const token = lives.take(unit, "parking", (failed, stopped) => {
+      if (failed === undefined && unit.mailbox.length === 0) this.park(stopped);
+      else lives.release(stopped);
     });
+    if (token !== undefined) lives.stop(token, { capture: Capture.NOW });
   }
 
-  /** The unit has to be frozen with all its images, and quiet. */
-  park(unit: Unit, onParked?: () => void): void {
-    unit.committing = "unit";
-    const outbox = new Outbox(this.host, unit.objects());
+  /** The token's unit has to have stopped with all its images, and be quiet. Nothing happens if the token is stale. */
+  park(token: Token, onParked?: () => void): void {
+    if (!this.needs.lives.commit(token)) return;
+    const { unit } = token;
+    const outbox = new Outbox(this.needs.router, unit.objects());
     const backlog = packBacklog(unit.mailbox, outbox);
     const objects = unit
       .objects()
-      .map(({ key, epoch, slot }) => ({ key, epoch, snapshot: unit.stop?.images?.get(slot) }));
+      .map(({ key, epoch, slot }) => ({ key, epoch, snapshot: unit.life.stop?.images?.get(slot) }));
     const parking = { objects, backlog: backlog && encode(BacklogFormat, backlog), crashed: false };
     this.parcels.push({ unit, parking, outbox, onParked });
-    this.host.scheduler.requestFlush(this);
+    this.needs.scheduler.requestFlush(this);
   }
 
   flush(): void {
@@ -59,7 +74,7 @@ export class Parker implements Flushable {
   }
 
   private async write(): Promise<void> {
-    const { session, residents, mailroom, scheduler, environment } = this.host;
+    const { session, lives, mailroom, scheduler, observer } = this.needs;
     this.isWriting = true;
     let count = 0;
     for (let bytes = 0; count < Math.min(this.parcels.length, batchItems) && bytes < batchBytes; count++) {
@@ -72,10 +87,10 @@ export class Parker implements Flushable {
     for (const { unit, outbox, onParked } of parcels) {
       outbox.settle();
       mailroom.announceCarried(unit.mailbox, "");
-      residents.remove(unit.root, DropReason.PARKED);
+      lives.remove(unit.root, DropReason.PARKED);
       onParked?.();
     }
-    environment.observer?.moved("parked", parcels.length, 0);
+    observer?.moved("parked", parcels.length, 0);
     this.isWriting = false;
     scheduler.requestFlush(this);
   }

@@ -1,8 +1,7 @@
 import { type Failure, failure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
-import { DropReason, type Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
+import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { Kind, type Offering, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { type Identity, Resident, type Unit } from "./unit.ts";
 
 /** Objects by type name. */
@@ -12,7 +11,7 @@ export type Demand = Readonly<Record<string, number>>;
 export class Residents {
   readonly units = new Set<Unit>();
   readonly types: ReadonlyMap<string, TypeInfo>;
-  /** Keys that are on their way in or out. Whoever adds one removes it with `settleKey`. */
+  /** Keys that are on their way in or out. Whoever adds one removes it with `Mailroom.settleKey`. */
   readonly unsettledKeys = new Set<string>();
   /** The size of the latest image of each type. */
   readonly typicalBytes = new Map<TypeInfo, number>();
@@ -24,11 +23,11 @@ export class Residents {
   /** Objects held and room reserved. */
   private readonly occupied = new Map<string, number>();
   private lastSlot = 0;
-  private readonly host: Host;
+  private readonly offering: Offering;
 
-  constructor(host: Host) {
-    this.host = host;
-    this.types = new Map(host.offering.types.map((type) => [type.name, type]));
+  constructor(offering: Offering) {
+    this.offering = offering;
+    this.types = new Map(offering.types.map((type) => [type.name, type]));
   }
 
   get size(): number {
@@ -45,6 +44,10 @@ export class Residents {
 
   inSlot(slot: number): Resident | undefined {
     return this.bySlot.get(slot);
+  }
+
+  holds(object: Resident): boolean {
+    return this.bySlot.get(object.slot) === object;
   }
 
   /** Objects held and reserved, of the kinds that `counts` picks. */
@@ -92,6 +95,12 @@ export class Residents {
     this.setEpoch(object, object.epoch);
   }
 
+  removeObject({ key, slot, type }: Resident): void {
+    this.byKey.delete(key);
+    this.bySlot.delete(slot);
+    this.occupied.set(type.name, (this.occupied.get(type.name) ?? 0) - 1);
+  }
+
   /** Notes what an image says about how its object will move. */
   learnFrom(object: Resident, { bytes, ticks }: Image): void {
     object.imageBytes = bytes.length;
@@ -109,72 +118,13 @@ export class Residents {
     this.highestEpoch = Math.max(this.highestEpoch, epoch);
   }
 
-  /** Starts or thaws a unit in the app. `objects` has the root, and every member of which the app's word may be old. */
-  open(unit: Unit, objects: readonly Resident[] = unit.objects()): void {
-    unit.phase = "running";
-    unit.handed = unit.handedBytes = 0;
-    this.assign(unit, objects);
-    this.host.mailroom.handOut(unit);
-    this.host.mailroom.answerWaitersOf(unit);
-  }
-
-  assign(unit: Unit, objects: readonly Resident[]): void {
-    const value = { unit: unit.root.slot, objects: objects.map(({ slot, epoch, spot }) => ({ slot, epoch, spot })) };
-    this.host.app.send({ case: "open", value });
-  }
-
-  /** Takes an object off this host, with its unit if it is a root. With `reason`, the app is told. */
-  remove(object: Resident, reason?: DropReason): void {
-    const { unit } = object;
-    const isRoot = unit.root === object;
-    const removed = isRoot ? unit.objects() : [object];
-    if (reason !== undefined) this.host.app.send({ case: "drop", value: { slot: object.slot, reason } });
-    for (const { key, slot, type } of removed) {
-      this.byKey.delete(key);
-      this.bySlot.delete(slot);
-      this.occupied.set(type.name, (this.occupied.get(type.name) ?? 0) - 1);
-    }
-    if (isRoot) {
-      unit.phase = "gone";
-      this.units.delete(unit);
-      this.host.freezer.reconsider(unit);
-    } else {
-      unit.members?.delete(object);
-    }
-    for (const { key } of removed) this.host.mailroom.answerWaiters(key);
-  }
-
-  /** A join into the unit, or a destruction within it, has ended. */
-  endChange(unit: Unit): void {
-    unit.changes--;
-    this.host.mailroom.handOut(unit);
-    this.host.freezer.reconsider(unit);
-  }
-
-  settleKey(key: string): void {
-    this.unsettledKeys.delete(key);
-    this.host.mailroom.answerWaiters(key);
-  }
-
-  /** Gives up a copy that can no longer be trusted. To its callers this is a crash. */
-  abandon(unit: Unit, reason: string): void {
-    if (unit.phase === "gone") return;
-    const { log, mailroom, router } = this.host;
-    log.error({ key: unit.root.key, reason }, "a unit is given up");
-    const unknown = failure("OutcomeUnknown", `the host gave up its copy of the object: ${reason}`);
-    for (const mail of unit.mailbox) mailroom.reply(mail, { failure: unknown });
-    for (const { outbound } of unit.objects()) for (const pending of outbound ?? []) router.settle(pending, unknown);
-    this.remove(unit.root, DropReason.LOST);
-    router.locator.wake(unit.root.key, this.host.incarnation);
-  }
-
   private count(demand: Demand, sign: 1 | -1): void {
     for (const [name, count] of Object.entries(demand))
       this.occupied.set(name, (this.occupied.get(name) ?? 0) + sign * count);
   }
 
   private isOverCapacity({ name, kind, capacity }: TypeInfo): boolean {
-    const { actorCapacity, spotCapacity } = this.host.offering;
+    const { actorCapacity, spotCapacity } = this.offering;
     const isActor = kind === Kind.ACTOR;
     const kindCapacity = isActor ? actorCapacity : spotCapacity;
     return (

@@ -1,39 +1,54 @@
 import type { Done } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { Batcher } from "../batcher.ts";
-import type { Host } from "../host.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { Memberships } from "../membership/memberships.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Lives } from "./lives.ts";
+import type { Mailroom } from "./mailroom.ts";
+import type { Residents } from "./residents.ts";
 import type { Mail } from "./unit.ts";
+
+interface RetirementNeeds {
+  readonly scheduler: Scheduler;
+  readonly session: StoreSession;
+  readonly residents: Residents;
+  readonly mailroom: Mailroom;
+  readonly lives: Lives;
+  readonly memberships: Memberships;
+}
 
 /** Removes the records of objects that the app has ended, and only then replies to the call that ended them. */
 export class Retirement {
   private readonly destructions: Batcher<{ mail: Mail; done: Done }>;
-  private readonly host: Host;
+  private readonly needs: RetirementNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
-    this.destructions = new Batcher(host.scheduler, (destructions) => this.destroy(destructions));
+  constructor(needs: RetirementNeeds) {
+    this.needs = needs;
+    this.destructions = new Batcher(needs.scheduler, (destructions) => this.destroy(destructions));
   }
 
   retire(mail: Mail, done: Done): void {
-    const { residents } = this.host;
+    const { residents, lives } = this.needs;
     const { to: object } = mail;
     const { unit } = object;
     if (unit.root === object && unit.members?.size) throw new Error(`the app retired ${object.key}, which has members`);
-    unit.changes++;
+    lives.beginChange(unit);
     residents.unsettledKeys.add(object.key);
-    residents.remove(object);
+    lives.remove(object);
     this.destructions.add({ mail, done });
   }
 
   private async destroy(destructions: { mail: Mail; done: Done }[]): Promise<void> {
-    const { session, residents, mailroom } = this.host;
+    const { session, mailroom, lives, memberships } = this.needs;
     const objects = destructions.map(({ mail: { to } }) => ({ key: to.key, epoch: to.epoch }));
     await session.run((store, caller) => store.destroy(caller, objects));
     for (const { mail, done } of destructions) {
       const { key, unit } = mail.to;
-      if (unit.root === mail.to) this.host.joins.tellPerActorSpot(mail.to, mail.to.spot, true);
+      // This comes before the key settles, so that a closing host waits for the `$left` too.
+      if (unit.root === mail.to) memberships.onDestroyed(mail.to, mail.to);
       mailroom.reply(mail, done);
-      residents.settleKey(key);
-      residents.endChange(unit);
+      mailroom.settleKey(key);
+      lives.endChange(unit);
     }
   }
 }

@@ -1,8 +1,9 @@
+import type { Failure } from "../../common/error.ts";
 import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Call, TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { PendingCall } from "../routing/lane.ts";
-import type { Stop } from "./freezer.ts";
 import { detachPayload, shortQueue } from "../routing/detach.ts";
+import type { PendingCall, Sender } from "../routing/lane.ts";
+import { type Life, loading, type Purpose } from "./life.ts";
 
 /** A message that an object has accepted and not run. */
 export interface Mail {
@@ -13,6 +14,21 @@ export interface Mail {
   readonly isFirst: boolean;
 }
 
+/** The right to stop a unit, commit it and give it back. `Lives` makes one for each taking, and ignores a stale one. */
+export interface Token {
+  readonly unit: Unit;
+  readonly purpose: Purpose;
+  /** For a leave, the Actor that changes Spots. It may be the unit's root. */
+  readonly member: Resident | undefined;
+  readonly listener: TokenListener;
+}
+
+/**
+ * Hears the answer to a token's stop or interruption, once. Without a failure, the unit has stopped or, after an
+ * interruption, is now held by this token. After a failure the unit runs or is gone, and the token is to be released.
+ */
+export type TokenListener = (failed: Failure | undefined, token: Token) => void;
+
 export interface Identity {
   readonly key: string;
   readonly generation: number;
@@ -21,7 +37,7 @@ export interface Identity {
 }
 
 /** An object on this host. */
-export class Resident {
+export class Resident implements Sender {
   readonly slot: number;
   readonly key: string;
   readonly type: TypeInfo;
@@ -35,7 +51,6 @@ export class Resident {
   isBlank = false;
   /** It is known to have started, so no creation can end it. */
   hasStarted = false;
-  /** Its unsettled calls, and how many of them no host has accepted or refused. */
   outbound: Set<PendingCall> | undefined;
   unanswered = 0;
   /** Its newest checkpoint, until the store has it. */
@@ -56,35 +71,27 @@ export class Resident {
     this.unit = unit ?? new Unit(this);
     if (unit !== undefined) (unit.members ??= new Set()).add(this);
   }
+
+  get isSettling(): boolean {
+    return this.unit.life.phase === "settling";
+  }
 }
 
 /** One queue of turns: an object alone, or a SpotWide Spot with its members. It moves as a whole. */
 export class Unit {
   readonly root: Resident;
   members: Set<Resident> | undefined;
-  /** A "stopping" unit has been asked to freeze, and takes turns and messages until it says that it has. */
-  phase: "loading" | "running" | "stopping" | "frozen" | "gone" = "loading";
+  /** Only `Lives` changes it. */
+  readonly life: Life<Token> = loading;
   mailbox: Mail[] = [];
   mailboxBytes = 0;
   /** How much of the mailbox the app has been handed. */
   handed = 0;
   handedBytes = 0;
-  /** A move, a join or a parking has the unit to itself. */
-  isTaken = false;
-  /** What has taken it is a join or leave of one of its objects, so others may still join it. */
-  isLosingMember = false;
-  /** The joins and leaves of members that wait for that one to end, oldest first. Each sets out when it is called. */
+  /** Members that wait to leave until an earlier leave has ended, oldest first. Calling one lets it set out. */
   leavers: Set<() => void> | undefined;
-  /** A drain's wait for a safe point has given way to a member that leaves, and this takes it up again. */
-  askAgain: (() => boolean) | undefined;
-  /** Joins into it and destructions within it that are under way. It cannot leave as a whole until they end. */
-  changes = 0;
+  /** How many members have joined, so that a recount can tell that its list is out of date. */
   joins = 0;
-  /** The unit, or the one member, whose record may be changing right now. */
-  committing: "unit" | Resident | undefined;
-  stop: Stop | undefined;
-  /** False once a closing host has given up on the calls that it has in flight. */
-  awaitsAnswers = true;
   /** Until then, a crash counts against a unit that has crashed before. */
   stableAtMs = 0;
 
@@ -101,9 +108,15 @@ export class Unit {
     return this.objects().some(({ type }) => type.pinned);
   }
 
-  /** Nothing stands in the way of moving or parking it as a whole. */
-  get isFree(): boolean {
-    return this.phase === "running" && !this.isTaken && this.changes === 0;
+  get isGone(): boolean {
+    return this.life.phase === "gone";
+  }
+
+  /** What is to leave has no call in flight and no change under way. This can end at any time, when a held call is sent. */
+  get isQuiet(): boolean {
+    const { holder, changes, isHurried } = this.life;
+    if (holder?.member !== undefined) return holder.member.unanswered === 0;
+    return changes === 0 && (isHurried || this.objects().every(({ unanswered }) => unanswered === 0));
   }
 
   push(mail: Mail): void {

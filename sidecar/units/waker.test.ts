@@ -11,7 +11,7 @@ test("a parked object with a timer wakes soon after a full fleet has room again"
   const small = await rig.start({ actors: [ticker], actorCapacity: 2 });
   await rig.driver.advance(4_000);
   for (let round = 0; round < 2; round++) {
-    const awake = ids(4).find((id) => small.sidecar.serving.residents.withKey(`counter/${id}`));
+    const awake = ids(4).find((id) => small.sidecar.serving.parts.residents.withKey(`counter/${id}`));
     await small.host.actor(ticker, awake).destroy();
     await rig.driver.advance(4_000);
     expect(small.count()).toBe(2);

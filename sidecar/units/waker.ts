@@ -1,11 +1,25 @@
 import type { Failure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
+import type { Log } from "../../common/log.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Host } from "../host.ts";
+import type { Profile } from "../fleet/profile.ts";
+import type { StoreSession } from "../fleet/store-session.ts";
+import type { Locator } from "../routing/locator.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Residents } from "./residents.ts";
 
 const sampleSize = 1_000;
 const pauseMs = 20;
 const shunMs = 60_000;
+
+interface WakerNeeds {
+  readonly scheduler: Scheduler;
+  readonly log: Log;
+  readonly profile: Profile;
+  readonly session: StoreSession;
+  readonly residents: Residents;
+  readonly locator: Locator;
+}
 
 /** Has parked and orphaned units started when they have timers or messages, although nobody calls them. */
 export class Waker {
@@ -15,23 +29,23 @@ export class Waker {
   private readonly crowdedOut = new Set<string>();
   private fullSize = 0;
   private isWaking = false;
-  private readonly host: Host;
+  private readonly needs: WakerNeeds;
 
-  constructor(host: Host) {
-    this.host = host;
-    host.scheduler.every(shunMs, () => this.reconsider());
+  constructor(needs: WakerNeeds) {
+    this.needs = needs;
+    needs.scheduler.every(shunMs, () => this.reconsider());
   }
 
   wake(): void {
-    if (!this.isWaking && this.host.residents.types.size > 0) void this.wakeAll();
+    if (!this.isWaking && this.needs.residents.types.size > 0) void this.wakeAll();
   }
 
   onFailure(key: string, { code, message }: Failure): void {
-    this.host.log.warn({ key, code, cause: message }, "a unit in the store could not be started");
+    this.needs.log.warn({ key, code, cause: message }, "a unit in the store could not be started");
     this.shunned.add(key);
     if (code !== "FleetFull") return;
     this.crowdedOut.add(key);
-    this.fullSize = Math.max(this.fullSize, this.host.residents.size);
+    this.fullSize = Math.max(this.fullSize, this.needs.residents.size);
   }
 
   reconsider(): void {
@@ -42,21 +56,21 @@ export class Waker {
 
   /** One try for each place that has come free here, so that a full fleet is not asked about all of them each time. */
   private fillFreedPlaces(): void {
-    const { residents, router } = this.host;
+    const { residents, locator } = this.needs;
     let places = this.fullSize - residents.size;
     for (const key of this.crowdedOut) {
       if (places-- <= 0) break;
       this.crowdedOut.delete(key);
-      router.locator.wake(key);
+      locator.wake(key);
     }
   }
 
   private async wakeAll(): Promise<void> {
-    const { session, residents, router, lifecycle, scheduler } = this.host;
+    const { session, residents, locator, profile, scheduler } = this.needs;
     this.isWaking = true;
-    if (lifecycle.state === HostState.SERVING) this.fillFreedPlaces();
+    if (profile.state === HostState.SERVING) this.fillFreedPlaces();
     const tried = new Set<string>();
-    while (lifecycle.state === HostState.SERVING) {
+    while (profile.state === HostState.SERVING) {
       const sample = await session.run((store, caller) => store.wakeful(caller, sampleSize));
       const keys = sample.filter(
         (key) => residents.types.has(typeOfKey(key)) && !tried.has(key) && !this.shunned.has(key),
@@ -65,7 +79,7 @@ export class Waker {
       for (const key of keys) {
         tried.add(key);
         // Through placement, so that the first host to notice does not take them all.
-        router.locator.wake(key);
+        locator.wake(key);
       }
       await scheduler.sleep(pauseMs);
     }

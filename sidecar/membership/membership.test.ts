@@ -43,7 +43,7 @@ async function fullRoom(rig, size, onLeave?) {
   await until(() => count("joined full") === size);
   await rig.start(served);
   await host.spot(room, "far").create();
-  expect(sidecar.serving.residents.withKey("room/far")).toBeUndefined();
+  expect(sidecar.serving.parts.residents.withKey("room/far")).toBeUndefined();
   rig.latencyMs = 1;
   const { store } = rig.network;
   const swap = store.swap.bind(store);
@@ -57,7 +57,7 @@ test.each(["leave", "destroy", "near", "far"])(
     const workEach = async (size) => {
       await using rig = new Rig();
       const { full, sidecar, count, until, tellAll } = await fullRoom(rig, size);
-      const told = vi.spyOn(sidecar.serving.app, "send");
+      const told = vi.spyOn(sidecar.serving.parts.app, "send");
       if (how === "destroy") await full.destroy();
       else await (how === "leave" ? tellAll("leave") : tellAll("join", { id: how, timeoutMs: 600_000 }));
       await until(() => count("left") === size);
@@ -73,7 +73,7 @@ test.each(["leave", "destroy", "near", "far"])(
 test("a room that pauses for one member's leave takes the messages of the others", async () => {
   await using rig = new Rig();
   const { sidecar, count, until, tellAll } = await fullRoom(rig, 100);
-  const sent = vi.spyOn(sidecar.serving.links.toSelf, "send");
+  const sent = vi.spyOn(sidecar.serving.parts.links.toSelf, "send");
   await tellAll("leave");
   for (let round = 0; round < 10; round++) await tellAll("rest");
   await until(() => count("left") === 100);
@@ -124,11 +124,11 @@ test("a member whose own claim is still on its way leaves only after it, and kee
   await host.spot("room", "r").request("dismiss");
   await sent;
   await rig.driver.advance(2_000);
-  const { incarnation, residents } = sidecar.serving;
+  const { id, parts } = sidecar.serving;
   expect(store.locate("player/p")).toMatchObject({
     spot: "",
-    owner: incarnation,
-    epoch: residents.withKey("player/p").epoch,
+    owner: id,
+    epoch: parts.residents.withKey("player/p").epoch,
   });
 });
 
@@ -144,7 +144,7 @@ test("a PerActor room takes no list of members from a store that its hosts have 
   const { store } = rig.network;
   const assert = store.assert.bind(store);
   store.assert = async (caller, units, last) => {
-    if (caller.incarnation === other.sidecar.serving.incarnation) await sleep(rig.driver.clock, 200);
+    if (caller.incarnation === other.sidecar.serving.id) await sleep(rig.driver.clock, 200);
     return assert(caller, units, last);
   };
   // The recount is answered before the host has read that the era is unsettled.
@@ -152,7 +152,7 @@ test("a PerActor room takes no list of members from a store that its hosts have 
   store.hosts = (...args) => sleep(rig.driver.clock, 50).then(() => hosts(...args));
 
   store.restart();
-  sidecar.serving.joins.onHostEnded();
+  sidecar.serving.parts.memberships.onHostEnded();
   await rig.driver.advance(3_000);
   expect(await room.request("members")).toEqual(["p"]);
 });
@@ -343,7 +343,7 @@ test.each([false, true])(
     const { store } = rig.network;
     const swap = store.swap.bind(store);
     store.swap = (...args) => sleep(rig.driver.clock, 50).then(() => swap(...args));
-    const told = vi.spyOn(sidecar.serving.app, "send");
+    const told = vi.spyOn(sidecar.serving.parts.app, "send");
     await host.actor("player", "p").request("join", { id: "r" });
     await rig.driver.advance(20);
     if (closing) await room.destroy();

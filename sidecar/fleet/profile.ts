@@ -1,0 +1,43 @@
+import { encode } from "../../proto/format/index.ts";
+import { createHostInfo, HostInfoFormat } from "../../proto/gen/handover/model/v1/model_format.ts";
+import { type HostInfo, HostState, type Offering } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Settings } from "../settings.ts";
+
+interface ProfileNeeds {
+  readonly incarnationId: string;
+  readonly settings: Settings;
+  readonly offering: Offering;
+  /** The operator expects this host to go soon. */
+  isDeparting(): boolean;
+}
+
+/** What this incarnation says about itself in the host table. Only `Lifecycle` changes it. */
+export class Profile {
+  state: HostState = HostState.PREPARING;
+  isTerminating = false;
+  private readonly needs: ProfileNeeds;
+
+  constructor(needs: ProfileNeeds) {
+    this.needs = needs;
+  }
+
+  get isReady(): boolean {
+    return this.state !== HostState.PREPARING;
+  }
+
+  /** The host has begun to park whatever it holds. It never goes back from that. */
+  get isClosing(): boolean {
+    return this.state === HostState.DRAINING || this.state === HostState.STOPPED;
+  }
+
+  info(): HostInfo {
+    const { incarnationId: incarnation, offering, settings } = this.needs;
+    const { hostId, address, appVersion } = settings;
+    const departing = this.needs.isDeparting() || this.isTerminating;
+    return createHostInfo({ incarnation, hostId, address, appVersion, offering, departing, state: this.state });
+  }
+
+  encodedInfo(): Uint8Array {
+    return encode(HostInfoFormat, this.info());
+  }
+}
