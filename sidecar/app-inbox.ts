@@ -15,7 +15,7 @@ import type { Mailroom } from "./units/mailroom.ts";
 import type { Parker } from "./units/parking.ts";
 import type { Residents } from "./units/residents.ts";
 
-/** Frames that are no effect of any object, and so pass whatever the lease says. */
+/** Frames that carry no effect of any object, and so pass even while the lease is stale. */
 const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "vitals", "control"]);
 
 interface AppInboxNeeds {
@@ -40,7 +40,7 @@ interface AppInboxNeeds {
 /** Takes the app's frames to the parts that handle them, and withholds them while the lease is stale. */
 export class AppInbox {
   private readonly withheld = new Set<AppFrame>();
-  /** Those of them that are calls from outside any object, by id. */
+  /** The withheld frames that are calls from outside any object, by id. */
   private readonly outsideCalls = new Map<number, AppFrame>();
   /** Traced objects that are in a turn, the latest last. */
   private readonly inTurn = new Set<number>();
@@ -75,7 +75,10 @@ export class AppInbox {
     return this.needs.residents.inSlot([...this.inTurn].at(-1) ?? 0)?.unit.root.key;
   }
 
-  /** Objects stop with the lease, but the rest of the app goes on calling, so what it gives up must not pile up here. */
+  /**
+   * Objects stop with the lease, but the rest of the app goes on calling, so the calls that it cancels must not pile up
+   * here.
+   */
   private withhold(frame: AppFrame): void {
     const { body } = frame;
     if (body.case === "call" && body.value.origin === 0) this.outsideCalls.set(body.value.id, frame);

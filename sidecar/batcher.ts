@@ -1,6 +1,9 @@
 import type { Flushable, Scheduler } from "./scheduler.ts";
 
-/** Hands what has gathered to `handle`, a bounded batch at a time, with a bounded number of batches under way. */
+/**
+ * Hands the items that have gathered to `handle`, a bounded batch at a time, with a bounded number of batches under
+ * way.
+ */
 export class Batcher<Item> implements Flushable {
   flushIsDue = false;
   private readonly waiting: Item[] = [];

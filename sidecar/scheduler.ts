@@ -58,7 +58,7 @@ export class Scheduler {
     this.timers.clear();
   }
 
-  // What one flush hands to another goes out in the same turn, so a local call waits for no second one.
+  // What one flush hands to another goes out in the same turn, so a local call does not wait for a second turn.
   private readonly flushAll = (): void => {
     for (const flushable of this.due) {
       if (this.isStopped) break;

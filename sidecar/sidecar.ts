@@ -28,7 +28,9 @@ export class Sidecar implements Surroundings, Administered {
   shutdown: ShutdownResponse | undefined;
   /** A termination or a Shutdown is under way. */
   isStopping = false;
-  /** The process is going to exit, so no app may begin to serve. Otherwise one may, as after a failed liveness probe. */
+  /**
+   * The process is going to exit, so no app may begin to serve. Otherwise an app may, as after a failed liveness probe.
+   */
   isExiting = false;
   private readonly incarnations = new Map<string, Incarnation>();
   private readonly endings = new Map<string, Cancel>();
@@ -158,7 +160,8 @@ export class Sidecar implements Surroundings, Administered {
       return { failure: failure("InvalidArgument", message), final: true };
     }
     if (this.isClosed) return { failure: failure("SidecarUnavailable", "the sidecar is exiting") };
-    // An app that was between two connections is the one that was meant to stop. A new one waits its turn.
+    // An app that was between two connections is the one that was meant to stop. A new app may serve once the stop has
+    // ended.
     const stopped = this.isExiting || hello.previousIncarnation !== "";
     if (serves && (this.isExiting || this.isStopping || (stopped && this.shutdown !== undefined))) {
       return { failure: failure("Closed", "the host is stopping"), stopped };

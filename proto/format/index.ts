@@ -27,7 +27,10 @@ export function encodePieces<Message>(format: Format<Message>, message: Message)
   return written(new Writer(), format, message).take();
 }
 
-/** Such pieces for a socket, cut anywhere. The number of bytes leads, as 4 bytes big-endian. */
+/**
+ * The message's bytes for a socket, in pieces that may be cut anywhere. The number of bytes leads, as 4 bytes
+ * big-endian.
+ */
 export function encodeFramed<Message>(format: Format<Message>, message: Message): Uint8Array[] {
   written(shared, format, message).bigEndian32(shared.length);
   return shared.take();

@@ -48,7 +48,7 @@ export class ObjectsAdmin {
     this.needs = needs;
   }
 
-  /** A person is waiting, so the store gets a few seconds and not for ever. */
+  /** A person is waiting, so the store gets only a few seconds to answer. */
   askStore<Answer>(answer: Promise<Answer>): Promise<Answer> {
     const { clock, session } = this.needs;
     return new Promise((resolve, reject) => {
@@ -118,7 +118,7 @@ export class ObjectsAdmin {
     );
   }
 
-  /** Through the object's own close hook where some host can run it, and else straight in the store. */
+  /** Destroys the object through its own close hook if some host can run it, and otherwise straight in the store. */
   async destroy(key: string, wanted: number): Promise<void> {
     const { router, directory, scheduler, session } = this.needs;
     const { generation } = await this.locate(key);

@@ -14,7 +14,7 @@ export interface HttpParts {
   readonly terminate: () => Promise<void>;
   readonly readiness: Readiness;
   readonly metrics: Metrics;
-  /** Without one there is no preStop hook. */
+  /** Without a token there is no preStop hook. */
   readonly prestopToken: string | undefined;
   readonly log: Log;
 }

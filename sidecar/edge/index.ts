@@ -30,7 +30,7 @@ export interface SidecarOptions extends Partial<Omit<Settings, "address">> {
   readonly localAdmin?: string;
   /** Guards /prestop. It also means that the socket is in a pod's own volume, so an app of any user may connect. */
   readonly prestopToken?: string;
-  /** It stays the caller's to close, as does `security`. */
+  /** The caller closes the store, and also `security`. */
   readonly store: Store;
   /** Without it, the sidecar listens on loopback only. */
   readonly security?: Security;

@@ -10,7 +10,7 @@ import type { Connect, Wire } from "../../common/wire.ts";
 import { createLinkRequest, createLinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import type { LinkRequest, LinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 
-/** Its name in TLS's negotiation of protocols. */
+/** The mesh's name in TLS's negotiation of protocols (ALPN). */
 export const meshAlpn = "handover-mesh";
 
 const heartbeatMs = 5_000;
@@ -46,7 +46,7 @@ export class Mesh {
     return framed.outgoing;
   }
 
-  /** The reason for which `accept` closes reaches the dialler. */
+  /** When `accept` closes a connection, its reason is sent to the dialler. */
   accept(socket: Socket, accept: Connect<LinkRequest, LinkResponse>): void {
     this.#open(socket, otherEndOf(withPeer), createLinkResponse({ heartbeat: true }), (dialler) =>
       accept({
@@ -94,7 +94,7 @@ export class Mesh {
       const incoming = accept(outgoing);
       return { send: (batch) => batch.heartbeat || incoming.send(batch), close: (reason) => incoming.close(reason) };
     });
-    // Beats are counted, and not time, so that a pause of this process is not taken for the peer's.
+    // This counts heartbeats instead of time, so that a pause of this process is not taken for a pause of the peer.
     let bytesRead = 0;
     let silent = 0;
     const beating = setInterval(() => {

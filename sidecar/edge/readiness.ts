@@ -8,7 +8,7 @@ export class Readiness {
   #typesOffered = false;
 
   /**
-   * A relocating host still runs its objects, and may end up keeping them. An emptied one is no capacity. A store
+   * A relocating host still runs its objects, and may end up keeping them. An emptied host adds no capacity. A store
    * outage changes nothing, or a whole fleet would fail at once. A pod whose app only calls is ready while connected.
    */
   isReady(state: HostState): boolean {

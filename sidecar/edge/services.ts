@@ -57,7 +57,7 @@ export async function startServices(
   return { address, mesh, close };
 }
 
-/** `onShutdown` is given the Shutdown's end, as it begins. */
+/** When a Shutdown begins, `onShutdown` gets a promise of its end. */
 export function adminHandlers(
   core: () => Sidecar,
   onShutdown: (ended: Promise<unknown>) => void,

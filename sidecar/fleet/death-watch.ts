@@ -3,7 +3,7 @@ import type { Timings } from "../settings.ts";
 interface Watched {
   readonly beat: number;
   readonly sinceMs: number;
-  /** Its beat has been seen to change. */
+  /** This host has seen the beat change. */
   readonly moved: boolean;
 }
 
@@ -11,7 +11,7 @@ const liveSuccessors = 3;
 const mostWatched = 256;
 
 /**
- * Decides whose lease has stood still for a whole period. Each host watches the next few live ones in the order of
+ * Decides whose lease has stood still for a whole period. Each host watches the next few live hosts in the order of
  * registration and the peers that it cannot reach, so the store's work grows with the fleet and not with its square.
  */
 export class DeathWatch {

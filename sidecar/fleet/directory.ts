@@ -118,7 +118,7 @@ export class Directory {
     this.version = version;
     this.settled = settled;
     this.registered = hosts.map(({ incarnation }) => incarnation);
-    // What was sent to a host may have ended before it was ever reported, and must not count against it for good.
+    // Objects placed on a host may have ended before that host reported them, and must not count in its load for good.
     const outdatedMs = this.readAtMs - 2 * this.needs.timings.renewMs;
     for (const { incarnation, load, info } of hosts) {
       if (this.ended.has(incarnation)) continue;

@@ -41,7 +41,7 @@ export class Lease {
   private cancelNext: Cancel | undefined;
   private infoChanged = false;
   private published: (() => void)[] = [];
-  /** The app's clock less this one's, at least. Every reading is late, so the highest is the best. */
+  /** A lower bound on the app's clock minus the sidecar's. Every reading arrives late, so the highest is the best. */
   private appClockOffsetMs = -Infinity;
   private readonly deathWatch: DeathWatch;
   private readonly needs: LeaseNeeds;
@@ -51,7 +51,7 @@ export class Lease {
     this.deathWatch = new DeathWatch(needs.incarnationId, needs.timings);
   }
 
-  /** While this holds, nobody else can own what this host owns. */
+  /** While the lease is valid, nobody else can own what this host owns. */
   isValid(): boolean {
     return this.needs.scheduler.now() < this.untilMs;
   }

@@ -74,7 +74,10 @@ export class Closing {
     this.isRunning = false;
   }
 
-  /** Time takes away, one after the other: running what is queued, waiting for each other, and waiting for other hosts. */
+  /**
+   * As time runs out, units first stop working through their mailboxes, then stop waiting for each other, and last stop
+   * waiting for other hosts.
+   */
   private advance(works: boolean, awaitsPeers: boolean): void {
     const { residents, lives, parker } = this.needs;
     const { keepsTogether } = this;

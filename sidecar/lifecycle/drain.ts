@@ -23,7 +23,7 @@ import { type Choice, chooseTargets, type TargetRule } from "./targets.ts";
 import { Throttle } from "./throttle.ts";
 
 export interface DrainPlan {
-  /** What is still to go. Without it, everything on the host, also what is yet to arrive. */
+  /** The units to move. Without this, the drain moves everything on the host, including units that arrive later. */
   readonly units?: readonly Unit[];
   rule(): TargetRule;
   /** Asked while only units that cannot move now are left. False ends the drain. */
@@ -128,7 +128,7 @@ export class Drain implements Flushable {
       return this.cancel(this.plan.progress.waitingFor ?? late);
     }
     if (this.queue.length === 0) this.queue = this.throttle.inOrder(this.remaining()).reverse();
-    // Each tick of a drain that is stuck looks at every unit, so a large one looks less often.
+    // Each tick of a drain that is stuck looks at every unit, so a large drain ticks less often.
     const delayMs = this.plan.progress.waitingFor === undefined ? tickMs : pollDelayMs(this.queue.length);
     this.cancelTick = scheduler.after(Math.min(delayMs, this.plan.deadlineMs() - scheduler.now()), () => this.tick());
     if (this.plan.progress.waitingFor !== undefined) void directory.refreshIfStale();

@@ -28,9 +28,15 @@ import { type OnProgress, Relocation, type RelocationOrder } from "./relocation.
 
 /** The longest that an empty host waits for its own calls to settle and its peers to acknowledge its last frames. */
 const lastWordsMs = 2_000;
-/** The longest that it waits, and at most half of its time, for targets to confirm what the store has given them. */
+/**
+ * The longest that an empty host waits, and at most half of its time, for targets to confirm what the store has given
+ * them.
+ */
 const confirmationMs = 10_000;
-/** The longest that it then waits for the store, which tells peers that it cannot reach what became of their calls. */
+/**
+ * The longest that it then waits for the store to take its farewells. From those, unreachable peers learn what became
+ * of their calls.
+ */
 const farewellMs = 10_000;
 /** The most of the grace period that is left for the processes to exit, and at most a tenth of it. */
 const exitMs = 2_000;
@@ -57,7 +63,7 @@ interface LifecycleNeeds {
 
 /** Preparing → Serving → Relocating → Relocated → Draining → Stopped, and the operations that lead through it. */
 export class Lifecycle {
-  /** The running or latest one. */
+  /** The running or latest relocation. */
   relocation: Relocation | undefined;
   private closing: { readonly work: Closing; readonly ended: Promise<void> } | undefined;
   private closeByMs = Infinity;
@@ -146,7 +152,7 @@ export class Lifecycle {
     const { scheduler, residents, router, links, departures } = this.needs;
     const parked = await parking;
     await this.relocation?.finished;
-    // If the store lost such a swap before its target had heard of it, only this host could assert the unit.
+    // If the store lost an unconfirmed swap before its target had heard of it, only this host could assert the unit.
     const emptyAtMs = scheduler.now();
     const mayWait = (): boolean =>
       scheduler.now() - emptyAtMs < Math.min(confirmationMs, (this.closeByMs - emptyAtMs) / 2);

@@ -36,7 +36,10 @@ export class Pace {
     this.window = kinds[kind].smallestWindow;
   }
 
-  /** `size` is what is still to move, and `allowedMs` the time in which it should. That outranks the pause. */
+  /**
+   * `size` is what is still to move, and `allowedMs` the time in which it should. Meeting that time matters more than
+   * keeping pauses short.
+   */
   learn(wave: WaveReport, remaining: { readonly size: number; readonly allowedMs: number }): void {
     const { pauseMs, smallestWindow, rests } = kinds[this.kind];
     this.shortestPauseMs = Math.min(this.shortestPauseMs, wave.pauseMs);

@@ -10,9 +10,9 @@ export interface Obstacle {
 /** The figures of one relocation. */
 export class Progress {
   parked = 0;
-  /** By the type of their root, the objects that it has parked at a safe point. */
+  /** By the type of their root, the objects that the relocation has parked at a safe point. */
   readonly parkedKeys = new Map<string, Set<string>>();
-  /** What it waits for at the moment. */
+  /** What the relocation waits for at the moment. */
   waitingFor: Obstacle | undefined;
   private readonly pausesMs: number[] = [];
   private readonly targets = new Map<string, number>();
@@ -59,7 +59,7 @@ export function blocked({ reason, detail }: Obstacle, remaining: number): Reloca
 
 const unitsNamed = 3;
 
-/** For a detail, so that a person knows where to look. */
+/** Names a few of the units for an obstacle's detail, so that a person knows where to look. */
 export function namesOf(units: readonly Unit[]): string {
   const names = units.slice(0, unitsNamed).map(({ root }) => root.key);
   const more = units.length > unitsNamed ? ` and ${units.length - unitsNamed} more` : "";

@@ -7,7 +7,9 @@ export interface OfferedWave {
   readonly offeredAtMs: number;
 }
 
-/** The least time for which a target is shunned. One that took longer to fail is shunned for as long as that took. */
+/**
+ * The least time for which a target is shunned. A target that took longer to fail is shunned for as long as that took.
+ */
 const shunMs = 250;
 /** The most of a wave's time that counts against its target, if the rest may have been an outage of the store. */
 const takenBackMs = 3_000;
@@ -18,7 +20,10 @@ export class Rebuffs {
   private readonly shuns = new Map<string, { untilMs: number; cause: Failure }>();
   private readonly largestWaves = new Map<string, number>();
 
-  /** A target takes a wave whole or not at all. One that is short of room may have it for fewer units, or other types. */
+  /**
+   * A target takes a wave whole or not at all. A target that is short of room may still have room for fewer units, or
+   * other types.
+   */
   note(
     target: string,
     cause: Failure,

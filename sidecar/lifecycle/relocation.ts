@@ -29,7 +29,10 @@ const reportMs = 100;
 const settleMs = 1_000;
 /** The longest that a terminating host waits for its replacement, and at most half of its time. */
 const replacementMs = 45_000;
-/** How long it waits without the operator's word. Then no replacement can start, and the grace may have been cut short. */
+/**
+ * How long it waits if the operator has not called. Without the operator no replacement can start, and the grace period
+ * may be shorter than the host thinks.
+ */
 const operatorMs = 5_000;
 /** The most of the grace period that is kept for parking, and at most half of it. */
 const parkingMs = 15_000;
@@ -75,10 +78,10 @@ export class Relocation {
   readonly finished: Promise<RelocateResponse>;
   result: RelocateResponse | undefined;
   deadlineMs: number;
-  /** Somebody has named the deadline. Otherwise it is only the pod's usual grace period. */
+  /** The caller has named the deadline. Otherwise the deadline is only the pod's usual grace period. */
   isDeadlineKnown: boolean;
   readonly isTermination: boolean;
-  /** Undefined in a termination, which takes any. */
+  /** Undefined in a termination, which takes hosts of any version. */
   readonly version: string | undefined;
   readonly listeners = new Set<OnProgress>();
   readonly excludedHosts: Set<string>;
@@ -110,8 +113,9 @@ export class Relocation {
   }
 
   /**
-   * Once it parks rooms of a type it starts none, since each would begin a round and keep it waiting again. The exception
-   * is for a turn here that waits for one, and could otherwise never reach its own safe point.
+   * Once the host has parked a room of a type it starts no more of them, since each would begin a round and keep the
+   * host waiting again. The exception is for a turn here that waits for such a room, and could otherwise never reach
+   * its own safe point.
    */
   keepsParked(type: string, asker: MeshLink): boolean {
     const { links, residents } = this.needs;

@@ -18,7 +18,7 @@ export interface TargetRule {
   readonly preferredVersion?: string;
   readonly hostId?: string;
   readonly excludedHosts: ReadonlySet<string>;
-  /** Better hosts are on their way: leave out departing ones, and those with this many objects per unit of weight. */
+  /** Better hosts are on their way: leave out departing hosts, and hosts with this many objects per unit of weight. */
   readonly awaitingShare?: number;
 }
 

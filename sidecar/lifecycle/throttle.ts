@@ -6,7 +6,7 @@ import type { Unit } from "../units/unit.ts";
 import { objectBytes, Pace } from "./pace.ts";
 
 const wavesAtOnce = 3;
-/** Short pauses are worth a drain of up to this long, and at most a third of the time that is left. */
+/** To keep pauses short, a drain may take up to this long, and at most a third of the time that is left. */
 const leisureMs = 5_000;
 /** The size assumed for an object before any of its type has been captured. It keeps the first waves small. */
 const unknownBytes = 64 * 2 ** 10;
@@ -31,7 +31,7 @@ export class Throttle {
     this.startedAtMs = needs.scheduler.now();
   }
 
-  /** Quiet units go first, so that the target's code is compiled by the time that the ticking ones come. */
+  /** Quiet units go first, so that the target's code is compiled by the time that the ticking units come. */
   inOrder(units: readonly Unit[]): Unit[] {
     return [this.quiet, this.ticking].flatMap((pace) => units.filter((unit) => this.paceOf(unit) === pace));
   }

@@ -315,6 +315,26 @@ describe("a PerActor room", () => {
     ["joins a Spot on another host", ({ member }) => member.request("join", "lobby")],
     ["is destroyed", ({ member }) => member.destroy()],
     [
+      "leaves and then is parked",
+      async ({ member, second }, rig) => {
+        await member.request("leave");
+        await rig.driver.advance(100);
+        // Parked as idle, since the end of its host would have the room ask the store instead.
+        const { appInbox, residents } = second.sidecar.serving.parts;
+        const { slot } = residents.withKey("player/p");
+        appInbox.receive({ frames: [{ body: { case: "idle", value: { unit: slot } } }] });
+        await rig.driver.advance(100);
+        expect(residents.inSlot(slot)).toBeUndefined();
+      },
+    ],
+    [
+      "is destroyed on a host that then shuts down",
+      async ({ member, second }, rig) => {
+        await member.destroy();
+        await rig.driver.wait(second.sidecar.admin.shutdown({ timeoutMs: 60_000 }));
+      },
+    ],
+    [
       "leaves and then moves",
       async ({ member, second }, rig) => {
         await member.request("leave");

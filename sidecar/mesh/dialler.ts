@@ -110,7 +110,7 @@ export class Dialler {
   }
 }
 
-/** Quick while a restart is likely, and slower while the peer's lease runs out. */
+/** Redials are quick while a restart of the peer is likely, and slower while the peer's lease runs out. */
 function redialDelayMs(failures: number): number {
   return failures > 40 ? 1_000 : Math.min(250, 10 * 2 ** (failures - 1));
 }

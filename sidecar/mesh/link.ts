@@ -25,7 +25,9 @@ interface Transfer {
 }
 
 const frameOverheadBytes = 64;
-/** A request's acknowledgement usually rides on its reply. This is how long it waits for one. */
+/**
+ * A request's acknowledgement usually rides on its reply. This is how long the acknowledgement waits for that reply.
+ */
 const lazyAcknowledgementMs = 10;
 
 /** Numbered frames to and from one other incarnation, each delivered once and in order whatever the streams do. */
@@ -91,7 +93,9 @@ export class MeshLink implements Flushable {
     if (index >= 0) this.transfers.splice(index, 1);
   }
 
-  /** A stream has opened or, without `write`, has closed. A new one starts again from what is unacknowledged. */
+  /**
+   * A stream has opened or, without `write`, has closed. A new stream starts again from the first unacknowledged frame.
+   */
   attach(write: ((batch: LinkRequest) => void) | undefined): void {
     this.write = write;
     if (write === undefined) return;
@@ -142,7 +146,7 @@ export class MeshLink implements Flushable {
     }
   }
 
-  /** All that is left to say, when this side ends. */
+  /** The unacknowledged frames and the last receipt, for when this side ends. */
   farewell(): LinkRequest {
     return createLinkRequest({
       first: this.acknowledged + 1,
@@ -190,7 +194,10 @@ export class MeshLink implements Flushable {
   }
 }
 
-/** What else the app can make large. Uncounted, it could swell a batch past the limit, on every stream anew. */
+/**
+ * The bytes besides payloads that an app can make large. If they went uncounted a batch could pass the limit, and would
+ * do so again after every reconnect.
+ */
 function otherBytesOf({ body }: Frame): number {
   if (body.case === "result" || body.case === "route") return bytesOf(body.value.failure);
   if (body.case === "restored") return Object.values(body.value.failures).reduce((sum, each) => sum + bytesOf(each), 0);

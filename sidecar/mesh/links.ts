@@ -44,7 +44,8 @@ export class MeshLinks {
     this.needs = needs;
     this.toSelf = this.newLink(needs.incarnationId);
     this.toSelf.attach((batch) => this.toSelf.receive(batch));
-    // Or connections would grow with the square of the fleet. By now keepalive has shown that the last frames arrived.
+    // Idle links hang up, or connections would grow with the square of the fleet. By now keepalive has shown that the
+    // last frames arrived.
     needs.scheduler.every(idleLeases * needs.timings.leaseMs, () => {
       for (const { dialler } of this.peers.values()) dialler.restIfIdle();
     });

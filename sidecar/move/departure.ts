@@ -48,9 +48,9 @@ export type Outcome =
 
 /** How long stopped units wait for the others of their wave. */
 const lingerMs = 5;
-/** How long a wave waits for its first unit, before it gives its place to another. */
+/** How long a wave waits for its first unit, before it gives its place to another wave. */
 const firstStopMs = 100;
-/** A unit above this goes alone, so that small ones do not pause for as long as it takes. */
+/** A unit above this size goes alone, so that small units do not pause while it is transferred. */
 export const waveBytes = 512 * 2 ** 10;
 /** A target whose sidecar answers may take this many move timeouts to restore a wave. */
 const restoreTimeouts = 10;
@@ -230,7 +230,7 @@ export class Departure implements Flushable {
     if (left.length > 0) this.handle({ kind: "left-behind", units: left });
   }
 
-  /** The target is alive for as long as it acknowledges frames. An empty chunk gives it one. */
+  /** The target is alive for as long as it acknowledges frames. An empty chunk gives it a frame to acknowledge. */
   private watchRestore(silentChecks: number, restoringChecks: number): void {
     const { link, id: move, needs } = this;
     const { acknowledged } = link;

@@ -8,8 +8,8 @@ import type { WaveEvent } from "./wave.ts";
 export class Departures {
   private readonly running = new Map<string, Departure>();
   /**
-   * By move: units that the store gave to a target which has not said so. It may not know yet, so in a new era this
-   * host asserts them as they were, and the target's repeat of its swap wins again.
+   * By move: units that the store gave to a target which has not said so. The target may not know yet, so in a new era
+   * this host asserts them as they were, and the target's repeat of its swap wins again.
    */
   readonly unconfirmed = new Map<string, { readonly link: MeshLink; readonly units: readonly AssertedUnit[] }>();
   private readonly needs: DepartureNeeds;

@@ -9,16 +9,19 @@ export type Wave =
   | { readonly phase: "freezing"; readonly units: readonly number[]; readonly stopped: readonly number[] }
   | { readonly phase: "sending"; readonly units: readonly number[] }
   | { readonly phase: "cut-over"; readonly units: readonly number[] }
-  | { readonly phase: "fencing"; readonly units: readonly number[]; readonly target: TargetsWord }
+  | { readonly phase: "fencing"; readonly units: readonly number[]; readonly target: KnownOfTarget }
   | { readonly phase: "doubting"; readonly units: readonly number[] }
   | { readonly phase: "done" };
 
-/** What is known of the target: nothing yet, that it never opened the units, or that it can no longer say. */
-type TargetsWord = "silent" | "declined" | "ended";
+/**
+ * What the source knows of the target: nothing yet, that it never opened the units, or that it has ended without
+ * saying.
+ */
+type KnownOfTarget = "silent" | "declined" | "ended";
 
 export type WaveEvent =
   | { readonly kind: "accepted" }
-  /** These units have stopped, and the others that are named could not. */
+  /** The `units` have stopped, and the units in `failures` could not. */
   | { readonly kind: "stopped"; readonly units: readonly number[]; readonly failures: ReadonlyMap<number, Failure> }
   /** The wave waits no longer for units that are still in a turn. */
   | { readonly kind: "lingered" }
@@ -37,12 +40,12 @@ export type WaveEvent =
 export type WaveEffect =
   | { readonly kind: "freeze" | "send-cargo" | "fence"; readonly units: readonly number[] }
   | { readonly kind: "send-cutover" | "send-abort" }
-  /** They go on running here. */
+  /** The units go on running here. */
   | { readonly kind: "stay"; readonly units: readonly number[]; readonly failure: Failure }
-  /** They drop out, still asked to stop. */
+  /** The units drop out of the wave, and are still asked to stop. */
   | { readonly kind: "lag"; readonly units: readonly number[] }
   | { readonly kind: "hand-over"; readonly units: readonly number[] }
-  /** Neither side can vouch for this copy. */
+  /** Neither host can vouch for the source's copy of these units, so the source gives it up. */
   | { readonly kind: "abandon"; readonly units: readonly number[] };
 
 export interface Step {
@@ -55,7 +58,7 @@ type In<Phase> = Extract<Wave, { phase: Phase }>;
 const done: Wave = { phase: "done" };
 const abort: WaveEffect = { kind: "send-abort" };
 const unreachable = failure("TargetUnavailable", "the target stopped answering");
-/** The same, after the cutover. The wave then also waited for the store, however long that took. */
+/** The target fell silent after the cutover. The wave then also waited for the store, however long that took. */
 export const takenBack: Failure = failure("TargetUnavailable", "the target did not answer the cutover");
 const notSwapped = failure("RelocationFailed", "the target did not take over the ownership");
 
@@ -135,7 +138,7 @@ function cutOver(sent: readonly number[], failures: ReadonlyMap<number, Failure>
 }
 
 function stepCutOver({ units }: In<"cut-over">, event: WaveEvent): Step | undefined {
-  const fence = (fenced: readonly number[], target: TargetsWord, ...effects: WaveEffect[]): Step => ({
+  const fence = (fenced: readonly number[], target: KnownOfTarget, ...effects: WaveEffect[]): Step => ({
     wave: fenced.length === 0 ? done : { phase: "fencing", units: fenced, target },
     effects: [...effects, { kind: "fence", units: fenced }],
   });

@@ -1,6 +1,6 @@
 import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
 
-/** A message behind fewer than this many others runs soon, or is one of a few. */
+/** Behind fewer messages than this, a message runs soon or holds little memory, so its payload is not copied. */
 export const shortQueue = 16;
 
 /** A payload is cut from its batch and keeps all of that in memory, so a queue would hold far more than it counts. */

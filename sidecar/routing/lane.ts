@@ -24,12 +24,15 @@ export class PendingCall implements Acknowledgeable {
   /** A "packed" call is in the outbox of a unit that is leaving. */
   stage: "held" | "in-flight" | "accepted" | "packed" = "held";
   isSettled = false;
-  /** Where it went or, once accepted, who owes the reply. Undefined while its unit is in the store. */
+  /**
+   * The host that the call went to or, once it is accepted, the host that owes the reply. Undefined while the called
+   * unit is in the store.
+   */
   link: MeshLink | undefined;
   frameNumber = 0;
   /** Its place among all the calls that this host has taken on. */
   ordinal = 0;
-  /** The epoch of the latest word on where it was carried. */
+  /** The epoch in the latest Carried frame about this call. */
   carriedAt = 0;
   deadlineMs: number;
   origin: Sender | undefined;
@@ -56,7 +59,7 @@ export class PendingCall implements Acknowledgeable {
 /** Everything that this host sends to one object, in order and by one route at a time. It is also the route cache. */
 export class Lane {
   readonly key: string;
-  /** The host to send to, or the one whose Route is awaited. */
+  /** The host to send to, or the host whose Route is awaited. */
   link: MeshLink | undefined;
   /** What has to happen before anything more is sent. */
   awaits: "route" | "room" | "activation" | "store" | "host" | undefined;

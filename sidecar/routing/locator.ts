@@ -119,7 +119,7 @@ export class Locator {
     if (location?.owner) {
       const link = this.needs.links.to(location.owner);
       if (link === undefined) return this.retryLater(lane);
-      // Only the recorded owner can clear up a record of an object that it does not hold.
+      // The store names an owner that says it does not hold the object. Only that host can correct the record.
       if (location.owner === search.denier) return this.activate(lane, link, false, undefined);
       return this.conclude(lane, link);
     }
@@ -193,7 +193,7 @@ export class Locator {
     if (first === undefined) return;
     lane.takeHeld((pending) => pending === first);
     this.needs.lanes.markInFlight(first);
-    // The store keeps it, so its reply does not depend on that host.
+    // The store keeps the first message, so the reply does not depend on the chosen host.
     first.link = undefined;
     first.frameNumber = frameNumber;
     searchOf(lane).first = first;
@@ -210,7 +210,10 @@ export class Locator {
     }
   }
 
-  /** Returns whether that has dealt with all of them. A call made after the lookup began may know of a creation since. */
+  /**
+   * Fails the held calls ahead of the first that may create the object. Returns false if it met a call that was made
+   * after the lookup began, since the object may have been created in between.
+   */
   private failCallsThatCreateNothing(lane: Lane, type: TypeInfo, askedFor: number): boolean {
     const hosts = hostsFor(type.name, this.needs.directory.hosts.values());
     const isUnknown = ({ handler }: Call): boolean =>
@@ -249,7 +252,10 @@ function searchOf(lane: Lane): Search {
   return (lane.search ??= { denier: undefined, refusals: new Map(), first: undefined, wakes: false, attempts: 0 });
 }
 
-/** Hosts of one version may serve different types, and one that lacks a member's type cannot speak for the others. */
+/**
+ * Hosts of one version may serve different types, so a refusal for lack of a member's type says nothing about the other
+ * hosts.
+ */
 function runsSameApp(refuser: HostView | undefined, { info, types }: HostView, code: string): boolean {
   if (refuser?.info.appVersion !== info.appVersion) return false;
   return code === "SetAside" || [...types.keys()].every((name) => refuser.types.has(name));

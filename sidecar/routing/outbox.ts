@@ -17,7 +17,8 @@ export class Outbox {
       let lanes: Set<Lane> | undefined;
       for (const pending of object.outbound ?? []) {
         const { stage, call, lane } = pending;
-        // A request made outside a turn does not go along. It waits here, so that it passes no send if the unit stays.
+        // A request made outside a turn does not go along. It is packed only to keep its place behind a send, in case
+        // the unit stays.
         if (stage !== "held" || (call.wantsReply && lanes?.has(lane) !== true)) continue;
         (lanes ??= new Set()).add(lane);
         pending.stage = "packed";

@@ -2,7 +2,10 @@ import type { Random } from "../../common/clock.ts";
 import { type HostInfo, HostState, Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostView } from "../fleet/directory.ts";
 
-/** Many hosts choose from the same stale loads. Each compares only a few, or they would all pick the same one. */
+/**
+ * Many hosts choose from the same stale loads. Each compares only a few candidates, or they would all pick the same
+ * target.
+ */
 const hostsCompared = 4;
 
 export function weightOf({ offering }: HostInfo): number {
@@ -44,7 +47,7 @@ export function leastLoaded(hosts: readonly HostView[], random: Random): HostVie
   return best;
 }
 
-/** The hosts that may start an object of `type`. A terminating one does so only while nobody else can. */
+/** The hosts that may start an object of `type`. A terminating host does so only while no other host can. */
 export function hostsFor(type: string, hosts: Iterable<HostView>): HostView[] {
   const offering = [...hosts].filter(({ types }) => types.has(type));
   const serving = offering.filter(({ info }) => info.state === HostState.SERVING);

@@ -80,7 +80,8 @@ export class Router implements Lanes {
     if (origin !== undefined && this.isSendToOwnQueue(call, origin)) {
       // That mailbox may be full or shut until the turn ends, so the turn cannot wait for it.
       this.takeOver(pending);
-      // It counts as accepted, so later calls must not pass it while it waits for the store or follows an old route.
+      // The send counts as accepted, so later calls must not pass it while it waits for the store or follows an old
+      // route.
       if (lane.isIdle) lane.link = this.needs.links.toSelf;
     }
     this.admit(pending, origin === undefined || isFrozen(origin.unit.life) ? undefined : origin);
@@ -244,7 +245,7 @@ export class Router implements Lanes {
     if (lane?.link === link && lane.awaits !== undefined) this.locator.onRoute(lane, link, route);
   }
 
-  /** A lane with calls under way learns it from their refusal, which keeps their order. */
+  /** A lane with calls under way learns the new owner from their refusal instead, which keeps their order. */
   onMoved(link: MeshLink, { keys, owner }: Moved): void {
     for (const key of keys) {
       const lane = this.lanes.get(key);
@@ -264,7 +265,7 @@ export class Router implements Lanes {
     }
   }
 
-  /** Frames up to `mayHaveArrived` may have reached the peer before it ended. Later ones surely did not. */
+  /** Frames up to `mayHaveArrived` may have reached the peer before it ended. Later frames surely did not. */
   onLinkEnded(link: MeshLink, mayHaveArrived: number): void {
     const affected = [...this.lanes.values()].filter((lane) => lane.link === link);
     for (const lane of affected) {
@@ -275,7 +276,7 @@ export class Router implements Lanes {
       if (first !== undefined && first.frameNumber > mayHaveArrived) calls.push(...this.locator.takeFirst(lane));
       for (const pending of calls)
         if (pending.frameNumber <= mayHaveArrived && pending.link === link) this.settle(pending, hostEnded);
-      // One that another host says it was given did get through.
+      // A call did get through if another host says that the call was carried there.
       for (const pending of calls) if (pending.carriedAt > 0) this.accept(pending);
       this.holdAgain(
         lane,
@@ -320,7 +321,8 @@ export class Router implements Lanes {
       lane.awaits === undefined &&
       lane.inFlight.length < limits.inFlightMessages &&
       lane.inFlightBytes < limits.inFlightBytes &&
-      // Nothing is accepted behind such a call, so of many in a row all but one would be sent again and again.
+      // Nothing is accepted behind a call that may end its object, so calls sent behind one would be refused and sent
+      // again, over and over.
       lane.inFlight.at(-1)?.call.mayRetire !== true
     );
   }
@@ -343,7 +345,7 @@ export class Router implements Lanes {
     if (origin !== undefined && --origin.unanswered === 0 && origin.isSettling) this.needs.onAnswered(origin.slot);
   }
 
-  // One timer serves every deadline. Most calls settle long before theirs, so it seldom finds work.
+  // One timer serves every deadline. Most calls settle long before their deadline, so the timer seldom finds work.
   private sweepBy(atMs: number): void {
     if (atMs >= this.sweepAtMs) return;
     const { scheduler } = this.needs;

@@ -47,7 +47,7 @@ interface Enrolment extends KeyMaterial {
 const callTimeoutMs = 5_000;
 
 /**
- * Gets a certificate from the operator, waiting for one that is away, and renews it until `security.close()`. Throws
+ * Gets a certificate from the operator, waiting if the operator is away, and renews it until `security.close()`. Throws
  * Refused when the operator turns the pod down.
  */
 export async function enrol(options: EnrolOptions): Promise<Enrolled> {

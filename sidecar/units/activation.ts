@@ -43,7 +43,10 @@ interface Answer {
 }
 
 const causes = { new: Cause.NEW, parked: Cause.PARKED, crashed: Cause.CRASHED } as const;
-/** From this many crashes on, the app reports the unit's turns, so that the next crash can be blamed on one. */
+/**
+ * From this many crashes on, the app reports the unit's turns, so that the next crash can be blamed on the unit that
+ * was running.
+ */
 const tracedFromCrashes = 2;
 const probationMs = 60_000;
 
@@ -120,7 +123,10 @@ export class Activations {
     else void this.disown(asker, claim).then(() => finish({ failure: refusal }));
   }
 
-  /** If the store names this host as the owner of what it does not hold, nobody else can take it until it lets go. */
+  /**
+   * If the store names this host as the owner of an object that is not here, no other host can claim the object until
+   * this one gives it back.
+   */
   private async disown(asker: MeshLink, claim: Claim): Promise<void> {
     const { session, incarnationId } = this.needs;
     const { locations } = await session.run((store, caller) => store.lookup(caller, [claim.key]));
@@ -136,7 +142,7 @@ export class Activations {
   private async claim(activations: Activation[]): Promise<void> {
     const { session, residents } = this.needs;
     const operation = session.newOperation();
-    // The store answers only as many as make a reply of bounded size.
+    // The store answers only as many claims as make a reply of bounded size.
     while (activations.length > 0) {
       const claims = activations.map(({ claim }) => claim);
       const results = await session.run((store, caller) => store.claim(caller, operation, claims));
@@ -188,7 +194,8 @@ export class Activations {
     if (unit === undefined)
       return giveBack(failure("StateIncompatible", "the host lacks the type of one of the Spot's members"));
     if (objects.length > 1) {
-      // Only the claim has told how many members come with the Spot. One that was called meanwhile has its place.
+      // Only the claim has told how many members come with the Spot. A member with a claim of its own under way has
+      // already reserved its room.
       const demand = demandOf(unit.objects().filter(({ key }) => !this.reserved.has(key)));
       const refusal = residents.reserve(demand);
       if (refusal !== undefined) return giveBack(refusal);

@@ -32,7 +32,7 @@ export class Checkpoints implements Flushable {
   flushIsDue = false;
   /** The age of the oldest change that the app has not captured, as it last reported. */
   uncapturedMs = 0;
-  /** A turn waits for these, so they go first. */
+  /** A turn waits for each of these groups, so they go first. */
   private readonly awaited = new Map<Unit, Group>();
   private readonly periodic = new Map<Unit, Group>();
   /** While a store call is under way: when the oldest of its images came. */

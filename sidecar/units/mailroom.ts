@@ -18,7 +18,7 @@ import type { Mail, Resident, Unit } from "./unit.ts";
 /** Where a unit went is remembered for this long, or at most twice as long. After that the store says. */
 const forwardingMs = 30_000;
 
-/** A sender with less than one such part of a full mailbox is still let in. */
+/** A full mailbox still admits a sender that has less than 1/`shares` of the limit in it. */
 const shares = 64;
 
 interface MailroomNeeds {
@@ -67,7 +67,8 @@ export class Mailroom {
     if (isFilledTo(unit, 1) && (isFilledTo(unit, 2) || hasItsShare(unit, link.peer)))
       return this.refuse(link, call, true);
     object.lastCaller = link.peer;
-    // A `getOrCreate` would otherwise shut the mailbox, and the turn ahead of it may be waiting for a send to get in.
+    // A `getOrCreate` cannot end an object that has started. If it counted as `mayRetire` it would shut the mailbox,
+    // and the turn ahead of it may be waiting for a send to get in.
     const isHarmless = call.mayRetire && call.start === Start.ALWAYS && object.hasStarted;
     unit.push({
       to: object,
@@ -199,7 +200,7 @@ export class Mailroom {
 
   answerWaitersOf(unit: Unit): void {
     if (this.waiters.size === 0 || !hasRoom(unit)) return;
-    // Whichever is shorter, since a large room comes here after every turn.
+    // Walks the shorter of the two lists, since a large room comes here after every turn.
     if (this.waiters.size < (unit.members?.size ?? 0)) {
       for (const key of this.waiters.keys())
         if (this.needs.residents.withKey(key)?.unit === unit) this.answerWaiters(key);
@@ -255,7 +256,9 @@ function isFilledTo({ mailbox, mailboxBytes }: Unit, times: number): boolean {
   return mailbox.length >= times * limits.mailboxMessages || mailboxBytes >= times * limits.mailboxBytes;
 }
 
-/** Without a share of its own, a sender would starve behind a nearer one that refills the mailbox first each time. */
+/**
+ * Without a share of its own, a sender would starve behind a nearer sender that refills the mailbox first each time.
+ */
 function hasItsShare({ mailbox }: Unit, sender: string): boolean {
   let messages = 0;
   let bytes = 0;

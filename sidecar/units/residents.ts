@@ -11,7 +11,7 @@ export type Demand = Readonly<Record<string, number>>;
 export class Residents {
   readonly units = new Set<Unit>();
   readonly types: ReadonlyMap<string, TypeInfo>;
-  /** Keys that are on their way in or out. Whoever adds one removes it with `Mailroom.settleKey`. */
+  /** Keys that are on their way in or out. Whoever adds a key removes it with `Mailroom.settleKey`. */
   readonly unsettledKeys = new Set<string>();
   /** The size of the latest image of each type. */
   readonly typicalBytes = new Map<TypeInfo, number>();

@@ -49,7 +49,7 @@ export class Resident implements Sender {
   mayRetire = false;
   /** A User Spot that has a record and has not been created. */
   isBlank = false;
-  /** It is known to have started, so no creation can end it. */
+  /** The object is known to have started, so a failed creation can no longer end it. */
   hasStarted = false;
   outbound: Set<PendingCall> | undefined;
   unanswered = 0;
@@ -92,7 +92,7 @@ export class Unit {
   leavers: Set<() => void> | undefined;
   /** How many members have joined, so that a recount can tell that its list is out of date. */
   joins = 0;
-  /** Until then, a crash counts against a unit that has crashed before. */
+  /** Until this time, a crash counts against a unit that has crashed before. */
   stableAtMs = 0;
 
   constructor(root: Resident) {
@@ -126,14 +126,17 @@ export class Unit {
     if (mail.call.mayRetire) mail.to.mayRetire = true;
   }
 
-  /** Like `push`, but ahead of a message that may end the root. The app must not hold that one yet. */
+  /** Like `push`, but ahead of a message that may end the root. The app must not have been handed that message yet. */
   pushBeforeEnd(mail: Mail): void {
     const end = this.root.mayRetire ? this.mailbox.findIndex(({ to, call }) => to === this.root && call.mayRetire) : -1;
     this.push(mail);
     if (end >= 0) this.mailbox.splice(end, 0, this.mailbox.pop() as Mail);
   }
 
-  /** Removes one object's mail. Only for a unit whose mail the app does not hold. */
+  /**
+   * Removes one object's mail. Only for a unit that is frozen or was never opened, so that the app holds none of its
+   * mail.
+   */
   takeMailOf(object: Resident): Mail[] {
     const taken = this.mailbox.filter(({ to }) => to === object);
     this.mailbox = this.mailbox.filter(({ to }) => to !== object);

@@ -25,7 +25,10 @@ interface WakerNeeds {
 export class Waker {
   /** Keys that no host would start. */
   private readonly shunned = new Set<string>();
-  /** Those of them that lacked only room, and the most objects that this host held when one did. */
+  /**
+   * The shunned keys that failed only for lack of room. `fullSize` is the most objects that this host held at such a
+   * failure.
+   */
   private readonly crowdedOut = new Set<string>();
   private fullSize = 0;
   private isWaking = false;
@@ -54,7 +57,10 @@ export class Waker {
     this.fullSize = 0;
   }
 
-  /** One try for each place that has come free here, so that a full fleet is not asked about all of them each time. */
+  /**
+   * Wakes one crowded-out unit for each place that has come free here, so that a full fleet is not asked about every
+   * such unit each time.
+   */
   private fillFreedPlaces(): void {
     const { residents, locator } = this.needs;
     let places = this.fullSize - residents.size;
@@ -78,7 +84,7 @@ export class Waker {
       if (keys.length === 0) break;
       for (const key of keys) {
         tried.add(key);
-        // Through placement, so that the first host to notice does not take them all.
+        // The units go through placement, so that the first host to notice does not take them all.
         locator.wake(key);
       }
       await scheduler.sleep(pauseMs);

@@ -862,7 +862,7 @@ export const AdminService: GenService<{
     output: typeof DestroyResponseSchema;
   },
   /**
-   * Passes on the kubelet's word that an incarnation's containers have ended.
+   * Passes on the kubelet's report that an incarnation's containers have ended.
    *
    * @generated from rpc handover.admin.v1.AdminService.ReportEnded
    */

@@ -279,13 +279,15 @@ export const SidecarFrameSchema: GenMessage<SidecarFrame> = /*@__PURE__*/
   messageDesc(file_handover_app_v1_app, 3);
 
 /**
- * The app's first frame. It sends nothing more until Welcome. A sidecar takes any number of plain callers, which offer
- * no types, and one app that serves.
+ * The app's first frame. The app sends nothing more until Welcome. A sidecar takes any number of plain callers, which
+ * offer no types, and one app that serves.
  *
  * @generated from message handover.app.v1.Hello
  */
 export type Hello = Message<"handover.app.v1.Hello"> & {
   /**
+   * 1 or 2. An app of protocol 2 relies on the sidecar for `$left` to a PerActor Spot, and for `Membership.closing`.
+   *
    * @generated from field: uint32 protocol = 1;
    */
   protocol: number;
@@ -296,7 +298,8 @@ export type Hello = Message<"handover.app.v1.Hello"> & {
   offering?: Offering | undefined;
 
   /**
-   * The incarnation that this app has just lost and discarded. Its word lets the fleet recover without waiting a lease.
+   * The incarnation that this app has just lost and discarded. Naming it lets the fleet recover its objects without
+   * waiting for its lease to end.
    *
    * @generated from field: string previous_incarnation = 3;
    */
@@ -418,7 +421,8 @@ export const ClockReadingSchema: GenMessage<ClockReading> = /*@__PURE__*/
   messageDesc(file_handover_app_v1_app, 8);
 
 /**
- * For the sidecar's metrics. An app that serves sends one after each Lease, about the time since the last.
+ * For the sidecar's metrics. An app that serves sends Vitals after each Lease, and they cover the time since the
+ * previous Vitals.
  *
  * @generated from message handover.app.v1.Vitals
  */
@@ -480,7 +484,7 @@ export const CancelSchema: GenMessage<Cancel> = /*@__PURE__*/
   messageDesc(file_handover_app_v1_app, 10);
 
 /**
- * The next message of a unit's mailbox. The sidecar makes these itself, each with a Membership as payload:
+ * The next message of a unit's mailbox. The sidecar makes these messages itself, each with a Membership as payload:
  *   $joined  to a Spot: `member` has joined, and `payload` is its Join's.
  *   $left    to a Spot: `member` has left it, or with `destroyed` has been destroyed in a PerActor Spot. A PerActor Spot
  *            may be on any host, so its notice goes as a send of the member's, after the earlier ones and with no deadline.
@@ -587,13 +591,13 @@ export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
   messageDesc(file_handover_app_v1_app, 12);
 
 /**
- * The oldest Run of a unit has had its turn. Every Run gets one, in order, unless Frozen or Drop discards it.
+ * The oldest Run of a unit has had its turn. Every Run gets a Done, in order, unless Frozen or Drop discards it.
  *
  * @generated from message handover.app.v1.Done
  */
 export type Done = Message<"handover.app.v1.Done"> & {
   /**
-   * The Run's.
+   * The slot that the Run named.
    *
    * @generated from field: uint32 slot = 1;
    */
@@ -702,7 +706,7 @@ export type LoadedObject = Message<"handover.app.v1.LoadedObject"> & {
   checkpointAgeMs: number;
 
   /**
-   * For a User Spot that comes from the store: its members by the store's word, which outranks the image's.
+   * For a User Spot that comes from the store: the store's list of its members, which outranks the list in the image.
    *
    * @generated from field: repeated string members = 7;
    */
@@ -832,14 +836,15 @@ export type Freeze = Message<"handover.app.v1.Freeze"> & {
   member: number;
 
   /**
-   * The target's types where they cannot read this host's own state version: the image is to be written in one they read.
+   * The target's types where they cannot read this host's own state version: the image is to be written in a version
+   * that they read.
    *
    * @generated from field: repeated handover.model.v1.TypeInfo readers = 5;
    */
   readers: TypeInfo[];
 
   /**
-   * How long the sidecar will wait. A self-timed Spot can see it.
+   * How long the sidecar will wait. A self-timed Spot can read this time.
    *
    * @generated from field: double remaining_ms = 6;
    */
@@ -874,7 +879,7 @@ export const UnfreezeSchema: GenMessage<Unfreeze> = /*@__PURE__*/
   messageDesc(file_handover_app_v1_app, 20);
 
 /**
- * The unit has stopped, timers too. The app has discarded the Runs that had no turn, and discards further ones until
+ * The unit has stopped, timers too. The app has discarded the Runs that had no turn, and discards further Runs until
  * Open. With a failure, the unit goes on running and nothing is discarded.
  *
  * @generated from message handover.app.v1.Frozen
@@ -920,21 +925,21 @@ export type Image = Message<"handover.app.v1.Image"> & {
   bytes: Uint8Array;
 
   /**
-   * It has timers or other work that needs no caller.
+   * The object has timers or other work that needs no caller.
    *
    * @generated from field: bool wakeful = 3;
    */
   wakeful: boolean;
 
   /**
-   * It has changed since its last Checkpoint frame.
+   * The object has changed since its last Checkpoint frame.
    *
    * @generated from field: bool unsaved = 4;
    */
   unsaved: boolean;
 
   /**
-   * It has a timer that repeats five times a second or more, so a player would notice a pause.
+   * The object has a timer that repeats five times a second or more, so a player would notice a pause.
    *
    * @generated from field: bool ticks = 5;
    */
@@ -974,7 +979,7 @@ export const DropSchema: GenMessage<Drop> = /*@__PURE__*/
 
 /**
  * The changed objects of one unit, to be stored together. Answered by Saved unless `id` is 0. The sidecar keeps trying
- * until the store answers, and a later image of an object replaces one that is still waiting.
+ * until the store answers, and a later image of an object replaces an image that is still waiting.
  *
  * @generated from message handover.app.v1.Checkpoint
  */
@@ -1064,7 +1069,7 @@ export type Join = Message<"handover.app.v1.Join"> & {
   payload: Uint8Array;
 
   /**
-   * How long it may wait for other members of its unit to leave first. 0 is for as long as they take.
+   * How long the join may wait for other members of its unit to leave first. 0 is for as long as they take.
    *
    * @generated from field: double timeout_ms = 5;
    */
@@ -1402,9 +1407,9 @@ export const Capture = {
   NOTHING: 3,
 
   /**
-   * Makes way for a member that leaves. It only replaces a Freeze whose answer is due, which then fails as Aborted. The
-   * move goes on waiting through the member's Freeze and Open, and a unit that reaches a safe point rests there, until
-   * the next Freeze of the whole unit or an Unfreeze.
+   * Makes way for a member that leaves. This only replaces a Freeze whose answer is due, which then fails as Aborted.
+   * The move goes on waiting through the member's Freeze and Open, and a unit that reaches a safe point rests there,
+   * until the next Freeze of the whole unit or an Unfreeze.
    *
    * @generated from enum value: CAPTURE_LATER = 4;
    */
@@ -1442,14 +1447,14 @@ export const DropReason = {
   PARKED: 2,
 
   /**
-   * It was loaded and never opened.
+   * The object was loaded and never opened.
    *
    * @generated from enum value: DROP_REASON_UNUSED = 3;
    */
   UNUSED: 3,
 
   /**
-   * Another host owns it. This can come in mid-turn.
+   * Another host owns the object. This can come in mid-turn.
    *
    * @generated from enum value: DROP_REASON_LOST = 4;
    */

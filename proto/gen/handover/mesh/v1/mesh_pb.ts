@@ -250,7 +250,7 @@ export const FrameSchema: GenMessage<Frame> = /*@__PURE__*/
   messageDesc(file_handover_mesh_v1_mesh, 3);
 
 /**
- * This call was not accepted, nor is any later one for the key until RefusalSeen. A Route follows, now or later.
+ * This call was not accepted, nor is any later call for the key until RefusalSeen. A Route follows, now or later.
  *
  * @generated from message handover.mesh.v1.Refused
  */
@@ -338,7 +338,8 @@ export const RouteSchema: GenMessage<Route> = /*@__PURE__*/
   messageDesc(file_handover_mesh_v1_mesh, 6);
 
 /**
- * These objects, which the receiver was the last to call, have left for `owner`. It spares their next calls a refusal.
+ * These objects, which the receiver was the last to call, have left for `owner`. This frame spares the receiver a
+ * refusal at its next call to each.
  *
  * @generated from message handover.mesh.v1.Moved
  */
@@ -411,7 +412,7 @@ export type Carried = Message<"handover.mesh.v1.Carried"> & {
   holder: string;
 
   /**
-   * The epoch that the unit left with. It orders this word among those of other hosts.
+   * The epoch that the unit left with. The receiver uses it to order the Carried frames of different hosts.
    *
    * @generated from field: double epoch = 3;
    */
@@ -523,7 +524,7 @@ export const OfferAnswerSchema: GenMessage<OfferAnswer> = /*@__PURE__*/
   messageDesc(file_handover_mesh_v1_mesh, 12);
 
 /**
- * A piece of an encoded Cargo. An empty one only asks for an acknowledgement, as a sign of life.
+ * A piece of an encoded Cargo. An empty chunk only asks for an acknowledgement, as a sign of life.
  *
  * @generated from message handover.mesh.v1.Chunk
  */
@@ -661,7 +662,8 @@ export const RestoredSchema: GenMessage<Restored> = /*@__PURE__*/
   messageDesc(file_handover_mesh_v1_mesh, 17);
 
 /**
- * The target may swap the restored units. From here on the source thaws one only by the target's or the store's word.
+ * The target may swap the restored units. From here on the source thaws a unit only once the target or the store has
+ * said that the target did not take it.
  *
  * @generated from message handover.mesh.v1.Cutover
  */

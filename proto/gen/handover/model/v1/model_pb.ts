@@ -60,21 +60,21 @@ export type TypeInfo = Message<"handover.model.v1.TypeInfo"> & {
   kind: Kind;
 
   /**
-   * Refuses to move. The policies `preserve` and `recreate` differ only inside the SDK.
+   * Objects of this type refuse to move. The policies `preserve` and `recreate` differ only inside the SDK.
    *
    * @generated from field: bool pinned = 3;
    */
   pinned: boolean;
 
   /**
-   * Chooses its own moment to stop, so a drain does not wait for it in a wave.
+   * An object of this type chooses its own moment to stop, so a drain does not wait for it in a wave.
    *
    * @generated from field: bool self_timed = 4;
    */
   selfTimed: boolean;
 
   /**
-   * Without the SDK's own, whose names start with `$`.
+   * The app's handlers, without the SDK's own, whose names start with `$`.
    *
    * @generated from field: repeated string handlers = 5;
    */
@@ -196,7 +196,7 @@ export type HostInfo = Message<"handover.model.v1.HostInfo"> & {
   offering?: Offering | undefined;
 
   /**
-   * Likely to go soon, and so the last choice.
+   * The host is likely to go soon, and so is the last choice for any object.
    *
    * @generated from field: bool departing = 7;
    */

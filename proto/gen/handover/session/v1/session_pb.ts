@@ -156,7 +156,7 @@ export const ToHostSchema: GenMessage<ToHost> = /*@__PURE__*/
   messageDesc(file_handover_session_v1_session, 3);
 
 /**
- * It runs only if its number is the next one, so it may be sent any number of times.
+ * A client's call. It runs only if its number is the next one, so it may be sent any number of times.
  *
  * @generated from message handover.session.v1.ClientCall
  */
@@ -395,7 +395,7 @@ export const ReplaySchema: GenMessage<Replay> = /*@__PURE__*/
   messageDesc(file_handover_session_v1_session, 10);
 
 /**
- * It answers a check, and also comes after every few calls.
+ * Where a stream stands. The host sends it in answer to a check, and also after every few calls.
  *
  * @generated from message handover.session.v1.Position
  */
