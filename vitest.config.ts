@@ -7,7 +7,7 @@ const source = (path: string): string => fileURLToPath(new URL(path, import.meta
 const needsMore = ["**/*.{redis,browser,cluster,package,slow}.test.ts"];
 // Unit tests share their worker's modules, which saves loading them for each file. A test that calls `vi.mock` or sets
 // something global has to be listed here.
-const isolated = ["sidecar/limits.test.ts", "sdk/tracing.test.ts"];
+const isolated = ["sidecar/limits.test.ts", "sdk/core/feature.test.ts", "sdk/tracing.test.ts"];
 const alone = { fileParallelism: false, testTimeout: 180_000, hookTimeout: 60_000 };
 
 export default defineConfig({

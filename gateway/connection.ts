@@ -9,13 +9,26 @@ import {
   type GatewayFrame,
   mayResume,
 } from "../proto/handover/client/v1/client.ts";
-import { Alarm } from "../sdk/runtime/agenda.ts";
-import { loginMs } from "../sdk/sessions/login.ts";
-import { parseToken } from "../sdk/sessions/token.ts";
+import { Alarm } from "../sdk/link/agenda.ts";
+import { loginMs, parseToken } from "../sdk/link/token.ts";
+import type { Uplink } from "../sdk/link/uplink.ts";
 import { parseFrame } from "./frames.ts";
-import type { Gateway } from "./gateway.ts";
-import type { Paced } from "./pacer.ts";
-import { Stream } from "./stream.ts";
+import type { LoginClient, Logins } from "./logins.ts";
+import type { Paced, Pacer } from "./pacer.ts";
+import type { GatewaySettings } from "./settings.ts";
+import { Stream, type StreamClient } from "./stream.ts";
+import type { Streams } from "./streams.ts";
+
+/** What a connection uses of its gateway. */
+export interface ConnectionHub {
+  readonly settings: GatewaySettings;
+  readonly uplink: Pick<Uplink, "clock" | "agenda" | "random">;
+  readonly streams: Streams;
+  readonly logins: Logins;
+  readonly pacer: Pacer;
+  watchCongestion(connection: Connection): void;
+  forget(connection: Connection, code: CloseCode | undefined): void;
+}
 
 /** Who is at the other end, as `authenticate` is told. */
 export interface Peer {
@@ -47,13 +60,13 @@ const silentBeats = 3;
 const streamsAtOnce = 8 * limits.actorsPerSession;
 
 /** One client's socket. As an alarm, it is the heartbeat. */
-export class Connection extends Alarm implements Paced {
+export class Connection extends Alarm implements Paced, LoginClient, StreamClient {
   readonly peer: Peer;
   flushedAt: number = -Infinity;
   waitingSince: number = Infinity;
   isCongested: boolean = false;
 
-  readonly #gateway: Gateway;
+  readonly #gateway: ConnectionHub;
   readonly #socket: ClientSocket;
   readonly #streams = new Map<number, Stream>();
   readonly #allowance: TokenBucket;
@@ -67,10 +80,10 @@ export class Connection extends Alarm implements Paced {
   readonly #unaccepted = { calls: 0, bytes: 0 };
   readonly #unreported = { calls: 0, bytes: 0 };
 
-  constructor(gateway: Gateway, peer: Peer, socket: ClientSocket) {
+  constructor(gateway: ConnectionHub, peer: Peer, socket: ClientSocket) {
     super();
     const { frameBytes, callsPerSecond, heartbeatMs } = gateway.settings;
-    const { clock, agenda, random } = gateway.runtime;
+    const { clock, agenda, random } = gateway.uplink;
     const silenceMs = silentBeats * heartbeatMs;
     this.#gateway = gateway;
     this.peer = peer;
@@ -97,8 +110,8 @@ export class Connection extends Alarm implements Paced {
 
   /** Counts a frame against the client's rate, and closes the connection if it is one too many. */
   admitFrame(): boolean {
-    const { settings, runtime } = this.#gateway;
-    if (this.#allowance.take(runtime.clock.now()) === 0) return true;
+    const { settings, uplink } = this.#gateway;
+    if (this.#allowance.take(uplink.clock.now()) === 0) return true;
     this.close("TooFrequent", `the limit is ${settings.callsPerSecond} calls a second`);
     return false;
   }
@@ -132,7 +145,7 @@ export class Connection extends Alarm implements Paced {
   }
 
   welcome(actors: { type: string; id: string; token: string }[]): void {
-    this.#idleUntil = this.#gateway.runtime.clock.now() + loginMs;
+    this.#idleUntil = this.#gateway.uplink.clock.now() + loginMs;
     this.say(0, 0, "welcome", actors);
   }
 
@@ -167,12 +180,12 @@ export class Connection extends Alarm implements Paced {
   }
 
   ring(): void {
-    const { settings, runtime } = this.#gateway;
-    const now = runtime.clock.now();
+    const { settings, uplink } = this.#gateway;
+    const now = uplink.clock.now();
     // Beats are counted, and not time, so a gateway that has stalled does not blame its clients.
     if (this.#silence++ >= silentBeats) return this.close("Silent", "the client did not answer the pings");
     if (this.#streams.size === 0 && now >= this.#idleUntil) return this.close("Silent", "no session began in time");
-    runtime.agenda.set(this, now + settings.heartbeatMs);
+    uplink.agenda.set(this, now + settings.heartbeatMs);
     for (const stream of this.#streams.values()) stream.check();
     this.#reportAccepted();
     this.say(0, 0, "ping");
@@ -198,7 +211,7 @@ export class Connection extends Alarm implements Paced {
 
   #logIn(text: string): string | void {
     if (this.#withdrawLogin !== undefined || this.#streams.size > 0) return "login must be the first frame";
-    this.#idleUntil = this.#gateway.runtime.clock.now() + loginMs;
+    this.#idleUntil = this.#gateway.uplink.clock.now() + loginMs;
     this.#withdrawLogin = this.#gateway.logins.begin(this, text);
   }
 

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
 import { limits } from "../common/limits.ts";
 import { defineActor, defineEvents, payload } from "../sdk/index.ts";
-import { logIn, startChat, upTo } from "../sdk/sessions/fixtures/chat.ts";
+import { logIn, startChat, upTo } from "../sdk/features/sessions/fixtures/chat.ts";
 import { startTestFleet } from "../sdk/testing/index.ts";
 import { cleanOrigin, isAllowed } from "./origins.ts";
 
@@ -132,12 +132,12 @@ describe("bad input", () => {
 
   test("a notice that cannot be read is dropped, by a host and by a gateway", () =>
     besideAPlayer(async (fleet, ann) => {
-      const runtimes = [fleet.hostOf(ann.actor).runtime, (await fleet.gateways.add()).runtime];
-      for (const { link } of runtimes) {
+      const uplinks = [fleet.hostOf(ann.actor).uplink, (await fleet.gateways.add()).uplink];
+      for (const { link } of uplinks) {
         const value = { incarnation: link.welcome.incarnation, payload: Uint8Array.of(10, 200) };
-        runtimes[1].link.send({ case: "notice", value });
+        uplinks[1].link.send({ case: "notice", value });
       }
-      const warn = vi.spyOn(runtimes[0].log, "warn");
+      const warn = vi.spyOn(uplinks[0].log, "warn");
       await fleet.settle();
       expect(warn.mock.calls.map(([, message]) => message)).toEqual(Array(2).fill("a notice could not be read"));
     }));
@@ -189,7 +189,7 @@ test("only a later connection can take a stream, and the earlier one is told", a
 
 test("calls that an earlier gateway delivers late run once and in order", async () => {
   await using fleet = await startChat();
-  const { link } = (await fleet.gateways.add()).runtime;
+  const { link } = (await fleet.gateways.add()).uplink;
   const { session, me, actor } = await logIn(fleet, "ann");
   const holding = vi.spyOn(link, "send").mockImplementation(() => {});
   for (const number of upTo(3)) me.send("add", number);
@@ -210,7 +210,7 @@ test.each([
   [3, 5_100],
 ])("a call whose notice is lost (%i of 3) runs in its place within %i ms", async (lost, withinMs) => {
   await using fleet = await startChat();
-  const { link } = (await fleet.gateways.add()).runtime;
+  const { link } = (await fleet.gateways.add()).uplink;
   const { me, actor } = await logIn(fleet, "ann");
   for (const number of upTo(3)) {
     if (number === lost) vi.spyOn(link, "send").mockImplementationOnce(() => {});

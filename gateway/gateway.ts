@@ -1,14 +1,13 @@
 import { sleep } from "../common/clock.ts";
-import { HandoverError } from "../common/error.ts";
 import type { SidecarFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
 import { ToGatewayFormat } from "../proto/gen/handover/session/v1/session_format.ts";
 import type { CloseCode } from "../proto/handover/client/v1/client.ts";
-import { ActionAlarm } from "../sdk/runtime/agenda.ts";
-import { ignore } from "../sdk/runtime/calls.ts";
-import type { AppEnvironment } from "../sdk/runtime/environment.ts";
-import { Runtime } from "../sdk/runtime/runtime.ts";
-import { readNotice } from "../sdk/sessions/notices.ts";
-import { type ClientSocket, Connection, type Peer } from "./connection.ts";
+import { ActionAlarm } from "../sdk/link/agenda.ts";
+import { ignore } from "../sdk/link/calls.ts";
+import type { LinkEnvironment } from "../sdk/link/environment.ts";
+import { Uplink } from "../sdk/link/uplink.ts";
+import { readNotice } from "../sdk/link/notices.ts";
+import { type ClientSocket, Connection, type ConnectionHub, type Peer } from "./connection.ts";
 import { Logins } from "./logins.ts";
 import { isAllowed } from "./origins.ts";
 import { Pacer } from "./pacer.ts";
@@ -21,9 +20,9 @@ const drainSteps = 20;
 const lastCallsMs = 3_000;
 
 /** Holds clients' connections, as a plain caller of a sidecar. It has no I/O and no clock of its own. */
-export class Gateway {
+export class Gateway implements ConnectionHub {
   readonly settings: GatewaySettings;
-  readonly runtime: Runtime;
+  readonly uplink: Uplink;
   readonly streams: Streams;
   readonly logins: Logins;
   readonly pacer: Pacer;
@@ -38,37 +37,25 @@ export class Gateway {
   readonly #congestionPoll = new ActionAlarm(() => this.#pollCongestion());
   #phase: "serving" | "terminating" | "emptying" = "serving";
 
-  constructor(settings: GatewaySettings, environment: AppEnvironment) {
-    let becomeReady = ignore;
-    let neverReady: (error: HandoverError) => void = ignore;
+  constructor(settings: GatewaySettings, environment: LinkEnvironment) {
     let stop = ignore;
-    this.ready = new Promise((resolve, reject) => ([becomeReady, neverReady] = [resolve, reject]));
-    this.ready.catch(ignore);
     this.stopped = new Promise((resolve) => (stop = resolve));
     this.settings = settings;
-    this.runtime = new Runtime({}, environment, {
-      opened: () => {
-        this.runtime.calls.linkOpened();
-        becomeReady();
-      },
+    this.uplink = new Uplink(environment, {
       received: (body) => this.#receive(body),
       lost: (reason) => this.#dropAll(reason),
-      ended: (error) => {
-        this.#dropAll("the gateway has stopped");
-        this.runtime.agenda.close();
-        neverReady(error ?? new HandoverError("Closed", "the gateway stopped before it was ready"));
-        stop();
-      },
+      ended: () => stop(),
     });
-    this.streams = new Streams(this.runtime);
-    this.logins = new Logins(this.runtime);
-    this.pacer = new Pacer(this.runtime.clock);
-    this.runtime.link.dial();
+    this.ready = this.uplink.ready;
+    this.streams = new Streams(this.uplink);
+    this.logins = new Logins(this.uplink);
+    this.pacer = new Pacer(this.uplink.clock);
+    this.uplink.link.dial();
   }
 
   /** Whether a load balancer should send it clients. */
   get isReady(): boolean {
-    return this.#phase === "serving" && this.runtime.link.isOpen;
+    return this.#phase === "serving" && this.uplink.link.isOpen;
   }
 
   get connectionCount(): number {
@@ -81,7 +68,7 @@ export class Gateway {
     const { origins, maxConnections } = this.settings;
     if (!isAllowed(origins, peer.headers["origin"], peer.headers["host"])) {
       connection.close("OriginRefused", "this page's origin is not among the gateway's `--origins`");
-    } else if (this.#phase === "emptying" || !this.runtime.link.isOpen) {
+    } else if (this.#phase === "emptying" || !this.uplink.link.isOpen) {
       connection.close("Unavailable", "this gateway is not serving");
     } else if (this.#connections.size >= maxConnections) {
       connection.close("Unavailable", "this gateway is full");
@@ -99,20 +86,20 @@ export class Gateway {
 
   /** Sends the clients elsewhere and stops, at once. */
   close(): void {
-    this.runtime.link.end("closed");
+    this.uplink.link.end("closed");
   }
 
   watchCongestion(connection: Connection): void {
     connection.isCongested = true;
     this.#congested.add(connection);
-    this.runtime.agenda.setAtLatest(this.#congestionPoll, this.runtime.clock.now() + congestionPollMs);
+    this.uplink.agenda.setAtLatest(this.#congestionPoll, this.uplink.clock.now() + congestionPollMs);
   }
 
   forget(connection: Connection, code: CloseCode | undefined): void {
     this.#connections.delete(connection);
-    this.runtime.agenda.clear(connection);
+    this.uplink.agenda.clear(connection);
     this.closings.set(code ?? "Client", (this.closings.get(code ?? "Client") ?? 0) + 1);
-    this.runtime.log.debug({ address: connection.peer.address, code }, "a connection has ended");
+    this.uplink.log.debug({ address: connection.peer.address, code }, "a connection has ended");
   }
 
   #pollCongestion(): void {
@@ -125,15 +112,11 @@ export class Gateway {
   #receive(body: SidecarFrame["body"]): void {
     switch (body.case) {
       case "notice":
-        for (const report of readNotice(this.runtime, ToGatewayFormat, body.value)?.reports ?? []) {
+        for (const report of readNotice(this.uplink, ToGatewayFormat, body.value)?.reports ?? []) {
           if (report.body.case === "login") this.logins.settle(report.body.value);
           else this.streams.receive(body.value.incarnation, report.body);
         }
         return;
-      case "result":
-        return this.runtime.calls.settle(body.value);
-      case "controlResult":
-        return this.runtime.control.settle(body.value);
       case "hostEnded":
         this.logins.hostEnded(body.value.incarnation);
         return this.streams.hostEnded(body.value.incarnation);
@@ -144,15 +127,13 @@ export class Gateway {
 
   /** The hosts know this gateway by its incarnation, so every stream ends with that. */
   #dropAll(reason: string): void {
-    const { calls, control, link, log } = this.runtime;
+    const { link, log } = this.uplink;
     if (!link.hasEnded) log.warn({ reason, connections: this.#connections.size }, "lost the sidecar");
     for (const connection of this.#connections) connection.close("Elsewhere", "this gateway is not serving");
-    calls.linkLost(reason);
-    control.linkLost(reason);
   }
 
   async #drain(): Promise<void> {
-    const { clock, calls, link } = this.runtime;
+    const { clock, calls, link } = this.uplink;
     this.#phase = "terminating";
     await sleep(clock, this.settings.drainDelayMs);
     this.#phase = "emptying";

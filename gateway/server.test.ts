@@ -10,7 +10,7 @@ import { closeStatuses, mayResume } from "../proto/handover/client/v1/client.ts"
 import { connect as connectInBrowser } from "../sdk/client/index.ts";
 import { connect } from "../sdk/client/node.ts";
 import { serve } from "../sdk/index.ts";
-import { chat, rooms, upTo } from "../sdk/sessions/fixtures/chat.ts";
+import { chat, rooms, upTo } from "../sdk/features/sessions/fixtures/chat.ts";
 import { startSidecar } from "../sidecar/edge/index.ts";
 import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
 import { PageClient } from "./fixtures/page-client.ts";

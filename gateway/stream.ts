@@ -9,12 +9,34 @@ import {
   LastCallFormat,
 } from "../proto/gen/handover/session/v1/session_format.ts";
 import { Parting, type Position, type Replay } from "../proto/gen/handover/session/v1/session_pb.ts";
-import type { CloseCode } from "../proto/handover/client/v1/client.ts";
+import type { CloseCode, GatewayFrame } from "../proto/handover/client/v1/client.ts";
 import { plainCodec } from "../sdk/codec/index.ts";
-import { hasCode, ignore, newCall } from "../sdk/runtime/calls.ts";
-import type { StreamName } from "../sdk/sessions/token.ts";
-import type { Connection } from "./connection.ts";
-import type { Streams } from "./streams.ts";
+import { hasCode, ignore, newCall } from "../sdk/link/calls.ts";
+import type { StreamName } from "../sdk/link/token.ts";
+import type { Uplink } from "../sdk/link/uplink.ts";
+
+/** What a stream uses of its client's connection. */
+export interface StreamClient {
+  readonly isCongested: boolean;
+  write(head: string, rest: Uint8Array): void;
+  say(...frame: GatewayFrame): void;
+  onAccepted(calls: number, bytes: number): void;
+  close(code: CloseCode, message: string): void;
+}
+
+/** What a stream uses of the table of all streams, which gathers what they have to say to hosts. */
+export interface StreamTable {
+  readonly uplink: Pick<Uplink, "calls" | "log">;
+  readonly incarnation: string;
+  /** The size of the calls that the streams keep. */
+  callBytes: number;
+  /** Returns the stream's route. */
+  add(stream: Stream): number;
+  remove(stream: Stream): void;
+  callSoon(stream: Stream, number: number, frame: string): void;
+  acknowledgeSoon(stream: Stream, check: boolean): void;
+  repairSoon(stream: Stream): void;
+}
 
 const attachMs = 60_000;
 /** So long that no move runs into it. */
@@ -41,8 +63,8 @@ export class Stream {
   /** The client has been told that it may call. */
   isAttached: boolean = false;
 
-  readonly #streams: Streams;
-  readonly #connection: Connection;
+  readonly #streams: StreamTable;
+  readonly #connection: StreamClient;
   readonly #name: StreamName;
   readonly #attempt: number;
   #forwarded: number;
@@ -56,8 +78,8 @@ export class Stream {
   #reported = 0;
 
   constructor(
-    streams: Streams,
-    connection: Connection,
+    streams: StreamTable,
+    connection: StreamClient,
     id: number,
     name: StreamName,
     received: number,
@@ -107,7 +129,7 @@ export class Stream {
     else this.#fallBehind();
   }
 
-  /** One from an earlier owner may come late. Its frames are as good as any. */
+  /** A Replay from an earlier owner may come late. Its frames are as good as any. */
   onReplay(from: string, { epoch, handled, numbers, texts, partial }: Replay): void {
     if (epoch >= this.#epoch) [this.owner, this.#epoch] = [from, epoch];
     if (!this.isAttached) {
@@ -217,7 +239,7 @@ export class Stream {
     call.toSpot = this.#name.toSpot;
     call.wantsReply = wantsReply;
     try {
-      return this.#streams.runtime.calls.start(call, plainCodec);
+      return this.#streams.uplink.calls.start(call, plainCodec);
     } catch (caught) {
       return Promise.reject(caught);
     }
@@ -234,7 +256,7 @@ export class Stream {
       return this.#refuse("SessionLost");
     }
     if (this.#isOver) return;
-    this.#streams.runtime.log.debug({ key: this.#name.key, err: caught }, "a stream could not be attached");
+    this.#streams.uplink.log.debug({ key: this.#name.key, err: caught }, "a stream could not be attached");
     this.#connection.close("Unavailable", "the game did not answer");
   }
 }

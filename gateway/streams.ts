@@ -5,10 +5,10 @@ import {
   ToHostFormat,
 } from "../proto/gen/handover/session/v1/session_format.ts";
 import type { Report, ToHost } from "../proto/gen/handover/session/v1/session_pb.ts";
-import { ActionAlarm } from "../sdk/runtime/agenda.ts";
-import type { Runtime } from "../sdk/runtime/runtime.ts";
-import { sendNotice } from "../sdk/sessions/notices.ts";
-import type { Stream } from "./stream.ts";
+import { ActionAlarm } from "../sdk/link/agenda.ts";
+import type { Uplink } from "../sdk/link/uplink.ts";
+import { sendNotice } from "../sdk/link/notices.ts";
+import type { Stream, StreamTable } from "./stream.ts";
 
 /** Acknowledgements gather for this long, and a repair waits this long for a Replay that is on its way anyhow. */
 const gatherMs = 25;
@@ -16,9 +16,8 @@ const gatherMs = 25;
 const noticeBytes = 64 * 2 ** 10;
 
 /** All the streams of a gateway, by route. */
-export class Streams {
-  readonly runtime: Runtime;
-  /** The size of the calls that the streams keep. */
+export class Streams implements StreamTable {
+  readonly uplink: Uplink;
   callBytes: number = 0;
   readonly #byRoute = new Map<number, Stream>();
   readonly #errands = new ActionAlarm(() => this.#runErrands());
@@ -30,15 +29,14 @@ export class Streams {
   readonly #notices = new Map<string, ToHost>();
   #noticeBytes = 0;
 
-  constructor(runtime: Runtime) {
-    this.runtime = runtime;
+  constructor(uplink: Uplink) {
+    this.uplink = uplink;
   }
 
   get incarnation(): string {
-    return this.runtime.link.welcome?.incarnation ?? "";
+    return this.uplink.link.welcome?.incarnation ?? "";
   }
 
-  /** Returns its route. */
   add(stream: Stream): number {
     do this.#lastRoute = (this.#lastRoute + 1) >>> 0;
     while (this.#byRoute.has(this.#lastRoute));
@@ -95,23 +93,23 @@ export class Streams {
   }
 
   #arm(): void {
-    if (!this.#errands.isSet) this.runtime.agenda.set(this.#errands, this.runtime.clock.now() + gatherMs);
+    if (!this.#errands.isSet) this.uplink.agenda.set(this.#errands, this.uplink.clock.now() + gatherMs);
   }
 
   #noticeTo(host: string): ToHost {
     let notice = this.#notices.get(host);
     if (notice !== undefined) return notice;
-    if (this.#notices.size === 0) this.runtime.clock.defer(this.#flush);
+    if (this.#notices.size === 0) this.uplink.clock.defer(this.#flush);
     this.#notices.set(host, (notice = createToHost({})));
     return notice;
   }
 
   readonly #flush = (): void => {
     if (this.#notices.size === 0) return;
-    for (const [host, notice] of this.#notices) sendNotice(this.runtime, host, ToHostFormat, notice);
+    for (const [host, notice] of this.#notices) sendNotice(this.uplink, host, ToHostFormat, notice);
     this.#notices.clear();
     this.#noticeBytes = 0;
-    this.runtime.link.flush();
+    this.uplink.link.flush();
   };
 
   #runErrands(): void {

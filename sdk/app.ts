@@ -1,18 +1,27 @@
-import { HandoverError } from "../common/error.ts";
 import type { SidecarFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
-import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
 import type { Host, HostOptions } from "./api/host.ts";
-import { ignore } from "./runtime/calls.ts";
-import type { AppEnvironment } from "./runtime/environment.ts";
-import { requestFreeze, withdrawFreeze } from "./runtime/freeze.ts";
-import { HostHandle } from "./runtime/host.ts";
-import { joinFailed } from "./runtime/joins.ts";
-import { Runtime } from "./runtime/runtime.ts";
-
-export type { AppEnvironment };
+import { Catalogue } from "./core/catalogue.ts";
+import { Checkpoints } from "./core/checkpoints.ts";
+import { requestFreeze, withdrawFreeze } from "./core/freeze.ts";
+import { Message } from "./core/message.ts";
+import { ObjectTable } from "./core/object-table.ts";
+import { type BetweenTurns, TurnScheduler } from "./core/scheduler.ts";
+import { Vitals } from "./core/vitals.ts";
+import { features } from "./features/index.ts";
+import { HostHandle } from "./host-handle.ts";
+import { ignore } from "./link/calls.ts";
+import type { LinkEnvironment } from "./link/environment.ts";
+import { checkedMs } from "./link/payload.ts";
+import { Uplink } from "./link/uplink.ts";
 
 /** The process may end as soon as its host has stopped, so that waits this long for close hooks. */
 const closeHooksMs = 5_000;
+
+export interface AppEnvironment extends LinkEnvironment {
+  /** A developer is watching, so the app spends time on finding mistakes, and fails on them. */
+  readonly isStrict?: boolean;
+  readonly betweenTurns?: BetweenTurns;
+}
 
 export interface Activity {
   /** A call or an operation has no answer yet. */
@@ -27,7 +36,7 @@ export interface App {
   readonly host: Host;
   /** What SIGTERM does: the host empties and stops. Without a sidecar it stops at once. */
   terminate(): void;
-  /** Hangs up without a word. */
+  /** Hangs up without telling the sidecar why. */
   abort(): void;
   /** What a crash does: as `abort`, and no hook runs. */
   kill(): void;
@@ -35,78 +44,103 @@ export interface App {
   activity(): Activity;
 }
 
-/** Runs an app's objects and calls. With no types in `options` it is a plain caller. */
+/** Runs an app's objects and calls. With no types in `options` it is a plain caller. The parts are wired here alone. */
 export function startApp(options: HostOptions, environment: AppEnvironment): App {
-  let becomeReady = ignore;
-  let neverReady: (error: HandoverError) => void = ignore;
   let stop = ignore;
   let terminating = false;
   let aborted = false;
   let lingering = false;
-  const ready = new Promise<void>((resolve, reject) => ([becomeReady, neverReady] = [resolve, reject]));
   const stopped = new Promise<void>((resolve) => (stop = resolve));
-  ready.catch(ignore);
 
-  const runtime: Runtime = new Runtime(options, environment, {
-    opened() {
-      runtime.hostState = HostState.SERVING;
-      runtime.calls.linkOpened();
-      becomeReady();
-    },
-    received: (body) => receive(host, body),
+  const longTurnMs = checkedMs("longTurnMs", options.longTurnMs ?? 1_000);
+  const catalogue = new Catalogue(options, environment.isStrict === true);
+  const uplink: Uplink = new Uplink(environment, {
+    received: (body) => receive(body),
     lost(reason) {
-      if (!link.hasEnded)
-        log.warn({ reason, objects: runtime.residents.count }, "lost the sidecar, and with it every object");
-      runtime.hostState = HostState.PREPARING;
-      discardAll(runtime, reason);
-      if (terminating) link.end(reason);
+      if (!link.hasEnded) log.warn({ reason, objects: objects.count }, "lost the sidecar, and with it every object");
+      objects.forgetAll("lost");
+      scheduler.setLease(-Infinity);
+      for (const installation of installations) installation.linkLost?.();
+      checkpoints.linkLost(reason);
     },
     ended(error) {
       if (error && link.welcome) log.error({ err: error }, "the sidecar will not take this app back");
-      runtime.hostState = HostState.STOPPED;
-      discardAll(runtime, "the connection has been closed");
-      runtime.agenda.close();
-      neverReady(error ?? new HandoverError("Closed", "the host stopped before it was serving"));
-      if (aborted || runtime.closing.size === 0) return stop();
+      if (aborted || scheduler.closing.size === 0) return stop();
       lingering = true;
-      void closeHooksEnded(runtime).then(() => {
+      void closeHooksEnded(scheduler).then(() => {
         lingering = false;
         stop();
       });
     },
   });
-  const { link, log } = runtime;
-  const host = new HostHandle(runtime, stopped);
+  const { link, log, clock, calls, control } = uplink;
+  const vitals = new Vitals();
+  const checkpoints = new Checkpoints(uplink);
+  const services = { uplink, catalogue, saver: checkpoints, vitals };
+  const scheduler = new TurnScheduler(services, longTurnMs, environment.betweenTurns);
+  const objects = new ObjectTable(services, scheduler, checkpoints);
+  const host = new HostHandle(uplink, catalogue, stopped);
+  const starting = { options, services, fleet: host, objectIn: (slot: number) => objects.object(slot) };
+  const installations = features.flatMap((feature) => feature.install?.(starting) ?? []);
+
+  const receive = (body: SidecarFrame["body"]): void => {
+    switch (body.case) {
+      case "run": {
+        const object = objects.object(body.value.slot);
+        return object?.queue.accept(new Message(object, body.value, objects));
+      }
+      case "lease":
+        link.send({ case: "clock", value: { nowMs: clock.now() } });
+        if (catalogue.types.size > 0) link.send({ case: "vitals", value: vitals.report(objects.all(), clock.now()) });
+        return scheduler.setLease(body.value.untilMs);
+      case "load":
+        return objects.load(body.value);
+      case "open":
+        return objects.open(body.value);
+      case "drop":
+        return objects.drop(body.value);
+      case "freeze":
+        return requestFreeze(objects.queue(body.value.unit), body.value);
+      case "unfreeze":
+        return withdrawFreeze(objects.queue(body.value.unit));
+      case "saved":
+        return checkpoints.settle(body.value);
+      case "resave":
+        return checkpoints.resave(objects.all());
+      default:
+        for (const installation of installations) installation.receive?.(body);
+    }
+  };
   const abort = (): void => {
     aborted = true;
     link.end("aborted");
   };
-  link.dial();
+  link.dial(catalogue.offering(installations.flatMap(({ offers = [] }) => offers)));
 
   return {
-    ready,
+    ready: uplink.ready,
     // The handle is untyped inside. The definitions that callers pass give it its types.
     host: host as unknown as Host,
     terminate() {
       if (terminating) return;
       terminating = true;
-      if (link.isOpen) link.send({ case: "control", value: { request: { case: "terminate", value: {} } } });
-      else link.end("terminated");
+      if (!link.isOpen) return link.end("terminated");
+      link.reconnects = false;
+      link.send({ case: "control", value: { request: { case: "terminate", value: {} } } });
     },
     abort,
     kill() {
-      const { residents } = runtime;
-      for (const object of residents.all()) if (object.unit.root === object) residents.forget(object);
+      objects.forgetAll();
       abort();
     },
     activity: () => ({
-      waiting: lingering || runtime.calls.isWaiting || runtime.control.isWaiting,
-      working: (lingering || !link.hasEnded) && runtime.working > 0,
+      waiting: lingering || calls.isWaiting || control.isWaiting,
+      working: (lingering || !link.hasEnded) && vitals.working > 0,
     }),
   };
 }
 
-function closeHooksEnded({ closing, clock, log }: Runtime): Promise<void> {
+function closeHooksEnded({ closing, uplink: { clock, log } }: TurnScheduler): Promise<void> {
   return new Promise((resolve) => {
     const cancel = clock.after(closeHooksMs, () => {
       log.warn({ hooks: closing.size }, "the host stopped before every onClose had ended");
@@ -117,54 +151,4 @@ function closeHooksEnded({ closing, clock, log }: Runtime): Promise<void> {
       resolve();
     });
   });
-}
-
-function discardAll(runtime: Runtime, reason: string): void {
-  runtime.residents.discardAll();
-  runtime.switchboard.linkLost();
-  runtime.calls.linkLost(reason);
-  runtime.control.linkLost(reason);
-  runtime.checkpoints.linkLost(reason);
-}
-
-function receive(host: HostHandle, body: SidecarFrame["body"]): void {
-  const { runtime } = host;
-  const { residents } = runtime;
-  switch (body.case) {
-    case "run":
-      return residents.object(body.value.slot)?.unit.accept(body.value);
-    case "result":
-      return runtime.calls.settle(body.value);
-    case "lease":
-      runtime.link.send({ case: "clock", value: { nowMs: runtime.clock.now() } });
-      runtime.vitals.report(runtime);
-      return residents.extendLease(body.value.untilMs);
-    case "load":
-      return residents.load(body.value);
-    case "open":
-      return residents.open(body.value);
-    case "drop":
-      return residents.drop(body.value);
-    case "freeze":
-      return requestFreeze(residents.unit(body.value.unit), body.value);
-    case "unfreeze":
-      return withdrawFreeze(residents.unit(body.value.unit));
-    case "saved":
-      return runtime.checkpoints.settle(body.value);
-    case "resave":
-      return runtime.checkpoints.resaveAll();
-    case "joinFailed":
-      return joinFailed(residents.object(body.value.slot), body.value.failure);
-    case "notice":
-      return runtime.switchboard.receive(body.value, host);
-    case "hostEnded":
-      return runtime.switchboard.gatewayEnded(body.value.incarnation);
-    case "controlResult":
-      return runtime.control.settle(body.value);
-    case "stateChanged":
-      runtime.hostState = body.value.state;
-      return;
-    default:
-      return;
-  }
 }

@@ -1,25 +1,31 @@
 import type {
   ActorDefinition,
-  ActorHooks,
   AnyActor,
-  CarriableState,
   EntrySpotDefinition,
-  EntrySpotOptions,
-  Handlers,
-  ObjectOptions,
   Policy,
   SpotDefinition,
   SpotMode,
-  SpotOptions,
   StateAdapter,
-  TimerPayloads,
 } from "./api/definition.ts";
+import type {
+  ActorHooks,
+  CarriableState,
+  EntrySpotOptions,
+  Handlers,
+  ObjectOptions,
+  SpotOptions,
+  TimerPayloads,
+} from "./api/options.ts";
 import type { ActorSelf, SpotSelf } from "./api/self.ts";
 import type { Gate, MatchingGates, SessionOptions } from "./api/sessions.ts";
 import type { Class } from "./codec/index.ts";
-import { Blueprint, EntrySpot } from "./runtime/blueprint.ts";
+import { Blueprint, type TypeOptions } from "./core/blueprint.ts";
+import { features } from "./features/index.ts";
+import { EntrySpot } from "./features/membership/entry-spot.ts";
 
 type None = Record<never, never>;
+
+const addedOptions = (): TypeOptions<unknown>[] => features.flatMap(({ options }) => options ?? []);
 
 /** Defines a type of Actor. Throws InvalidDefinition for options that contradict each other. */
 export function defineActor<
@@ -53,7 +59,7 @@ export function defineActor<
     } & NoInfer<CarriableState<State, Chosen, Classes>>,
 ): ActorDefinition<Type, { state: State; handlers: Own; args: Args; join: never; gates: Open }>;
 export function defineActor(options: object): object {
-  return new Blueprint("actor", options);
+  return new Blueprint("actor", options, addedOptions());
 }
 
 /** Defines a type of User Spot or Instance Spot. Throws InvalidDefinition for options that contradict each other. */
@@ -93,7 +99,7 @@ export function defineSpot<
   { state: State; handlers: Own; args: Args; join: { request: Request; reply: Awaited<Reply> } }
 >;
 export function defineSpot(options: object): object {
-  return new Blueprint("spot", options);
+  return new Blueprint("spot", options, addedOptions());
 }
 
 /** Defines the callbacks of a host's Entry Spot. It goes in `spots`, with the others. */

@@ -27,5 +27,5 @@ export type { Admission, Authenticate, ClientEvent, LoginRequest, Session, Sessi
 export { payload, type Tick, type TimerOptions, type Timers } from "./api/timers.ts";
 export { defineActor, defineEntrySpot, defineSpot, preserveStateWith } from "./define.ts";
 export { refuse } from "./refuse.ts";
-export { defineEvents, latest } from "./sessions/events.ts";
+export { defineEvents, latest } from "./features/sessions/events.ts";
 export { connect, type ConnectOptions, serve } from "./serve.ts";

@@ -6,8 +6,8 @@ import { dialFramed } from "../common/framed-socket.ts";
 import { type Log, silentLog } from "../common/log.ts";
 import type { Fleet, Host, HostOptions } from "./api/host.ts";
 import { type App, startApp } from "./app.ts";
-import { hostOptions } from "./runtime/catalogue.ts";
-import { checkOptions } from "./runtime/payload.ts";
+import { hostOptions } from "./core/catalogue.ts";
+import { checkOptions } from "./link/payload.ts";
 import { holdSigterm } from "./sigterm.ts";
 
 export interface ConnectOptions {
@@ -59,11 +59,16 @@ function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: numb
     log: options.log ?? defaultLog(),
     sidecarName: `the sidecar at ${socket}`,
     waitMs: options.waitMs ?? defaultWaitMs,
+    isStrict: isUnderDev(),
   });
 }
 
+function isUnderDev(): boolean {
+  return process.env["HANDOVER_DEV_PID"] !== undefined;
+}
+
 function defaultLog(): Log {
-  if (process.env["HANDOVER_DEV_PID"] === undefined) return pino({ name: "handover" }, process.stderr);
+  if (!isUnderDev()) return pino({ name: "handover" }, process.stderr);
   // A person is reading, who needs a stack as lines.
   const write: Log["error"] = (fields, message) => console.error("[handover]", message, fields);
   return { ...silentLog, info: write, warn: write, error: write };

@@ -34,17 +34,17 @@ export const bugs = {
     wrong: "true",
   },
   "3-timer-starts-over": {
-    file: "sdk/runtime/timers.ts",
-    right: "dueIn: this.upcoming(now) - now,",
-    wrong: "dueIn: this.upcoming(now) - this.#setAt,",
+    file: "sdk/features/timers/timers.ts",
+    right: "dueAt: this.upcoming(now),",
+    wrong: "dueAt: now + this.upcoming(now) - this.#setAt,",
   },
   "3-tick-index-is-lost": {
-    file: "sdk/runtime/timers.ts",
+    file: "sdk/features/timers/timers.ts",
     right: "index: this.#index,",
     wrong: "index: 0,",
   },
   "4-move-replays-nothing": {
-    file: "sdk/sessions/sessions.ts",
+    file: "sdk/features/sessions/carrying.ts",
     right: "outlet.plugIn(outlet.kept.backlog.acknowledged)",
     wrong: "outlet.plugIn(outlet.kept.backlog.sent - 1)",
   },

@@ -13,6 +13,9 @@ const { earlyShapeTag, inlineRange, shortTextTag, smallIntegerTag, Tag } = forma
 
 type Fields = Record<string, unknown>;
 
+/** Gets each decoded object with its number, and returns it or an equal object that is to take its place. */
+export type Unify = (number: number, value: object) => object;
+
 const usesWorthABuilder = 12;
 const longestArray = 2 ** 32 - 1;
 
@@ -20,11 +23,15 @@ export function decode(
   bytes: Uint8Array,
   prototypes: ReadonlyMap<PrototypeName, object | null>,
   knownShapes: KnownShapes,
+  unify: Unify | undefined,
 ): unknown {
   const input = new Reader(bytes);
   const version = input.byte();
   if (version !== formatVersion) throw malformed(`their format is ${version}, and this release reads ${formatVersion}`);
-  const value = new Decoder(input, prototypes, knownShapes).value(1);
+  const decoder = unify
+    ? new UnifyingDecoder(input, prototypes, knownShapes, unify)
+    : new Decoder(input, prototypes, knownShapes);
+  const value = decoder.value(1);
   if (input.left > 0) throw malformed("more follows the value");
   return value;
 }
@@ -34,7 +41,7 @@ class Decoder implements Source {
   private readonly input: Reader;
   private readonly prototypes: ReadonlyMap<PrototypeName, object | null>;
   private readonly knownShapes: KnownShapes;
-  private readonly objects: (object | undefined)[] = [];
+  protected readonly objects: (object | undefined)[] = [];
   private readonly shapes: Shape[] = [];
   // Each element of an array takes at least a byte.
   private elementsLeft: number;
@@ -231,7 +238,7 @@ class Decoder implements Source {
     return (objects[number] = viewOf(kind, this.viewedMemory(), byteOffset, byteLength));
   }
 
-  private viewedMemory(): ArrayBuffer {
+  protected viewedMemory(): ArrayBuffer {
     let tag = this.input.byte();
     const lock = tag === Tag.locked ? known(locks[this.input.byte()], "lock") : undefined;
     if (lock !== undefined) tag = this.input.byte();
@@ -240,6 +247,28 @@ class Decoder implements Source {
     if (!(memory instanceof ArrayBuffer)) throw malformed("a view has no ArrayBuffer");
     lock?.(memory);
     return memory;
+  }
+}
+
+class UnifyingDecoder extends Decoder {
+  private readonly unify: Unify;
+
+  constructor(input: Reader, prototypes: Decoder["prototypes"], knownShapes: KnownShapes, unify: Unify) {
+    super(input, prototypes, knownShapes);
+    this.unify = unify;
+  }
+
+  override value(depth: number): unknown {
+    return this.unified(this.objects.length, super.value(depth));
+  }
+
+  protected override viewedMemory(): ArrayBuffer {
+    return this.unified(this.objects.length, super.viewedMemory()) as ArrayBuffer;
+  }
+
+  /** `number` is the one that the value got, if it is an object that began just now. */
+  private unified(number: number, value: unknown): unknown {
+    return this.objects.length === number ? value : (this.objects[number] = this.unify(number, value as object));
   }
 }
 

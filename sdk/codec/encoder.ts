@@ -23,6 +23,7 @@ export function encode(
   rootName: string,
   names: ReadonlyMap<object | null, PrototypeName>,
   prefix: Uint8Array | undefined,
+  list: ((objects: ReadonlySet<object>) => void) | undefined,
 ): Uint8Array {
   const out = idleWriter ?? new Writer();
   idleWriter = undefined;
@@ -30,12 +31,15 @@ export function encode(
     begin(out, prefix);
     if (typeof value !== "object" || value === null) writePrimitive(out, value);
     else {
-      const placements = new Encoder(out, names).root(value);
+      let encoder = new Encoder(out, names);
+      const placements = encoder.root(value);
       if (placements !== undefined && placements.size > 0) {
         out.reset();
         begin(out, prefix);
-        new Encoder(out, names, placements).root(value);
+        encoder = new Encoder(out, names, placements);
+        encoder.root(value);
       }
+      list?.(encoder.seen);
     }
     return out.result();
   } catch (caught) {
@@ -68,7 +72,7 @@ class Encoder {
   private readonly out: Writer;
   private readonly names: ReadonlyMap<object | null, PrototypeName>;
   private readonly placements: ReadonlyMap<object, Placement> | undefined;
-  private readonly seen = new Set<object>();
+  readonly seen: Set<object> = new Set();
   // Most values share nothing, so objects get their numbers, from the order of `seen`, only once one recurs.
   private numbering: { readonly numbers: Map<object, number>; readonly rest: Iterator<object> } | undefined;
   private shapes: Map<string | undefined, Shape[]> | undefined;

@@ -65,7 +65,7 @@ export class Network {
   }
 
   startApp(sidecar: Sidecar, options: HostOptions, betweenTurns?: AppEnvironment["betweenTurns"]): App {
-    const app = startApp(options, { ...this.environmentOf(sidecar), betweenTurns });
+    const app = startApp(options, { ...this.environmentOf(sidecar), betweenTurns, isStrict: true });
     this.apps.set(sidecar.settings.hostId, app);
     return app;
   }

@@ -1,0 +1,259 @@
+import { types } from "node:util";
+import { HandoverError } from "../../common/error.ts";
+import { isTypeName, typeNameRule } from "../../common/key.ts";
+import type { SpotMode, StateAdapter } from "../api/definition.ts";
+import { type Class, type Codec, createCodec } from "../codec/index.ts";
+
+/** A handler or hook. The compiler has checked its types at the definition, and the runtime needs none of them. */
+export type Callback = (self: object, first?: unknown, second?: unknown) => unknown;
+export type ObjectMode = SpotMode | "Actor";
+export type Check = (holds: boolean, rule: string) => asserts holds;
+type Convert = (state: unknown) => unknown;
+
+const objectHooks = ["onCreate", "onStart", "onArrive", "onRecover", "onClose"] as const;
+const safePointHooks = ["onRelocationWaiting", "onRelocationReady"] as const;
+
+const objectOptions = [
+  "type",
+  "state",
+  "local",
+  "handlers",
+  "policy",
+  "classes",
+  "stateVersion",
+  "migrate",
+  "checkpointMs",
+  "idleMs",
+  "capacity",
+  ...objectHooks,
+];
+const optionsByMode: Record<ObjectMode, readonly string[]> = {
+  Actor: objectOptions,
+  Instance: [...objectOptions, "mode"],
+  PerActor: [...objectOptions, "mode"],
+  SpotWide: [...objectOptions, "mode", "selfTimed", ...safePointHooks],
+};
+
+type Hooks = Readonly<Partial<Record<`on${string}`, Callback>>>;
+
+/** The options that one feature adds to definitions, and what it makes of them for each type. */
+export class TypeOptions<Settings> {
+  readonly namesFor: (mode: ObjectMode) => readonly string[];
+  readonly #read: (options: never, check: Check, blueprint: Blueprint) => Settings;
+  readonly #settings = new WeakMap<Blueprint, Settings>();
+
+  constructor(
+    namesFor: (mode: ObjectMode) => readonly string[],
+    read: (options: never, check: Check, blueprint: Blueprint) => Settings,
+  ) {
+    this.namesFor = namesFor;
+    this.#read = read;
+  }
+
+  define(blueprint: Blueprint, options: object, check: Check): void {
+    this.#settings.set(blueprint, this.#read(options as never, check, blueprint));
+  }
+
+  of(blueprint: Blueprint): Settings {
+    return this.#settings.get(blueprint) as Settings;
+  }
+}
+
+interface Options extends Hooks {
+  readonly type?: unknown;
+  readonly mode?: SpotMode;
+  readonly state?: () => unknown;
+  readonly local?: Convert;
+  readonly handlers?: Record<string, Callback>;
+  readonly policy?: string | StateAdapter<unknown>;
+  readonly classes?: readonly Class[];
+  readonly stateVersion?: number;
+  readonly migrate?: { readonly from?: Record<string, Convert>; readonly to?: Record<string, Convert> };
+  readonly checkpointMs?: number;
+  readonly idleMs?: number;
+  readonly capacity?: number;
+  readonly selfTimed?: boolean;
+}
+
+/** A definition, checked and with its defaults filled in. */
+export class Blueprint {
+  readonly kind: "actor" | "spot";
+  readonly type: string;
+  readonly mode: ObjectMode;
+  readonly state: () => unknown;
+  readonly local: Convert | undefined;
+  readonly handlers: ReadonlyMap<string, Callback>;
+  readonly hooks: Hooks;
+  readonly policy: "preserve" | "recreate" | "pinned";
+  readonly adapter: StateAdapter<unknown> | undefined;
+  readonly codec: Codec;
+  readonly stateVersion: number;
+  readonly migrateFrom: ReadonlyMap<number, Convert>;
+  readonly migrateTo: ReadonlyMap<number, Convert>;
+  readonly checkpointMs: number;
+  readonly idleMs: number | undefined;
+  readonly capacity: number | undefined;
+  readonly selfTimed: boolean;
+
+  constructor(kind: "actor" | "spot", given: object, added: readonly TypeOptions<unknown>[]) {
+    const options = given as Options;
+    const { type, state, policy = "preserve" } = options;
+    if (!isTypeName(type)) throw invalid(`the type ${JSON.stringify(type)}`, `its name must be ${typeNameRule}`);
+    const check: Check = checker(`the type "${type}"`);
+    this.kind = kind;
+    this.type = type;
+    this.mode = kind === "actor" ? "Actor" : (options.mode ?? "SpotWide");
+    check(
+      kind === "actor" || ["SpotWide", "PerActor", "Instance"].includes(this.mode),
+      "`mode` must be SpotWide, PerActor or Instance",
+    );
+    const known = [...optionsByMode[this.mode], ...added.flatMap(({ namesFor }) => namesFor(this.mode))];
+    checkNames(check, options, known, kind === "actor" ? "an Actor" : `a Spot of mode ${this.mode}`);
+
+    check(typeof state === "function", "`state` must be a function that returns the first state");
+    this.state = state;
+    this.local = options.local;
+    this.hooks = options;
+    this.handlers = callbacks(check, "handlers", options.handlers);
+
+    if (typeof policy === "string") {
+      check(
+        policy === "preserve" || policy === "recreate" || policy === "pinned",
+        "`policy` must be preserve, recreate, pinned or preserveStateWith(...)",
+      );
+      this.policy = policy;
+    } else {
+      check(
+        typeof policy?.capture === "function" && typeof policy.restore === "function",
+        "preserveStateWith needs `capture` and `restore`",
+      );
+      this.policy = "preserve";
+      this.adapter = policy;
+    }
+    this.codec = createCodec(options.classes);
+    this.stateVersion = options.stateVersion ?? 1;
+    check(isCount(this.stateVersion), "`stateVersion` must be a whole number above 0");
+    checkNames(check, options.migrate ?? {}, ["from", "to"], "`migrate`");
+    this.migrateFrom = migrations(check, "migrate.from", options.migrate?.from, this.stateVersion);
+    this.migrateTo = migrations(check, "migrate.to", options.migrate?.to, this.stateVersion);
+    check(
+      policy !== "recreate" || options.migrate === undefined,
+      "`recreate` carries no state, so there is none to `migrate`",
+    );
+
+    const makers = [
+      state,
+      ...Object.values(this.adapter ?? {}),
+      ...this.migrateFrom.values(),
+      ...this.migrateTo.values(),
+    ];
+    check(
+      !makers.some(types.isAsyncFunction),
+      "`state`, `migrate` and an adapter must not be async; load what you need in `onStart`",
+    );
+
+    for (const name of ["checkpointMs", "idleMs"] as const) {
+      const value = options[name];
+      check(value === undefined || (Number.isFinite(value) && value > 0), `\`${name}\` must be a number above 0`);
+    }
+    check(isCount(options.capacity ?? 1), "`capacity` must be a whole number above 0");
+    this.checkpointMs = options.checkpointMs ?? 5_000;
+    this.idleMs = options.idleMs;
+    this.capacity = options.capacity;
+
+    this.selfTimed = options.selfTimed === true;
+    check(!this.selfTimed || policy !== "pinned", "a `pinned` Spot never moves, so it cannot be `selfTimed`");
+    for (const hook of safePointHooks) check(this.selfTimed || !options[hook], `\`${hook}\` needs \`selfTimed: true\``);
+    for (const each of added) each.define(this, options, check);
+  }
+
+  /** Whether the state goes to the codec as it is. */
+  get hasPlainState(): boolean {
+    return this.policy !== "recreate" && this.adapter === undefined;
+  }
+
+  /** A copy, since `state` may return a constant, or part of one, which objects would share until one of them moved. */
+  firstState(): unknown {
+    return this.copyOf(this.state());
+  }
+
+  /** A state that is not plain is returned as it is. */
+  copyOf(state: unknown): unknown {
+    if (!this.hasPlainState) return state;
+    try {
+      return this.codec.decode(this.codec.encode(state, "state"));
+    } catch {
+      // The next checkpoint reports it, like any other state that cannot be carried.
+      return state;
+    }
+  }
+
+  reads(version: number): boolean {
+    return version === this.stateVersion || this.migrateFrom.has(version);
+  }
+
+  /** Makes the current state from what `version` saved. */
+  decodeState(bytes: Uint8Array, version: number): unknown {
+    const { adapter, codec, stateVersion } = this;
+    if (version === stateVersion) return adapter ? adapter.restore(codec.decode(bytes)) : codec.decode(bytes);
+    if (this.policy === "recreate") return this.state();
+    const migrate = this.migrateFrom.get(version);
+    if (migrate === undefined)
+      throw new Error(`the state has version ${version}, which \`migrate.from\` does not read`);
+    return migrate(codec.decode(bytes));
+  }
+
+  get takesMembers(): boolean {
+    return this.mode === "SpotWide" || this.mode === "PerActor";
+  }
+}
+
+/** Whether a wire format can hold it as a count that is not "no limit". */
+export function isCount(value: number): boolean {
+  return Number.isInteger(value) && value > 0 && value < 2 ** 32;
+}
+
+export function checker(subject: string): Check {
+  return (holds, rule) => {
+    if (!holds) throw invalid(subject, rule);
+  };
+}
+
+function invalid(subject: string, rule: string): HandoverError {
+  return new HandoverError("InvalidDefinition", `${subject}: ${rule}`);
+}
+
+export function checkNames(check: Check, options: object, known: readonly string[], what: string): void {
+  for (const [name, value] of Object.entries(options)) {
+    if (value === undefined) continue;
+    check(known.includes(name), `\`${name}\` is not an option of ${what}`);
+    check(!/^(on[A-Z]|local$)/.test(name) || typeof value === "function", `\`${name}\` must be a function`);
+  }
+}
+
+export function callbacks(check: Check, option: string, given: Record<string, Callback> = {}): Map<string, Callback> {
+  for (const [name, callback] of Object.entries(given)) {
+    check(typeof callback === "function", `\`${option}.${name}\` must be a function`);
+    check(name !== "" && !name.startsWith("$"), `a name in \`${option}\` must not be empty or start with $`);
+  }
+  return new Map(Object.entries(given));
+}
+
+function migrations(
+  check: Check,
+  option: string,
+  given: Record<string, Convert> = {},
+  own: number,
+): Map<number, Convert> {
+  const entries = Object.entries(given).map(([name, convert]): [number, Convert] => {
+    const version = Number(name);
+    check(
+      isCount(version) && version !== own,
+      `\`${option}\` takes versions other than \`stateVersion\`, and not ${name}`,
+    );
+    check(typeof convert === "function", `\`${option}[${name}]\` must be a function`);
+    return [version, convert];
+  });
+  // The newest first, since it loses the least.
+  return new Map(entries.reverse());
+}

@@ -1,0 +1,147 @@
+import { HandoverError, messageOf } from "../../common/error.ts";
+import { limits } from "../../common/limits.ts";
+import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Blueprint } from "./blueprint.ts";
+import { features, imageParts } from "./feature.ts";
+import { isWakeful } from "./idleness.ts";
+import { contents, versionOf, withPart, writeHead, writeVersions } from "./image.ts";
+import type { LiveObject } from "./object.ts";
+import { findShared, type Inventory, pathsOfShared, sharedPart, sharedSchema, splitMessage } from "./sharing.ts";
+
+/**
+ * The images of objects of one queue, in versions that `readers` can read. Without `readers` they are for a checkpoint.
+ * Nobody knows who will read a stored image, so that also has every version that `migrate.to` writes, as far as the
+ * limit allows. Throws NotSerializable, StateIncompatible or StateTooLarge, and names the object.
+ */
+export function captureImages(
+  objects: readonly LiveObject[],
+  readers?: readonly TypeInfo[],
+  mayBeStored: boolean = readers === undefined,
+): Image[] {
+  const inventory: Inventory | undefined = objects.length > 1 && objects[0]!.queue.mayShare ? new Map() : undefined;
+  const images = objects.map((object): Image => {
+    try {
+      const bytes = capture(object, readers, mayBeStored, inventory);
+      return {
+        $typeName: "handover.app.v1.Image",
+        slot: object.slot,
+        bytes,
+        wakeful: isWakeful(object),
+        ticks: features.some((feature) => feature.ticksQuickly?.(object)),
+        // A checkpoint in another version than this image's may be unreadable for the object's next hosts.
+        unsaved: object.changed || versionOf(bytes) !== object.blueprint.stateVersion,
+      };
+    } catch (caught) {
+      const code = caught instanceof HandoverError ? caught.code : "NotSerializable";
+      throw new HandoverError(code, `${JSON.stringify(object.key)}: ${messageOf(caught)}`, { cause: caught });
+    }
+  });
+  if (inventory !== undefined) noteShared(objects, images, inventory);
+  const bytes = sizeOf(images);
+  if (bytes <= limits.stateBytes) return images;
+  const converted = mayBeStored ? objects.find(({ blueprint }) => blueprint.migrateTo.size > 0) : undefined;
+  if (converted !== undefined) {
+    warnOfMissingVersion(converted, `together they pass the limit of ${limits.stateBytes} bytes`);
+    return captureImages(objects, readers, false);
+  }
+  throw new HandoverError(
+    "StateTooLarge",
+    `${JSON.stringify(objects[0]?.key)} has ${bytes} bytes of state, and the limit is ${limits.stateBytes}`,
+  );
+}
+
+export function sizeOf(images: readonly Image[]): number {
+  return images.reduce((sum, image) => sum + image.bytes.length, 0);
+}
+
+function noteShared(objects: readonly LiveObject[], images: readonly Image[], inventory: Inventory): void {
+  if (objects[0]!.services.catalogue.isStrict) refuseSplit(objects, images);
+  const sharers = findShared(inventory);
+  objects.forEach((object, index) => {
+    const shared = sharers.get(object);
+    if (shared === undefined) return;
+    const image = images[index]!;
+    image.bytes = withPart(image.bytes, sharedPart, sharedSchema.write(shared, 0));
+    // Either holder's turn can change the value, and the store has to get all their images at once.
+    image.unsaved ||= !object.lent;
+    object.lent = true;
+  });
+}
+
+/** Throws if an adapter, or a conversion for the target, gets a value that another object holds too. */
+function refuseSplit(objects: readonly LiveObject[], images: readonly Image[]): void {
+  const isConverted = ({ blueprint }: LiveObject, index: number): boolean =>
+    versionOf(images[index]!.bytes) !== blueprint.stateVersion;
+  const adapted = new Set(objects.filter(({ blueprint }) => blueprint.adapter !== undefined));
+  const carried = objects.filter(({ blueprint }) => blueprint.policy !== "recreate");
+  for (const split of [adapted, new Set(objects.filter(isConverted))]) {
+    const paths = split.size > 0 ? pathsOfShared(carried, (object) => split.has(object)) : undefined;
+    if (paths === undefined) continue;
+    throw new HandoverError("NotSerializable", splitMessage(paths, split === adapted ? "an adapter" : "a migration"));
+  }
+}
+
+function capture(
+  object: LiveObject,
+  readers: readonly TypeInfo[] | undefined,
+  mayBeStored: boolean,
+  inventory: Inventory | undefined,
+): Uint8Array {
+  const { blueprint, blank } = object;
+  const now = object.uplink.clock.now();
+  let parts = object.unknownParts && { ...object.unknownParts };
+  for (const [name, part] of imageParts) {
+    const written = part.write(object, now, readers !== undefined);
+    if (written !== undefined) (parts ??= {})[name] = written;
+  }
+  if (blank || blueprint.policy === "recreate")
+    return writeHead({ content: blank ? contents.blank : contents.stateless, version: blueprint.stateVersion, parts });
+
+  const version = versionFor(blueprint, readers);
+  if (!mayBeStored || blueprint.migrateTo.size === 0)
+    return encodeState(object, version, inventory, writeHead({ content: contents.state, version, parts }));
+  const head = writeHead({ content: contents.versions, version, parts });
+  return Buffer.concat([head, encodeVersions(object, version, inventory)]);
+}
+
+function versionFor({ type, stateVersion, migrateTo }: Blueprint, readers: readonly TypeInfo[] | undefined): number {
+  const reader = readers?.find(({ name }) => name === type);
+  if (reader === undefined) return stateVersion;
+  const version = [stateVersion, ...migrateTo.keys()].find((each) => reader.reads.includes(each));
+  if (version !== undefined) return version;
+  throw new HandoverError(
+    "StateIncompatible",
+    `the target reads state version ${reader.reads.join(", ")}, which \`migrate.to\` does not write`,
+  );
+}
+
+function encodeState(object: LiveObject, version: number, inventory?: Inventory, head?: Uint8Array): Uint8Array {
+  const { blueprint, state } = object;
+  const { adapter, codec, migrateTo, stateVersion } = blueprint;
+  const migrate = migrateTo.get(version);
+  // A conversion may well edit its argument, and the object runs on.
+  if (migrate !== undefined)
+    return codec.encode(migrate(blueprint.decodeState(encodeState(object, stateVersion), stateVersion)), "state", head);
+  if (adapter !== undefined) return codec.encode(adapter.capture(state), "state", head);
+  return codec.encode(state, "state", head, inventory && ((values) => inventory.set(object, values)));
+}
+
+/** A conversion that fails must not cost the object its checkpoint. */
+function encodeVersions(object: LiveObject, first: number, inventory: Inventory | undefined): Uint8Array {
+  const { stateVersion, migrateTo } = object.blueprint;
+  const versions = new Map([[first, encodeState(object, first, inventory)]]);
+  for (const version of [stateVersion, ...migrateTo.keys()]) {
+    try {
+      if (version !== first) versions.set(version, encodeState(object, version, inventory));
+    } catch (caught) {
+      warnOfMissingVersion(object, messageOf(caught));
+    }
+  }
+  return writeVersions(versions);
+}
+
+function warnOfMissingVersion({ blueprint, key, services: { catalogue, uplink } }: LiveObject, cause: string): void {
+  if (catalogue.warnsOnce(blueprint, "missing version"))
+    uplink.log.warn({ key, cause }, "stored state lacks a version of `migrate.to`, so a rollback may not read it");
+}

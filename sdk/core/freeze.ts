@@ -1,0 +1,91 @@
+import { failure, type Failure, toFailure } from "../../common/error.ts";
+import { Capture, type Freeze, type Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { captureImages, sizeOf } from "./capture.ts";
+import { addChore, runHook } from "./hooks.ts";
+import type { LiveObject, ObjectQueue } from "./object.ts";
+import type { PendingFreeze } from "./queue.ts";
+
+const isForMember = ({ capture }: Freeze): boolean => capture === Capture.MEMBER || capture === Capture.NOTHING;
+
+export function requestFreeze(queue: ObjectQueue | undefined, frame: Freeze): void {
+  if (queue?.phase !== "running") return;
+  if (frame.capture === Capture.LATER) return makeWay(queue);
+  if (frame.attempt <= queue.answeredAttempt) return;
+  const { root } = queue;
+  const awaitsSafePoint = root.blueprint.selfTimed && frame.capture === Capture.UNSPECIFIED;
+  if (awaitsSafePoint && !queue.freeze?.awaitsSafePoint && root.blueprint.hooks.onRelocationWaiting) {
+    const stillWaits = (): boolean => !!queue.freeze?.awaitsSafePoint && !root.blank && root.safePoint !== "continued";
+    addChore(root, "onRelocationWaiting", (self) => stillWaits() && runHook(self, "onRelocationWaiting"));
+  }
+  const ongoing = isForMember(frame) ? queue.freeze : undefined;
+  const wait = ongoing ?? { deadline: root.uplink.clock.now() + frame.remainingMs, awaitsSafePoint };
+  queue.freeze = { ...wait, frame, isAnswered: false };
+  queue.pump();
+}
+
+export function withdrawFreeze(queue: ObjectQueue | undefined): void {
+  if (queue?.freeze === undefined) return;
+  makeWay(queue);
+  queue.freeze = undefined;
+  queue.pump();
+}
+
+/** Gives the answer that is due, and leaves a wait for a safe point standing. */
+function makeWay(queue: ObjectQueue): void {
+  const { freeze } = queue;
+  if (freeze?.isAnswered !== false) return;
+  refuseFreeze(queue, freeze, failure("Aborted", "the freeze was withdrawn"));
+  queue.freeze = standingWait(freeze);
+}
+
+function standingWait(freeze: PendingFreeze): PendingFreeze | undefined {
+  return freeze.awaitsSafePoint ? { ...freeze, isAnswered: true } : undefined;
+}
+
+/** The Spot reached a safe point while its move gave way to a member, and its next turn would let that point pass. */
+export function restsAtSafePoint({ freeze, root }: ObjectQueue): boolean {
+  return freeze?.isAnswered === true && root.safePoint === "continued";
+}
+
+/** Whether the queue can answer the Freeze now. It must be between turns. */
+export function mayStop({ root }: ObjectQueue, freeze: PendingFreeze): boolean {
+  if (freeze.isAnswered) return false;
+  return !freeze.awaitsSafePoint || isForMember(freeze.frame) || root.blank || root.safePoint === "continued";
+}
+
+export function answerFreeze(queue: ObjectQueue, freeze: PendingFreeze): void {
+  const { frame, awaitsSafePoint } = freeze;
+  const { key, slot, uplink, services } = queue.root;
+  queue.freeze = isForMember(frame) ? standingWait(freeze) : undefined;
+  const objects = objectsToCapture(queue, frame);
+  // A member can be destroyed between its Join and this Freeze, which is nobody's fault.
+  if (objects === undefined) return refuseFreeze(queue, freeze, failure("NotFound", "the member has left its unit"));
+  let images: Image[];
+  try {
+    // A self-timed unit is parked at its safe point if it then has nowhere to go.
+    const mayBeStored = frame.capture === Capture.NOW || (awaitsSafePoint && !isForMember(frame));
+    for (const object of objects) if (object.lent) services.saver.markChanged(object);
+    images = captureImages(objects, frame.readers, mayBeStored);
+  } catch (caught) {
+    uplink.log.error({ key, err: caught }, "this state cannot be moved");
+    return refuseFreeze(queue, freeze, toFailure(caught));
+  }
+  queue.stop("frozen");
+  // The checkpoint's alarm stays, or a unit that is frozen time after time would keep missing its moment.
+  uplink.agenda.clear(queue.idleAlarm);
+  uplink.link.send({ case: "frozen", value: { unit: slot, images } }, sizeOf(images));
+}
+
+function refuseFreeze(queue: ObjectQueue, freeze: PendingFreeze, why: Failure): void {
+  const { slot, uplink } = queue.root;
+  queue.answeredAttempt = freeze.frame.attempt;
+  uplink.link.send({ case: "frozen", value: { unit: slot, failure: why } });
+}
+
+function objectsToCapture(queue: ObjectQueue, { capture, member }: Freeze): LiveObject[] | undefined {
+  if (capture === Capture.NOTHING) return [];
+  if (capture !== Capture.MEMBER) return queue.objects;
+  if (queue.root.slot === member) return [queue.root];
+  for (const object of queue.members?.values() ?? []) if (object.slot === member) return [object];
+  return undefined;
+}

@@ -1,0 +1,48 @@
+import { Alarm } from "../link/agenda.ts";
+import { features } from "./feature.ts";
+import type { LiveObject, ObjectQueue } from "./object.ts";
+import { retire } from "./system-calls.ts";
+
+/** How long a blank object waits to be created. */
+const blankMs = 10_000;
+
+/** Whether the object has work that needs no caller. A blank object counts, since it expires only on a host. */
+export function isWakeful(object: LiveObject): boolean {
+  return object.blank || object.safePoint !== undefined || features.some((feature) => feature.isWakeful?.(object));
+}
+
+function staysInMemory(object: LiveObject): boolean {
+  return isWakeful(object) || features.some((feature) => feature.staysInMemory?.(object));
+}
+
+/** Has the queue parked once it has been idle for its type's time, and ends an object that nobody creates. */
+export function watchIdleness(queue: ObjectQueue): void {
+  const { root } = queue;
+  const { agenda, clock, link } = root.uplink;
+  const afterMs = root.blank ? (root.wasInUse ? undefined : blankMs) : root.blueprint.idleMs;
+  if (afterMs === undefined) {
+    agenda.clear(queue.idleAlarm);
+    queue.idleAlarm = undefined;
+    return;
+  }
+  const now = clock.now();
+  const next = queue.lastTurnAt + afterMs;
+  if (queue.turn === undefined && now >= next) {
+    if (root.blank) retire(root, "$expire");
+    else if (!queue.objects.some(staysInMemory)) link.send({ case: "idle", value: { unit: root.slot } });
+  }
+  agenda.set((queue.idleAlarm ??= new IdleAlarm(queue)), next > now ? next : now + afterMs);
+}
+
+class IdleAlarm extends Alarm {
+  readonly #queue: ObjectQueue;
+
+  constructor(queue: ObjectQueue) {
+    super();
+    this.#queue = queue;
+  }
+
+  ring(): void {
+    watchIdleness(this.#queue);
+  }
+}

@@ -1,0 +1,153 @@
+import type { Recovery } from "../api/self.ts";
+import { ignore } from "../link/calls.ts";
+import { type Feature, features, imagePart } from "./feature.ts";
+import { foundSchema } from "./found.ts";
+import { addChore, runHook } from "./hooks.ts";
+import { watchIdleness } from "./idleness.ts";
+import type { LiveObject, TurnSelf } from "./object.ts";
+import { flag, number, optional, record } from "./schema.ts";
+import { retire } from "./system-calls.ts";
+import { andThen, isPromise } from "./turn.ts";
+import { asVerdict, decodeFor, requireLive, verdict } from "./verdict.ts";
+
+/** How objects begin and end. It plugs in like a feature, ahead of the others. */
+export const lifecycle: Feature = {
+  handlers: { $create: create, $getOrCreate: getOrCreate, $find: find, $destroy: destroy, $expire: expire },
+  self: {
+    destroy(): void {
+      const { live } = this;
+      for (const feature of features) feature.doomed?.(live);
+      retire(live);
+    },
+  },
+  parts: {
+    recovered: imagePart(
+      record<Recovery>({ checkpointAgeMs: ["checkpointAgeMs", optional(number)] }),
+      (object) => object.recovered,
+      (object, saved) => (object.recovered = saved),
+    ),
+    wasInUse: imagePart(
+      flag,
+      (object) => (object.blank && object.wasInUse) || undefined,
+      (object) => (object.wasInUse = true),
+    ),
+  },
+};
+
+/** Tells the features one after the other, and waits for each that returns a promise. */
+function tellFeatures(event: "started" | "destroying", self: TurnSelf): unknown {
+  return features.reduce<unknown>((earlier, feature) => andThen(earlier, () => feature[event]?.(self)), undefined);
+}
+
+/** Brings a blank object to life. If a hook throws, it is blank again. */
+function start(self: TurnSelf, creation?: { args: unknown }): unknown {
+  const { object } = self;
+  const { onCreate, onStart } = object.blueprint.hooks;
+  const undo = (caught: unknown): never => {
+    object.blank = true;
+    object.changed = false;
+    object.state = object.local = object.safePoint = undefined;
+    for (const feature of features) feature.startUndone?.(object);
+    watchIdleness(object.queue);
+    // Otherwise a crash would bring the object back, or what the hook saved, as if it had started.
+    const mayLookStarted = self.turn.saved || !(object.storedBlank || object.wasInUse);
+    if (mayLookStarted && !self.turn.retires && !object.gone) object.services.saver.noteBlank(object);
+    throw caught;
+  };
+  const started = (): unknown => {
+    watchIdleness(object.queue);
+    return andThen(object.recovered && tellRecovery(self), () => tellFeatures("started", self));
+  };
+  try {
+    object.state = object.blueprint.firstState();
+    object.blank = false;
+    const starting = andThen(creation && onCreate?.(self, creation.args), () => onStart?.(self));
+    return isPromise(starting) ? starting.then(started, undo) : started();
+  } catch (caught) {
+    return undo(caught);
+  }
+}
+
+export function startByMessage(self: TurnSelf): unknown {
+  const { object } = self;
+  if (object.blueprint.takesMembers) requireLive(object);
+  if (!object.storedBlank) return start(self);
+  // While the store says that the object never started, a crash would end it unseen. The next checkpoint reports a failure.
+  return andThen(start(self), () => object.services.saver.save(object).catch(ignore));
+}
+
+async function create(self: TurnSelf, payload: Uint8Array): Promise<unknown> {
+  const { object, turn } = self;
+  if (!object.blank) throw verdict("AlreadyExists", object, "exists already");
+  // An object that is waiting to start again after a crash existed before this call, so a failure must not end it.
+  turn.retires = !object.wasInUse;
+  const { hooks, takesMembers } = object.blueprint;
+  if (hooks.onCreate !== undefined && !takesMembers) object.services.saver.noteBlank(object);
+  await start(self, { args: decodeFor(object, payload) });
+  await self.save().catch((caught: unknown) => Promise.reject(asVerdict(caught)));
+  turn.retires = false;
+  return find(self);
+}
+
+function isClosing(object: LiveObject): boolean {
+  return features.some((feature) => feature.isClosing?.(object));
+}
+
+function isHeldOpen(object: LiveObject): boolean {
+  return features.some((feature) => feature.holdsOpen?.(object));
+}
+
+function getOrCreate(self: TurnSelf, payload: Uint8Array): unknown {
+  if (isClosing(self.object)) throw verdict("SpotClosing", self.object, "is being destroyed");
+  return self.object.blank ? create(self, payload) : find(self);
+}
+
+function find({ object }: TurnSelf): unknown {
+  requireLive(object);
+  return foundSchema.write({ generation: object.generation, closing: isClosing(object) }, 0);
+}
+
+async function destroy(self: TurnSelf): Promise<void> {
+  const { object, turn } = self;
+  if (isHeldOpen(object)) {
+    for (const feature of features) feature.closing?.(object);
+    throw verdict("SpotClosing", object, "is sending its members away");
+  }
+  turn.retires = true;
+  requireLive(object);
+  await tellFeatures("destroying", self);
+  await runHook(self, "onClose", "destroyed");
+  for (const feature of features) feature.destroyed?.(object);
+}
+
+/** Ends an object that nobody created after all. */
+function expire({ object, turn }: TurnSelf): void {
+  turn.retires = object.blank && !isHeldOpen(object);
+}
+
+function tellRecovery(self: TurnSelf): unknown {
+  const { key, blueprint, recovered, uplink } = self.object;
+  if (blueprint.hooks.onRecover === undefined)
+    uplink.log.warn({ key, ...recovered }, "recovered from a crash, and has no onRecover hook");
+  return runHook(self, "onRecover", recovered);
+}
+
+/** Queues what an object has to do on being opened for the first time on this host. */
+export function welcome(object: LiveObject): void {
+  const { arrival, queue, blueprint } = object;
+  if (arrival === undefined) return;
+  const { cause, members } = arrival;
+  object.arrival = undefined;
+  if (object.blank) {
+    // An object that may have been in use must not expire unseen. A User Spot is saved before anyone can use it.
+    const wasInUse = blueprint.takesMembers ? members.length > 0 : !queue.awaitsFirst && !object.storedBlank;
+    if (cause !== "crashed" || !(wasInUse || object.wasInUse)) return;
+    object.wasInUse = true;
+    addChore(object, "onStart", (self) => start(self));
+  } else if (cause === "crashed") {
+    addChore(object, "onRecover", tellRecovery);
+  } else if (blueprint.hooks.onArrive !== undefined) {
+    addChore(object, "onArrive", (self) => runHook(self, "onArrive", { cause }));
+  }
+  for (const feature of features) feature.arrived?.(object, arrival);
+}

@@ -1,0 +1,197 @@
+import { HandoverError } from "../../common/error.ts";
+import { idOfKey } from "../../common/key.ts";
+import type { Recovery } from "../api/self.ts";
+import { ignore } from "../link/calls.ts";
+import type { Uplink } from "../link/uplink.ts";
+import type { Blueprint } from "./blueprint.ts";
+import { Caller } from "./caller.ts";
+import type { Catalogue } from "./catalogue.ts";
+import { type QueueDriver, TurnQueue } from "./queue.ts";
+import type { Turn, Work } from "./turn.ts";
+import type { Vitals } from "./vitals.ts";
+
+// An object, and the `self` that its turns see.
+
+export type ObjectQueue = TurnQueue<TurnSelf>;
+export type ObjectTurn = Turn<TurnSelf>;
+export type ObjectWork = Work<TurnSelf>;
+
+/** How an object gets into the store. */
+export interface Saver {
+  markChanged(object: LiveObject): void;
+  /** Sends the queue's changed objects. It must be between turns. */
+  take(queue: ObjectQueue): void;
+  /** Saves in mid-turn, and resolves once the store has it. */
+  save(object: LiveObject): Promise<void>;
+  /** Notes in the store that the object has not started, so that a crash does not bring it back as if it had. */
+  noteBlank(object: LiveObject): void;
+}
+
+/** What an object uses of its app. Nothing in it leads to another object. */
+export interface Services {
+  readonly uplink: Uplink;
+  readonly catalogue: Catalogue;
+  readonly saver: Saver;
+  readonly vitals: Vitals;
+}
+
+/** How an object came to this host. */
+export interface Arrival {
+  readonly cause: "moved" | "parked" | "crashed";
+  /** A User Spot's members as the store lists them, unless it moved. */
+  readonly members: readonly string[];
+}
+
+/** An Actor or Spot in this app's memory. What most objects lack stays undefined, to keep an idle one small. */
+export class LiveObject {
+  readonly services: Services;
+  readonly slot: number;
+  readonly key: string;
+  readonly blueprint: Blueprint;
+  readonly generation: number;
+  epoch: number = 0;
+  queue: ObjectQueue;
+  /** The key of its Spot, or empty. */
+  spot: string = "";
+  /** Its record exists, but nothing has started it yet. */
+  blank: boolean = true;
+  /** The store may hold an image from when it was blank. */
+  storedBlank: boolean = false;
+  /** It crashed before its first checkpoint, so it is kept until it can start again and be told. */
+  wasInUse: boolean = false;
+  /** No longer this app's: whatever it still does goes nowhere. */
+  gone: boolean = false;
+  state: unknown = undefined;
+  local: unknown = undefined;
+  /** It has had a turn since its last checkpoint. */
+  changed: boolean = false;
+  /** When the first of those turns ended, in whole milliseconds. */
+  changedAt: number = 0;
+  /** Another object of its queue may hold some of its state, so any turn of the queue can change it. */
+  lent: boolean = false;
+  /** A hash of its last checkpoint. */
+  digest: string | undefined = undefined;
+  /** Set until the object is opened. */
+  arrival: Arrival | undefined = undefined;
+  recovered: Recovery | undefined = undefined;
+  /** The outcome of a safe point, until it has been delivered. */
+  safePoint: "continued" | "relocated" | undefined = undefined;
+  /** What features keep with it. Each reaches its own through an Attachment. */
+  attachments: unknown[] | undefined = undefined;
+  /** The parts of its image that a later release wrote. They go into its next image as they came. */
+  unknownParts: Record<string, unknown> | undefined = undefined;
+
+  /** Given a driver in place of a queue, the object is the root of a new queue. */
+  constructor(
+    services: Services,
+    blueprint: Blueprint,
+    named: { slot: number; key: string; generation: number },
+    queue: ObjectQueue | QueueDriver<TurnSelf>,
+  ) {
+    this.services = services;
+    this.slot = named.slot;
+    this.key = named.key;
+    this.generation = named.generation;
+    this.blueprint = blueprint;
+    this.queue = queue instanceof TurnQueue ? queue : new TurnQueue(queue, this);
+  }
+
+  get id(): string {
+    return idOfKey(this.key);
+  }
+
+  get uplink(): Uplink {
+    return this.services.uplink;
+  }
+}
+
+/** The `self` of one object in one turn. The interfaces in api/self.ts describe it, and features add most of it. */
+export class TurnSelf extends Caller {
+  readonly turn: ObjectTurn;
+  readonly object: LiveObject;
+
+  constructor(turn: ObjectTurn, object: LiveObject) {
+    super();
+    this.turn = turn;
+    this.object = object;
+  }
+
+  /** The object, while its turn lasts. */
+  get live(): LiveObject {
+    if (!this.turn.ended) return this.object;
+    const where = `${this.turn.work.name} of ${JSON.stringify(this.object.key)}`;
+    throw new HandoverError(
+      "TurnEnded",
+      `\`self\` was used after the turn ${where} had ended; await the work, or use self.background`,
+    );
+  }
+
+  get uplink(): Uplink {
+    return this.object.services.uplink;
+  }
+
+  get catalogue(): Catalogue {
+    return this.object.services.catalogue;
+  }
+
+  get type(): string {
+    return this.object.blueprint.type;
+  }
+
+  get id(): string {
+    return this.object.id;
+  }
+
+  get generation(): number {
+    return this.object.generation;
+  }
+
+  get epoch(): number {
+    return this.live.epoch;
+  }
+
+  get state(): unknown {
+    return this.live.state;
+  }
+
+  set state(state: unknown) {
+    this.live.state = state;
+  }
+
+  get local(): unknown {
+    const { live } = this;
+    return (live.local ??= live.blueprint.local?.({ type: this.type, id: this.id, state: live.state }));
+  }
+
+  get recovered(): Recovery | undefined {
+    return this.live.recovered;
+  }
+
+  override originFor(key: string, waitsForTurn: boolean): number {
+    const { live } = this;
+    if (live.gone) throw new HandoverError("Closed", `${JSON.stringify(live.key)} is no longer on this host`);
+    if (waitsForTurn && live.queue.holds(key)) {
+      throw new HandoverError(
+        "SelfRequest",
+        `${JSON.stringify(key)} shares this turn's queue, so it could never answer; use send or call`,
+      );
+    }
+    return live.slot;
+  }
+
+  override isMemberOf(key: string): boolean {
+    return this.object.spot === key;
+  }
+
+  override track<Value>(promise: Promise<Value>): Promise<Value> {
+    if (this.turn.ended) promise.catch(ignore);
+    else this.turn.hold(promise);
+    return promise;
+  }
+
+  save(): Promise<void> {
+    const { live } = this;
+    this.turn.saved = true;
+    return this.track(live.services.saver.save(live));
+  }
+}

@@ -1,0 +1,112 @@
+import { typeOfKey } from "../../common/key.ts";
+import { Cause, type Load, type LoadedObject } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { imageParts } from "./feature.ts";
+import { contents, readImage, statesIn, versionOf } from "./image.ts";
+import type { LiveObject } from "./object.ts";
+import { pathsOfShared, type Shared, sharedPart, sharedSchema, SharedValues, splitMessage } from "./sharing.ts";
+
+type ReadImage = ReturnType<typeof readImage>;
+
+/** Brings the objects of one Load back from their images. */
+export class Restoration {
+  readonly #load: Load;
+  readonly #now: number;
+  #sharedValues: SharedValues | undefined;
+  #hasLookedForSplit = false;
+
+  constructor(load: Load, now: number) {
+    this.#load = load;
+    this.#now = now;
+  }
+
+  /** Throws for an image that this app cannot read. */
+  restore(object: LiveObject, { image, checkpointAgeMs, unsaved, members }: LoadedObject): void {
+    const { cause } = this.#load;
+    const crashed = cause === Cause.CRASHED;
+    // Time stands still for an object that was put away, but a crashed object ran on after its checkpoint.
+    const hasParts =
+      image.length > 0 && this.#fill(object, readImage(image), this.#now - (crashed ? checkpointAgeMs : 0));
+    if (crashed) object.recovered = { checkpointAgeMs: object.blank ? undefined : checkpointAgeMs };
+    // The times in a stored image count from when it was stored, and later hosts may not read its version.
+    const isOutdated = (): boolean =>
+      (hasParts && cause !== Cause.MOVED) || versionOf(image) !== object.blueprint.stateVersion;
+    object.changed = !object.blank && (unsaved || isOutdated());
+    object.changedAt = Math.floor(this.#now);
+    object.arrival = { cause: crashed ? "crashed" : cause === Cause.PARKED ? "parked" : "moved", members };
+  }
+
+  /** `capturedAt` is the moment, on this host's clock, from which the image's times count. Returns whether it has parts. */
+  #fill(object: LiveObject, image: ReadImage, capturedAt: number): boolean {
+    object.storedBlank = image.content === contents.blank;
+    if (!object.storedBlank) {
+      object.state = this.#stateOf(object, image);
+      object.blank = false;
+      warnOfNewFields(object);
+    }
+    if (image.parts === undefined) return false;
+    for (const [name, written] of Object.entries(image.parts)) {
+      const part = imageParts.get(name);
+      if (part !== undefined) part.read(object, written, capturedAt);
+      else if (name !== sharedPart) object.unknownParts = { ...object.unknownParts, [name]: written };
+    }
+    return true;
+  }
+
+  #stateOf(object: LiveObject, image: ReadImage): unknown {
+    const { blueprint } = object;
+    const states = statesIn(image);
+    // The version that a live move would have brought, or else the first, which then fails by name.
+    const [version, bytes] = states.find(([each]) => blueprint.reads(each)) ?? states[0] ?? [];
+    if (version === undefined || bytes === undefined) return blueprint.state();
+    const shared = sharedIn(image);
+    if (shared === undefined) return blueprint.decodeState(bytes, version);
+    if (version !== shared.version || version !== blueprint.stateVersion || !blueprint.hasPlainState) {
+      this.#reportSplit(object);
+      return blueprint.decodeState(bytes, version);
+    }
+    object.lent = object.queue.mayShare = true;
+    return blueprint.codec.decode(bytes, (this.#sharedValues ??= new SharedValues()).unifierFor(shared));
+  }
+
+  /** A migration may edit what it is given, so it gets a copy of each shared value. A strict app refuses that. */
+  #reportSplit({ blueprint, key, services: { catalogue, uplink } }: LiveObject): void {
+    if (this.#hasLookedForSplit || catalogue.hasWarned(blueprint, "split")) return;
+    this.#hasLookedForSplit = true;
+    const values = new SharedValues();
+    const holders = this.#load.objects.flatMap(({ key, image: bytes }) => {
+      const type = catalogue.types.get(typeOfKey(key));
+      const image = bytes.length > 0 ? readImage(bytes) : undefined;
+      const shared = image && sharedIn(image);
+      const state = image && new Map(statesIn(image)).get(shared?.version ?? 0);
+      if (type === undefined || shared === undefined || state === undefined) return [];
+      try {
+        const isSplit = shared.version !== type.stateVersion || !type.hasPlainState;
+        return { key, isSplit, state: type.codec.decode(state, values.unifierFor(shared)) };
+      } catch {
+        // A later version may hold classes that this app lacks.
+        return [];
+      }
+    });
+    const paths = pathsOfShared(holders, ({ isSplit }) => isSplit);
+    if (paths === undefined) return;
+    const message = splitMessage(paths, blueprint.adapter ? "an adapter" : "a migration");
+    if (catalogue.isStrict) throw new Error(message);
+    if (catalogue.warnsOnce(blueprint, "split")) uplink.log.error({ key, cause: message }, "a shared value was split");
+  }
+}
+
+function sharedIn({ parts }: ReadImage): Shared | undefined {
+  const written = parts?.[sharedPart];
+  return written === undefined ? undefined : sharedSchema.read(written, 0);
+}
+
+/** The first restored object of a type stands for them all, since `state` may be costly. */
+function warnOfNewFields({ blueprint, state, key, services: { catalogue, uplink } }: LiveObject): void {
+  if (!blueprint.hasPlainState || !catalogue.warnsOnce(blueprint, "new fields")) return;
+  const isRecord = (value: unknown): value is object => Object.getPrototypeOf(value ?? 0) === Object.prototype;
+  const first = blueprint.state();
+  const fields = isRecord(first) && isRecord(state) ? Object.keys(first).filter((name) => !(name in state)) : [];
+  if (fields.length === 0) return;
+  const advice = "if its shape has changed, raise `stateVersion` and add `migrate`";
+  uplink.log.warn({ key, fields }, `restored state lacks fields that \`state()\` has; ${advice}`);
+}

@@ -1,0 +1,146 @@
+import { Alarm } from "../link/agenda.ts";
+import type { Uplink } from "../link/uplink.ts";
+
+/** W3C trace context, as a message carries it. Both are empty for a message that is not traced. */
+export interface TraceCarrier {
+  traceparent: string;
+  tracestate: string;
+}
+
+/** The little that turns and queues know of the `self` that they hand to their work. */
+export interface AnySelf {
+  readonly object: { readonly key: string; readonly gone: boolean };
+}
+
+/** What a turn is for: a message, a tick or a hook. */
+export interface Work<Self extends AnySelf> {
+  readonly object: Self["object"];
+  /** For the log. */
+  readonly name: string;
+  readonly carrier?: TraceCarrier;
+  /** The work was called off while it waited, and gets no turn. */
+  readonly isVoid?: boolean;
+  /** A move of the object would have this work done again, so the test kit does not move it afterwards. */
+  readonly repeatsAfterMove?: boolean;
+  perform(self: Self): unknown;
+  /** Runs when the turn has ended. Work that has this method deals with `turn.error` itself. */
+  finish?(turn: Turn<Self>): void;
+  /** The queue has stopped, and this work has lost its place in it. */
+  onDropped?(): void;
+}
+
+export interface Supervisor<Self extends AnySelf> {
+  readonly uplink: Pick<Uplink, "clock" | "log" | "agenda">;
+  readonly longTurnMs: number;
+  /** Calls `turn.runAfterwards()`. */
+  onEnded(turn: Turn<Self>): void;
+}
+
+export function isPromise(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === "function";
+}
+
+/** Like `await`, but makes no promise where there is none. */
+export function andThen(value: unknown, next: (value: unknown) => unknown): unknown {
+  return isPromise(value) ? Promise.resolve(value).then(next) : next(value);
+}
+
+/** One turn. It lasts until its work has returned and its requests have settled. As an alarm, it warns of a long turn. */
+export class Turn<Self extends AnySelf> extends Alarm {
+  readonly work: Work<Self>;
+  readonly startedAt: number;
+  ended: boolean = false;
+  endedAt: number = 0;
+  value: unknown = undefined;
+  failed: boolean = false;
+  error: unknown = undefined;
+  /** The object is gone once the turn ends. */
+  retires: boolean = false;
+  /** The turn has called `save`. */
+  saved: boolean = false;
+  readonly #supervisor: Supervisor<Self>;
+  /** The work itself, and each unsettled request. */
+  #holds = 1;
+  #returned = false;
+  #warned = false;
+  #afterwards: (() => void)[] | undefined;
+
+  constructor(supervisor: Supervisor<Self>, work: Work<Self>, startedAt: number) {
+    super();
+    this.#supervisor = supervisor;
+    this.work = work;
+    this.startedAt = startedAt;
+  }
+
+  begin(self: Self): void {
+    try {
+      const result = this.work.perform(self);
+      if (isPromise(result)) {
+        Promise.resolve(result).then(
+          (value) => this.#return(value),
+          (caught: unknown) => this.#throw(caught),
+        );
+      } else {
+        this.value = result;
+        this.#returned = true;
+      }
+    } catch (caught) {
+      this.failed = this.#returned = true;
+      this.error = caught;
+    }
+    if (this.#returned) this.#release();
+    if (!this.ended) this.#supervisor.uplink.agenda.set(this, this.startedAt + this.#supervisor.longTurnMs);
+  }
+
+  /** Keeps the turn open until `promise` has settled and what was chained to it has run. */
+  hold(promise: PromiseLike<unknown>): void {
+    const { clock, log } = this.#supervisor.uplink;
+    const settled = (): void => (this.#returned ? clock.defer(() => this.#release()) : this.#release());
+    this.#holds++;
+    promise.then(settled, (caught: unknown) => {
+      const { object, name } = this.work;
+      if (this.#returned && !object.gone)
+        log.warn({ key: object.key, handler: name, err: caught }, "a request that its turn did not await failed");
+      settled();
+    });
+  }
+
+  afterwards(action: () => void): void {
+    (this.#afterwards ??= []).push(action);
+  }
+
+  runAfterwards(): void {
+    if (this.#afterwards !== undefined) for (const action of this.#afterwards) action();
+  }
+
+  ring(): void {
+    const { clock, log } = this.#supervisor.uplink;
+    const { object, name } = this.work;
+    this.#warned = true;
+    if (object.gone) return;
+    const fields = { key: object.key, handler: name, elapsedMs: Math.round(clock.now() - this.startedAt) };
+    log.warn(fields, "a long turn is holding up its queue");
+  }
+
+  #return(value: unknown): void {
+    this.value = value;
+    this.#returned = true;
+    this.#release();
+  }
+
+  #throw(caught: unknown): void {
+    this.failed = true;
+    this.error = caught;
+    this.#return(undefined);
+  }
+
+  #release(): void {
+    if (--this.#holds > 0) return;
+    const supervisor = this.#supervisor;
+    this.ended = true;
+    this.endedAt = supervisor.uplink.clock.now();
+    supervisor.uplink.agenda.clear(this);
+    if (!this.#warned && this.endedAt - this.startedAt >= supervisor.longTurnMs) this.ring();
+    supervisor.onEnded(this);
+  }
+}

@@ -1,0 +1,27 @@
+import { type ErrorCode, HandoverError, messageOf } from "../../common/error.ts";
+import { decodePayload } from "../link/payload.ts";
+import type { LiveObject } from "./object.ts";
+
+/** The SDK's own answer to a message. It reaches the caller with its code, unlike what a handler throws. */
+export class Verdict extends HandoverError {}
+
+export function verdict(code: ErrorCode, object: LiveObject, what: string): Verdict {
+  return new Verdict(code, `${JSON.stringify(object.key)} ${what}`);
+}
+
+/** For the failure of a step that is the SDK's own. */
+export function asVerdict(caught: unknown): Verdict {
+  return new Verdict(caught instanceof HandoverError ? caught.code : "Internal", messageOf(caught));
+}
+
+export function decodeFor(object: LiveObject, bytes: Uint8Array): unknown {
+  try {
+    return decodePayload(object.blueprint.codec, bytes);
+  } catch (caught) {
+    throw asVerdict(caught);
+  }
+}
+
+export function requireLive(object: LiveObject): void {
+  if (object.blank) throw verdict("NotFound", object, "does not exist");
+}

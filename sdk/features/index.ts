@@ -1,0 +1,17 @@
+import { plugIn } from "../core/feature.ts";
+import { lifecycle } from "../core/lifecycle.ts";
+import { safePoints } from "../core/safe-points.ts";
+import { background } from "./background/index.ts";
+import { membership } from "./membership/index.ts";
+import { sessions } from "./sessions/index.ts";
+import { timers } from "./timers/index.ts";
+
+export { features } from "../core/feature.ts";
+
+// Features hear of each event in this order.
+plugIn(lifecycle);
+plugIn(safePoints);
+plugIn(timers);
+plugIn(background);
+plugIn(sessions);
+plugIn(membership);

@@ -1,0 +1,11 @@
+import type { LiveObject } from "../../core/object.ts";
+
+/** What a feature that builds on membership is told, ahead of the app's hooks. */
+export interface MembershipObserver {
+  memberAdded(spot: LiveObject, member: string): void;
+  /** `self.members` has lost the member. It may be told twice: when that is known, and when `onLeave` runs. */
+  memberOut(spot: LiveObject, member: string): void;
+  spotChanged(actor: LiveObject): void;
+}
+
+export const observers: MembershipObserver[] = [];

@@ -1,0 +1,49 @@
+import { HandoverError } from "../../../common/error.ts";
+import { lastArgument } from "../../../common/json.ts";
+import { limits } from "../../../common/limits.ts";
+import type { ClientEvent } from "../../api/sessions.ts";
+import type { PayloadType } from "../../api/timers.ts";
+
+const latestWins = {};
+
+export class DefinedEvent {
+  readonly name: string;
+  readonly isLatestWins: boolean;
+  readonly head: string;
+
+  constructor(name: string, isLatestWins: boolean) {
+    this.name = name;
+    this.isLatestWins = isLatestWins;
+    this.head = `"push",${JSON.stringify(name)}`;
+  }
+}
+
+/** Like `payload`, for an event such as a state frame: a client that is behind gets only the newest. */
+export function latest<Value>(): PayloadType<Value> {
+  return latestWins;
+}
+
+/** Names what objects push to clients, as in `defineEvents({ chat: payload<string>(), frame: latest<Frame>() })`. */
+export function defineEvents<Payloads>(payloads: {
+  readonly [Name in keyof Payloads]: PayloadType<Payloads[Name]>;
+}): { readonly [Name in keyof Payloads]: ClientEvent<Payloads[Name]> };
+export function defineEvents(payloads: object): object {
+  return Object.fromEntries(
+    Object.entries(payloads).map(([name, type]) => [name, new DefinedEvent(name, type === latestWins)]),
+  );
+}
+
+export function pushText(event: DefinedEvent, value: unknown): string {
+  if (event instanceof DefinedEvent) return frameText(event.head, value, event.name);
+  throw new HandoverError("InvalidArgument", "an event must be one of those that defineEvents returned");
+}
+
+/** A frame's JSON from its kind on. Throws NotSerializable or PayloadTooLarge. */
+export function frameText(head: string, value: unknown, name: string): string {
+  const text = head + lastArgument(value, name);
+  if (text.length <= limits.pushCharacters) return text;
+  throw new HandoverError(
+    "PayloadTooLarge",
+    `${name} has ${text.length} characters, and the limit is ${limits.pushCharacters}`,
+  );
+}

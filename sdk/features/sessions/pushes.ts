@@ -1,0 +1,50 @@
+import { HandoverError } from "../../../common/error.ts";
+import { idOfKey } from "../../../common/key.ts";
+import type { Address } from "../../api/calls.ts";
+import type { LiveObject } from "../../core/object.ts";
+import { presentMembers } from "../membership/roster.ts";
+import { type DefinedEvent, pushText } from "./events.ts";
+import { ensureSessions, type Outlet, ownOutlet, sessionsOf } from "./outlet.ts";
+
+// Each function encodes its value even if nobody listens, so that a bad one shows in the first test and not with the first player.
+
+export function push(actor: LiveObject, event: DefinedEvent, value: unknown): void {
+  if (actor.blueprint.kind !== "actor")
+    throw new HandoverError("WrongType", "a Spot pushes with broadcast or member.push");
+  emit(ownOutlet(actor), event, pushText(event, value));
+}
+
+export function pushToMember(spot: LiveObject, member: string, event: DefinedEvent, value: unknown): void {
+  emit(outletTo(spot, member), event, pushText(event, value));
+}
+
+export function broadcast(spot: LiveObject, event: DefinedEvent, value: unknown, except?: Address | string): void {
+  if (!spot.blueprint.takesMembers)
+    throw new HandoverError("WrongType", "only a User Spot has members to broadcast to");
+  const text = pushText(event, value);
+  const skipped = typeof except === "object" ? `${except.type}/${except.id}` : undefined;
+  for (const outlet of audienceOf(spot)) {
+    const isSkipped = except !== undefined && (memberOf(outlet) === skipped || idOfKey(memberOf(outlet)) === except);
+    if (!isSkipped) emit(outlet, event, text);
+  }
+}
+
+function audienceOf(spot: LiveObject): readonly Outlet[] {
+  return (ensureSessions(spot).audience ??= [...presentMembers(spot)].flatMap(
+    (member) => outletTo(spot, member) ?? [],
+  ));
+}
+
+function memberOf({ kept, object }: Outlet): string {
+  return kept.member || object.key;
+}
+
+function outletTo(spot: LiveObject, member: string): Outlet | undefined {
+  if (spot.blueprint.mode === "PerActor") return sessionsOf.get(spot)?.open.get(member);
+  const actor = spot.queue.members?.get(member);
+  return actor && ownOutlet(actor);
+}
+
+function emit(outlet: Outlet | undefined, event: DefinedEvent, text: string): void {
+  outlet?.emit(text, event.isLatestWins ? event.name : undefined);
+}
