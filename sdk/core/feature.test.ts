@@ -52,7 +52,7 @@ test("an SDK that does not know a part of an image passes it on", async () => {
   await ref.request("cast", "fire");
   const part = imageParts.get("cooldown");
   // The first move is written with the part and read without it.
-  const { write } = part;
+  const write = part.write.bind(part);
   part.write = (...all) => (imageParts.delete("cooldown"), write(...all));
   await fleet.move(ref);
   part.write = write;

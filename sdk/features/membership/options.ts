@@ -6,7 +6,7 @@ import type { Catalogue } from "../../core/catalogue.ts";
 export interface Seating {
   readonly maxMembers: number;
   /** Undefined if any type of Actor may. */
-  memberTypes(): ReadonlySet<string> | undefined;
+  readonly memberTypes: () => ReadonlySet<string> | undefined;
 }
 
 interface SeatingOptions {

@@ -6,7 +6,7 @@ import { startTestFleet } from "../../testing/index.ts";
 
 /** Players and rooms that note their hooks. A room's `hold` keeps its turn open until `release`. */
 async function setUp(mode, { closesWhenEmpty = false, ...options } = {}) {
-  const heard = [];
+  const heard: string[] = [];
   let held = gate();
   const player = defineActor({
     type: "player",
@@ -19,7 +19,8 @@ async function setUp(mode, { closesWhenEmpty = false, ...options } = {}) {
         self.leave();
         return self.currentSpot?.id;
       },
-      seatOnce: (self, id) => self.memberOf("room") || self.join(self.spot("room", id), undefined, { orCreate: true }),
+      seatOnce: (self, id) =>
+        !!self.memberOf("room") || self.join(self.spot("room", id), undefined, { orCreate: true }),
       where: (self) => self.currentSpot?.id,
     },
     onJoined: (self) => heard.push(`${self.id} joined ${self.currentSpot.id}`),

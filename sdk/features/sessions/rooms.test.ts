@@ -212,7 +212,7 @@ test.each([1, 2, 3])(
 
 test("a client that keeps a slow SpotWide room busy holds up only its own calls", async () => {
   await using fleet = await startChat();
-  const room = await fleet.spot(rooms.SpotWide, "r").create();
+  await fleet.spot(rooms.SpotWide, "r").create();
   const [eve, ann] = [await logIn(fleet, "eve"), await logIn(fleet, "ann")];
   for (const { me } of [eve, ann]) await me.request("enter", { type: "SpotWide", id: "r" });
   await fleet.settle();
