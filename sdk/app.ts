@@ -1,7 +1,7 @@
 import type { SidecarFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Host, HostOptions } from "./api/host.ts";
 import { Catalogue } from "./core/catalogue.ts";
-import { Checkpoints } from "./core/checkpoints.ts";
+import { CheckpointSchedule } from "./core/checkpoints.ts";
 import { requestFreeze, withdrawFreeze } from "./core/freeze.ts";
 import { Message } from "./core/message.ts";
 import { ObjectTable } from "./core/object-table.ts";
@@ -75,7 +75,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
   });
   const { link, log, clock, calls, control } = uplink;
   const vitals = new Vitals();
-  const checkpoints = new Checkpoints(uplink);
+  const checkpoints = new CheckpointSchedule(uplink);
   const services = { uplink, catalogue, saver: checkpoints, vitals };
   const scheduler = new TurnScheduler(services, longTurnMs, environment.betweenTurns);
   const objects = new ObjectTable(services, scheduler, checkpoints);

@@ -1,7 +1,7 @@
 import { Outcome } from "../proto/gen/handover/admin/v1/admin_pb.ts";
 import { type HostInfo, HostState as WireState } from "../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostState, HostStatus, HostSummary, Relocation, Shutdown } from "./api/host.ts";
-import { Caller } from "./core/caller.ts";
+import { CallSource } from "./core/call-source.ts";
 import type { Catalogue } from "./core/catalogue.ts";
 import { ignore } from "./link/calls.ts";
 import { checkedMs } from "./link/payload.ts";
@@ -16,7 +16,7 @@ const stateNames = new Map<WireState | undefined, HostState>([
 ]);
 
 /** What `serve` and `connect` return. */
-export class HostHandle extends Caller {
+export class HostHandle extends CallSource {
   readonly uplink: Uplink;
   readonly catalogue: Catalogue;
   readonly stopped: Promise<void>;

@@ -8,7 +8,7 @@ import type { JoinRequests } from "./membership/join-requests.ts";
 import type { MeshLinks } from "./mesh/links.ts";
 import type { Router } from "./routing/router.ts";
 import type { Scheduler } from "./scheduler.ts";
-import type { Checkpoints } from "./units/checkpoints.ts";
+import type { CheckpointWriter } from "./units/checkpoints.ts";
 import type { Lives } from "./units/lives.ts";
 import type { Loader } from "./units/loader.ts";
 import type { Mailroom } from "./units/mailroom.ts";
@@ -29,7 +29,7 @@ interface AppInboxNeeds {
   readonly mailroom: Mailroom;
   readonly lives: Lives;
   readonly loader: Loader;
-  readonly checkpoints: Checkpoints;
+  readonly checkpoints: CheckpointWriter;
   readonly parker: Parker;
   readonly joinRequests: JoinRequests;
   /** The app offers types. A plain caller has no objects, and so nothing to withhold. */

@@ -4,7 +4,7 @@ import type { Control, Hello, SidecarBatch } from "../proto/gen/handover/app/v1/
 import { createOffering } from "../proto/gen/handover/model/v1/model_format.ts";
 import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
 import type { Environment } from "./environment.ts";
-import type { Advice } from "./lifecycle/targets.ts";
+import type { OperatorAdvice } from "./lifecycle/targets.ts";
 import { type Parts, wireParts } from "./parts.ts";
 import type { Settings } from "./settings.ts";
 import type { Ending } from "./store/store.ts";
@@ -13,7 +13,7 @@ import type { Ending } from "./store/store.ts";
 export interface Surroundings {
   readonly settings: Settings;
   readonly environment: Environment;
-  readonly advice: Advice;
+  readonly advice: OperatorAdvice;
   /** Keeps trying until the store has recorded the ending. */
   recordEnding(ending: Ending): Promise<void>;
   onControl(incarnation: Incarnation, control: Control): void;

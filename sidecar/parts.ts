@@ -5,15 +5,15 @@ import { AppChannel } from "./app-channel.ts";
 import { AppInbox } from "./app-inbox.ts";
 import type { Environment } from "./environment.ts";
 import { assertOwnership } from "./fleet/assertion.ts";
-import { Directory } from "./fleet/directory.ts";
+import { HostDirectory } from "./fleet/directory.ts";
 import { Lease } from "./fleet/lease.ts";
 import { Profile } from "./fleet/profile.ts";
 import { StoreSession } from "./fleet/store-session.ts";
 import { Closing } from "./lifecycle/closing.ts";
 import { Drain, type DrainPlan } from "./lifecycle/drain.ts";
 import { Lifecycle } from "./lifecycle/lifecycle.ts";
-import { Relocation } from "./lifecycle/relocation.ts";
-import type { Advice } from "./lifecycle/targets.ts";
+import { RelocateOperation } from "./lifecycle/relocation.ts";
+import type { OperatorAdvice } from "./lifecycle/targets.ts";
 import { JoinRequests } from "./membership/join-requests.ts";
 import { Memberships } from "./membership/memberships.ts";
 import { Dialler } from "./mesh/dialler.ts";
@@ -26,7 +26,7 @@ import { Router } from "./routing/router.ts";
 import { Scheduler } from "./scheduler.ts";
 import type { Settings } from "./settings.ts";
 import { Activations } from "./units/activation.ts";
-import { Checkpoints } from "./units/checkpoints.ts";
+import { CheckpointWriter } from "./units/checkpoints.ts";
 import { Lives } from "./units/lives.ts";
 import { Loader } from "./units/loader.ts";
 import { Mailroom } from "./units/mailroom.ts";
@@ -42,7 +42,7 @@ interface Materials {
   readonly appWire: Wire<SidecarBatch>;
   readonly settings: Settings;
   readonly environment: Environment;
-  readonly advice: () => Advice;
+  readonly advice: () => OperatorAdvice;
   readonly onControl: (control: Control) => void;
   /** The fleet has marked the incarnation dead. */
   readonly onDead: () => void;
@@ -55,13 +55,13 @@ export interface Parts {
   readonly app: AppChannel;
   readonly profile: Profile;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly lease: Lease;
   readonly links: MeshLinks;
   readonly residents: Residents;
   readonly router: Router;
   readonly mailroom: Mailroom;
-  readonly checkpoints: Checkpoints;
+  readonly checkpoints: CheckpointWriter;
   readonly memberships: Memberships;
   readonly arrivals: Arrivals;
   readonly lifecycle: Lifecycle;
@@ -105,7 +105,7 @@ export function wireParts(materials: Materials): Parts {
       lease.renewNow();
     },
   });
-  const directory: Directory = new Directory({
+  const directory: HostDirectory = new HostDirectory({
     incarnationId,
     timings,
     scheduler,
@@ -209,7 +209,7 @@ export function wireParts(materials: Materials): Parts {
   // Units.
   const lives = new Lives({ incarnationId, scheduler, log, app, residents, mailroom, router });
   const loader = new Loader(app);
-  const checkpoints = new Checkpoints({ scheduler, observer, app, session, residents });
+  const checkpoints = new CheckpointWriter({ scheduler, observer, app, session, residents });
   const parker = new Parker({ scheduler, observer, session, residents, mailroom, router, lives });
   const waker = new Waker({ scheduler, log, profile, session, residents, locator });
   const memberships = new Memberships({
@@ -308,7 +308,7 @@ export function wireParts(materials: Materials): Parts {
     stopIncarnation,
     newClosing: () => new Closing({ scheduler, log, residents, mailroom, router, lives, parker }),
     newRelocation: (order) =>
-      new Relocation(
+      new RelocateOperation(
         {
           incarnationId,
           settings,

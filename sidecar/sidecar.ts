@@ -9,7 +9,7 @@ import { Admin, type Administered } from "./admin/admin.ts";
 import { answerControl } from "./admin/control.ts";
 import type { Environment } from "./environment.ts";
 import { Incarnation, type Surroundings } from "./incarnation.ts";
-import type { Advice } from "./lifecycle/targets.ts";
+import type { OperatorAdvice } from "./lifecycle/targets.ts";
 import { acceptStream } from "./mesh/listener.ts";
 import type { Settings } from "./settings.ts";
 import type { Ending } from "./store/store.ts";
@@ -21,7 +21,7 @@ export class Sidecar implements Surroundings, Administered {
   readonly settings: Settings;
   readonly environment: Environment;
   readonly admin = new Admin(this);
-  advice: Advice = { wantedVersion: "", replacementComing: false, wantedHosts: 0, departing: false };
+  advice: OperatorAdvice = { wantedVersion: "", replacementComing: false, wantedHosts: 0, departing: false };
   /** The latest incarnation that served types. It may have ended. */
   served: Incarnation | undefined;
   /** How the host was stopped, until an app serves again. */

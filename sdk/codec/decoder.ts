@@ -5,7 +5,7 @@ import type { PrototypeName } from "./classes.ts";
 import * as format from "./format.ts";
 import { bufferKind, formatVersion, locks, viewClasses, viewNames } from "./format.ts";
 import { malformed, Reader } from "./reader.ts";
-import { quote } from "./refusal.ts";
+import { quote } from "./uncarriable.ts";
 import type { KnownShapes, Shape } from "./shapes.ts";
 
 // V8 folds a module's own constants into its code, but loads an import each time.

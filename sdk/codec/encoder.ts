@@ -2,8 +2,8 @@ import { limits } from "../../common/limits.ts";
 import type { PrototypeName } from "./classes.ts";
 import { bufferKind, earlyShapeTag, formatVersion, inlineRange, Lock, Tag, viewClasses } from "./format.ts";
 import { type Placement, placeOverlapping } from "./overlaps.ts";
-import { cannotCarry, mapValueStep, propertyStep, Refusal, unknownClass } from "./refusal.ts";
-import { Writer } from "./writer.ts";
+import { cannotCarry, mapValueStep, propertyStep, Uncarriable, unknownClass } from "./uncarriable.ts";
+import { ByteWriter } from "./writer.ts";
 
 interface Shape {
   readonly prototype: object | null;
@@ -16,7 +16,7 @@ const shapesPerFirstKey = 16;
 const viewKinds = new Map(viewClasses.flatMap((view, kind) => (view ? [[view.prototype, kind] as const] : [])));
 
 // A Proxy's trap can encode while an encoding is under way, and then finds no idle writer.
-let idleWriter: Writer | undefined;
+let idleWriter: ByteWriter | undefined;
 
 export function encode(
   value: unknown,
@@ -25,7 +25,7 @@ export function encode(
   prefix: Uint8Array | undefined,
   list: ((objects: ReadonlySet<object>) => void) | undefined,
 ): Uint8Array {
-  const out = idleWriter ?? new Writer();
+  const out = idleWriter ?? new ByteWriter();
   idleWriter = undefined;
   try {
     begin(out, prefix);
@@ -43,19 +43,19 @@ export function encode(
     }
     return out.result();
   } catch (caught) {
-    throw Refusal.from(caught).toError(rootName);
+    throw Uncarriable.from(caught).toError(rootName);
   } finally {
     out.reset();
     idleWriter = out;
   }
 }
 
-function begin(out: Writer, prefix: Uint8Array | undefined): void {
+function begin(out: ByteWriter, prefix: Uint8Array | undefined): void {
   if (prefix !== undefined) out.raw(prefix);
   out.byte(formatVersion);
 }
 
-function writePrimitive(out: Writer, value: unknown): void {
+function writePrimitive(out: ByteWriter, value: unknown): void {
   if (typeof value === "number") out.number(value);
   else if (typeof value === "string") out.text(value);
   else if (typeof value === "boolean") out.byte(value ? Tag.true : Tag.false);
@@ -69,7 +69,7 @@ function writePrimitive(out: Writer, value: unknown): void {
 
 /** One walk over one value. */
 class Encoder {
-  private readonly out: Writer;
+  private readonly out: ByteWriter;
   private readonly names: ReadonlyMap<object | null, PrototypeName>;
   private readonly placements: ReadonlyMap<object, Placement> | undefined;
   readonly seen: Set<object> = new Set();
@@ -79,7 +79,7 @@ class Encoder {
   private shapeCount = 0;
   private looseBuffers: Uint8Array[] | undefined;
 
-  constructor(out: Writer, names: Encoder["names"], placements?: ReadonlyMap<object, Placement>) {
+  constructor(out: ByteWriter, names: Encoder["names"], placements?: ReadonlyMap<object, Placement>) {
     this.out = out;
     this.names = names;
     this.placements = placements;
@@ -102,7 +102,7 @@ class Encoder {
     const { seen } = this;
     const before = seen.size;
     if (seen.add(value).size === before) return this.reference(value);
-    if (depth > limits.nestingLevels) throw new Refusal(`is nested more than ${limits.nestingLevels} levels deep`);
+    if (depth > limits.nestingLevels) throw new Uncarriable(`is nested more than ${limits.nestingLevels} levels deep`);
 
     const prototype = Object.getPrototypeOf(value) as object | null;
     const lock = Object.isExtensible(value) ? undefined : this.lock(value);
@@ -146,7 +146,7 @@ class Encoder {
         this.value(property.value, depth);
       }
     } catch (caught) {
-      throw Refusal.under(propertyStep(keys[i]!), caught);
+      throw Uncarriable.under(propertyStep(keys[i]!), caught);
     }
   }
 
@@ -189,7 +189,7 @@ class Encoder {
     try {
       for (; i < length; i++) this.value(value[i], depth);
     } catch (caught) {
-      throw Refusal.under(`[${i}]`, caught);
+      throw Uncarriable.under(`[${i}]`, caught);
     }
   }
 
@@ -212,7 +212,7 @@ class Encoder {
     try {
       this.value(value, depth);
     } catch (caught) {
-      throw Refusal.under(step, caught);
+      throw Uncarriable.under(step, caught);
     }
   }
 
@@ -238,7 +238,7 @@ class Encoder {
         inKey = false;
         this.value(entry, depth);
       } catch (caught) {
-        throw Refusal.under(inKey ? `.keys()[${position}]` : mapValueStep(key, position), caught);
+        throw Uncarriable.under(inKey ? `.keys()[${position}]` : mapValueStep(key, position), caught);
       }
       position++;
     }
@@ -254,7 +254,7 @@ class Encoder {
         position++;
       }
     } catch (caught) {
-      throw Refusal.under(`.values()[${position}]`, caught);
+      throw Uncarriable.under(`.values()[${position}]`, caught);
     }
   }
 
@@ -296,7 +296,7 @@ function refuseSymbolKeys(value: object): void {
 }
 
 function refuseKeys(keys: readonly (string | symbol)[], what: string): void {
-  if (keys.length > 0) throw Refusal.under(propertyStep(keys[0]!), cannotCarry(what));
+  if (keys.length > 0) throw Uncarriable.under(propertyStep(keys[0]!), cannotCarry(what));
 }
 
 /** Passes only a property that locking the whole object would make again. */

@@ -10,7 +10,7 @@ const slabBytes = 2 ** 14;
 const onHeapBytes = 64;
 
 /** Writes the format's scalars into memory that it uses again for each value. */
-export class Writer {
+export class ByteWriter {
   private bytes = new Uint8Array(initialBytes);
   private view = new DataView(this.bytes.buffer);
   private at = 0;

@@ -14,10 +14,10 @@ const unitBytes = 4 * 2 ** 10;
 const moments = 50;
 
 class CheckpointAlarm extends Alarm {
-  readonly #checkpoints: Checkpoints;
+  readonly #checkpoints: CheckpointSchedule;
   readonly #queue: ObjectQueue;
 
-  constructor(checkpoints: Checkpoints, queue: ObjectQueue) {
+  constructor(checkpoints: CheckpointSchedule, queue: ObjectQueue) {
     super();
     this.#checkpoints = checkpoints;
     this.#queue = queue;
@@ -29,7 +29,7 @@ class CheckpointAlarm extends Alarm {
 }
 
 /** Decides when changed objects are captured for the store. */
-export class Checkpoints implements Saver {
+export class CheckpointSchedule implements Saver {
   readonly #uplink: Uplink;
   readonly #due = new Set<ObjectQueue>();
   readonly #saves = new Map<number, (error?: HandoverError) => void>();

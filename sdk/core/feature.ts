@@ -2,11 +2,11 @@ import type { SidecarFrame } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { HostOptions } from "../api/host.ts";
 import type { CloseReason } from "../api/self.ts";
 import type { TypeOptions } from "./blueprint.ts";
-import type { Caller } from "./caller.ts";
+import type { CallSource } from "./call-source.ts";
 import { type Arrival, type LiveObject, type Services, TurnSelf } from "./object.ts";
 import type { Schema } from "./schema.ts";
 
-/** Runs in a turn like any handler. It decodes its own payload, and fails with a Verdict. */
+/** Runs in a turn like any handler. It decodes its own payload, and fails with an SdkFailure. */
 export type SystemHandler = (self: TurnSelf, payload: Uint8Array) => unknown;
 
 /** Something that objects can do beyond holding state and taking turns. The core knows a feature only by this. */
@@ -58,7 +58,7 @@ export interface StartingApp {
   readonly options: HostOptions;
   readonly services: Services;
   /** Makes calls from outside any object. */
-  readonly fleet: Caller;
+  readonly fleet: CallSource;
   readonly objectIn: (slot: number) => LiveObject | undefined;
 }
 

@@ -8,7 +8,7 @@ import type { LiveObject, TurnSelf } from "./object.ts";
 import { flag, number, optional, record } from "./schema.ts";
 import { retire } from "./system-calls.ts";
 import { andThen, isPromise } from "./turn.ts";
-import { asVerdict, decodeFor, requireLive, verdict } from "./verdict.ts";
+import { asSdkFailure, decodeFor, requireLive, sdkFailure } from "./sdk-failure.ts";
 
 /** How objects begin and end. It plugs in like a feature, ahead of the others. */
 export const lifecycle: Feature = {
@@ -78,13 +78,13 @@ export function startByMessage(self: TurnSelf): unknown {
 
 async function create(self: TurnSelf, payload: Uint8Array): Promise<unknown> {
   const { object, turn } = self;
-  if (!object.blank) throw verdict("AlreadyExists", object, "exists already");
+  if (!object.blank) throw sdkFailure("AlreadyExists", object, "exists already");
   // An object that is waiting to start again after a crash existed before this call, so a failure must not end it.
   turn.retires = !object.wasInUse;
   const { hooks, takesMembers } = object.blueprint;
   if (hooks.onCreate !== undefined && !takesMembers) object.services.saver.noteBlank(object);
   await start(self, { args: decodeFor(object, payload) });
-  await self.save().catch((caught: unknown) => Promise.reject(asVerdict(caught)));
+  await self.save().catch((caught: unknown) => Promise.reject(asSdkFailure(caught)));
   turn.retires = false;
   return find(self);
 }
@@ -98,7 +98,7 @@ function isHeldOpen(object: LiveObject): boolean {
 }
 
 function getOrCreate(self: TurnSelf, payload: Uint8Array): unknown {
-  if (isClosing(self.object)) throw verdict("SpotClosing", self.object, "is being destroyed");
+  if (isClosing(self.object)) throw sdkFailure("SpotClosing", self.object, "is being destroyed");
   return self.object.blank ? create(self, payload) : find(self);
 }
 
@@ -111,7 +111,7 @@ async function destroy(self: TurnSelf): Promise<void> {
   const { object, turn } = self;
   if (isHeldOpen(object)) {
     for (const feature of features) feature.closing?.(object);
-    throw verdict("SpotClosing", object, "is sending its members away");
+    throw sdkFailure("SpotClosing", object, "is sending its members away");
   }
   turn.retires = true;
   requireLive(object);

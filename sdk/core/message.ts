@@ -9,7 +9,7 @@ import { startByMessage } from "./lifecycle.ts";
 import type { ObjectTable } from "./object-table.ts";
 import type { LiveObject, ObjectTurn, ObjectWork, TurnSelf } from "./object.ts";
 import { andThen, type TraceCarrier } from "./turn.ts";
-import { decodeFor, Verdict, verdict } from "./verdict.ts";
+import { decodeFor, SdkFailure, sdkFailure } from "./sdk-failure.ts";
 
 /** One Run, and its Done. */
 export class Message implements ObjectWork {
@@ -39,7 +39,7 @@ export class Message implements ObjectWork {
     const handler = object.blueprint.handlers.get(name);
     if (handler === undefined) {
       const system = systemHandlers.get(name);
-      if (system === undefined) throw verdict("UnknownHandler", object, `has no handler ${JSON.stringify(name)}`);
+      if (system === undefined) throw sdkFailure("UnknownHandler", object, `has no handler ${JSON.stringify(name)}`);
       return system(self, this.#run.payload);
     }
     const payload = decodeFor(object, this.#run.payload);
@@ -69,8 +69,8 @@ export class Message implements ObjectWork {
 
   #failureOf(caught: unknown): Failure {
     const { object, name } = this;
-    if (caught instanceof Verdict || caught instanceof Refusal) {
-      if (caught instanceof Verdict && !this.#run.wantsReply && !name.startsWith("$")) {
+    if (caught instanceof SdkFailure || caught instanceof Refusal) {
+      if (caught instanceof SdkFailure && !this.#run.wantsReply && !name.startsWith("$")) {
         object.uplink.log.warn({ key: object.key, handler: name, err: caught }, "an accepted message could not run");
       }
       return toFailure(caught);

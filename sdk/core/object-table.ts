@@ -2,7 +2,7 @@ import { failure, messageOf } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
 import { Cause, type Drop, DropReason, type Load, type Open } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { CloseReason } from "../api/self.ts";
-import type { Checkpoints } from "./checkpoints.ts";
+import type { CheckpointSchedule } from "./checkpoints.ts";
 import { features } from "./feature.ts";
 import { watchIdleness } from "./idleness.ts";
 import { welcome } from "./lifecycle.ts";
@@ -23,10 +23,10 @@ const closeReasons = new Map<DropReason, CloseReason>([
 export class ObjectTable {
   readonly #services: Services;
   readonly #scheduler: TurnScheduler;
-  readonly #checkpoints: Pick<Checkpoints, "schedule">;
+  readonly #checkpoints: Pick<CheckpointSchedule, "schedule">;
   readonly #objects = new Map<number, LiveObject>();
 
-  constructor(services: Services, scheduler: TurnScheduler, checkpoints: Pick<Checkpoints, "schedule">) {
+  constructor(services: Services, scheduler: TurnScheduler, checkpoints: Pick<CheckpointSchedule, "schedule">) {
     this.#services = services;
     this.#scheduler = scheduler;
     this.#checkpoints = checkpoints;

@@ -4,7 +4,7 @@ import type { Recovery } from "../api/self.ts";
 import { ignore } from "../link/calls.ts";
 import type { Uplink } from "../link/uplink.ts";
 import type { Blueprint } from "./blueprint.ts";
-import { Caller } from "./caller.ts";
+import { CallSource } from "./call-source.ts";
 import type { Catalogue } from "./catalogue.ts";
 import { type QueueDriver, TurnQueue } from "./queue.ts";
 import type { Turn, Work } from "./turn.ts";
@@ -106,7 +106,7 @@ export class LiveObject {
 }
 
 /** The `self` of one object in one turn. The interfaces in api/self.ts describe it, and features add most of it. */
-export class TurnSelf extends Caller {
+export class TurnSelf extends CallSource {
   readonly turn: ObjectTurn;
   readonly object: LiveObject;
 

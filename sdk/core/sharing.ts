@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Unify } from "../codec/index.ts";
-import { propertyStep } from "../codec/refusal.ts";
+import { propertyStep } from "../codec/uncarriable.ts";
 import type { LiveObject } from "./object.ts";
 import { list, number, record, type Schema, text } from "./schema.ts";
 

@@ -6,7 +6,7 @@ import type { Environment } from "../environment.ts";
 import type { Incarnation } from "../incarnation.ts";
 import { blocked } from "../lifecycle/progress.ts";
 import type { OnProgress } from "../lifecycle/relocation.ts";
-import type { Advice } from "../lifecycle/targets.ts";
+import type { OperatorAdvice } from "../lifecycle/targets.ts";
 import type { Settings } from "../settings.ts";
 import { ObjectsAdmin } from "./objects.ts";
 
@@ -19,7 +19,7 @@ export interface Administered {
   readonly serving: Incarnation | undefined;
   readonly served: Incarnation | undefined;
   readonly anyIncarnation: Incarnation | undefined;
-  advice: Advice;
+  advice: OperatorAdvice;
   shutdown: wire.ShutdownResponse | undefined;
   isStopping: boolean;
   recordEnding(ending: { readonly incarnation: string }): Promise<void>;

@@ -6,7 +6,7 @@ import { defaultTimeoutMs } from "../../common/limits.ts";
 import * as wire from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
 import { Kind, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import { type Drain, type DrainPlan, typesOf } from "../lifecycle/drain.ts";
@@ -31,7 +31,7 @@ interface ObjectsAdminNeeds {
   readonly scheduler: Scheduler;
   readonly profile: Profile;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly residents: Residents;
   readonly router: Router;
   readonly memberships: Memberships;

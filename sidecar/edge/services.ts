@@ -13,7 +13,7 @@ import type { Sidecar } from "../sidecar.ts";
 import { Mesh } from "./mesh.ts";
 import { sharedPort } from "./port.ts";
 
-export interface Services {
+export interface GrpcServices {
   /** With the real port. */
   readonly address: string;
   readonly mesh: Mesh;
@@ -28,7 +28,7 @@ export async function startServices(
   admin: GrpcHandlers<typeof AdminService>,
   security: Security | undefined,
   log: Log,
-): Promise<Services> {
+): Promise<GrpcServices> {
   const refuses = (peer: PeerCertificate | undefined, wanted: string | undefined, refusal: string): boolean => {
     if (wanted === undefined || hasIdentity(peer, wanted)) return false;
     log.warn({ caller: peer?.subjectaltname, refusal }, "refused a caller");

@@ -29,7 +29,7 @@ interface DirectoryNeeds {
 }
 
 /** This host's copy of the host table. */
-export class Directory {
+export class HostDirectory {
   readonly hosts = new Map<string, HostView>();
   /** Every incarnation in the store, oldest first. */
   registered: readonly string[] = [];

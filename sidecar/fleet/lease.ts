@@ -5,7 +5,7 @@ import type { Observer } from "../environment.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Timings } from "../settings.ts";
 import { DeathWatch } from "./death-watch.ts";
-import type { Directory } from "./directory.ts";
+import type { HostDirectory } from "./directory.ts";
 import type { Profile } from "./profile.ts";
 import type { StoreSession } from "./store-session.ts";
 
@@ -20,7 +20,7 @@ interface LeaseNeeds {
   readonly app: AppChannel;
   readonly profile: Profile;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   /** The number of objects on this host. */
   load(): number;
   /** Peers that this host cannot reach, whose leases it therefore watches. */

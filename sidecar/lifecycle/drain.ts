@@ -3,12 +3,12 @@ import type { Failure } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
 import { Capture } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Directory, HostView } from "../fleet/directory.ts";
+import type { HostDirectory, HostView } from "../fleet/directory.ts";
 import type { Lease } from "../fleet/lease.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { MeshLinks } from "../mesh/links.ts";
-import type { Departure, Outcome } from "../move/departure.ts";
+import type { Departure, MoveOutcome } from "../move/departure.ts";
 import type { Departures } from "../move/departures.ts";
 import { leastLoaded, readsUnconverted, weightOf } from "../routing/placement.ts";
 import type { Flushable, Scheduler } from "../scheduler.ts";
@@ -52,7 +52,7 @@ interface DrainNeeds {
   readonly random: Random;
   readonly profile: Profile;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly lease: Lease;
   readonly links: MeshLinks;
   readonly residents: Residents;
@@ -313,7 +313,7 @@ export class Drain implements Flushable {
     return token;
   }
 
-  private onOutcome(unit: Unit, outcome: Outcome, target: HostView, move: string, offered: OfferedWave): void {
+  private onOutcome(unit: Unit, outcome: MoveOutcome, target: HostView, move: string, offered: OfferedWave): void {
     const { scheduler, directory } = this.needs;
     if (outcome.kind === "moved") {
       this.setbacks.delete(unit);

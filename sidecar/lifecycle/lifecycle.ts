@@ -10,7 +10,7 @@ import {
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { AppChannel } from "../app-channel.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { Lease } from "../fleet/lease.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { MeshLink } from "../mesh/link.ts";
@@ -24,7 +24,7 @@ import type { Settings } from "../settings.ts";
 import type { Residents } from "../units/residents.ts";
 import type { Closing } from "./closing.ts";
 import { blocked } from "./progress.ts";
-import { type OnProgress, Relocation, type RelocationOrder } from "./relocation.ts";
+import { type OnProgress, RelocateOperation, type RelocateOrder } from "./relocation.ts";
 
 /** The longest that an empty host waits for its own calls to settle and its peers to acknowledge its last frames. */
 const lastWordsMs = 2_000;
@@ -48,7 +48,7 @@ interface LifecycleNeeds {
   readonly log: Log;
   readonly app: AppChannel;
   readonly profile: Profile;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly lease: Lease;
   readonly links: MeshLinks;
   readonly residents: Residents;
@@ -56,7 +56,7 @@ interface LifecycleNeeds {
   readonly arrivals: Arrivals;
   readonly departures: Departures;
   newClosing(): Closing;
-  newRelocation(order: RelocationOrder): Relocation;
+  newRelocation(order: RelocateOrder): RelocateOperation;
   /** Ends the incarnation in good order. The store gets up to `waitMs` to take its farewells. */
   stopIncarnation(waitMs: number): Promise<void>;
 }
@@ -64,7 +64,7 @@ interface LifecycleNeeds {
 /** Preparing → Serving → Relocating → Relocated → Draining → Stopped, and the operations that lead through it. */
 export class Lifecycle {
   /** The running or latest relocation. */
-  relocation: Relocation | undefined;
+  relocation: RelocateOperation | undefined;
   private closing: { readonly work: Closing; readonly ended: Promise<void> } | undefined;
   private closeByMs = Infinity;
   private shuttingDown: Promise<ShutdownResponse> | undefined;
@@ -109,12 +109,12 @@ export class Lifecycle {
 
   async relocate(request: RelocateRequest, onProgress?: OnProgress): Promise<RelocateResponse> {
     const relocation = this.relocationFor(request);
-    if (!(relocation instanceof Relocation)) return relocation;
+    if (!(relocation instanceof RelocateOperation)) return relocation;
     if (onProgress !== undefined) relocation.listeners.add(onProgress);
     return relocation.finished;
   }
 
-  onRelocationEnded(relocation: Relocation, isEmpty: boolean): void {
+  onRelocationEnded(relocation: RelocateOperation, isEmpty: boolean): void {
     if (relocation === this.relocation && !this.isClosing)
       this.enter(isEmpty ? HostState.RELOCATED : HostState.SERVING);
   }
@@ -168,7 +168,7 @@ export class Lifecycle {
     return response;
   }
 
-  private relocationFor(request: RelocateRequest): Relocation | RelocateResponse {
+  private relocationFor(request: RelocateRequest): RelocateOperation | RelocateResponse {
     const { scheduler, settings, residents } = this.needs;
     const refuse = (reason: string, detail: string): RelocateResponse =>
       blocked({ reason, detail }, residents.units.size);

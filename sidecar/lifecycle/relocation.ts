@@ -8,7 +8,7 @@ import {
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Observer } from "../environment.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { Lease } from "../fleet/lease.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
@@ -20,7 +20,7 @@ import type { Settings } from "../settings.ts";
 import type { Residents } from "../units/residents.ts";
 import { type Drain, type DrainPlan, pinnedObstacle, pollDelayMs, typesOf } from "./drain.ts";
 import { namesOf, type Obstacle, Progress } from "./progress.ts";
-import { type Advice, chooseTargets, type TargetRule, terminationRule } from "./targets.ts";
+import { type OperatorAdvice, chooseTargets, type TargetRule, terminationRule } from "./targets.ts";
 
 export type OnProgress = (progress: RelocateResponse) => void;
 
@@ -42,7 +42,7 @@ const refusalsMs = 5_000;
 /** Reasons that can pass without anybody doing anything. */
 export const isPassing = ({ reason }: Obstacle): boolean => reason === "TargetUnavailable";
 
-export interface RelocationOrder {
+export interface RelocateOrder {
   readonly request: RelocateRequest;
   /** Undefined in a termination, which takes hosts of any version. */
   readonly version: string | undefined;
@@ -53,7 +53,7 @@ export interface RelocationOrder {
 interface RelocationOwner {
   enter(state: HostState): void;
   close(deadlineMs: number): Promise<number>;
-  onRelocationEnded(relocation: Relocation, isEmpty: boolean): void;
+  onRelocationEnded(relocation: RelocateOperation, isEmpty: boolean): void;
 }
 
 interface RelocationNeeds {
@@ -64,17 +64,17 @@ interface RelocationNeeds {
   readonly observer: Observer | undefined;
   readonly profile: Profile;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly lease: Lease;
   readonly links: MeshLinks;
   readonly residents: Residents;
-  advice(): Advice;
+  advice(): OperatorAdvice;
   readonly lifecycle: RelocationOwner;
   newDrain(plan: DrainPlan): Drain;
 }
 
 /** One Relocate operation, from its check to its outcome. */
-export class Relocation {
+export class RelocateOperation {
   readonly finished: Promise<RelocateResponse>;
   result: RelocateResponse | undefined;
   deadlineMs: number;
@@ -91,7 +91,7 @@ export class Relocation {
   private cancellation: Obstacle | undefined;
   private readonly needs: RelocationNeeds;
 
-  constructor(needs: RelocationNeeds, { request, version, deadlineMs }: RelocationOrder) {
+  constructor(needs: RelocationNeeds, { request, version, deadlineMs }: RelocateOrder) {
     this.needs = needs;
     this.isTermination = request.mode === Mode.TERMINATION;
     this.isDeadlineKnown = request.timeoutMs > 0;

@@ -3,7 +3,7 @@ import type { HostView } from "../fleet/directory.ts";
 import { bestRanked, canRead, weightOf } from "../routing/placement.ts";
 
 /** What only Kubernetes knows. */
-export interface Advice {
+export interface OperatorAdvice {
   readonly wantedVersion: string;
   readonly replacementComing: boolean;
   readonly wantedHosts: number;
@@ -72,7 +72,7 @@ export function chooseTargets(
 export function terminationRule(
   source: HostView,
   hosts: readonly HostView[],
-  { wantedVersion, replacementComing, wantedHosts }: Advice,
+  { wantedVersion, replacementComing, wantedHosts }: OperatorAdvice,
   mayWait: boolean,
 ): Omit<TargetRule, "excludedHosts"> {
   const peers = hosts.filter(({ types }) => [...source.types.keys()].some((name) => types.has(name)));

@@ -2,7 +2,7 @@ import { type Failure, failure } from "../../common/error.ts";
 import { Capture, type Join } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { HostState, Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { AppChannel } from "../app-channel.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { MeshLinks } from "../mesh/links.ts";
@@ -22,7 +22,7 @@ interface JoinRequestsNeeds {
   readonly app: AppChannel;
   readonly profile: Profile;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly links: MeshLinks;
   readonly locator: Locator;
   readonly residents: Residents;

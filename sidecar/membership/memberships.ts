@@ -6,7 +6,7 @@ import { createMembership, MembershipFormat } from "../../proto/gen/handover/app
 import { DropReason, type Join, MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
 import { HostState, Kind, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import { isUserSpot } from "../routing/placement.ts";
@@ -31,7 +31,7 @@ interface MembershipsNeeds {
   readonly scheduler: Scheduler;
   readonly profile: Profile;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly residents: Residents;
   readonly mailroom: Mailroom;
   readonly router: Router;

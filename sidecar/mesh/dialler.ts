@@ -3,7 +3,7 @@ import type { Wire } from "../../common/wire.ts";
 import { createLinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import type { LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Environment } from "../environment.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { Lease } from "../fleet/lease.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Timings } from "../settings.ts";
@@ -17,7 +17,7 @@ interface DiallerNeeds {
   readonly timings: Timings;
   readonly scheduler: Scheduler;
   readonly log: Log;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly lease: Lease;
   readonly network: Pick<Environment, "dial">;
   /** A second stream in a row has closed before it opened. */

@@ -4,7 +4,7 @@ import type { Log } from "../../common/log.ts";
 import { encode } from "../../proto/format/index.ts";
 import { LinkRequestFormat } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import type { Frame, LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Timings } from "../settings.ts";
@@ -24,7 +24,7 @@ interface MeshLinksNeeds {
   readonly scheduler: Scheduler;
   readonly log: Log;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   newDialler(link: MeshLink): Dialler;
   /** Some call of this host's is unsettled. */
   awaitsReplies(): boolean;

@@ -2,7 +2,7 @@ import { messageOf } from "../../common/error.ts";
 import type { Wire } from "../../common/wire.ts";
 import { createLinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import type { Greeting, LinkRequest, LinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import { meshProtocol } from "./dialler.ts";
 import type { MeshLinks } from "./links.ts";
 
@@ -10,7 +10,7 @@ import type { MeshLinks } from "./links.ts";
 export interface Addressee {
   readonly isReady: boolean;
   readonly hasEnded: boolean;
-  readonly parts: { readonly directory: Directory; readonly links: MeshLinks };
+  readonly parts: { readonly directory: HostDirectory; readonly links: MeshLinks };
   whenClosed(listener: () => void): () => void;
 }
 

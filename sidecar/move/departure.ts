@@ -9,7 +9,7 @@ import { JoiningSchema, type OfferAnswer } from "../../proto/gen/handover/mesh/v
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Observer } from "../environment.ts";
 import { assertionOf } from "../fleet/assertion.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { Memberships } from "../membership/memberships.ts";
 import type { MeshLink } from "../mesh/link.ts";
@@ -35,11 +35,11 @@ export interface DeparturePlan {
   /** Set when the one token is for a leave, whose member joins this Spot on the target. */
   readonly joining?: MessageInitShape<typeof JoiningSchema>;
   /** Called once for each unit. */
-  onOutcome(unit: Unit, outcome: Outcome): void;
+  onOutcome(unit: Unit, outcome: MoveOutcome): void;
   onEnded?(): void;
 }
 
-export type Outcome =
+export type MoveOutcome =
   | { readonly kind: "moved"; readonly pauseMs: number }
   /** The unit is still asked to stop, and the planner holds it again with this token. */
   | { readonly kind: "lagged"; readonly token: Token }
@@ -69,7 +69,7 @@ export interface DepartureNeeds {
   readonly log: Log;
   readonly observer: Observer | undefined;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly residents: Residents;
   readonly mailroom: Mailroom;
   readonly router: Router;

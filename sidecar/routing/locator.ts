@@ -4,7 +4,7 @@ import { typeOfKey } from "../../common/key.ts";
 import type { Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { type Call, Kind, Start, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Batcher } from "../batcher.ts";
-import type { Directory, HostView } from "../fleet/directory.ts";
+import type { HostDirectory, HostView } from "../fleet/directory.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { MeshLink } from "../mesh/link.ts";
 import type { MeshLinks } from "../mesh/links.ts";
@@ -34,7 +34,7 @@ interface LocatorNeeds {
   readonly scheduler: Scheduler;
   readonly random: Random;
   readonly session: StoreSession;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly links: MeshLinks;
   readonly lanes: Lanes;
   /** No host offers the lane's type. Whether this host, which is closing, starts the object all the same. */

@@ -28,7 +28,7 @@ interface CheckpointsNeeds {
 }
 
 /** Writes checkpoints, one store call at a time, so that an older image never lands on a newer one. */
-export class Checkpoints implements Flushable {
+export class CheckpointWriter implements Flushable {
   flushIsDue = false;
   /** The age of the oldest change that the app has not captured, as it last reported. */
   uncapturedMs = 0;

@@ -4,7 +4,7 @@ import { noBytes } from "../../proto/format/index.ts";
 import type { Done } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { AppChannel } from "../app-channel.ts";
-import type { Directory } from "../fleet/directory.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { Lease } from "../fleet/lease.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { MeshLink } from "../mesh/link.ts";
@@ -26,7 +26,7 @@ interface MailroomNeeds {
   readonly scheduler: Scheduler;
   readonly app: AppChannel;
   readonly profile: Profile;
-  readonly directory: Directory;
+  readonly directory: HostDirectory;
   readonly lease: Lease;
   readonly links: MeshLinks;
   readonly residents: Residents;

@@ -5,7 +5,7 @@ import type { Feature } from "../../core/feature.ts";
 import type { TurnSelf } from "../../core/object.ts";
 import { record, type Schema, text } from "../../core/schema.ts";
 import { callToSelf } from "../../core/system-calls.ts";
-import { decodeFor } from "../../core/verdict.ts";
+import { decodeFor } from "../../core/sdk-failure.ts";
 import { ignore } from "../../link/calls.ts";
 import { checkedMs, encodePayload } from "../../link/payload.ts";
 import { clearTimer, setTimer, timerHandlers } from "../timers/timers.ts";

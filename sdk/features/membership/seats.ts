@@ -1,7 +1,7 @@
 import { typeOfKey } from "../../../common/key.ts";
 import type { LiveObject, TurnSelf } from "../../core/object.ts";
 import { decodeAs } from "../../core/schema.ts";
-import { decodeFor, requireLive, verdict } from "../../core/verdict.ts";
+import { decodeFor, requireLive, sdkFailure } from "../../core/sdk-failure.ts";
 import { addressOf, nestPayload } from "../../link/payload.ts";
 import {
   applicationSchema,
@@ -46,14 +46,14 @@ export function retryOf(spot: LiveObject, seat: Seat | undefined): Retry | undef
 /** Throws unless all of `party` may have a seat. */
 function admit(spot: LiveObject, party: readonly string[]): Roster {
   const { blueprint, services, uplink } = spot;
-  if (!blueprint.takesMembers) throw verdict("WrongType", spot, "is an Instance Spot, and takes no members");
+  if (!blueprint.takesMembers) throw sdkFailure("WrongType", spot, "is an Instance Spot, and takes no members");
   requireLive(spot);
   const { memberTypes, maxMembers } = seating.of(blueprint);
   const roster = rosterOf(spot);
-  if (roster.closing) throw verdict("SpotClosing", spot, "is being destroyed");
+  if (roster.closing) throw sdkFailure("SpotClosing", spot, "is being destroyed");
   for (const type of party.map(typeOfKey)) {
     const isWelcome = services.catalogue.types.get(type)?.kind === "actor" && memberTypes()?.has(type) !== false;
-    if (!isWelcome) throw verdict("WrongType", spot, `takes no members of the type "${type}"`);
+    if (!isWelcome) throw sdkFailure("WrongType", spot, `takes no members of the type "${type}"`);
   }
   // Counting takes a look at every seat, so far from the limit only the oldest are cleared away.
   if (roster.members.size + roster.seats.size + party.length <= maxMembers) {
@@ -66,7 +66,7 @@ function admit(spot: LiveObject, party: readonly string[]): Roster {
   }
   const free = freeSeats(spot);
   const needed = new Set(party.filter((member) => !roster.seats.has(member) && !roster.members.has(member))).size;
-  if (needed > free) throw verdict("SpotFull", spot, `has ${free} of its ${maxMembers} seats free`);
+  if (needed > free) throw sdkFailure("SpotFull", spot, `has ${free} of its ${maxMembers} seats free`);
   return roster;
 }
 
@@ -79,7 +79,7 @@ export async function approve(self: TurnSelf, payload: Uint8Array): Promise<unkn
   if (approved?.joinId !== joinId) {
     const reply = await spot.blueprint.hooks["onJoin"]?.(self, addressOf(member), decodeFor(spot, request));
     // `return password === secret` must not let everybody in.
-    if (reply === false) throw verdict("Refused", spot, "refused the join");
+    if (reply === false) throw sdkFailure("Refused", spot, "refused the join");
     approved = { joinId, request, creation, reply: nestPayload(spot.blueprint.codec, reply, "reply") };
   }
   seats.set(member, { expiresAt: uplink.clock.now() + remainingMs + seatMarginMs, approved });

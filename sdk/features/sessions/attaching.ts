@@ -4,7 +4,7 @@ import type { CloseCode } from "../../../proto/handover/client/v1/client.ts";
 import { runHook } from "../../core/hooks.ts";
 import type { TurnSelf } from "../../core/object.ts";
 import { andThen } from "../../core/turn.ts";
-import { decodeFor } from "../../core/verdict.ts";
+import { decodeFor } from "../../core/sdk-failure.ts";
 import { accessOf } from "./access.ts";
 import { acknowledge } from "./backlog.ts";
 import { runClientCall } from "./client-calls.ts";

@@ -7,11 +7,11 @@ import type { CloseCode } from "../../../proto/handover/client/v1/client.ts";
 import type { Address, Directory } from "../../api/calls.ts";
 import type { Authenticate } from "../../api/sessions.ts";
 import { plainCodec } from "../../codec/index.ts";
-import type { Caller } from "../../core/caller.ts";
+import type { CallSource } from "../../core/call-source.ts";
 import { startByMessage } from "../../core/lifecycle.ts";
 import type { LiveObject, TurnSelf } from "../../core/object.ts";
 import { andThen } from "../../core/turn.ts";
-import { verdict } from "../../core/verdict.ts";
+import { sdkFailure } from "../../core/sdk-failure.ts";
 import type { Vitals } from "../../core/vitals.ts";
 import { hasCode, newCall } from "../../link/calls.ts";
 import { encodePayload } from "../../link/payload.ts";
@@ -30,7 +30,7 @@ const ticketsPerActor = 8;
 type Answer = { bindings: (Address & { token: string })[] } | { code: CloseCode; message: string };
 
 export async function answerLogin(
-  fleet: Caller,
+  fleet: CallSource,
   vitals: Vitals,
   authenticate: Authenticate,
   login: Login,
@@ -67,7 +67,7 @@ export async function answerLogin(
   }
 }
 
-async function bind({ uplink, catalogue }: Caller, key: string, type: string, data: unknown): Promise<string> {
+async function bind({ uplink, catalogue }: CallSource, key: string, type: string, data: unknown): Promise<string> {
   const call = newCall(key, "$bind", encodePayload(catalogue.codecOf(type), data, "data"), Start.UNSPECIFIED, loginMs);
   call.wantsReply = true;
   return (await uplink.calls.start(call, plainCodec)) as string;
@@ -77,7 +77,7 @@ async function bind({ uplink, catalogue }: Caller, key: string, type: string, da
 export function issueTicket(self: TurnSelf, data: Uint8Array): unknown {
   const { object: actor, uplink } = self;
   if (accessOf(actor.blueprint) === undefined) {
-    throw verdict("InvalidDefinition", actor, "takes no client, since its type has no option `client`");
+    throw sdkFailure("InvalidDefinition", actor, "takes no client, since its type has no option `client`");
   }
   if (isTaken(actor)) return "";
   return andThen(actor.blank && startByMessage(self), () => {

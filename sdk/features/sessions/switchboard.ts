@@ -1,7 +1,7 @@
 import type { Notice } from "../../../proto/gen/handover/model/v1/model_pb.ts";
 import { ToHostFormat } from "../../../proto/gen/handover/session/v1/session_format.ts";
 import type { Authenticate } from "../../api/sessions.ts";
-import type { Caller } from "../../core/caller.ts";
+import type { CallSource } from "../../core/call-source.ts";
 import type { Services } from "../../core/object.ts";
 import { readNotice } from "../../link/notices.ts";
 import { acknowledge } from "./backlog.ts";
@@ -15,11 +15,11 @@ import { disconnect } from "./streams.ts";
 export class Switchboard {
   readonly #services: Services;
   readonly #lines: GatewayLines<Outlet>;
-  readonly #fleet: Caller;
+  readonly #fleet: CallSource;
   readonly #authenticate: Authenticate | undefined;
 
   /** `fleet` is for `authenticate` to make calls with. */
-  constructor(services: Services, fleet: Caller, authenticate: Authenticate | undefined) {
+  constructor(services: Services, fleet: CallSource, authenticate: Authenticate | undefined) {
     this.#services = services;
     this.#lines = linesOf(services);
     this.#fleet = fleet;

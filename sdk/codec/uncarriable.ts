@@ -3,18 +3,18 @@ import { HandoverError, messageOf } from "../../common/error.ts";
 const shownSteps = 24;
 
 /** Thrown at a value that cannot be carried. Each container adds its step as the stack unwinds, so success pays nothing. */
-export class Refusal extends Error {
+export class Uncarriable extends Error {
   private readonly stepsOutward: string[] = [];
 
   /** Anything else comes of reading the value, such as a revoked Proxy or a Map in name only. */
-  static from(caught: unknown): Refusal {
-    return caught instanceof Refusal ? caught : new Refusal(`cannot be read: ${messageOf(caught)}`);
+  static from(caught: unknown): Uncarriable {
+    return caught instanceof Uncarriable ? caught : new Uncarriable(`cannot be read: ${messageOf(caught)}`);
   }
 
-  static under(step: string, caught: unknown): Refusal {
-    const refusal = Refusal.from(caught);
-    refusal.stepsOutward.push(step);
-    return refusal;
+  static under(step: string, caught: unknown): Uncarriable {
+    const uncarriable = Uncarriable.from(caught);
+    uncarriable.stepsOutward.push(step);
+    return uncarriable;
   }
 
   toError(rootName: string): HandoverError {
@@ -24,8 +24,8 @@ export class Refusal extends Error {
   }
 }
 
-export function cannotCarry(what: string): Refusal {
-  return new Refusal(`is ${what}, which cannot be carried`);
+export function cannotCarry(what: string): Uncarriable {
+  return new Uncarriable(`is ${what}, which cannot be carried`);
 }
 
 export function propertyStep(key: string | symbol): string {
@@ -38,10 +38,10 @@ export function mapValueStep(key: unknown, position: number): string {
   return typeof key === "number" ? `.get(${key})` : `.values()[${position}]`;
 }
 
-export function unknownClass(prototype: object): Refusal {
+export function unknownClass(prototype: object): Uncarriable {
   const owner: unknown = Object.getOwnPropertyDescriptor(prototype, "constructor")?.value;
   if (typeof owner !== "function") return cannotCarry("an object with a prototype of its own");
-  return new Refusal(`is an instance of ${owner.name || "a nameless class"}, which is not a registered class`);
+  return new Uncarriable(`is an instance of ${owner.name || "a nameless class"}, which is not a registered class`);
 }
 
 export function quote(text: string): string {

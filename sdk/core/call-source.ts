@@ -8,7 +8,7 @@ import type { Catalogue } from "./catalogue.ts";
 import { ObjectRef, type Origin } from "./ref.ts";
 
 /** Whoever makes calls: the app from outside, or an object in one of its turns. */
-export abstract class Caller implements Origin {
+export abstract class CallSource implements Origin {
   abstract readonly uplink: Uplink;
   abstract readonly catalogue: Catalogue;
 

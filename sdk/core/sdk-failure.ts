@@ -3,25 +3,25 @@ import { decodePayload } from "../link/payload.ts";
 import type { LiveObject } from "./object.ts";
 
 /** The SDK's own answer to a message. It reaches the caller with its code, unlike what a handler throws. */
-export class Verdict extends HandoverError {}
+export class SdkFailure extends HandoverError {}
 
-export function verdict(code: ErrorCode, object: LiveObject, what: string): Verdict {
-  return new Verdict(code, `${JSON.stringify(object.key)} ${what}`);
+export function sdkFailure(code: ErrorCode, object: LiveObject, what: string): SdkFailure {
+  return new SdkFailure(code, `${JSON.stringify(object.key)} ${what}`);
 }
 
 /** For the failure of a step that is the SDK's own. */
-export function asVerdict(caught: unknown): Verdict {
-  return new Verdict(caught instanceof HandoverError ? caught.code : "Internal", messageOf(caught));
+export function asSdkFailure(caught: unknown): SdkFailure {
+  return new SdkFailure(caught instanceof HandoverError ? caught.code : "Internal", messageOf(caught));
 }
 
 export function decodeFor(object: LiveObject, bytes: Uint8Array): unknown {
   try {
     return decodePayload(object.blueprint.codec, bytes);
   } catch (caught) {
-    throw asVerdict(caught);
+    throw asSdkFailure(caught);
   }
 }
 
 export function requireLive(object: LiveObject): void {
-  if (object.blank) throw verdict("NotFound", object, "does not exist");
+  if (object.blank) throw sdkFailure("NotFound", object, "does not exist");
 }
