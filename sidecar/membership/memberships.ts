@@ -17,7 +17,7 @@ import { isFree, isLosingMember } from "../units/life.ts";
 import type { Lives } from "../units/lives.ts";
 import type { Mailroom } from "../units/mailroom.ts";
 import type { Residents } from "../units/residents.ts";
-import { type Mail, type Resident, type Token, Unit } from "../units/unit.ts";
+import { type Identity, type Mail, type Resident, type Token, Unit } from "../units/unit.ts";
 
 type News = MessageInitShape<typeof MembershipSchema>;
 
@@ -69,11 +69,11 @@ export class Memberships {
   enter(member: Resident, spot: Resident | undefined, payload: Uint8Array, token?: Token): void {
     const { lives, mailroom } = this.needs;
     const from = member.unit;
-    const previousSpot = member.spot;
+    const { spot: previousSpot, generation } = member;
     const joined = spot?.unit.isGone ? undefined : spot;
     const closing = joined !== undefined && awaitsDestruction(joined);
     member.spot = joined?.key ?? "";
-    if (from.root === member) this.tellPerActorSpot({ member: member.key, spot: previousSpot }, member);
+    if (from.root === member) this.tellPerActorSpot({ member: member.key, spot: previousSpot, generation }, member);
     const mail = [
       mailTo(member, "$entered", { spot: member.spot, previousSpot, payload, closing }),
       ...from.takeMailOf(member),
@@ -82,7 +82,7 @@ export class Memberships {
     this.regroup(member, to);
     if (joined !== undefined) {
       joined.unit.joins++;
-      joined.unit.pushBeforeEnd(mailTo(joined, "$joined", { member: member.key, payload, closing }));
+      joined.unit.pushBeforeEnd(mailTo(joined, "$joined", { member: member.key, payload, closing, generation }));
     }
     for (const each of mail) to.push(each);
     if (to.root !== member) {
@@ -104,8 +104,8 @@ export class Memberships {
   }
 
   /** The store has destroyed an object that was not in a SpotWide unit. `sender` is the object, if it ran here. */
-  onDestroyed({ key, spot }: { readonly key: string; readonly spot: string }, sender?: Resident): void {
-    this.tellPerActorSpot({ member: key, spot, destroyed: true }, sender);
+  onDestroyed({ key, spot, generation }: Omit<Identity, "epoch">, sender?: Resident): void {
+    this.tellPerActorSpot({ member: key, spot, generation, destroyed: true }, sender);
   }
 
   /** A `$left` can be lost with the host that held it, so when a host ends the PerActor Spots here ask the store. */

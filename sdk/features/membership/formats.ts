@@ -79,6 +79,8 @@ export interface SavedRoster {
   readonly unwelcome: Set<string>;
   /** Members that the store does not list, and that have been asked whether they are out. */
   readonly doubted: Set<string>;
+  /** In a PerActor Spot, the generation of each member whose `$joined` has named it. */
+  generations?: Map<string, number>;
 }
 
 /** `$approve`. */
@@ -160,6 +162,7 @@ export const rosterSchema: Schema<SavedRoster> = record({
   closing: ["closing", flag],
   unwelcome: ["unwelcome", names],
   doubted: ["doubted", names],
+  generations: ["generations", optional(map(number))],
 });
 
 export const applicationSchema: Schema<Application> = record({

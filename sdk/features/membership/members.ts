@@ -4,6 +4,7 @@ import { addChore, runHook } from "../../core/hooks.ts";
 import type { Arrival, LiveObject, TurnSelf } from "../../core/object.ts";
 import { decodeAs } from "../../core/schema.ts";
 import { retire } from "../../core/system-calls.ts";
+import { andThen } from "../../core/turn.ts";
 import { addressOf, decodePayload, noBytes } from "../../link/payload.ts";
 import { absenceSchema, leaveReasonSchema } from "./formats.ts";
 import { Neighbour } from "./neighbours.ts";
@@ -18,14 +19,24 @@ const kickAgainMs = 1_000;
 
 /** `$joined`. */
 export function memberJoined(self: TurnSelf, payload: Uint8Array): unknown {
-  const { member, closing } = MembershipFormat.decode(payload);
-  if (closing && !self.object.blank) beginClosing(self.object);
-  return addMember(self, member);
+  const { object: spot } = self;
+  const { member, closing, generation } = MembershipFormat.decode(payload);
+  if (spot.blank) return undefined;
+  if (closing) beginClosing(spot);
+  if (spot.blueprint.mode !== "PerActor") return addMember(self, member);
+  const generations = (rosterOf(spot).generations ??= new Map<string, number>());
+  // The listed member has been destroyed, and its `$left` is still on its way from another host.
+  const isSuccessor = (generations.get(member) || generation) < generation;
+  return andThen(isSuccessor && removeMember(self, member, "destroyed"), () => {
+    generations.set(member, generation);
+    return addMember(self, member);
+  });
 }
 
 /** `$left`. In a parked mailbox of release 0.1.0, a PerActor Spot's notice has its reason as the payload. */
 export function memberLeft(self: TurnSelf, bytes: Uint8Array): unknown {
-  const { member, destroyed, payload } = MembershipFormat.decode(bytes);
+  const { member, destroyed, generation, payload } = MembershipFormat.decode(bytes);
+  if (generation !== 0 && generation < (rosters.get(self.object)?.generations?.get(member) ?? 0)) return undefined;
   const reason = payload.length > 0 ? decodeAs(leaveReasonSchema, payload) : "left";
   return removeMember(self, member, destroyed ? "destroyed" : reason);
 }
@@ -68,6 +79,7 @@ export function removeMember(self: TurnSelf, member: string, reason: LeaveReason
   if (roster === undefined || wasKicked === undefined) return undefined;
   roster.members.delete(member);
   roster.departed.delete(member);
+  roster.generations?.delete(member);
   roster.doubted.delete(member);
   if (roster.emptyingAt !== undefined) roster.emptyingAt = uplink.clock.now();
   spot.services.saver.markChanged(spot);

@@ -235,6 +235,30 @@ describe.each(["SpotWide", "PerActor"])("in a %s room", (mode) => {
   });
 });
 
+test("the late notice of a destroyed member does not remove its successor", async () => {
+  await using the = await setUp("PerActor", { hosts: 2 });
+  await the.seat("ann", "r");
+  const far = the.fleet.hosts.find((host) => host !== the.fleet.hostOf(the.room("r")));
+  await the.fleet.move(the.player("ann"), far);
+  // The far host's calls to the room wait behind a full mailbox, and the room's own host still has its share of it.
+  await the.room("r").send("hold");
+  const flood = Array.from({ length: 3 * limits.mailboxMessages }, () => far.spot("room", "r").send("nothing"));
+  await the.fleet.advance(100);
+  await the.player("ann").destroy();
+  await the.player("ann").request("where");
+  if (the.fleet.hostOf(the.player("ann")) === far) await the.fleet.move(the.player("ann"));
+  await the.player("ann").request("enter", "r");
+  await the.fleet.advance(100);
+  await the.room("r").send("hold");
+  the.release();
+  await the.fleet.advance(100);
+  the.release();
+  await Promise.all(flood);
+  await the.fleet.advance(1_000);
+  expect(await the.room("r").request("members")).toEqual(["ann"]);
+  expect(the.heard.filter((line) => line.startsWith("r "))).toEqual(["r lost ann: destroyed", "r gained ann"]);
+});
+
 describe("the reason of a leave", () => {
   test.each([
     ["stops", (fleet, host) => fleet.terminate(host)],

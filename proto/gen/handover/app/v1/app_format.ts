@@ -589,10 +589,12 @@ export function createMembership(init: MessageInitShape<typeof MembershipSchema>
     payload: init.payload ?? noBytes,
     destroyed: init.destroyed ?? false,
     closing: init.closing ?? false,
+    generation: init.generation ?? 0,
   };
 }
 
 export function writeMembership(out: Writer, message: Membership): void {
+  if (message.generation !== 0) { out.double(message.generation); out.uint32(65); }
   if (message.closing !== false) { out.bool(message.closing); out.uint32(56); }
   if (message.destroyed !== false) { out.bool(message.destroyed); out.uint32(48); }
   if (message.payload.length > 0) { out.bytes(message.payload); out.uint32(42); }
@@ -612,6 +614,7 @@ export function readMembership(input: BinaryReader, end: number): Membership {
     payload: noBytes,
     destroyed: false,
     closing: false,
+    generation: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -623,6 +626,7 @@ export function readMembership(input: BinaryReader, end: number): Membership {
       case 42: message.payload = input.bytes(); break;
       case 48: message.destroyed = input.bool(); break;
       case 56: message.closing = input.bool(); break;
+      case 65: message.generation = input.double(); break;
       default: skipField(input, tag);
     }
   }
