@@ -38,6 +38,11 @@ async function setUp(mode, { closesWhenEmpty = false, ...options } = {}) {
         await held.opened;
         self.destroy();
       },
+      async closeAndHang(self) {
+        await held.opened;
+        self.destroy();
+        await held.opened;
+      },
       nothing() {},
       kick: (self, id) => self.members.get(id).kick(),
       members: (self) => [...self.members].map(({ id }) => id),
@@ -233,6 +238,27 @@ describe.each(["SpotWide", "PerActor"])("in a %s room", (mode) => {
     expect((await the.room("r").find()).generation).not.toBe(first.generation);
     expect(the.heard.filter((line) => line.startsWith("r "))).toEqual(["r gained ann"]);
   });
+});
+
+test("an Actor that lands in a closing room does not wait for ever when a crash takes that room's kick", async () => {
+  // The room has to begin closing after the sidecar has taken up the join, and before the Actor hears of it.
+  for (let delayMs = 0; delayMs <= 6; delayMs += 0.5) {
+    await using the = await setUp("PerActor", { hosts: 1, latencyMs: 1 });
+    await the.room("r").create();
+    await the.room("r").send("hold");
+    await the.player("ann").request("enter", "r");
+    await the.fleet.advance(50);
+    await the.room("r").send("closeAndHang");
+    the.release();
+    await the.fleet.advance(delayMs + 0.01);
+    the.release();
+    await the.fleet.advance(50);
+    await the.fleet.move(the.player("ann"), await the.fleet.addHost());
+    await the.fleet.crash(the.room("r"));
+    await the.fleet.advance(5_000);
+    expect(await the.player("ann").request("where"), `after ${delayMs} ms`).toBe("r");
+    expect(await the.room("r").request("members")).toEqual(["ann"]);
+  }
 });
 
 test("the late notice of a destroyed member does not remove its successor", async () => {

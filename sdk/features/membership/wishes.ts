@@ -15,12 +15,14 @@ import { applicationSchema, approvalSchema, kickSchema, releaseSchema, type Wish
 // How an Actor sets out for another Spot. entering.ts has what happens when it gets there.
 
 const retryMs = { first: 4, longest: 500 };
+/** How long an Actor that has landed in a closing Spot waits for that Spot's `$kick`. */
+const kickWaitMs = 1_000;
 
-/** Undefined on an Actor that has none. */
+/** Undefined on an Actor with no join, leave or kick pending. */
 export const wishesOf: Attachment<Wishes> = new Attachment();
-/** Wishes that the sidecar is carrying out, and that therefore cannot stand back. */
+/** Wishes that the sidecar is carrying out. They can no longer be paused for a leave. */
 const moving = new WeakSet<Wish>();
-/** Wishes of the turn that is running. They take effect when it ends. */
+/** Wishes that the running turn has made. They take effect when that turn ends. */
 const fresh = new WeakSet<Wish>();
 
 /**
@@ -98,7 +100,7 @@ export function kicked({ object: actor, turn, uplink }: TurnSelf, payload: Uint8
   turn.afterwards(() => advance(actor));
 }
 
-/** Sets out on the next wish, unless one is under way. */
+/** Sets out on the next wish, unless one is under way. A kick or a leave pauses a join that still waits for approval. */
 export function advance(actor: LiveObject): void {
   const wishes = wishesOf.get(actor);
   if (wishes === undefined || actor.gone) return;
@@ -106,8 +108,8 @@ export function advance(actor: LiveObject): void {
   const hasToLeave = mustLeave(actor, wishes);
   if (current !== undefined) {
     // Approval can take as long as another room likes, and that room may be waiting for this Actor to leave.
-    const canStandBack = current.spot !== "" && current.from?.spot === actor.spot && !moving.has(current);
-    if (!hasToLeave || !canStandBack) return;
+    const canPause = current.spot !== "" && current.from?.spot === actor.spot && !moving.has(current);
+    if (!hasToLeave || !canPause) return;
     // A copy, so that the answers to the attempts so far no longer count.
     wishes.paused = { ...current };
     wishes.current = undefined;
@@ -117,12 +119,26 @@ export function advance(actor: LiveObject): void {
   if (hasToLeave && (wishes.kick ?? wishes.paused) !== undefined) return setOut(actor, wishes, newLeave());
   const wish = wishes.paused ?? wishes.next;
   if (wish !== undefined && fresh.has(wish)) return;
-  // The closing Spot's `$kick` is on its way. If the Actor went before it, that might throw it out of the next Spot.
-  if (wishes.unwelcomeIn !== undefined && (wish === undefined || wish.spot === actor.spot)) return;
+  if (wishes.unwelcomeIn !== undefined && (wish === undefined || wish.spot === actor.spot))
+    return awaitKick(actor, wishes);
   if (wish === undefined) return wishesOf.clear(actor);
   wishes[wish === wishes.paused ? "paused" : "next"] = undefined;
   if (wish.spot === actor.spot && (wish.spot === "" || wish.mayBeThere === true)) return advance(actor);
   setOut(actor, wishes, wish);
+}
+
+/**
+ * An unwelcome Actor lets the closing Spot's `$kick` come first, since a late one would throw it out of a new Spot with
+ * the same id. But the closing Spot may be stuck in a turn, or a crash may have taken the `$kick`.
+ */
+function awaitKick(actor: LiveObject, wishes: Wishes): void {
+  const { spot, uplink } = actor;
+  const leaveUnasked = (): void => {
+    if (wishes.unwelcomeIn !== spot) return;
+    wishes.kick ??= { spot, reason: "closed", detail: "" };
+    advance(actor);
+  };
+  uplink.agenda.set(new ActionAlarm(leaveUnasked), uplink.clock.now() + kickWaitMs);
 }
 
 function setOut(actor: LiveObject, wishes: Wishes, wish: Wish): void {
@@ -231,9 +247,6 @@ export function endWish({ object: actor, turn }: TurnSelf): void {
 export function resumeWishes(actor: LiveObject, crashed: boolean): void {
   const wishes = wishesOf.get(actor);
   if (wishes === undefined) return;
-  // A crash may have taken the closing Spot's `$kick`.
-  if (crashed && wishes.unwelcomeIn !== undefined)
-    wishes.kick = { spot: wishes.unwelcomeIn, reason: "closed", detail: "" };
   const { current } = wishes;
   if (awaitsNews(actor) && !crashed) return;
   if (current !== undefined && current.from?.spot === actor.spot && current.spot !== actor.spot)
