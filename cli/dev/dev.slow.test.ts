@@ -193,3 +193,33 @@ test("a room with members moves beside a pinned object", async () => {
   await until("v2 is judged", () => /v2 (is serving|cannot)/.test(dev.output));
   expect(dev.output).toMatch(/v2 cannot take over from v1: .*no way/);
 });
+
+test("a migration that would split a value between a room and its member is refused, with both paths", async () => {
+  const app = (migration) => `
+    import { defineActor, defineSpot, serve } from ${JSON.stringify(new URL("../../sdk/index.ts", import.meta.url).href)};
+    const room = defineSpot({
+      type: "room",
+      state: () => ({}),
+      onJoined(self, member) {
+        self.state.leader = member.state.body;
+        console.log("seated");
+      },
+      handlers: { isOne: (self) => self.state.leader === self.members.get("ann").state.body },
+    });
+    const player = defineActor({
+      type: "player",
+      state: () => ({ body: { health: 100 } }),
+      handlers: { sit: (self) => self.join(self.spot(room, "r"), undefined, { orCreate: true }) },
+      ${migration}
+    });
+    await serve({ actors: [player], spots: [room] });`;
+  const { dev, write, caller } = startDev({ "app.ts": app("") });
+  await dev.line("v1 is serving");
+  const fleet = await caller();
+  await fleet.actor("player", "ann").request("sit");
+  await dev.line("seated");
+  write("app.ts", app("stateVersion: 2, migrate: { from: { 1: (saved) => saved } },"));
+  await until("v2 is judged", () => /v2 (is serving|cannot)/.test(dev.output));
+  expect(dev.output).toMatch(/v2 cannot take over from v1: .*room\/r: state\.leader and player\/ann: state\.body/);
+  expect(await fleet.spot("room", "r").request("isOne")).toBe(true);
+});

@@ -146,8 +146,13 @@ export function welcome(object: LiveObject): void {
     addChore(object, "onStart", (self) => start(self));
   } else if (cause === "crashed") {
     addChore(object, "onRecover", tellRecovery);
-  } else if (blueprint.hooks.onArrive !== undefined) {
-    addChore(object, "onArrive", (self) => runHook(self, "onArrive", { cause }));
+  } else {
+    tellArrival(object, cause);
   }
   for (const feature of features) feature.arrived?.(object, arrival);
+}
+
+export function tellArrival(object: LiveObject, cause: "moved" | "parked"): void {
+  if (object.blueprint.hooks.onArrive !== undefined)
+    addChore(object, "onArrive", (self) => runHook(self, "onArrive", { cause }));
 }

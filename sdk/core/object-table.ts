@@ -5,7 +5,7 @@ import type { CloseReason } from "../api/self.ts";
 import type { CheckpointSchedule } from "./checkpoints.ts";
 import { features } from "./feature.ts";
 import { watchIdleness } from "./idleness.ts";
-import { welcome } from "./lifecycle.ts";
+import { tellArrival, welcome } from "./lifecycle.ts";
 import { LiveObject, type ObjectQueue, type Services } from "./object.ts";
 import { TurnQueue } from "./queue.ts";
 import { Restoration } from "./restore.ts";
@@ -93,7 +93,7 @@ export class ObjectTable {
       opened.push(object);
       if (object.queue === queue) continue;
       left.push(object.queue);
-      stopSharing(object);
+      this.#giveOwnState(object);
       this.#takeOut(object, queue);
       object.queue = queue;
       if (object !== root) (queue.members ??= new Map()).set(object.key, object);
@@ -131,6 +131,16 @@ export class ObjectTable {
 
   forgetAll(reason?: CloseReason): void {
     for (const object of this.#objects.values()) if (object.queue.root === object) this.forget(object, reason);
+  }
+
+  /** A member's `local` was built on the state that it gives up, so the app's hooks renew it as they do in a move. */
+  #giveOwnState(member: LiveObject): void {
+    const { blueprint, state, local, epoch } = member;
+    if (!stopSharing(member) || local === undefined) return;
+    member.local = undefined;
+    const oldCopy = new LiveObject(this.#services, blueprint, member, this.#scheduler);
+    this.#scheduler.closeCopy(Object.assign(oldCopy, { state, local, epoch, blank: false, gone: true }), "moved");
+    tellArrival(member, "moved");
   }
 
   #takeOut(object: LiveObject, next?: ObjectQueue): void {

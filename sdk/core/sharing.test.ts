@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { limits } from "../../common/limits.ts";
 import { recordingLog } from "../fixtures/probes.ts";
 import { defineActor, defineSpot, preserveStateWith } from "../index.ts";
 import { startTestFleet } from "../testing/index.ts";
@@ -15,7 +16,7 @@ function defineGame(take, playerOptions = {}, roomOptions = {}) {
     classes: [Body],
     state: () => ({ body: new Body(), bag: [{ uses: 0 }], bytes: new Uint8Array(4) }),
     handlers: {
-      enter: (self) => self.join(self.spot("room", "r")),
+      enter: (self, id = "r") => self.join(self.spot("room", id)),
       leave: (self) => self.leave(),
       heal: (self) => (self.state.body.health += 1),
       health: (self) => self.state.body.health,
@@ -144,4 +145,85 @@ describe("the test kit names both paths of a shared value that is split by", () 
     });
     expect(await the.fleet.hosts[0].relocate({ targetVersion: "2" })).toMatchObject({ outcome: "Relocated" });
   });
+});
+
+describe("a shared value is carried whenever each state could be, as with", () => {
+  const nested = (levels) => Array.from({ length: levels - 1 }).reduce((inner) => ({ inner }), {});
+  const chain = (link) => {
+    const moves = [];
+    for (let count = 0; count < 2 * limits.nestingLevels; count++) moves.push(link(moves.at(-1)));
+    return moves;
+  };
+  const ring = () => {
+    const head = {};
+    return Object.assign(head, { next: { next: head, seen: new Set([head]) } });
+  };
+
+  test.each([
+    ["a long history whose entries point at the one before", () => chain((previous) => ({ previous }))],
+    ["a cycle", ring],
+    ["nesting up to the limit", () => nested(limits.nestingLevels - 2)],
+  ])("%s", async (_, make) => {
+    await using the = await setUp(defineGame((state) => (state.value ??= make())));
+    await the.fleet.move(the.room);
+    expect(await the.room.request("isOne")).toEqual([true, true]);
+  });
+});
+
+test("a value that a room and two members hold stays one when its first holders have gone", async () => {
+  const onJoined = (self, member) => void (member.state.body = self.state.kept.get("all") ?? member.state.body);
+  const share = (self, member) => [onJoined(self, member), self.state.kept.set("all", member.state.body)];
+  await using the = await setUp(defineGame(undefined, {}, { onJoined: share }), { hosts: 3 });
+  await the.ann.request("leave");
+  await the.fleet.move(the.room);
+  await the.room.request("hurt", "all");
+  expect([await the.ann.request("health"), await the.fleet.actor("player", "bob").request("health")]).toEqual([
+    100, 90,
+  ]);
+});
+
+test("a crash does not make one value of equal ones that members shared with different rooms", async () => {
+  const game = defineGame((state) => state.body);
+  await using fleet = await startTestFleet({ ...game, hosts: 1 });
+  const [ann, bob] = [fleet.actor("player", "ann"), fleet.actor("player", "bob")];
+  await Promise.all(["r", "s"].map((id) => fleet.spot("room", id).create()));
+  await Promise.all([ann.request("enter", "s"), bob.request("enter", "r")]);
+  await fleet.advance(5_100);
+  await ann.request("enter", "r");
+  await fleet.settle();
+  await fleet.crash(ann);
+  await ann.request("heal");
+  expect([await ann.request("health"), await bob.request("health")]).toEqual([101, 100]);
+});
+
+test.each([
+  ["is renewed if it shared a value", (state) => state.body, ["closed moved: true", "arrived moved"]],
+  ["is kept if it shared only a constant", (state) => (state.weapon = constant), []],
+])("the `local` of a member that leaves points into its state, and %s", async (_, take, hooks) => {
+  const handlers = {
+    enter: (self) => self.join(self.spot("room", "r")),
+    leave: (self) => self.leave(),
+    isCurrent: ({ local, state }) => [local.body === state.body, local.bag === state.bag],
+  };
+  const local = ({ state }) => ({ body: state.body, bag: state.bag });
+  const heard = [];
+  const onClose = (self, reason) => heard.push(`closed ${reason}: ${self.local.body === self.state.body}`);
+  const onArrive = (_, { cause }) => heard.push(`arrived ${cause}`);
+  await using the = await setUp(defineGame(take, { handlers, local, onClose, onArrive }), { hosts: 1 });
+  expect(await the.ann.request("isCurrent")).toEqual([true, true]);
+  await the.ann.request("leave");
+  await the.fleet.advance(100);
+  expect(await the.ann.request("isCurrent")).toEqual([true, true]);
+  expect(heard).toEqual(hooks);
+});
+
+test("a member with `local` that leaves takes a copy of what a frozen value holds", async () => {
+  const options = { local: () => ({}), onJoined: (self) => self.local };
+  const take = (state) => (state.bag = Object.freeze([state.body]));
+  const handlers = { hurt: (self) => (self.state.kept.get("ann")[0].health -= 10) };
+  await using the = await setUp(defineGame(take, options, { handlers }));
+  await the.ann.request("leave");
+  await the.fleet.advance(100);
+  await the.room.request("hurt");
+  expect(await the.ann.request("health")).toBe(100);
 });

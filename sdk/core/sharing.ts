@@ -11,7 +11,7 @@ import { list, number, record, type Schema, text } from "./schema.ts";
 export const sharedPart = "shared";
 
 export interface Shared {
-  /** A hash of all the shared values. Images of different ages have the same one only if they agree on those. */
+  /** A hash of all the shared values and their holders. Images of different ages have the same one only if they agree on those. */
   readonly digest: string;
   /** The version of the state whose values `numbers` counts. */
   readonly version: number;
@@ -38,21 +38,24 @@ export function findShared(inventory: Inventory): Map<LiveObject, Shared> {
   const idOf = new Map<object, number>();
   const holders = [...inventory].flatMap(([object, values]) => {
     const numbers: number[] = [];
-    const ids: number[] = [];
-    const firstHeld: object[] = [];
+    const held: object[] = [];
     let number = 0;
     for (const value of values) {
       if (repeated.has(value)) {
-        if (!idOf.has(value)) firstHeld.push(value);
-        ids.push(idOf.get(value) ?? idOf.size);
-        idOf.set(value, ids.at(-1)!);
         numbers.push(number);
+        held.push(value);
       }
       number++;
     }
-    // In reverse, a value's parts come before it, so the list is nested no deeper than the state.
-    if (firstHeld.length > 0) hash.update(object.blueprint.codec.encode(firstHeld.reverse(), "state"));
-    return numbers.length === 0 ? [] : { object, numbers, ids };
+    if (held.length === 0) return [];
+    const known = idOf.size;
+    for (const value of held) if (!idOf.has(value)) idOf.set(value, idOf.size);
+    const ids = held.map((value) => idOf.get(value)!);
+    // Without the holders' names, two rooms that share equal values would be taken for one after a crash.
+    hash.update(JSON.stringify([object.key, object.generation, ids]));
+    // The codec meets these values in the same order as within the state, so they are nested no deeper than there.
+    if (idOf.size > known) hash.update(object.blueprint.codec.encode(numbers[0] === 0 ? object.state : held, "state"));
+    return { object, numbers, ids };
   });
   const digest = hash.digest("base64");
   return new Map(
@@ -89,15 +92,49 @@ export class SharedValues {
   }
 }
 
-/** Gives a member that leaves its queue on this host a state of its own, as a move to another host would. */
-export function stopSharing(member: LiveObject): void {
+/**
+ * Gives a member that leaves its queue on this host a state of its own, as a move to another host would. Returns whether
+ * it has replaced the state.
+ */
+export function stopSharing(member: LiveObject): boolean {
   const { queue, blueprint, services } = member;
-  if (!queue.mayShare || queue.root === member || member.blank) return;
+  if (!queue.mayShare || queue.root === member || member.blank) return false;
   if (member.lent) services.saver.markChanged(member);
-  // `local` may point into the state, so that is replaced only if it has to be. The search costs a walk of the room.
-  if (member.local !== undefined && pathsOfShared(queue.objects, (each) => each === member) === undefined) return;
+  if (!blueprint.hasPlainState || (member.local !== undefined && !isWorthNewLocal(member))) return false;
   member.state = blueprint.copyOf(member.state);
   member.lent = false;
+  return true;
+}
+
+/** `local` may point into the state, so a new state needs a new `local`. A pinned Actor counts on keeping its own. */
+function isWorthNewLocal(member: LiveObject): boolean {
+  if (member.blueprint.policy === "pinned") return false;
+  const own = valuesIn([member.state]);
+  const others = valuesIn(member.queue.objects.flatMap((each) => (each === member ? [] : [each.state])));
+  return [...own].some((value) => others.has(value) && !isConstant(value));
+}
+
+/** Freezing does not protect the contents of a Map, a Set, a Date or an ArrayBuffer. */
+function isConstant(value: object): boolean {
+  return Object.isFrozen(value) && ![Map, Set, Date, ArrayBuffer].some((kind) => value instanceof kind);
+}
+
+function valuesIn(states: readonly unknown[]): Set<object> {
+  const values = new Set<object>();
+  const add = (value: unknown): unknown => typeof value === "object" && value !== null && values.add(value);
+  states.forEach(add);
+  for (const value of values) forEachPart(value, add);
+  return values;
+}
+
+/** `key` is undefined within an array, a Map or a Set. */
+function forEachPart(value: object, visit: (part: unknown, key?: string) => unknown): void {
+  const visitElement = (part: unknown): unknown => visit(part);
+  if (value instanceof Map) for (const entry of value) entry.forEach(visitElement);
+  else if (value instanceof Set || Array.isArray(value)) value.forEach(visitElement);
+  else if (!ArrayBuffer.isView(value)) for (const [key, part] of Object.entries(value)) visit(part, key);
+  // Unrelated Buffers lie in one pool.
+  else if (!Buffer.isBuffer(value)) visit(value.buffer, "buffer");
 }
 
 interface Holder {
@@ -112,7 +149,10 @@ interface Place<Of> {
   readonly key?: string;
 }
 
-/** Names both paths of a value that two holders have, of which `matters` picks at least one. It passes over frozen values. */
+/**
+ * Names both paths of a value that two holders have, where `matters` accepts at least one of the two. A frozen value is
+ * taken for a constant, and the search passes over it and its parts.
+ */
 export function pathsOfShared<Of extends Holder>(
   holders: readonly Of[],
   matters: (holder: Of) => boolean,
@@ -130,11 +170,7 @@ export function pathsOfShared<Of extends Holder>(
   for (const holder of holders) visit(holder.state, holder);
   for (const [value, place] of seen) {
     if (paths !== undefined) break;
-    const visitPart = (part: unknown): void => visit(part, place.holder, place);
-    if (value instanceof Map) for (const entry of value) entry.forEach(visitPart);
-    else if (value instanceof Set || Array.isArray(value)) value.forEach(visitPart);
-    else if (ArrayBuffer.isView(value)) visit(Buffer.isBuffer(value) || value.buffer, place.holder, place, "buffer");
-    else for (const [key, part] of Object.entries(value)) visit(part, place.holder, place, key);
+    forEachPart(value, (part, key) => visit(part, place.holder, place, key));
   }
   return paths;
 }
