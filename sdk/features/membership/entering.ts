@@ -26,9 +26,8 @@ export async function entered(self: TurnSelf, bytes: Uint8Array): Promise<unknow
   const to = isUnwelcome ? "" : spot;
   wishes.unwelcomeIn = isUnwelcome ? spot : undefined;
   const missed = to === "" && current !== undefined && current.spot !== "" ? current : undefined;
-  // A later wish takes the place of the repeat, as it would have ended the membership.
-  const triesAgain = missed?.creation !== undefined && wishes.next === undefined;
-  if (triesAgain) wishes.next = { ...missed, id: self.uplink.newId() };
+  const triesAgain = missed?.creation !== undefined;
+  if (triesAgain) wishes.paused = { ...missed, id: self.uplink.newId() };
   if (missed !== undefined || current === undefined || current.spot === spot) endWish(self);
 
   if (from !== to) {
@@ -56,7 +55,7 @@ export async function entered(self: TurnSelf, bytes: Uint8Array): Promise<unknow
   });
 }
 
-/** `$doubt`. Had the notice of its leave got through, the Spot would no longer be waiting for this answer. */
+/** `$doubt`. The answer follows any `$left` of this Actor, so the Spot acts on it only if that `$left` was lost. */
 export function answerDoubt({ object: actor }: TurnSelf, payload: Uint8Array): void {
   const spot = decodeAs(text, payload);
   if (actor.spot === spot) return;

@@ -51,7 +51,7 @@ export interface Kick {
 /** All that an Actor has yet to do about its Spot. */
 export interface Wishes {
   current?: Wish;
-  /** A join that a kick or a leave overtook while it waited for approval. It goes on before `next`. */
+  /** A join that has to wait until the Actor is out of its present Spot. It goes on before `next`. */
   paused?: Wish;
   next?: Wish;
   kick?: Kick;

@@ -223,6 +223,20 @@ describe.each(["SpotWide", "PerActor"])("in a %s room", (mode) => {
     },
   );
 
+  test("a join with `orCreate` does not fail at a closing room because another wish waits behind it", async () => {
+    for (let seed = 1; seed <= 20; seed++) {
+      await using the = await setUp(mode, { hosts: 1, latencyMs: 1, seed });
+      await Promise.all([the.room("r").create(), the.player("ann").request("where")]);
+      void the.player("ann").send("enter", "r");
+      void the.player("ann").send("enter", "s");
+      await the.fleet.advance(seed / 5);
+      await the.room("r").destroy();
+      await the.fleet.advance(2_000);
+      expect(the.heard.join(), `seed ${seed}`).not.toContain("failed");
+      expect(await the.player("ann").request("where")).toBe("s");
+    }
+  });
+
   test("an Actor that lands in a room whose running turn then destroys it ends up in a new room", async () => {
     await using the = await setUp(mode, { hosts: 1, latencyMs: 1 });
     const first = await the.room("r").create();
