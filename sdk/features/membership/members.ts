@@ -110,6 +110,8 @@ export function reconcile(spot: LiveObject, { cause, members }: Arrival): void {
   const roster = rosters.get(spot);
   const listed = [...(roster?.members.keys() ?? [])];
   if (roster?.closing) beginClosing(spot);
+  // A `$doubt` that came along in the outbox has nobody to tell if its member turns out to be missing.
+  for (const member of roster?.doubted ?? []) doubt(spot, member);
   if (cause === "moved") {
     if (spot.blueprint.mode === "SpotWide")
       for (const member of listed) if (!spot.queue.holds(member)) noticeDeparture(spot, member);

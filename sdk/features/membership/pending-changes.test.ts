@@ -2,12 +2,14 @@ import { describe, expect, test } from "vitest";
 import { limits } from "../../../common/limits.ts";
 import { gate, recordingLog } from "../../fixtures/probes.ts";
 import { defineActor, defineSpot } from "../../index.ts";
+import { ignore } from "../../link/calls.ts";
 import { startTestFleet } from "../../testing/index.ts";
 
 /** Players and rooms that note their hooks. A room's `hold` keeps its turn open until `release`. */
 async function setUp(mode, { closesWhenEmpty = false, ...options } = {}) {
   const heard: string[] = [];
   let held = gate();
+  const nap = gate();
   const player = defineActor({
     type: "player",
     state: () => ({}),
@@ -15,6 +17,7 @@ async function setUp(mode, { closesWhenEmpty = false, ...options } = {}) {
       enter: (self, id) => self.join(self.spot("room", id), undefined, { orCreate: true }),
       knock: (self, id) => self.join(self.spot("room", id)),
       leave: (self) => self.leave(),
+      nap: () => nap.opened,
       quit(self) {
         self.leave();
         return self.currentSpot?.id;
@@ -58,6 +61,7 @@ async function setUp(mode, { closesWhenEmpty = false, ...options } = {}) {
   const the = {
     fleet,
     heard,
+    nap,
     player: (id) => fleet.actor(player, id),
     room: (id) => fleet.spot(room, id),
     async seat(id, spot) {
@@ -273,6 +277,31 @@ test("an Actor that lands in a closing room does not wait for ever when a crash 
     expect(await the.player("ann").request("where"), `after ${delayMs} ms`).toBe("r");
     expect(await the.room("r").request("members")).toEqual(["ann"]);
   }
+});
+
+test("a room that moves while it asks after a member, whose leave a crash hid, still loses that member", async () => {
+  await using the = await setUp("PerActor", { hosts: 1 });
+  await the.seat("ann", "r");
+  const [far, target] = [await the.fleet.addHost(), await the.fleet.addHost()];
+  await the.fleet.move(the.player("ann"), far);
+  await the.room("r").send("hold");
+  for (let count = 0; count < limits.mailboxMessages + 64; count++) far.spot("room", "r").send("nothing").catch(ignore);
+  await the.fleet.advance(100);
+  await the.player("ann").request("leave");
+  await the.fleet.advance(100);
+  await the.fleet.crash(far);
+  // The room's question waits behind the member's destruction, and so goes along in the room's outbox.
+  await the.player("ann").send("nap");
+  const destroyed = the.player("ann").destroy({ timeoutMs: 600_000 });
+  await the.fleet.advance(100);
+  the.release();
+  // For some time after a host has ended, every room that arrives asks the store anew.
+  await the.fleet.advance(120_000);
+  await the.fleet.move(the.room("r"), target);
+  the.nap.open();
+  await destroyed;
+  await the.fleet.advance(1_000);
+  expect(await the.room("r").request("members")).toEqual([]);
 });
 
 test("the late notice of a destroyed member does not remove its successor", async () => {
