@@ -217,7 +217,8 @@ export class Drain implements Flushable {
       const setback = this.setbacks.get(unit);
       const isDue = hasStopped || (isFree(unit.life) && !unit.isPinned && (setback?.notBeforeMs ?? 0) <= nowMs);
       const choice = isDue ? this.choose(unit) : undefined;
-      const hosts = choice !== undefined && "hosts" in choice ? choice.hosts : [];
+      const chosen = choice !== undefined && "hosts" in choice ? choice.hosts : [];
+      const hosts = hasStopped ? chosen.filter((host) => readsImagesOf(unit, host)) : chosen;
       if (hosts.length > 0 && (hasStopped || !unit.root.type.selfTimed)) {
         const largest = this.throttle.largestWaveWith(unit);
         const grown = size + this.throttle.sizeOf(unit);
@@ -355,6 +356,18 @@ export function typesOf(unit: Unit): TypeInfo[] {
 
 export function pinnedObstacle(unit: Unit): Obstacle {
   return { reason: "RelocationDisabled", detail: `${unit.objects().find(({ type }) => type.pinned)?.key} is pinned` };
+}
+
+/** A unit that has stopped was captured for the target of that moment. A self-timed one has every version that it writes. */
+function readsImagesOf(unit: Unit, host: HostView): boolean {
+  if (unit.root.type.selfTimed) return true;
+  const readers = unit.life.stop?.request.readers;
+  return typesOf(unit).every((type) => {
+    const intended = readers?.find(({ name }) => name === type.name);
+    const writes = intended === undefined ? type.writes : type.writes.filter((each) => intended.reads.includes(each));
+    const reader = host.types.get(type.name);
+    return reader !== undefined && readsUnconverted(reader, { ...type, writes });
+  });
 }
 
 function readersFor(units: readonly Unit[], target: HostView): TypeInfo[] {

@@ -67,6 +67,23 @@ test("a unit that a drain keeps freezing in vain still gets its checkpoints", as
   expect(await host.actor(teller, "t").request("told")).toBe(1);
 });
 
+test("a unit that was captured for one target is captured again for a target that reads another version", async () => {
+  await using rig = new Rig();
+  const { opened, open } = gate();
+  const old = { type: "slow", state: () => ({}), handlers: { hold: () => opened } };
+  const current = defineActor({ ...old, stateVersion: 2, migrate: { to: { 1: (state) => state } } });
+  const source = await rig.start({ actors: [current] }, "2");
+  await source.host.actor(current, "s").send("hold");
+  const first = await rig.start({ actors: [current] }, "2");
+  const terminating = source.sidecar.admin.relocate({ mode: Mode.TERMINATION });
+  await rig.driver.wait(sleep(rig.driver.clock, 200));
+  const second = await rig.start({ actors: [defineActor(old)] }, "1");
+  await rig.driver.wait(first.host.shutdown().then(() => rig.network.spreadNews()));
+  open();
+  expect(await rig.driver.wait(terminating)).toMatchObject({ moved: 1, parked: 0 });
+  expect(second.count()).toBe(1);
+});
+
 test("a target is not shunned for the time that its move waited for the store", async () => {
   await using rig = new Rig();
   const source = await startWithCounters(rig, 1);
