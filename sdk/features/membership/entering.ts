@@ -11,6 +11,7 @@ import { absenceSchema } from "./formats.ts";
 import { removeMember } from "./members.ts";
 import { observers } from "./observers.ts";
 import { cameTooLate } from "./roster.ts";
+import { beginStay } from "./stays.ts";
 import { endWish, ensureWishes, giveSeatBack, tellFailure, wishesOf } from "./wishes.ts";
 
 // What an Actor does when its Spot has changed.
@@ -21,6 +22,7 @@ export async function entered(self: TurnSelf, bytes: Uint8Array): Promise<unknow
   const { spot, previousSpot, payload, closing } = MembershipFormat.decode(bytes);
   const wishes = ensureWishes(actor);
   const { current, kick, unwelcomeIn } = wishes;
+  if (spot !== "" && current?.spot === spot) beginStay(actor, current.id);
   const isUnwelcome = spot !== "" && (closing || cameTooLate(actor));
   const from = previousSpot === unwelcomeIn ? "" : previousSpot;
   const to = isUnwelcome ? "" : spot;

@@ -46,6 +46,8 @@ export interface Kick {
   readonly detail: string;
   /** The member came too late for a closing Spot, and had asked for a new one in that case. */
   readonly retry?: Retry;
+  /** The join that began the stay which is to end, if the Spot knows it. */
+  readonly joinId?: string;
 }
 
 /** All that an Actor has yet to do about its Spot. */
@@ -81,6 +83,8 @@ export interface SavedRoster {
   readonly doubted: Set<string>;
   /** In a PerActor Spot, the generation of each member whose `$joined` has named it. */
   generations?: Map<string, number>;
+  /** By member, the join that began its stay. */
+  joinIds?: Map<string, string>;
 }
 
 /** `$approve`. */
@@ -136,6 +140,7 @@ export const kickSchema: Schema<Kick> = record({
   reason: ["reason", oneOf("left", "kicked", "closed")],
   detail: ["detail", text],
   retry: ["retry", optional(retry)],
+  joinId: ["joinId", optional(text)],
 });
 
 export const wishesSchema: Schema<Wishes> = record({
@@ -163,7 +168,10 @@ export const rosterSchema: Schema<SavedRoster> = record({
   unwelcome: ["unwelcome", names],
   doubted: ["doubted", names],
   generations: ["generations", optional(map(number))],
+  joinIds: ["joinIds", optional(map(text))],
 });
+
+export const staysSchema: Schema<string[]> = list(text);
 
 export const applicationSchema: Schema<Application> = record({
   member: ["member", text],

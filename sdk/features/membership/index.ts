@@ -8,7 +8,7 @@ import { ObjectRef } from "../../core/ref.ts";
 import { addressOf, checkedMs } from "../../link/payload.ts";
 import { answerDoubt, entered, leaveForGood } from "./entering.ts";
 import { installEntrySpot, runEntryHook } from "./entry-spot.ts";
-import { reservationSchema, rosterSchema, wishesSchema } from "./formats.ts";
+import { reservationSchema, rosterSchema, staysSchema, wishesSchema } from "./formats.ts";
 import {
   memberJoined,
   memberLeft,
@@ -22,6 +22,7 @@ import { MemberList, Neighbour } from "./neighbours.ts";
 import { checkMembersAreServed, seating } from "./options.ts";
 import { beginClosing, forgetClosing, restoreRoster, rosters } from "./roster.ts";
 import { approve, keepsSeat, releaseSeat, reserve } from "./seats.ts";
+import { staysOf } from "./stays.ts";
 import { joinFailed, kicked, resumeWishes, visibleSpot, wishesOf, wishToJoin, wishToLeave } from "./wishes.ts";
 
 const defaultHoldMs = 15_000;
@@ -68,6 +69,11 @@ export const membership: Feature = {
       (actor, saved) => wishesOf.set(actor, saved),
     ),
     roster: imagePart(rosterSchema, (spot) => rosters.get(spot), restoreRoster),
+    stays: imagePart(
+      staysSchema,
+      (actor, _now, forMove) => (forMove ? staysOf.get(actor) : undefined),
+      (actor, saved) => staysOf.set(actor, saved),
+    ),
   },
   install({ options, services, objectIn }) {
     checkMembersAreServed(services.catalogue);

@@ -58,8 +58,10 @@ function addMember(self: TurnSelf, member: string): unknown {
   const { object: spot } = self;
   const roster = rosterOf(spot);
   roster.doubted.delete(member);
-  if (spot.blank || roster.members.has(member)) return undefined;
   const seat = roster.seats.get(member);
+  if (seat?.approved === undefined) roster.joinIds?.delete(member);
+  else (roster.joinIds ??= new Map()).set(member, seat.approved.joinId);
+  if (spot.blank || roster.members.has(member)) return undefined;
   roster.seats.delete(member);
   roster.members.set(member, false);
   if (roster.closing) {
@@ -80,6 +82,7 @@ export function removeMember(self: TurnSelf, member: string, reason: LeaveReason
   roster.members.delete(member);
   roster.departed.delete(member);
   roster.generations?.delete(member);
+  roster.joinIds?.delete(member);
   roster.doubted.delete(member);
   if (roster.emptyingAt !== undefined) roster.emptyingAt = uplink.clock.now();
   spot.services.saver.markChanged(spot);
@@ -117,6 +120,8 @@ export function reconcile(spot: LiveObject, { cause, members }: Arrival): void {
       for (const member of listed) if (!spot.queue.holds(member)) noticeDeparture(spot, member);
     return;
   }
+  // A member may have begun another stay since the checkpoint.
+  if (cause === "crashed") roster?.joinIds?.clear();
   const stored = new Set(members);
   const out = listed.filter((member) => !stored.has(member));
   // A PerActor Spot that was only parked has lost nothing, so the notices of these leaves are still to come.

@@ -78,7 +78,8 @@ export function kick(spot: LiveObject, member: string, what: Omit<Kick, "spot">)
   const members = rosters.get(spot)?.members;
   if (!members?.has(member)) return;
   members.set(member, true);
-  notify(spot, systemCall(spot, member, false, "$kick", encodeAs(kickSchema, { spot: spot.key, ...what })), {
+  const message = { spot: spot.key, joinId: rosters.get(spot)?.joinIds?.get(member), ...what };
+  notify(spot, systemCall(spot, member, false, "$kick", encodeAs(kickSchema, message)), {
     stillMatters: () => members.get(member) === true,
     onMissing: () => doubt(spot, member),
   });

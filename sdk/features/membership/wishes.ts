@@ -11,6 +11,7 @@ import { ActionAlarm } from "../../link/agenda.ts";
 import { hasCode } from "../../link/calls.ts";
 import { addressOf, checkedMs, checkOptions, nestPayload, noBytes } from "../../link/payload.ts";
 import { applicationSchema, approvalSchema, kickSchema, releaseSchema, type Wish, type Wishes } from "./formats.ts";
+import { isEarlierStay } from "./stays.ts";
 
 // How an Actor sets out for another Spot. entering.ts has what happens when it gets there.
 
@@ -87,8 +88,8 @@ function addWish(self: TurnSelf, wish: Wish): void {
 
 /** `$kick`. */
 export function kicked({ object: actor, turn, uplink }: TurnSelf, payload: Uint8Array): void {
-  const { retry, ...kick } = decodeAs(kickSchema, payload);
-  if (actor.spot !== kick.spot) return;
+  const { retry, joinId, ...kick } = decodeAs(kickSchema, payload);
+  if (actor.spot !== kick.spot || isEarlierStay(actor, joinId)) return;
   const wishes = ensureWishes(actor);
   // An Actor that knows that it is unwelcome has kept its wish itself.
   if (retry !== undefined && wishes.current === undefined && wishes.unwelcomeIn !== kick.spot) {
