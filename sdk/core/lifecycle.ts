@@ -82,7 +82,7 @@ async function create(self: TurnSelf, payload: Uint8Array): Promise<unknown> {
   // An object that is waiting to start again after a crash existed before this call, so a failure must not end it.
   turn.retires = !object.wasInUse;
   const { hooks, takesMembers } = object.blueprint;
-  if (hooks.onCreate !== undefined && !takesMembers) object.services.saver.noteBlank(object);
+  if (hooks.onCreate !== undefined && !takesMembers && !object.storedBlank) object.services.saver.noteBlank(object);
   await start(self, { args: decodeFor(object, payload) });
   await self.save().catch((caught: unknown) => Promise.reject(asSdkFailure(caught)));
   turn.retires = false;

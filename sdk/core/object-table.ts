@@ -74,6 +74,7 @@ export class ObjectTable {
     if (queue === undefined) return;
     if (frame.traced) queue.tracedUntil = now + tracedMs;
     queue.awaitsFirst = frame.awaitsFirst;
+    queue.root.storedBlank ||= frame.unstarted;
     if (frame.cause === Cause.NEW) return;
     const blank = queue.root.blank && frame.objects[0]?.members.length === 0;
     uplink.link.send({ case: "loaded", value: { unit: slot, blank } });

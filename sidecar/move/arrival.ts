@@ -169,7 +169,7 @@ export class Arrivals {
     if (unrunnable !== undefined) return done(unrunnable);
     for (const { key } of objects) residents.unsettledKeys.add(key);
     arrival.staged.set(index, { unit, outbox: backlog?.outbox ?? [] });
-    loader.load(unit, objects, Cause.MOVED, false, done);
+    loader.load(unit, objects, Cause.MOVED, {}, done);
   }
 
   private async swap(arrival: Arrival): Promise<void> {

@@ -29,6 +29,8 @@ export class PendingCall implements Acknowledgeable {
    * unit is in the store.
    */
   link: MeshLink | undefined;
+  /** For an Instance Spot's first message, the host that was asked to start the Spot. */
+  starter: MeshLink | undefined;
   frameNumber = 0;
   /** Its place among all the calls that this host has taken on. */
   ordinal = 0;

@@ -26,6 +26,7 @@ export interface Lanes {
   holdAgain(lane: Lane, calls: readonly PendingCall[]): void;
   markInFlight(pending: PendingCall): void;
   accept(pending: PendingCall): void;
+  followFirst(first: PendingCall): void;
   settle(pending: PendingCall, failed: Failure | undefined): void;
 }
 
@@ -120,7 +121,7 @@ export class Locator {
       const link = this.needs.links.to(location.owner);
       if (link === undefined) return this.retryLater(lane);
       // The store names an owner that says it does not hold the object. Only that host can correct the record.
-      if (location.owner === search.denier) return this.activate(lane, link, false, undefined);
+      if (location.owner === search.denier) return this.activate(lane, link, undefined);
       return this.conclude(lane, link);
     }
 
@@ -160,8 +161,7 @@ export class Locator {
     const link = chosen && links.to(chosen.info.incarnation);
     if (chosen !== undefined && link !== undefined) {
       chosen.load++;
-      const first = newType?.kind === Kind.INSTANCE_SPOT ? lane.held[0] : undefined;
-      return this.activate(lane, link, newType !== undefined, first?.call.mayRetire === false ? first : undefined);
+      return this.activate(lane, link, newType);
     }
 
     const reasons = offering.map(refusalBy);
@@ -185,16 +185,22 @@ export class Locator {
     }
   }
 
-  private activate(lane: Lane, link: MeshLink, create: boolean, first: PendingCall | undefined): void {
+  /** With `newType`, the host makes a record if there is none. */
+  private activate(lane: Lane, link: MeshLink, newType: TypeInfo | undefined): void {
+    const [head] = lane.held;
+    const first = newType?.kind === Kind.INSTANCE_SPOT && head?.call.mayRetire === false ? head : undefined;
+    // A User Spot without members never starts by itself.
+    const forCreation = newType !== undefined && !isUserSpot(newType) && head?.call.mayRetire === true;
     lane.link = link;
     lane.awaits = "activation";
-    const value = { key: lane.key, create, first: first?.call };
+    const value = { key: lane.key, create: newType !== undefined, first: first?.call, forCreation };
     const frameNumber = link.send({ case: "activate", value }, first?.call.payload.length);
     if (first === undefined) return;
     lane.takeHeld((pending) => pending === first);
     this.needs.lanes.markInFlight(first);
     // The store keeps the first message, so the reply does not depend on the chosen host.
     first.link = undefined;
+    first.starter = link;
     first.frameNumber = frameNumber;
     searchOf(lane).first = first;
   }
@@ -206,6 +212,7 @@ export class Locator {
         this.needs.lanes.settle(first, failure("OutcomeUnknown", `the host that was to start ${lane.key} has ended`));
       }
       this.needs.lanes.accept(first);
+      this.needs.lanes.followFirst(first);
       searchOf(lane).wakes = true;
     }
   }

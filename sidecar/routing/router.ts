@@ -3,7 +3,8 @@ import { type Failure, failure } from "../../common/error.ts";
 import { defaultTimeoutMs, limits } from "../../common/limits.ts";
 import type { Log } from "../../common/log.ts";
 import type { Carried, Moved, Refused, Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import type { Call, Result } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
+import { type Call, type Result, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { AppChannel } from "../app-channel.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { MeshLink } from "../mesh/link.ts";
@@ -284,9 +285,28 @@ export class Router implements Lanes {
       );
     }
     for (const pending of this.calls.values()) {
-      if (pending.stage === "accepted" && pending.link === link) this.settle(pending, hostEnded);
+      if (pending.stage !== "accepted") continue;
+      if (pending.link === link) this.settle(pending, hostEnded);
+      else if (pending.starter === link && pending.carriedAt === 0) this.followFirst(pending);
     }
     for (const lane of affected) this.locator.resume(lane);
+  }
+
+  /**
+   * The host that took an Instance Spot's first request has ended. The next host runs the request before any other if
+   * the store still has it. So once a later call has been answered, a reply that has not come was lost.
+   */
+  followFirst(first: PendingCall): void {
+    if (first.isSettled) return;
+    const call = createCall({
+      key: first.call.key,
+      handler: "$find",
+      wantsReply: true,
+      toSpot: true,
+      start: Start.NEVER,
+    });
+    const timeoutMs = first.deadlineMs - this.needs.scheduler.now();
+    this.submitOwn(call, undefined, timeoutMs, () => this.settle(first, hostEnded));
   }
 
   private failureLogger({ key, handler }: Call): OnResult {

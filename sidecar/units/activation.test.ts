@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { defineActor, defineSpot } from "../../sdk/index.ts";
 import { ids } from "../fixtures/counter.ts";
 import { Rig } from "../fixtures/rig.ts";
@@ -67,4 +67,56 @@ test("a room that just fits wakes although its members are called at the same mo
   const size = host.spot(room, "a").request("size");
   const rooms = ids(4).map((id) => host.actor(player, id).request("room"));
   expect(await Promise.all([size, ...rooms])).toEqual([4, "a", "a", "a", "a"]);
+});
+
+/** The host dies, with no word to anybody, as soon as the store has answered a call of `method`. */
+function dieAfter(rig, { sidecar, app }, method) {
+  const { store } = rig.network;
+  const original = store[method].bind(store);
+  store[method] = async (...all) => {
+    await original(...all);
+    delete store[method];
+    app.kill();
+    void sidecar.close();
+    return new Promise(() => {});
+  };
+}
+
+test.each(["create", "getOrCreate"])(
+  "an object whose host died right after its claim for %s does not exist",
+  async (how) => {
+    const account = defineActor({
+      type: "account",
+      state: () => ({ owner: "" }),
+      onCreate: (self, owner: string) => (self.state.owner = owner),
+      handlers: { owner: (self) => self.state.owner },
+    });
+    await using rig = new Rig();
+    dieAfter(rig, await rig.start({ actors: [account] }), "claim");
+    const ref = (await rig.start()).host.actor(account, "a");
+    const creating = ref[how]("ann");
+    await rig.driver.advance(100);
+    await rig.start({ actors: [account] });
+    await creating;
+    expect(await ref.request("owner")).toBe("ann");
+  },
+);
+
+test("an Instance Spot's first request fails at once if its reply was lost with the host that saved it", async () => {
+  const shrine = defineSpot({ type: "shrine", mode: "Instance", state: () => ({}), handlers: { pray: () => 1 } });
+  await using rig = new Rig();
+  const doomed = await rig.start({ spots: [shrine] });
+  const { host, sidecar } = await rig.start();
+  const losing = vi.spyOn(sidecar.anyIncarnation.parts.router, "onResult").mockImplementation(() => {});
+  const praying = host
+    .spot(shrine, "s")
+    .request("pray")
+    .catch((error) => error);
+  await rig.driver.advance(100);
+  losing.mockRestore();
+  doomed.app.kill();
+  await rig.start({ spots: [shrine] });
+  const startedAtMs = rig.now();
+  expect(await praying).toMatchObject({ code: "OutcomeUnknown" });
+  expect(rig.now() - startedAtMs).toBeLessThan(5_000);
 });

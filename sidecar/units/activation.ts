@@ -49,6 +49,7 @@ const causes = { new: Cause.NEW, parked: Cause.PARKED, crashed: Cause.CRASHED } 
  */
 const tracedFromCrashes = 2;
 const probationMs = 60_000;
+const creationId = "creation";
 
 interface ActivationsNeeds {
   readonly incarnationId: string;
@@ -79,7 +80,7 @@ export class Activations {
     this.claims = new Batcher(needs.scheduler, (activations) => this.claim(activations));
   }
 
-  onActivate(link: MeshLink, { key, create: creates, first }: Activate): void {
+  onActivate(link: MeshLink, { key, create: creates, first, forCreation }: Activate): void {
     const type = this.needs.residents.types.get(typeOfKey(key));
     const isKept = first !== undefined && type !== undefined && checkCall(first, type, 0) === undefined;
     const kept = isKept
@@ -87,7 +88,9 @@ export class Activations {
           id: firstMessageId(link.peer, first),
           bytes: encode(EntryFormat, createEntry({ caller: link.peer, call: first, first: true })),
         }
-      : undefined;
+      : forCreation
+        ? creationMark(key)
+        : undefined;
     this.activate(link, { key, create: creates, first: kept, appVersion: this.needs.appVersion }, (answer) => {
       const { owner, failure: failed, tookFirst } = answer;
       if (owner === undefined && failed === undefined && tookFirst !== true)
@@ -173,7 +176,8 @@ export class Activations {
           else finish(answer);
         });
       case "claimed": {
-        const tookFirst = claim.first !== undefined && claimed.first?.id === claim.first.id;
+        const keptId = claimed.first?.id;
+        const tookFirst = keptId !== undefined && keptId !== creationId && keptId === claim.first?.id;
         return this.install(claimed, (failed) => finish(failed ? { failure: failed } : { tookFirst }));
       }
     }
@@ -211,7 +215,8 @@ export class Activations {
       checkpointAgeMs: snapshot?.ageMs,
       members: index === 0 ? [...members] : undefined,
     }));
-    loader.load(unit, contents, causes[cause], crashes >= tracedFromCrashes, (failed) => {
+    const circumstances = { traced: crashes >= tracedFromCrashes, unstarted: claimed.first?.id === creationId };
+    loader.load(unit, contents, causes[cause], circumstances, (failed) => {
       if (unit.isGone) return done();
       if (failed !== undefined) {
         lives.remove(unit.root);
@@ -234,11 +239,20 @@ export class Activations {
   }
 }
 
+/**
+ * Takes the place of a first message in a record that was claimed for `create`, until the first save. A sidecar that
+ * does not know the mark runs it, which ends an object that has not started.
+ */
+function creationMark(key: string): Claim["first"] {
+  const call = { key, handler: "$expire", mayRetire: true };
+  return { id: creationId, bytes: encode(EntryFormat, createEntry({ call, first: true })) };
+}
+
 /** Fills the unit's mailbox from the store. */
 function readBacklog({ backlog: stored, first }: ClaimedUnit, unit: Unit): Backlog | Failure {
   try {
     const backlog = stored === undefined ? createBacklog({}) : BacklogFormat.decode(stored);
-    if (first !== undefined) backlog.mailbox.unshift(EntryFormat.decode(first.bytes));
+    if (first !== undefined && first.id !== creationId) backlog.mailbox.unshift(EntryFormat.decode(first.bytes));
     return fillMailbox(unit, backlog.mailbox) ?? backlog;
   } catch (error) {
     return failure("StateIncompatible", `the stored messages of ${unit.root.key} cannot be read: ${messageOf(error)}`);

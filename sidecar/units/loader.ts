@@ -24,7 +24,7 @@ export class Loader {
     unit: Unit,
     contents: readonly Contents[],
     cause: Cause,
-    traced: boolean,
+    { traced = false, unstarted = false }: { readonly traced?: boolean; readonly unstarted?: boolean },
     listener: (failed: Failure | undefined) => void,
   ): void {
     let bytes = 0;
@@ -35,7 +35,7 @@ export class Loader {
       return { slot, key, generation, image, unsaved, checkpointAgeMs, members };
     });
     const awaitsFirst = unit.mailbox[0]?.isFirst === true;
-    this.app.send({ case: "load", value: { objects, cause, traced, awaitsFirst } }, bytes);
+    this.app.send({ case: "load", value: { objects, cause, traced, awaitsFirst, unstarted } }, bytes);
     const onLoaded = (failed: Failure | undefined, blank: boolean): void => {
       unit.root.isBlank = blank && isUserSpot(unit.root.type);
       unit.root.hasStarted = !blank;

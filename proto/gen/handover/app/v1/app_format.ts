@@ -692,10 +692,12 @@ export function createLoad(init: MessageInitShape<typeof LoadSchema>): Load {
     cause: init.cause ?? 0,
     traced: init.traced ?? false,
     awaitsFirst: init.awaitsFirst ?? false,
+    unstarted: init.unstarted ?? false,
   };
 }
 
 export function writeLoad(out: Writer, message: Load): void {
+  if (message.unstarted !== false) { out.bool(message.unstarted); out.uint32(40); }
   if (message.awaitsFirst !== false) { out.bool(message.awaitsFirst); out.uint32(32); }
   if (message.traced !== false) { out.bool(message.traced); out.uint32(24); }
   if (message.cause !== 0) { out.uint32(message.cause); out.uint32(16); }
@@ -709,6 +711,7 @@ export function readLoad(input: BinaryReader, end: number): Load {
     cause: 0,
     traced: false,
     awaitsFirst: false,
+    unstarted: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -717,6 +720,7 @@ export function readLoad(input: BinaryReader, end: number): Load {
       case 16: message.cause = input.uint32() as Cause; break;
       case 24: message.traced = input.bool(); break;
       case 32: message.awaitsFirst = input.bool(); break;
+      case 40: message.unstarted = input.bool(); break;
       default: skipField(input, tag);
     }
   }

@@ -399,10 +399,12 @@ export function createActivate(init: MessageInitShape<typeof ActivateSchema>): A
     key: init.key ?? "",
     create: init.create ?? false,
     first: init.first && createCall(init.first),
+    forCreation: init.forCreation ?? false,
   };
 }
 
 export function writeActivate(out: Writer, message: Activate): void {
+  if (message.forCreation !== false) { out.bool(message.forCreation); out.uint32(32); }
   if (message.first !== undefined) { { const from = out.length; writeCall(out, message.first); out.uint32(out.length - from); } out.uint32(26); }
   if (message.create !== false) { out.bool(message.create); out.uint32(16); }
   if (message.key !== "") { out.string(message.key); out.uint32(10); }
@@ -414,6 +416,7 @@ export function readActivate(input: BinaryReader, end: number): Activate {
     key: "",
     create: false,
     first: undefined,
+    forCreation: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -421,6 +424,7 @@ export function readActivate(input: BinaryReader, end: number): Activate {
       case 10: message.key = input.string(true); break;
       case 16: message.create = input.bool(); break;
       case 26: message.first = readCall(input, endOf(input)); break;
+      case 32: message.forCreation = input.bool(); break;
       default: skipField(input, tag);
     }
   }
