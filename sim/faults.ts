@@ -1,7 +1,9 @@
-import { sleep } from "../common/clock.ts";
-import type { Mishap, StoreMethod } from "./flaky-store.ts";
-import type { Pod } from "./pod.ts";
-import { timings, type World } from "./world.ts";
+import type { Cause, Delays } from "./delays.ts";
+import type { Oracle } from "./oracle.ts";
+import { type Pod, type StoreMethod, storeTimeoutMs, timings, type World } from "./world.ts";
+
+/** What happens to one store call. "late" reaches the store after its caller has given up on it. */
+export type Mishap = "lost-request" | "lost-reply" | "late";
 
 /** A fault strikes `pod`. Where it is set off by a frame, `pod` is one end of it. */
 type Fault = (pod: Pod) => void;
@@ -16,18 +18,25 @@ const delicateSteps = new Set<string | undefined>(
 /** No fault of a run without crashes lasts longer, so that none of them outlasts a lease. */
 const harmlessMs = 700;
 
-/** Decides what goes wrong, and what the people who run the fleet do. */
+type Needs = World & {
+  readonly oracle: Oracle;
+  readonly delays: Delays;
+  addPod(serves: boolean, version: string): Pod;
+};
+
+/** Decides what goes wrong. */
 export class Faults {
-  isActive = false;
+  /** Whether faults lie in wait for frames and store calls. */
+  private isActive = false;
   private readonly ambushChance: number;
   private readonly mishapChance: number;
   private readonly faults: Fault[];
-  private readonly operations: Fault[];
   private cutsLeft = 2;
   private erasLeft = 2;
-  private readonly world: World;
+  private takeoverUntilMs = 0;
+  private readonly world: Needs;
 
-  constructor(world: World) {
+  constructor(world: Needs) {
     const { dice, profile } = world;
     this.world = world;
     this.ambushChance = dice.scale(0.003, 0.08);
@@ -42,24 +51,17 @@ export class Faults {
     // Leaving kinds out lets the others come thick.
     this.faults = possible.filter(() => dice.chance(0.7));
     if (profile.eras) this.faults.push(() => this.newEra());
-    this.operations = [
-      (pod) => void this.relocate(pod),
-      (pod) => void this.relocate(pod),
-      (pod) => this.moveSome(pod),
-      (pod) => this.replace(pod),
-    ];
   }
 
   start(durationMs: number): void {
-    const { dice, timeline, pods } = this.world;
-    this.isActive = true;
-    const plan = (count: number, actions: readonly Fault[], among: () => Pod[]): void => {
-      for (let index = 0; index < count; index++) {
-        timeline.after(dice.between(0, durationMs), () => this.strike(actions, dice.pick(among())));
-      }
+    const { dice, timeline, pods, profile } = this.world;
+    if (!profile.faults) return;
+    const plan = (count: number, withinMs: number): void => {
+      for (; count > 0; count--) timeline.after(dice.between(0, withinMs), () => this.strike(dice.pick(pods)));
     };
-    plan(dice.integer(1, 6), this.operations, () => this.world.hosts);
-    plan(dice.integer(0, 4), this.faults, () => pods);
+    plan(dice.integer(0, 4), durationMs);
+    if (profile.jamsForMs > 0) plan(dice.integer(0, 3), profile.jamsForMs);
+    this.isActive = true;
     timeline.after(durationMs, () => (this.isActive = false));
   }
 
@@ -73,26 +75,46 @@ export class Faults {
     if (delicateSteps.has(method)) this.ambush(pod);
     // A host whose renewals keep failing is as good as cut off.
     if (method === "renew" && !dice.chance(0.1)) return undefined;
-    return dice.chance(this.mishapChance) ? dice.pick(["lost-request", "lost-reply", "late"]) : undefined;
+    if (!dice.chance(this.mishapChance)) return undefined;
+    const mishap = dice.pick<Mishap>(["lost-request", "lost-reply", "late"]);
+    this.note(pod, `${method} meets the mishap ${mishap}`, storeTimeoutMs);
+    if (method === "renew") this.prolongTakeover();
+    return mishap;
   }
 
   private ambush(pod: Pod): void {
     const { dice, timeline } = this.world;
     if (dice.chance(this.ambushChance))
-      timeline.after(dice.between(0, 2) * this.world.latencyMs(), () => this.strike(this.faults, pod));
+      timeline.after(dice.between(0, 2) * this.world.latencyMs(), () => this.isActive && this.strike(pod));
   }
 
-  private strike(actions: readonly Fault[], pod: Pod | undefined): void {
-    if (this.isActive && pod?.isGone === false) this.world.dice.pick(actions)?.(pod);
+  private strike(pod: Pod | undefined): void {
+    if (pod?.isGone === false) this.world.dice.pick(this.faults)?.(pod);
   }
 
-  private note(pod: Pod | undefined, what: string): void {
+  /** `lastsMs` is how long the fault may hold anything up. */
+  private note(pod: Pod | undefined, what: string, lastsMs: number, kind: Cause["kind"] = "fault"): void {
+    this.world.delays.explain({ kind }, lastsMs);
     this.world.trace(() => `*** ${pod?.name ?? "store"}: ${what}`);
+  }
+
+  /** How long the fleet may need from now to find a host dead, or to settle a new era: a lease, and two renewals. */
+  private beginTakeover(): number {
+    const { timeline, storeDownUntilMs, pods } = this.world;
+    const storeBackAtMs = Math.max(timeline.nowMs, storeDownUntilMs, ...pods.map((pod) => pod.storeCutUntilMs));
+    this.takeoverUntilMs = storeBackAtMs + timings.leaseMs + 2 * timings.renewMs;
+    return this.takeoverUntilMs - timeline.nowMs;
+  }
+
+  /** A lease has to be seen to stand still with the store reachable throughout, so trouble with it restarts the wait. */
+  private prolongTakeover(): void {
+    const { timeline, delays } = this.world;
+    if (timeline.nowMs < this.takeoverUntilMs) delays.explain({ kind: "fault" }, this.beginTakeover());
   }
 
   private reset(pod: Pod): void {
     const { meshConnections, dice } = this.world;
-    this.note(pod, "connections reset");
+    this.note(pod, "connections reset", 0);
     for (const connection of Array.from(meshConnections)) {
       if ([connection.from, connection.to].includes(pod.sidecarProcess) && dice.chance(0.7)) connection.reset(dice);
     }
@@ -101,7 +123,7 @@ export class Faults {
   private partition(pod: Pod): void {
     const { dice, timeline } = this.world;
     const durationMs = dice.scale(20, 2 * timings.leaseMs);
-    this.note(pod, `cut off from the mesh for ${durationMs.toFixed()} ms`);
+    this.note(pod, `cut off from the mesh for ${durationMs.toFixed()} ms`, durationMs);
     pod.meshCutUntilMs = Math.max(pod.meshCutUntilMs, timeline.nowMs + durationMs);
     if (dice.chance(0.5)) this.reset(pod);
   }
@@ -111,15 +133,16 @@ export class Faults {
     // A stalled app is busy and not dead, however long it takes.
     const isApp = dice.chance(0.5) || this.cutsLeft-- <= 0;
     const durationMs = dice.scale(10, isApp ? 2 * timings.leaseMs : harmlessMs);
-    this.note(pod, `${isApp ? "app" : "sidecar"} stalls for ${durationMs.toFixed()} ms`);
+    this.note(pod, `${isApp ? "app" : "sidecar"} stalls for ${durationMs.toFixed()} ms`, durationMs);
     (isApp ? pod.program.process : pod.sidecarProcess).stall(durationMs);
   }
 
   private storeOutage(): void {
     const { dice, timeline } = this.world;
     const durationMs = dice.scale(20, 2 * timings.leaseMs);
-    this.note(undefined, `down for ${durationMs.toFixed()} ms`);
+    this.note(undefined, `down for ${durationMs.toFixed()} ms`, durationMs);
     this.world.storeDownUntilMs = Math.max(this.world.storeDownUntilMs, timeline.nowMs + durationMs);
+    this.prolongTakeover();
     this.noteMissedEra();
   }
 
@@ -129,7 +152,11 @@ export class Faults {
     const copy = dice.chance(0.7) ? store.copy() : undefined;
     const lostMs = copy === undefined ? 0 : dice.scale(1, 500);
     timeline.after(lostMs, () => {
-      this.note(undefined, copy === undefined ? "wiped" : `rolled back by ${lostMs.toFixed()} ms`);
+      this.note(
+        undefined,
+        copy === undefined ? "wiped" : `rolled back by ${lostMs.toFixed()} ms`,
+        this.beginTakeover(),
+      );
       oracle.onNewEra();
       store.restart(copy);
       this.noteMissedEra();
@@ -147,7 +174,10 @@ export class Faults {
     const { dice, timeline } = this.world;
     const durationMs = dice.between(0.7, 2.5) * timings.leaseMs;
     const isFrozen = dice.chance(0.5);
-    this.note(pod, `${isFrozen ? "frozen" : "cut off from the store"} for ${durationMs.toFixed()} ms`);
+    const what = `${isFrozen ? "frozen" : "cut off from the store"} for ${durationMs.toFixed()} ms`;
+    // It may be the only host that can find another dead.
+    const othersWaitMs = timeline.nowMs < this.takeoverUntilMs ? durationMs : 0;
+    this.note(pod, what, Math.max(durationMs, othersWaitMs + this.beginTakeover()), "crash");
     pod.isHarmed = true;
     if (!isFrozen) return void (pod.storeCutUntilMs = timeline.nowMs + durationMs);
     pod.sidecarProcess.stall(durationMs);
@@ -157,7 +187,7 @@ export class Faults {
   private crash(pod: Pod): void {
     const { dice, timeline } = this.world;
     const victim = dice.pick(["app", "sidecar", "both", "pod", "link"]);
-    this.note(pod, `${victim} dies`);
+    this.note(pod, `${victim} dies`, this.beginTakeover(), "crash");
     pod.isHarmed = true;
     const restart = (isAlive: () => boolean, start: () => void): void => {
       timeline.after(dice.scale(5, 1_000), () => pod.isGone || pod.isLeaving || isAlive() || start());
@@ -181,40 +211,5 @@ export class Faults {
         () => pod.startApp(),
       );
     }
-  }
-
-  private async relocate(pod: Pod): Promise<void> {
-    const { dice, hosts } = this.world;
-    const { sidecar, sidecarProcess } = pod;
-    if (!sidecarProcess.isAlive || sidecarProcess.backlog !== undefined) return;
-    this.note(pod, "relocate");
-    const targetVersion = dice.pick(hosts)?.version;
-    const relocating = sidecar.admin.relocate({ targetVersion, timeoutMs: dice.pick([15, 200, 1_500]) });
-    await (dice.chance(0.2) ? sleep(sidecarProcess, dice.scale(1, 50)) : relocating);
-    await sleep(sidecarProcess, dice.scale(1, 300));
-    this.note(pod, "resume");
-    await sidecar.admin.resume();
-  }
-
-  private moveSome(pod: Pod): void {
-    if (!pod.sidecarProcess.isAlive || pod.sidecarProcess.backlog !== undefined) return;
-    this.note(pod, "move some");
-    pod.sidecar.admin.move({ count: this.world.dice.integer(1, 3), timeoutMs: 500 }).catch(() => {});
-  }
-
-  private replace(pod: Pod): void {
-    const { dice, timeline, profile } = this.world;
-    if (!pod.sidecarProcess.isAlive || pod.sidecarProcess.backlog !== undefined) return;
-    const version = dice.pick([pod.version, "v2"]);
-    const shutsDown = profile.parking && dice.chance(0.4);
-    const surges = !profile.parking || dice.chance(0.5);
-    this.note(pod, `${shutsDown ? "shut down" : "terminate"}, and replace by ${version}`);
-    timeline.after(surges ? 0 : dice.scale(10, 2_000), () => this.world.addPod(true, version));
-    void pod.sidecar.admin.advise({
-      wantedVersion: version,
-      replacementComing: surges,
-      wantedHosts: dice.integer(0, 2),
-    });
-    void pod.leave((sidecar) => (shutsDown ? sidecar.admin.shutdown({}) : sidecar.terminate()));
   }
 }

@@ -9,7 +9,7 @@ export interface Path {
 }
 
 /** An ordered two-way connection between two processes. */
-export class Connection<Out, In> {
+export class Cable<Out, In> {
   readonly from: Process;
   readonly to: Process;
   /** The end that the dialler sends to. */

@@ -3,10 +3,9 @@ import type { ShutdownResponse } from "../proto/gen/handover/admin/v1/admin_pb.t
 import type { LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { HandoverError, Self } from "../sdk/index.ts";
 import { incarnationOf, runningTwice } from "../sidecar/fixtures/insides.ts";
+import type { Sidecar } from "../sidecar/sidecar.ts";
 import type { Caller, Ending } from "../sidecar/store/store.ts";
-import type { StoreMethod } from "./flaky-store.ts";
-import type { Pod, Program } from "./pod.ts";
-import { brief, type World } from "./world.ts";
+import { brief, type Pod, type Program, type StoreMethod, type World } from "./world.ts";
 
 /** What every object keeps in its state, so that the oracle can tell whether it is the state that it left. */
 export interface Trail {
@@ -40,11 +39,15 @@ interface Sent {
   outcome: "accepted" | "refused" | "unknown" | undefined;
 }
 
-type Traced = Pick<Self<Trail>, "type" | "id" | "epoch" | "generation" | "state" | "recovered">;
+type Witness = Pick<Self<Trail>, "type" | "id" | "epoch" | "generation" | "state" | "recovered">;
 
-export class Violation extends Error {
-  constructor(promise: number | "settling", detail: string) {
-    super(`${promise === "settling" ? "it did not settle" : `promise ${promise}`}: ${detail}`);
+/** A promise by its number, a rule in the SDK's docs, or that everything comes to rest. */
+export type Rule = number | "sdk" | "settling";
+
+export class Breach extends Error {
+  constructor(rule: Rule, detail: string) {
+    const broken = { sdk: "the SDK's contract", settling: "it did not settle" }[rule] ?? `promise ${rule}`;
+    super(`${broken}: ${detail}`);
   }
 }
 
@@ -53,7 +56,7 @@ const ordinaryRefusals = new Set(["NotFound", "StaleGeneration", "SpotClosing"])
 
 /** Sees every turn, message and store call, and knows the promises. */
 export class Oracle {
-  violation: Violation | undefined;
+  violation: Breach | undefined;
   /** How often things happened, to show that the runs reach them. */
   readonly counts: Record<string, number> = {};
   readonly tickedAtMs = new Map<string, number>();
@@ -64,7 +67,8 @@ export class Oracle {
   private readonly lives = new Map<string, Life>();
   private readonly generations = new Map<string, number>();
   private readonly recoveredAtTurn = new Map<string, number>();
-  private readonly owners = new Map<string, { epoch: number; connection: unknown }>();
+  private readonly owners = new Map<string, { epoch: number; connection: unknown; pod: Pod }>();
+  private readonly homes = new Map<string, Set<Pod>>();
   private readonly lastRun = new Map<string, number>();
   private readonly world: World;
 
@@ -78,6 +82,11 @@ export class Oracle {
     return "eras" in counts && (this.world.profile.parking || this.mayHaveCrashed || "parks" in counts);
   }
 
+  /** Nothing has happened that may cost an object anything. */
+  get isExact(): boolean {
+    return !this.mayHaveCrashed && !this.isLossy;
+  }
+
   get mayHaveCrashed(): boolean {
     return this.world.pods.some(({ isHarmed }) => isHarmed);
   }
@@ -86,20 +95,38 @@ export class Oracle {
     this.counts[what] = (this.counts[what] ?? 0) + 1;
   }
 
-  fail(promise: number | "settling", detail: string): void {
-    this.violation ??= new Violation(promise, detail);
+  fail(rule: Rule, detail: string): void {
+    this.violation ??= new Breach(rule, detail);
+  }
+
+  /** Fails unless `actual` is `expected`, as JSON. */
+  expect(rule: Rule, what: string, actual: unknown, expected: unknown): void {
+    const [got, wanted] = [JSON.stringify(actual), JSON.stringify(expected)];
+    if (got !== wanted) this.fail(rule, `${what} is ${got}, and should be ${wanted}`);
+  }
+
+  /** Whether a crash has hit the object, or a host that it has been on. */
+  wasStruck(key: string): boolean {
+    return this.recoveredAtTurn.has(key) || [...(this.homes.get(key) ?? [])].some(({ isHarmed }) => isHarmed);
+  }
+
+  /** Whether a fault accounts for the failure of a call. */
+  excuses({ code }: HandoverError): boolean {
+    // The store may have forgotten the farewell of a host that left.
+    const isUntold = code === "OutcomeUnknown" && "eras" in this.counts && this.world.pods.some(({ isGone }) => isGone);
+    return !this.isExact || isUntold;
   }
 
   newStream(): number {
     return ++this.streams;
   }
 
-  isStale({ type, id, epoch }: Traced): boolean {
+  isStale({ type, id, epoch }: Witness): boolean {
     return epoch < (this.owners.get(`${type}/${id}`)?.epoch ?? 0);
   }
 
   /** Every handler and hook begins here. Returns whether the turn counts. */
-  onTurn(self: Traced, program: Program, isRecovery: boolean = false): boolean {
+  onTurn(self: Witness, program: Program, isRecovery: boolean = false): boolean {
     const key = `${self.type}/${self.id}`;
     const { epoch, state, generation } = self;
     const { connection } = program;
@@ -109,19 +136,21 @@ export class Oracle {
     if (this.isStale(self)) this.fail(1, `${key} took a turn in epoch ${epoch} after one in ${owner?.epoch}`);
     if (owner?.epoch === epoch && owner.connection !== connection)
       this.fail(1, `two hosts served epoch ${epoch} of ${key}`);
-    this.owners.set(key, { epoch, connection });
+    if (owner?.epoch !== epoch) {
+      this.owners.set(key, { epoch, connection, pod: program.pod });
+      this.homes.set(key, (this.homes.get(key) ?? new Set<Pod>()).add(program.pod));
+    }
 
     const life = this.lifeOf(key, generation);
     if (isRecovery) {
       this.count("recoveries");
-      if (!this.mayHaveCrashed && !this.isLossy)
-        this.fail(5, `${key} came back from a checkpoint, and nothing crashed`);
+      if (this.isExact) this.fail(5, `${key} came back from a checkpoint, and nothing crashed`);
       if (state.turn < life.savedTurn && !this.isLossy) this.fail(7, `${key} lost what save() had confirmed`);
       life.recoveredAtTurn = this.turns + 1;
       this.recoveredAtTurn.set(key, this.turns + 1);
     } else if (state.turn !== life.turn && !this.isLossy) {
       this.fail(
-        this.mayHaveCrashed ? 7 : 2,
+        this.mayHaveCrashed ? 7 : owner?.pod.isLeaving === true ? 6 : 2,
         `${key} has the state of turn ${state.turn}, not ${life.turn}, and was not told`,
       );
     }
@@ -130,19 +159,19 @@ export class Oracle {
     return true;
   }
 
-  onSaved({ type, id, generation }: Traced, turn: number): void {
+  onSaved({ type, id, generation }: Witness, turn: number): void {
     this.count("saves");
     const life = this.lifeOf(`${type}/${id}`, generation);
     life.savedTurn = Math.max(life.savedTurn, turn);
   }
 
-  onDestroyed({ type, id, generation }: Traced): void {
+  onDestroyed({ type, id, generation }: Witness): void {
     this.count("destructions");
     this.lifeOf(`${type}/${id}`, generation).isDestroyed = true;
   }
 
   /** Numbers a message from an object, or from a caller's `stream`. */
-  stamp(key: string, from: Traced | { program: Program; stream: number }): Stamp {
+  stamp(key: string, from: Witness | { program: Program; stream: number }): Stamp {
     const sender = "program" in from ? from.program : this.lifeOf(`${from.type}/${from.id}`, from.generation);
     const id = this.sent.push({ key, atTurn: this.turns, sender, runs: 0, outcome: undefined }) - 1;
     return "program" in from
@@ -151,7 +180,7 @@ export class Oracle {
   }
 
   /** Follows a send or request to its end. A reply is the stamp of the turn that made it. */
-  async follow({ id }: Stamp, call: Promise<Stamp | void>): Promise<void> {
+  async follow({ id }: Stamp, call: Promise<Stamp | void>, isDue?: (error: HandoverError) => boolean): Promise<void> {
     const sent = this.sent[id] as Sent;
     try {
       const reply = await call;
@@ -159,18 +188,17 @@ export class Oracle {
       if (reply && reply.id !== id) this.fail(2, `request ${id} got the reply to ${reply.id}`);
       if (reply?.isStale === true) this.fail(1, `a replaced copy of ${sent.key} answered request ${id}`);
     } catch (caught) {
-      const { code, mayHaveRun, message } = caught as HandoverError;
+      const error = caught as HandoverError;
+      const { code, mayHaveRun, message } = error;
+      this.expect("sdk", `the name of the error "${message}"`, error.name, "HandoverError");
       this.count(code);
       sent.outcome = mayHaveRun ? "unknown" : "refused";
-      // The store may have forgotten the farewell of a host that left.
-      const isUntold =
-        code === "OutcomeUnknown" && "eras" in this.counts && this.world.pods.some(({ isGone }) => isGone);
-      const isExcused = this.mayHaveCrashed || this.isLossy || isUntold || ordinaryRefusals.has(code);
+      const isExcused = this.excuses(error) || ordinaryRefusals.has(code) || isDue?.(error) === true;
       if (!isExcused) this.fail(2, `message ${id} to ${sent.key} failed as ${code}: ${message}`);
     }
   }
 
-  onMessage(self: Traced, program: Program, { id, stream, isStale }: Stamp): boolean {
+  onMessage(self: Witness, program: Program, { id, stream, isStale }: Stamp): boolean {
     if (!this.onTurn(self, program)) return false;
     const sent = this.sent[id] as Sent;
     this.count("messages");
@@ -192,12 +220,9 @@ export class Oracle {
     this.tickedAtMs.set(key, this.world.timeline.nowMs);
   }
 
-  onWarning({ key, code, err }: Record<string, unknown>, message: string): void {
-    if (message.includes("could not be handled"))
-      this.fail("settling", err instanceof Error ? String(err.stack) : message);
-    // Its sender had left by then, so the log is the only one to tell.
-    const isExcused = ordinaryRefusals.has(String(code)) || this.mayHaveCrashed;
-    if (message.includes("travelled with its sender") && isExcused) this.refusedLater.add(key);
+  /** A send has failed whose sender had left by then, so that the log is the only one to tell. */
+  onLateRefusal(key: unknown, code: unknown): void {
+    if (ordinaryRefusals.has(String(code)) || this.mayHaveCrashed) this.refusedLater.add(key);
   }
 
   onNewEra(): void {
@@ -235,10 +260,10 @@ export class Oracle {
 
   /** Promise 1, as the sidecars see it: no two of them run an object under a valid lease. */
   afterStep(): void {
-    const linked = this.world.pods.filter(
-      ({ sidecarProcess, program }) => sidecarProcess.isAlive && program.connection?.isBroken === false,
-    );
-    const key = runningTwice(linked.map(({ sidecar }) => sidecar));
+    const linked: Sidecar[] = [];
+    for (const { serves, sidecar, sidecarProcess, program } of this.world.pods)
+      if (serves && sidecarProcess.isAlive && program.connection?.isBroken === false) linked.push(sidecar);
+    const key = linked.length > 1 ? runningTwice(linked) : undefined;
     if (key !== undefined) this.fail(1, `two hosts run ${key}`);
   }
 

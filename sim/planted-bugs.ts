@@ -1,4 +1,7 @@
-import { registerHooks } from "node:module";
+import { readFileSync } from "node:fs";
+import { registerHooks, stripTypeScriptTypes } from "node:module";
+import { fileURLToPath } from "node:url";
+import type { simulate } from "./simulate.ts";
 
 interface Bug {
   readonly file: string;
@@ -6,7 +9,10 @@ interface Bug {
   readonly wrong: string;
 }
 
-/** Faults to put into the product, to show that the simulation finds them. Each name begins with the promise that it breaks. */
+/**
+ * Faults to put into the product, to show that the simulation finds them. Each name begins with the promise that it
+ * breaks, or with `sdk` for a rule in the SDK's docs.
+ */
 export const bugs = {
   "1-lease-never-lapses": {
     file: "sidecar/fleet/lease.ts",
@@ -33,6 +39,11 @@ export const bugs = {
     right: 'stage !== "held" || (call.wantsReply && lanes?.has(lane) !== true)',
     wrong: "true",
   },
+  "2-shared-value-is-split": {
+    file: "sdk/core/capture.ts",
+    right: "noteShared(objects, images, inventory);",
+    wrong: ";",
+  },
   "3-timer-starts-over": {
     file: "sdk/features/timers/timers.ts",
     right: "dueAt: this.upcoming(now),",
@@ -43,6 +54,11 @@ export const bugs = {
     right: "index: this.#index,",
     wrong: "index: 0,",
   },
+  "3-catch-up-has-no-limit": {
+    file: "sdk/features/timers/schedule.ts",
+    right: 'rule === "catch-up" ? catchUpMax : 0',
+    wrong: 'rule === "catch-up" ? Infinity : 0',
+  },
   "4-move-replays-nothing": {
     file: "sdk/features/sessions/carrying.ts",
     right: "outlet.plugIn(outlet.kept.backlog.acknowledged)",
@@ -52,6 +68,11 @@ export const bugs = {
     file: "gateway/stream.ts",
     right: "number === this.#forwarded + 1 &&",
     wrong: "",
+  },
+  "4-latest-pushes-fill-the-backlog": {
+    file: "sdk/features/sessions/backlog.ts",
+    right: "if (replaces === undefined) {",
+    wrong: "if (true) {",
   },
   "5-failed-move-drops-the-unit": {
     file: "sidecar/move/departure.ts",
@@ -78,18 +99,91 @@ export const bugs = {
     right: "saidFarewell ? link.acknowledged : link.everWritten",
     wrong: "link.acknowledged",
   },
+  "8-kick-waits-for-a-join": {
+    file: "sdk/features/membership/wishes.ts",
+    right: "if (!hasToLeave || !canPause) return;",
+    wrong: "return;",
+  },
+  "8-join-retries-slowly": {
+    file: "sdk/features/membership/wishes.ts",
+    right: "{ first: 4, longest: 500 }",
+    wrong: "{ first: 3_000, longest: 3_000 }",
+  },
+  "9-self-outlives-its-turn": {
+    file: "sdk/core/object.ts",
+    right: "if (!this.turn.ended) return this.object;",
+    wrong: "return this.object;",
+  },
+  "10-migration-gets-the-live-state": {
+    file: "sdk/core/capture.ts",
+    right: "migrate(blueprint.decodeState(encodeState(object, stateVersion), stateVersion))",
+    wrong: "migrate(state)",
+  },
+  "11-blocked-drain-is-called-done": {
+    file: "sdk/host-handle.ts",
+    right: 'outcome === Outcome.RELOCATED ? "Relocated" : "Blocked"',
+    wrong: '"Relocated"',
+  },
+  "sdk-leave-is-hidden": {
+    file: "sdk/features/membership/wishes.ts",
+    right: 'isLeaving || mustLeave(actor, wishes) ? "" : actor.spot',
+    wrong: "actor.spot",
+  },
+  "sdk-seat-is-not-kept": {
+    file: "sdk/features/membership/seats.ts",
+    right: "else if (!members.has(member)) taken++;",
+    wrong: "",
+  },
+  "sdk-background-work-ends-twice": {
+    file: "sdk/features/background/index.ts",
+    right: "if (!clearTimer(self.object, `$${handler}`, key)) return undefined;",
+    wrong: "",
+  },
 } satisfies Record<string, Bug>;
 
-/** Changes the file as Node loads it, so this has to come before any import of the product. */
-export function plant(name: keyof typeof bugs): void {
-  const { file, right, wrong } = bugs[name];
-  registerHooks({
+export type BugName = keyof typeof bugs;
+
+const root = new URL("..", import.meta.url).href;
+
+/** By path. Stripping the types again for each copy would take most of the time. */
+const codes = new Map<string, string>();
+
+function codeOf(path: string): string {
+  if (!codes.has(path)) codes.set(path, stripTypeScriptTypes(readFileSync(path, "utf8")));
+  return codes.get(path)!;
+}
+
+function planted(source: string, { file, right, wrong }: Bug): string {
+  if (!source.includes(right)) throw new Error(`${file} no longer holds: ${right}`);
+  return stripTypeScriptTypes(source.replace(right, () => wrong));
+}
+
+/** Whether a violation is of the rule that the bug is named after. */
+export function isNamedAfter(name: BugName, violation: string | undefined): boolean {
+  const [rule] = name.split("-");
+  return violation?.startsWith(rule === "sdk" ? "the SDK's contract:" : `promise ${rule}:`) === true;
+}
+
+/** Loads a copy of the simulation and the product of its own, in which the bug's file is changed. */
+export async function simulationWith(name: BugName): Promise<typeof simulate> {
+  const { file } = bugs[name];
+  const query = `?bug=${name}`;
+  const hooks = registerHooks({
+    resolve(specifier, context, next) {
+      const resolved = next(specifier, context);
+      const isOwn = resolved.url.startsWith(root) && resolved.url.endsWith(".ts");
+      return isOwn ? { ...resolved, url: resolved.url + query } : resolved;
+    },
     load(url, context, next) {
-      const loaded = next(url, context);
-      if (!url.endsWith(`/${file}`)) return loaded;
-      const source = typeof loaded.source === "string" ? loaded.source : new TextDecoder().decode(loaded.source);
-      if (!source.includes(right)) throw new Error(`${file} no longer holds: ${right}`);
-      return { ...loaded, source: source.replace(right, wrong) };
+      if (!url.endsWith(query)) return next(url, context);
+      const path = fileURLToPath(url);
+      const source = url === root + file + query ? planted(readFileSync(path, "utf8"), bugs[name]) : codeOf(path);
+      return { format: "module", source, shortCircuit: true };
     },
   });
+  try {
+    return (await import("./simulate.ts")).simulate;
+  } finally {
+    hooks.deregister();
+  }
 }

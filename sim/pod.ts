@@ -1,45 +1,40 @@
 import type { Wire } from "../common/wire.ts";
-import type { Gateway } from "../gateway/gateway.ts";
+import { callerOf } from "../gateway/fixtures/caller.ts";
+import { Gateway } from "../gateway/gateway.ts";
+import { defaultSettings } from "../gateway/settings.ts";
 import type { AppBatch, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
-import { type App, startApp } from "../sdk/app.ts";
+import { startApp } from "../sdk/app.ts";
+import type { HostOptions } from "../sdk/index.ts";
+import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { Sidecar } from "../sidecar/sidecar.ts";
+import type { Faults } from "./faults.ts";
 import { flakyStore } from "./flaky-store.ts";
-import { gameTypes } from "./game.ts";
-import { Connection } from "./network.ts";
-import { startGateway, withSessions } from "./sessions.ts";
+import { type Game, serveAll } from "./games/game.ts";
+import { logOf, longTurnMs } from "./logs.ts";
+import { Cable } from "./network.ts";
+import type { HostProgram, Scene } from "./scene.ts";
 import { Process } from "./timeline.ts";
-import { timings, type World } from "./world.ts";
+import { gracePeriodMs, type Pod, type Program, timings } from "./world.ts";
 
-export const gracePeriodMs = 30_000;
+type Needs = Scene & { readonly faults: Faults; readonly games: ReadonlyMap<string, Game> };
 
-/** An app process, and what the oracle needs to know about it. */
-export interface Program {
-  readonly pod: Pod;
-  readonly process: Process;
-  readonly app: Pick<App, "host">;
-  readonly gateway?: Gateway;
-  connection: Connection<AppBatch, SidecarBatch> | undefined;
-}
-
-/** A sidecar and its app, each of which can die and be started again. */
-export class Pod {
+/** Runs the real sidecar, and beside it the real SDK or gateway. */
+export class SimulatedPod implements Pod {
   readonly name: string;
   readonly version: string;
   readonly serves: boolean;
   sidecar!: Sidecar;
   sidecarProcess!: Process;
   program!: Program;
-  /** It has been told to go, and is not started again. */
   isLeaving = false;
   isGone = false;
-  /** A fault has struck it that may cost it its objects. */
   isHarmed = false;
   meshCutUntilMs = 0;
   storeCutUntilMs = 0;
+  private readonly world: Needs;
   private readonly rate: number;
-  private readonly world: World;
 
-  constructor(world: World, name: string, version: string, serves: boolean) {
+  constructor(world: Needs, name: string, version: string, serves: boolean) {
     this.world = world;
     this.name = name;
     this.version = version;
@@ -58,9 +53,9 @@ export class Pod {
       {
         clock: process,
         random: world.dice.random,
-        log: world.logOf(process),
+        log: logOf(world, this, process),
         store: flakyStore(world, this, process),
-        dial: (address, incoming) => world.dial(this, process, address, incoming),
+        dial: (address, incoming) => this.dial(process, address, incoming),
       },
     );
   }
@@ -68,7 +63,9 @@ export class Pod {
   startApp(): void {
     const { world } = this;
     const process = this.newProcess("app");
-    const program = { pod: this as Pod, process } as { -readonly [Field in keyof Program]: Program[Field] };
+    const program = { pod: this as Pod, process, scene: world as Scene } as {
+      -readonly [Field in keyof HostProgram]: HostProgram[Field];
+    };
     const connect = (incoming: Wire<SidecarBatch>): Wire<AppBatch> => {
       const { sidecar, sidecarProcess } = this;
       if (!sidecarProcess.isAlive) return world.refuse(process, incoming);
@@ -76,18 +73,20 @@ export class Pod {
         world.traced(`${process.name} → sidecar`, sidecar.acceptApp(app));
       const path = { delayMs: () => world.dice.between(0.02, 0.3), blockedUntilMs: () => 0 };
       const traced = world.traced(`sidecar → ${process.name}`, incoming);
-      program.connection = new Connection(world.timeline, path, process, sidecarProcess, traced, accept, () => {});
+      program.connection = new Cable(world.timeline, path, process, sidecarProcess, traced, accept, () => {});
       return program.connection.wire;
     };
-    const environment = { connect, clock: process, random: world.dice.random, log: world.logOf(process) };
-    const options = this.serves ? gameTypes(world, program) : {};
-    if (!world.profile.sessions) program.app = startApp(options, environment);
-    else if (this.serves) program.app = startApp(withSessions(options), environment);
-    else Object.assign(program, startGateway(environment));
+    const environment = { connect, clock: process, random: world.dice.random, log: logOf(world, this, process) };
+    if (this.serves) program.app = startApp(this.hostOptions(program), environment);
+    else if (!world.profile.sessions) program.app = startApp({}, environment);
+    else {
+      // A caller that is also a gateway meets the same faults.
+      program.gateway = new Gateway({ ...defaultSettings, heartbeatMs: 700 }, environment);
+      program.app = { host: callerOf(program.gateway) };
+    }
     this.program = program;
   }
 
-  /** The incarnation ends in good order, and then the processes exit. */
   async leave(how: (sidecar: Sidecar) => Promise<unknown>): Promise<void> {
     const { sidecar, sidecarProcess } = this;
     this.isLeaving = sidecar.isExiting = true;
@@ -102,6 +101,35 @@ export class Pod {
     this.isGone = true;
     this.sidecarProcess.kill();
     this.program.process.kill();
+  }
+
+  private dial(process: Process, address: string, incoming: Wire<LinkResponse>): Wire<LinkRequest> {
+    const { world } = this;
+    const to = world.pods.find(({ name }) => name === address);
+    if (to?.sidecarProcess.isAlive !== true) return world.refuse(process, incoming);
+    const { sidecar } = to;
+    const path = {
+      delayMs: () => world.latencyMs(),
+      blockedUntilMs: () => Math.max(this.meshCutUntilMs, to.meshCutUntilMs),
+    };
+    const accept = (dialler: Wire<LinkResponse>): Wire<LinkRequest> =>
+      world.traced(`${this.name} → ${to.name}`, sidecar.acceptPeer(world.oracle.watchListener(dialler)));
+    const forget = (): boolean => world.meshConnections.delete(connection);
+    const connection = new Cable(world.timeline, path, process, to.sidecarProcess, incoming, accept, forget);
+    world.meshConnections.add(connection);
+    return {
+      send: (batch) => {
+        connection.wire.send(batch);
+        for (const { body } of batch.frames) world.faults.onFrame(body.case, this, to);
+      },
+      close: (reason) => connection.wire.close(reason),
+    };
+  }
+
+  private hostOptions(program: HostProgram): HostOptions {
+    const { dice, games } = this.world;
+    const placing: HostOptions = { weight: dice.pick([1, 1, 3]), maintenanceGroup: dice.pick(["a", "b"]), longTurnMs };
+    return { ...placing, ...serveAll(games, program) };
   }
 
   private newProcess(role: string): Process {

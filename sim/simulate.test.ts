@@ -1,21 +1,27 @@
 import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { bugs } from "./planted-bugs.ts";
 
-const sim = (...args) =>
-  promisify(execFile)(process.execPath, [join(import.meta.dirname, "main.ts"), ...args], { maxBuffer: 2 ** 28 });
+const run = async (script, ...args) =>
+  (await promisify(execFile)(process.execPath, [join(import.meta.dirname, script), ...args], { maxBuffer: 2 ** 28 }))
+    .stdout;
 
 test("a seed gives the same run every time", async () => {
-  const trace = async () => (await sim("--from", "8", "--seeds", "3", "--trace")).stdout.replace(/^[\d.]+ s$/m, "");
+  const trace = async () => (await run("main.ts", "--from", "8", "--seeds", "8", "--trace")).replace(/^[\d.]+ s$/m, "");
   const first = await trace();
   expect(first).toContain("store: swap");
   expect(first).toContain("→ client");
   expect((await trace()) === first).toBe(true);
 });
 
-test.each(Object.keys(bugs))("the planted bug %s is caught within CI's seeds", { timeout: 300_000 }, async (bug) => {
-  const failed = await sim("--from", "1", "--seeds", "2000", "--bug", bug).catch((error) => error);
-  expect(failed.stdout).toMatch(/^seed \d+: promise \d: /);
+describe("on its pinned seed (after a change of timing, `node sim/pin.ts` pins them again)", () => {
+  let violations;
+  beforeAll(async () => void (violations = JSON.parse(await run("pin.ts", "--report"))), 120_000);
+
+  test.each(Object.keys(bugs))("the planted bug %s breaks the rule that it is named after", (bug) => {
+    const [rule] = bug.split("-");
+    expect(violations[bug]).toMatch(rule === "sdk" ? /^the SDK's contract: / : new RegExp(`^promise ${rule}: `));
+  });
 });

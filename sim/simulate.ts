@@ -1,11 +1,10 @@
 import { limits } from "../common/limits.ts";
-import type { Address } from "../sdk/index.ts";
 import { unsettledIn } from "../sidecar/fixtures/insides.ts";
-import { type Audit, keyOf, refTo } from "./game.ts";
-import { gracePeriodMs } from "./pod.ts";
-import { Players } from "./sessions.ts";
-import { Workload } from "./workload.ts";
-import { timings, type Tracer, World } from "./world.ts";
+import { auditAll } from "./audit.ts";
+import { Cast } from "./cast.ts";
+import { Operations } from "./operations.ts";
+import type { Rule } from "./oracle.ts";
+import { gracePeriodMs, type Tracer, type World } from "./world.ts";
 
 export interface Run {
   /** Undefined if every promise held. */
@@ -30,12 +29,12 @@ const patienceMs = 90_000;
 
 /** Runs the real sidecar and SDK through the fleet, workload and faults that `seed` picks. One run at a time. */
 export async function simulate(seed: number, tracer?: Tracer): Promise<Run> {
-  const world = new World(seed, tracer);
-  const { dice, oracle, timeline } = world;
+  const world = new Cast(seed, tracer);
+  const { profile, oracle, timeline } = world;
   const onRejection = (error: unknown): void =>
     oracle.fail("settling", error instanceof Error ? String(error.stack) : String(error));
   process.on("unhandledRejection", onRejection);
-  Object.assign(limits, dice.chance(0.4) ? tightLimits : {});
+  Object.assign(limits, profile.tightLimits ? tightLimits : {});
   try {
     await play(world);
   } catch (error) {
@@ -49,8 +48,8 @@ export async function simulate(seed: number, tracer?: Tracer): Promise<Run> {
   return { violation: oracle.violation?.message, steps: timeline.steps, counts: oracle.counts };
 }
 
-async function play(world: World): Promise<void> {
-  const { dice, oracle, timeline, faults } = world;
+async function play(world: Cast): Promise<void> {
+  const { dice, oracle, timeline, faults, delays, callers, clients, games, profile } = world;
   const runFor = (durationMs: number, isDone: () => boolean = () => false): Promise<void> =>
     timeline.run(
       timeline.nowMs + durationMs,
@@ -58,46 +57,36 @@ async function play(world: World): Promise<void> {
       () => oracle.afterStep(),
     );
   /** Runs until nothing is amiss any more. */
-  const settle = async (
-    promise: number | "settling",
-    amiss: () => string | undefined | Promise<string | undefined>,
-  ): Promise<void> => {
+  const settle = async (rule: Rule, amiss: () => string | undefined | Promise<string | undefined>): Promise<void> => {
     const deadlineMs = timeline.nowMs + patienceMs;
     for (let pauseMs = 50; oracle.violation === undefined; pauseMs *= 1.3) {
       const problem = await amiss();
       if (problem === undefined) return;
-      if (timeline.nowMs >= deadlineMs) return oracle.fail(promise, problem);
+      if (timeline.nowMs >= deadlineMs) return oracle.fail(rule, problem);
       await runFor(pauseMs);
     }
   };
 
-  world.trace(() => JSON.stringify(world.profile));
-  for (let count = dice.integer(1, 3); count > 0; count--) world.addPod(true);
+  world.trace(() => JSON.stringify({ games: [...games.keys()], ...profile }));
+  for (let count = dice.integer(1, 3); count > 0; count--) world.addPod(true, dice.pick(["v1", "v1", "v2"]));
   for (let count = dice.integer(1, 2); count > 0; count--) world.addPod(false);
   await settle("settling", () => unsettled(world));
-  const workload = new Workload(world);
   const durationMs = dice.scale(200, 1_500);
-  workload.start(durationMs);
-  faults.start(durationMs);
-  const players = world.profile.sessions ? new Players(world, durationMs) : undefined;
-  await runFor(durationMs + 500);
+  const operations = new Operations(world);
+  callers.start(durationMs, world.objects);
+  for (const part of [...games.values(), clients, faults, operations]) part.start?.(durationMs);
+  await runFor(durationMs + 500 + profile.jamsForMs);
 
   world.trace(() => "*** the faults have stopped");
-  await settle(4, () => players?.unfinished());
-  await settle("settling", () => unsettled(world));
+  await settle(4, () => clients.unfinished());
+  await settle(8, () => delays.unfinished());
+  await settle("settling", () => callers.unfinished() ?? unsettled(world));
   const calmAtMs = timeline.nowMs;
-  let audits = new Map<string, Audit>();
   const askAll = async (): Promise<string | undefined> => {
-    const ticked = new Map(oracle.tickedAtMs);
-    let answer: Map<string, Audit> | string | undefined;
-    void auditAll(world, workload.objects).then((result) => (answer = result));
+    let answer: { amiss: string | undefined } | undefined;
+    void auditAll(world, calmAtMs).then((amiss) => (answer = { amiss }));
     await runFor(patienceMs, () => answer !== undefined);
-    if (typeof answer !== "object") return answer ?? "an audit was never answered";
-    audits = answer;
-    const idle = [...audits].find(([key, { beats }]) => beats && (ticked.get(key) ?? 0) < calmAtMs);
-    return (
-      checkCompany(audits, !oracle.isLossy) ?? oracle.unfinished() ?? (idle && `the timer of ${idle[0]} has stopped`)
-    );
+    return answer === undefined ? "an audit was never answered" : (answer.amiss ?? delays.unfinished());
   };
   await settle(2, askAll);
   await settle("settling", () => unsettled(world));
@@ -105,10 +94,10 @@ async function play(world: World): Promise<void> {
   world.trace(() => "*** every host terminates");
   const { hosts } = world;
   if (!dice.chance(0.3) || oracle.violation !== undefined) return;
-  for (const pod of hosts) void pod.leave((sidecar) => sidecar.terminate());
+  for (const pod of hosts) void operations.stop(pod, "terminate");
   await runFor(gracePeriodMs, () => hosts.every(({ isGone }) => isGone));
   if (!hosts.every(({ isGone }) => isGone)) oracle.fail(6, "a host outlasted its grace period");
-  world.addPod(true);
+  world.addPod(true, dice.pick(["v1", "v2"]));
   await settle("settling", () => unsettled(world));
   await settle(6, askAll);
 }
@@ -135,38 +124,6 @@ function unsettled({ pods, hosts, timeline, storeDownUntilMs }: World): string |
     const inMotion = unsettledIn(sidecar, pods.filter((pod) => !pod.isGone).length);
     if (inMotion !== undefined) return `${name} ${inMotion}`;
     if (serves && program.app.host.state !== "Serving") return `${name} is ${program.app.host.state}`;
-  }
-  return undefined;
-}
-
-async function auditAll({ pods }: World, objects: readonly Address[]): Promise<Map<string, Audit> | string> {
-  const caller = pods.find(({ serves, isGone }) => !serves && !isGone)?.program.app.host;
-  if (caller === undefined) return "there is no caller";
-  const audits = new Map<string, Audit>();
-  let problem: string | undefined;
-  const ask = async (object: Address): Promise<void> => {
-    try {
-      audits.set(
-        keyOf(object),
-        (await refTo(caller, object).request("audit", undefined, { timeoutMs: 10 * timings.leaseMs })) as Audit,
-      );
-    } catch (error) {
-      const { code, message } = error as { code: string; message: string };
-      if (code !== "NotFound" && code !== "SetAside") problem = `${keyOf(object)} does not answer: ${code}: ${message}`;
-    }
-  };
-  await Promise.all(objects.map(ask));
-  return problem ?? audits;
-}
-
-/** Each player is in one room at most, that room knows it, and the callbacks have said the same. */
-function checkCompany(audits: ReadonlyMap<string, Audit>, isStrict: boolean): string | undefined {
-  if (!isStrict) return undefined;
-  for (const [key, { company, told }] of audits) {
-    const stranger = company.find((other) => audits.get(other)?.company.includes(key) !== true);
-    if (stranger !== undefined) return `${key} is with ${stranger}, which does not know it`;
-    if (company.toSorted().join() !== told.toSorted().join())
-      return `${key} is with [${company.join()}], and was told [${told.join()}]`;
   }
   return undefined;
 }

@@ -1,6 +1,9 @@
 import TinyQueue from "tinyqueue";
 import type { Cancel, Clock } from "../common/clock.ts";
 
+/** How far two simulated clocks can disagree about a duration, as a fraction of it. */
+export const drift = 0.07;
+
 interface Event {
   readonly atMs: number;
   readonly order: number;

@@ -1,63 +1,97 @@
-import type { Log } from "../common/log.ts";
 import type { Wire } from "../common/wire.ts";
+import type { Gateway } from "../gateway/gateway.ts";
+import type { AppBatch, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import type { App } from "../sdk/app.ts";
 import type { Timings } from "../sidecar/settings.ts";
+import type { Sidecar } from "../sidecar/sidecar.ts";
 import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
-import { Dice } from "./dice.ts";
-import { Faults } from "./faults.ts";
-import { Connection } from "./network.ts";
-import { Oracle } from "./oracle.ts";
-import { Pod } from "./pod.ts";
+import type { Store } from "../sidecar/store/store.ts";
+import type { Dice } from "./dice.ts";
+import type { Cable } from "./network.ts";
 import { type Process, Timeline } from "./timeline.ts";
 
 export const timings: Timings = { leaseMs: 3_000, renewMs: 600, marginMs: 300, moveTimeoutMs: 300 };
+export const gracePeriodMs = 30_000;
+export const storeTimeoutMs = 400;
+
+export type StoreMethod = Exclude<keyof Store, "onReconnect" | "close">;
 
 /** What may happen in one run. The less it allows, the more the oracle demands. */
 export interface Profile {
+  /** Anything goes wrong at all. Otherwise hosts are only drained and replaced. */
+  readonly faults: boolean;
   /** Processes die, or are cut off for longer than a lease. */
   readonly crashes: boolean;
   /** The store rolls back or is wiped. */
   readonly eras: boolean;
   /** Objects are parked or destroyed, so that the store is all that knows of them. */
   readonly parking: boolean;
-  readonly rooms: boolean;
+  /** A few messages fill a mailbox, and a few bytes a chunk. */
+  readonly tightLimits: boolean;
+  /** How long a game keeps a mailbox full, or 0. */
+  readonly jamsForMs: number;
+  /** Hosts have capacities, and too many objects for them. */
+  readonly fillsHosts: boolean;
   /** Clients play through gateways. */
   readonly sessions: boolean;
 }
 
+/** An app process. */
+export interface Program {
+  readonly pod: Pod;
+  readonly process: Process;
+  readonly app: Pick<App, "host">;
+  readonly gateway?: Gateway;
+  connection: Cable<AppBatch, SidecarBatch> | undefined;
+}
+
+/** A sidecar and its app, each of which can die and be started again. */
+export interface Pod {
+  readonly name: string;
+  readonly version: string;
+  readonly serves: boolean;
+  readonly sidecar: Sidecar;
+  readonly sidecarProcess: Process;
+  readonly program: Program;
+  /** It has been told to go, and is not started again. */
+  readonly isLeaving: boolean;
+  readonly isGone: boolean;
+  /** A fault has struck it that may cost it its objects. */
+  isHarmed: boolean;
+  meshCutUntilMs: number;
+  storeCutUntilMs: number;
+  startSidecar(): void;
+  startApp(): void;
+  /** The incarnation ends in good order, and then the processes exit. */
+  leave(how: (sidecar: Sidecar) => Promise<unknown>): Promise<void>;
+  remove(): void;
+}
+
 export type Tracer = (line: string) => void;
 
-/** One simulated fleet. */
+/** The time, the machines, the network and the store of one run. */
 export class World {
   readonly timeline = new Timeline();
   readonly dice: Dice;
   readonly profile: Profile;
   readonly store: MemoryStore;
-  readonly oracle: Oracle;
-  readonly faults: Faults;
   readonly pods: Pod[] = [];
-  readonly meshConnections = new Set<Connection<LinkRequest, LinkResponse>>();
+  readonly meshConnections = new Set<Cable<LinkRequest, LinkResponse>>();
   storeDownUntilMs = 0;
   /** An unreachable store swallows calls and runs them later, rather than refusing them. */
   readonly storeHangs: boolean;
-  private readonly slowestMs: number;
+  /** The longest that a frame or a store call is on its way. */
+  readonly slowestMs: number;
   private readonly tracer: Tracer | undefined;
 
-  constructor(seed: number, tracer?: Tracer) {
-    const dice = (this.dice = new Dice(seed));
+  constructor(dice: Dice, profile: Profile, tracer: Tracer | undefined) {
+    this.dice = dice;
+    this.profile = profile;
     this.tracer = tracer;
-    this.profile = {
-      crashes: dice.chance(0.5),
-      eras: dice.chance(0.3),
-      parking: dice.chance(0.5),
-      rooms: dice.chance(0.6),
-      sessions: seed % 5 === 0,
-    };
     this.storeHangs = dice.chance(0.5);
     this.slowestMs = dice.scale(0.5, 30);
     this.store = new MemoryStore({ now: () => this.timeline.nowMs }, dice.random);
-    this.oracle = new Oracle(this);
-    this.faults = new Faults(this);
   }
 
   /** The pods that serve and have not been told to go. */
@@ -65,36 +99,8 @@ export class World {
     return this.pods.filter(({ serves, isLeaving, isGone }) => serves && !isLeaving && !isGone);
   }
 
-  addPod(serves: boolean, version: string = "v1"): Pod {
-    const pod = new Pod(this, `${serves ? "host" : "caller"}${this.pods.length}`, version, serves);
-    this.pods.push(pod);
-    return pod;
-  }
-
   latencyMs(): number {
     return this.dice.scale(0.1, this.slowestMs);
-  }
-
-  dial(from: Pod, process: Process, address: string, incoming: Wire<LinkResponse>): Wire<LinkRequest> {
-    const to = this.pods.find(({ name }) => name === address);
-    if (to?.sidecarProcess.isAlive !== true) return this.refuse(process, incoming);
-    const { sidecar } = to;
-    const path = {
-      delayMs: () => this.latencyMs(),
-      blockedUntilMs: () => Math.max(from.meshCutUntilMs, to.meshCutUntilMs),
-    };
-    const accept = (dialler: Wire<LinkResponse>): Wire<LinkRequest> =>
-      this.traced(`${from.name} → ${to.name}`, sidecar.acceptPeer(this.oracle.watchListener(dialler)));
-    const forget = (): boolean => this.meshConnections.delete(connection);
-    const connection = new Connection(this.timeline, path, process, to.sidecarProcess, incoming, accept, forget);
-    this.meshConnections.add(connection);
-    return {
-      send: (batch) => {
-        connection.wire.send(batch);
-        for (const { body } of batch.frames) this.faults.onFrame(body.case, from, to);
-      },
-      close: (reason) => connection.wire.close(reason),
-    };
   }
 
   refuse<Out>(process: Process, incoming: Wire<never>): Wire<Out> {
@@ -121,16 +127,6 @@ export class World {
         wire.close(reason);
       },
     };
-  }
-
-  logOf({ name }: Process): Log {
-    const write = (fields: object, message: string): void =>
-      this.trace(() => `${name} logs: ${message} ${brief(fields)}`);
-    const warn = (fields: Record<string, unknown>, message: string): void => {
-      write(fields, message);
-      this.oracle.onWarning(fields, message);
-    };
-    return { debug: write, info: write, warn, error: warn };
   }
 }
 

@@ -1,0 +1,105 @@
+import type { Wire } from "../common/wire.ts";
+import { type ClientSocket, textOf } from "../gateway/connection.ts";
+import type { ClientSession, Game, SessionOptions } from "../sdk/client/index.ts";
+import { openSession } from "../sdk/client/session.ts";
+import type { Delays } from "./delays.ts";
+import { Cable } from "./network.ts";
+import { Process } from "./timeline.ts";
+import type { World } from "./world.ts";
+
+const patienceMs = 60_000;
+
+export const peer = { address: "192.0.2.1", headers: { "user-agent": "sim" } };
+
+/** One client's way to the gateways. */
+export interface Line {
+  offlineUntilMs: number;
+  connection?: Cable<string, string>;
+}
+
+type Needs = World & { readonly delays: Delays };
+
+/** Real clients, on connections that break. */
+export class Clients {
+  readonly process: Process;
+  /** A connection has broken, and may have taken a client's last words with it. */
+  hasLostWords = false;
+  private readonly connections = new Set<Cable<string, string>>();
+  private scripts = 0;
+  private readonly world: Needs;
+
+  constructor(world: Needs) {
+    this.world = world;
+    this.process = new Process("clients", world.timeline, 0, 1);
+  }
+
+  start(durationMs: number): void {
+    const { dice, timeline, profile } = this.world;
+    if (!profile.sessions || !profile.faults) return;
+    for (let count = dice.integer(0, 5); count > 0; count--)
+      timeline.after(dice.between(0, durationMs), () => this.reset(dice.pick([...this.connections])));
+  }
+
+  /** Runs a script that has to end. */
+  after(delayMs: number, script: () => Promise<void>): void {
+    this.scripts++;
+    this.world.timeline.after(delayMs, () => void script().then(() => this.scripts--));
+  }
+
+  unfinished(): string | undefined {
+    return this.scripts > 0 ? "a client is still waiting" : undefined;
+  }
+
+  /** `user` is what the game's own `authenticate` gets as credentials. */
+  connect<Of extends Game>(
+    game: string,
+    user: unknown,
+    line: Line = { offlineUntilMs: 0 },
+  ): Promise<ClientSession<Of>> {
+    const options: SessionOptions = { credentials: { game, user }, connectMs: patienceMs, resumeMs: patienceMs };
+    const dial = (incoming: Wire<string>): Wire<string> => this.dial(incoming, line);
+    return openSession<Of>(options, { clock: this.process, random: this.world.dice.random, dial });
+  }
+
+  /** Breaks a client's connection, and refuses it another for a while. */
+  cut(line: Line, offlineMs: number): void {
+    line.offlineUntilMs = this.world.timeline.nowMs + offlineMs;
+    this.reset(line.connection, offlineMs);
+  }
+
+  private reset(connection: Cable<string, string> | undefined, offlineMs: number = 0): void {
+    if (connection === undefined) return;
+    this.world.trace(() => `*** a client's connection is reset, for ${offlineMs.toFixed()} ms`);
+    // A client backs off for as long again as it has failed.
+    this.world.delays.explain({ kind: "fault" }, 2 * offlineMs);
+    this.hasLostWords = true;
+    connection.reset(this.world.dice);
+  }
+
+  private dial(incoming: Wire<string>, line: Line): Wire<string> {
+    const { world } = this;
+    const { program } = world.dice.pick(world.pods.filter((pod) => pod.program.gateway && !pod.isGone)) ?? {};
+    if (program?.process.isAlive !== true || world.timeline.nowMs < line.offlineUntilMs)
+      return world.refuse(this.process, incoming);
+    const traced = (from: string, wire: Wire<string>): Wire<string> => ({
+      send(message) {
+        world.trace(() => `${from}: ${message.replaceAll(/"([as])\.[\w-]{22}\./g, '"$1.SECRET.')}`);
+        wire.send(message);
+      },
+      close: (reason) => wire.close(reason),
+    });
+    const accept = (client: Wire<string>): Wire<string> => {
+      const socket: ClientSocket = { ...client, send: (pieces) => client.send(textOf(pieces)), bufferedBytes: 0 };
+      const accepted = program.gateway!.accept(peer, socket);
+      const wire = { send: (message: string) => accepted.receive(message), close: () => accepted.closed() };
+      return traced(`client → ${program.process.name}`, wire);
+    };
+    const path = { delayMs: () => world.latencyMs(), blockedUntilMs: () => 0 };
+    const toClient = traced(`${program.process.name} → client`, incoming);
+    const forget = (): boolean => this.connections.delete(connection);
+    const connection = new Cable(world.timeline, path, this.process, program.process, toClient, accept, forget);
+    this.connections.add(connection);
+    line.connection = connection;
+    return connection.wire;
+  }
+}
