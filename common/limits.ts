@@ -11,6 +11,8 @@ export const limits = {
   stateBytes: 128 * MiB,
   /** Levels of nesting in a payload or state. Past it: NotSerializable. */
   nestingLevels: 1_000,
+  /** Levels of nesting in a client's input, which leaves room for the state that it is put into. Past it: Malformed. */
+  inputNestingLevels: 500,
   /** Timers on one object. Past it: InvalidArgument. */
   timersPerObject: 1_024,
   /** One unit's mailbox. Past it, a sender that fills a 64th of it has to hold its messages. Past twice it, all have to. */

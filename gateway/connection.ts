@@ -200,7 +200,7 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
   #handle(frame: ClientFrame, text: string): string | void {
     if (frame[2] === "pong") return;
     if (frame[2] === "login") return this.#logIn(text);
-    if (frame[2] === "attach") return this.#attach(frame[0], frame[1], frame[3], frame[4]);
+    if (frame[2] === "attach") return this.#attach(frame[0], frame[1], frame[3], frame[4], frame[5] ?? 0);
     const stream = this.#streams.get(frame[0]);
     if (stream === undefined) return `stream ${frame[0]} is not attached to this connection`;
     if (frame[2] === "ack") return stream.acknowledge(frame[1]) ? undefined : `frame ${frame[1]} has not been sent`;
@@ -215,7 +215,7 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     this.#withdrawLogin = this.#gateway.logins.begin(this, text);
   }
 
-  #attach(id: number, received: number, token: string, attempt: number): string | void {
+  #attach(id: number, received: number, token: string, attempt: number, accepted: number): string | void {
     if (this.#streams.has(id)) return `stream ${id} is attached already`;
     if (this.#streams.size >= streamsAtOnce) return `a connection has at most ${streamsAtOnce} streams`;
     const name = parseToken(token);
@@ -223,7 +223,7 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     // Each attachment costs its host a replay of the whole backlog.
     const twin = [...this.#streams.values()].find((stream) => stream.isNamed(name));
     if (twin !== undefined) return `that token is attached already, as stream ${twin.id}`;
-    const stream = new Stream(this.#gateway.streams, this, id, name, received, attempt);
+    const stream = new Stream(this.#gateway.streams, this, id, name, { received, attempt, accepted });
     this.#streams.set(id, stream);
     stream.catchUp();
   }

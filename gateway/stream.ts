@@ -26,7 +26,7 @@ export interface StreamClient {
 
 /** What a stream uses of the table of all streams, which gathers what they have to say to hosts. */
 export interface StreamTable {
-  readonly uplink: Pick<Uplink, "calls" | "log">;
+  readonly uplink: Pick<Uplink, "calls" | "link" | "log">;
   readonly incarnation: string;
   /** The size of the calls that the streams keep. */
   callBytes: number;
@@ -68,12 +68,14 @@ export class Stream {
   readonly #name: StreamName;
   readonly #attempt: number;
   #forwarded: number;
+  /** The last frame that is an ordinary push, or that may be since it came by another way. */
+  #lastOrdinary: number;
   #epoch = 0;
   #isBehind = true;
   #isAttaching = false;
   #isOver = false;
   /** The last call that is known to have run, and the frames of those after it. */
-  #handled = 0;
+  #handled: number;
   readonly #calls: string[] = [];
   #reported = 0;
 
@@ -82,15 +84,15 @@ export class Stream {
     connection: StreamClient,
     id: number,
     name: StreamName,
-    received: number,
-    attempt: number,
+    { received, attempt, accepted }: { received: number; attempt: number; accepted: number },
   ) {
     this.#streams = streams;
     this.#connection = connection;
     this.id = id;
     this.#name = name;
     this.#attempt = attempt;
-    this.#forwarded = this.acknowledged = received;
+    this.#forwarded = this.acknowledged = this.#lastOrdinary = received;
+    this.#handled = accepted;
     this.route = streams.add(this);
   }
 
@@ -112,7 +114,8 @@ export class Stream {
     if (this.#connection.isCongested) return this.#streams.repairSoon(this);
     this.#isAttaching = true;
     const { acknowledged } = this;
-    const attach = { ...this.#address(), attempt: this.#attempt, acknowledged, forwarded: this.#forwarded };
+    const seen = { forwarded: this.#forwarded, handled: this.#handled, lastOrdinary: this.#lastOrdinary };
+    const attach = { ...this.#address(), attempt: this.#attempt, acknowledged, ...seen };
     this.#call("$attach", encode(AttachFormat, createAttach(attach)), true, attachMs).then(
       (refusal) => {
         this.#isAttaching = false;
@@ -123,9 +126,9 @@ export class Stream {
     );
   }
 
-  onPush(number: number, text: Uint8Array): void {
+  onPush(number: number, text: Uint8Array, isOrdinary: boolean): void {
     if (number <= this.#forwarded || this.#isBehind) return;
-    if (number === this.#forwarded + 1 && !this.#connection.isCongested) this.#forward(number, text);
+    if (number === this.#forwarded + 1 && !this.#connection.isCongested) this.#forward(number, text, isOrdinary);
     else this.#fallBehind();
   }
 
@@ -141,7 +144,7 @@ export class Stream {
     this.#resendCalls();
     if (this.#connection.isCongested) return this.#fallBehind();
     this.#isBehind = false;
-    numbers.forEach((number, index) => number > this.#forwarded && this.#forward(number, texts[index]!));
+    numbers.forEach((number, index) => number > this.#forwarded && this.#forward(number, texts[index]!, true));
     if (partial) this.#fallBehind();
   }
 
@@ -192,15 +195,22 @@ export class Stream {
   end(parting: Parting): void {
     this.#isOver = true;
     this.#streams.remove(this);
-    // These fail only if the object or this gateway is gone, and either ends the attachment too.
-    const tell = (handler: string, payload: Uint8Array): void =>
-      void this.#call(handler, payload, true, partingMs).catch(ignore);
+    const { secret } = this.#name;
     // A client that has left will send nothing again, and neither will this stream.
-    for (const frame of parting === Parting.LEFT ? this.#calls : []) {
-      tell("$client", encode(LastCallFormat, createLastCall({ secret: this.#name.secret, frame })));
-    }
-    tell("$detach", encode(DetachFormat, createDetach({ ...this.#address(), parting })));
+    const lastCalls = parting === Parting.LEFT ? this.#calls : [];
+    this.#part(
+      lastCalls.map((frame) => encode(LastCallFormat, createLastCall({ secret, frame }))),
+      encode(DetachFormat, createDetach({ ...this.#address(), parting })),
+    );
     this.#release(this.#calls.length);
+  }
+
+  /** All of it is harmless to repeat, and is repeated if the object's host crashes. Any other failure ends the attachment too. */
+  #part(lastCalls: readonly Uint8Array[], detach: Uint8Array): void {
+    for (const payload of lastCalls) this.#call("$client", payload, true, partingMs).catch(ignore);
+    this.#call("$detach", detach, true, partingMs).catch((caught: unknown) => {
+      if (hasCode(caught, "OutcomeUnknown") && this.#streams.uplink.link.isOpen) this.#part(lastCalls, detach);
+    });
   }
 
   #forgetCalls(handled: number): void {
@@ -220,8 +230,9 @@ export class Stream {
     this.#calls.forEach((frame, index) => this.#streams.callSoon(this, this.#handled + 1 + index, frame));
   }
 
-  #forward(number: number, text: Uint8Array): void {
+  #forward(number: number, text: Uint8Array, isOrdinary: boolean): void {
     this.#forwarded = number;
+    if (isOrdinary) this.#lastOrdinary = number;
     this.#connection.write(`[${this.id},${number},`, text);
   }
 
@@ -256,6 +267,11 @@ export class Stream {
       return this.#refuse("SessionLost");
     }
     if (this.#isOver) return;
+    if (hasCode(caught, "OutcomeUnknown")) {
+      // The object's host has crashed, and the object is coming back on another.
+      this.#isAttaching = false;
+      return this.loseOwner();
+    }
     this.#streams.uplink.log.debug({ key: this.#name.key, err: caught }, "a stream could not be attached");
     this.#connection.close("Unavailable", "the game did not answer");
   }

@@ -54,9 +54,9 @@ export class Streams implements StreamTable {
     const streams = this.#byRoute;
     switch (body.case) {
       case "push": {
-        const { text, targets } = body.value;
+        const { text, targets, ordinary } = body.value;
         for (let index = 0; index < targets.length; index += 2) {
-          streams.get(targets[index]!)?.onPush(targets[index + 1]!, text);
+          streams.get(targets[index]!)?.onPush(targets[index + 1]!, text, ordinary);
         }
         return;
       }

@@ -1,8 +1,9 @@
 import type { SidecarFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Host, HostOptions } from "./api/host.ts";
 import { Catalogue } from "./core/catalogue.ts";
-import { CheckpointSchedule } from "./core/checkpoints.ts";
+import { saveSoon } from "./core/checkpoints.ts";
 import { requestFreeze, withdrawFreeze } from "./core/freeze.ts";
+import { Gate } from "./core/gate.ts";
 import { Message } from "./core/message.ts";
 import { ObjectTable } from "./core/object-table.ts";
 import { type BetweenTurns, TurnScheduler } from "./core/scheduler.ts";
@@ -58,10 +59,10 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
     received: (body) => receive(body),
     lost(reason) {
       if (!link.hasEnded) log.warn({ reason, objects: objects.count }, "lost the sidecar, and with it every object");
+      gate.discardAll();
       objects.forgetAll("lost");
       scheduler.setLease(-Infinity);
       for (const installation of installations) installation.linkLost?.();
-      checkpoints.linkLost(reason);
     },
     ended(error) {
       if (error && link.welcome) log.error({ err: error }, "the sidecar will not take this app back");
@@ -75,10 +76,10 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
   });
   const { link, log, clock, calls, control } = uplink;
   const vitals = new Vitals();
-  const checkpoints = new CheckpointSchedule(uplink);
-  const services = { uplink, catalogue, saver: checkpoints, vitals };
-  const scheduler = new TurnScheduler(services, longTurnMs, environment.betweenTurns);
-  const objects = new ObjectTable(services, scheduler, checkpoints);
+  const gate = new Gate(uplink);
+  const services = { uplink, catalogue, gate, vitals };
+  const scheduler = new TurnScheduler(services, gate, longTurnMs, environment.betweenTurns);
+  const objects = new ObjectTable(services, scheduler, gate);
   const host = new HostHandle(uplink, catalogue, stopped);
   const starting = { options, services, fleet: host, objectIn: (slot: number) => objects.object(slot) };
   const installations = features.flatMap((feature) => feature.install?.(starting) ?? []);
@@ -104,9 +105,10 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       case "unfreeze":
         return withdrawFreeze(objects.queue(body.value.unit));
       case "saved":
-        return checkpoints.settle(body.value);
+        return gate.settle(body.value);
       case "resave":
-        return checkpoints.resave(objects.all());
+        for (const object of objects.all()) saveSoon(object);
+        return;
       default:
         for (const installation of installations) installation.receive?.(body);
     }

@@ -5,6 +5,7 @@ export type {
   ActorDefinition,
   AnyActor,
   AnySpot,
+  Durability,
   EntrySpotDefinition,
   SpotDefinition,
   StateOf,

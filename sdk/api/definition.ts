@@ -2,6 +2,9 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 
 export type SpotMode = "SpotWide" | "PerActor" | "Instance";
 
+/** What a crash can take back. docs/state.md has the three. */
+export type Durability = "confirmed" | "real-time" | "periodic";
+
 declare const shape: unique symbol;
 
 /** What the compiler knows of a type. Nothing holds such a value. */

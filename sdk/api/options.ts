@@ -1,7 +1,7 @@
 import type { HandoverError } from "../../common/error.ts";
 import type { Carriable, Class } from "../codec/index.ts";
 import type { Address } from "./calls.ts";
-import type { AnyActor, SpotMode, StateOf } from "./definition.ts";
+import type { AnyActor, Durability, SpotMode, StateOf } from "./definition.ts";
 import type { ActorSelf, CloseReason, Joined, LeaveReason, Left, Member, MemberAddress, Recovery } from "./self.ts";
 import type { PayloadType, Tick } from "./timers.ts";
 
@@ -45,7 +45,9 @@ export interface ObjectOptions<Self, Type, State, Local, Name extends string, De
     /** By the version that each writes, for a host that cannot read this one. Checkpoints hold these too. */
     readonly to?: Readonly<Record<number, (state: NoInfer<State>) => unknown>>;
   };
-  /** The longest that a change waits for its checkpoint. 5 s unless given. */
+  /** Unless given, "real-time" while a timer of the unit repeats five times a second or more, and else "confirmed". */
+  readonly durability?: Durability;
+  /** The longest that a change of a "periodic" object waits for its checkpoint. 5 s unless given. */
   readonly checkpointMs?: number;
   /** After this long with no turn and no timer, the object is parked in the store until its next message. */
   readonly idleMs?: number;
@@ -58,7 +60,7 @@ export interface ObjectOptions<Self, Type, State, Local, Name extends string, De
   readonly onStart?: Hook<Self>;
   /** Runs on the new host before any message, after a move or after a time in the store. */
   readonly onArrive?: Hook<Self, [arrival: { readonly cause: "moved" | "parked" }]>;
-  /** Runs before any message after a crash. Changes since the checkpoint are lost. */
+  /** Runs before any message after a crash. What the object had not confirmed is lost. */
   readonly onRecover?: Hook<Self, [recovery: Recovery]>;
   /** Runs when the object leaves this host's memory. */
   readonly onClose?: Hook<Self, [reason: CloseReason]>;

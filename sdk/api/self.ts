@@ -6,6 +6,8 @@ import type { Timers } from "./timers.ts";
 export interface Recovery {
   /** Undefined if the object died before its first checkpoint, and so has begun again from `state()`. */
   readonly checkpointAgeMs: number | undefined;
+  /** The message whose turn was cut short after some of it had been confirmed. That turn does not run again. */
+  readonly interrupted?: { readonly handler: string; readonly messageId: string };
 }
 
 /** How background work ended. */
@@ -24,6 +26,8 @@ export interface Self<State = unknown, Local = unknown, Payloads = object> exten
   /** Rises with every change of owner. Use it to fence writes to your own database. */
   readonly epoch: number;
   readonly hostId: string;
+  /** Names this turn's message. A send or a client's call that runs again after a crash has the same id. */
+  readonly messageId: string;
   state: State;
   /** Built by the definition's `local` when first read on a host. It is never saved or moved. */
   readonly local: Local;

@@ -69,6 +69,7 @@ export class CallBuffer {
 
   /** Forgets a stream's calls up to `number`. */
   accept(stream: ClientStream, number: number): void {
+    stream.accepted = Math.max(stream.accepted, number);
     this.#calls = this.#calls.filter((call) => {
       if (call.stream !== stream || call.number > number) return true;
       this.#bytes -= call.frame.length;

@@ -14,6 +14,7 @@ const lastPushesMs = 3_000;
 type Listener = (value: never, to: Address) => void;
 const statusTopic = Symbol();
 const errorTopic = Symbol();
+const rewindTopic = Symbol();
 
 /** Logs in, over whatever `environment` dials. */
 export async function openSession<Of extends Game = Game>(
@@ -125,6 +126,10 @@ class Session {
     return this.on(errorTopic, listener);
   }
 
+  onRewind(listener: Listener): () => void {
+    return this.on(rewindTopic, listener);
+  }
+
   close(): void {
     this.#end(new SessionError("Closed", "the session has been closed"));
   }
@@ -160,18 +165,22 @@ class Session {
         return this.#setStatus("connected");
       case "room":
         return this.#follow(frame[3], stream.actor, true);
+      case "rewound":
+        return this.#tell(rewindTopic, stream.actor);
       case "end":
+        if (frame[5] === "rewound" && this.#listeners.get(rewindTopic)?.length)
+          return this.#tell(rewindTopic, stream.actor);
         if (frame[3] === "Left") {
           this.#streams.delete(stream.id);
           this.#connection.send([stream.id, 0, "leave"]);
         } else {
           const error = new SessionError(frame[3], frame[4]);
-          if (frame[3] === "Replaced") return this.#end(error);
+          if (frame[3] === "Replaced" || frame[3] === "SessionLost") return this.#end(error);
           const end = (): void => this.#end(error);
           this.#parting ??= { actor: stream.actor, error, cancel: this.#clock.after(lastPushesMs, end) };
         }
         return this.#endAfterRooms();
-      default: // From a gateway that is a release ahead.
+      default: // A void frame, or one from a gateway that is a release ahead.
         return;
     }
   }
@@ -194,7 +203,14 @@ class Session {
 
   #attach(stream: ClientStream): void {
     stream.acknowledged = stream.received;
-    this.#connection.send([stream.id, stream.received, "attach", stream.token, this.#connection.attempt]);
+    this.#connection.send([
+      stream.id,
+      stream.received,
+      "attach",
+      stream.token,
+      this.#connection.attempt,
+      stream.accepted,
+    ]);
   }
 
   #acknowledge(): void {

@@ -16,6 +16,8 @@ export interface ClientStream {
   received: number;
   acknowledged: number;
   lastCall: number;
+  /** The last call that the client no longer keeps. */
+  accepted: number;
 }
 
 export function newStream(id: number, token: string, actor: Address, isRoom: boolean): ClientStream {
@@ -29,5 +31,6 @@ export function newStream(id: number, token: string, actor: Address, isRoom: boo
     received: 0,
     acknowledged: 0,
     lastCall: 0,
+    accepted: 0,
   };
 }

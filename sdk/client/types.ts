@@ -83,6 +83,11 @@ export interface ClientSession<Of extends Game = Game> {
   onStatus(listener: (status: SessionStatus) => void): () => void;
   /** Takes the failures of sends. Without a listener they go to the console. */
   onError(listener: (error: SessionError) => void): () => void;
+  /**
+   * A real-time room has gone back by up to a second after a crash, so drop what its last pushes said. `to` is the Actor
+   * in that room. Without a listener, a session whose ordinary pushes are undone ends as SessionLost.
+   */
+  onRewind(listener: (to: Address) => void): () => void;
   /** Logs out. Calls that have been sent still run. */
   close(): void;
 }

@@ -1,7 +1,7 @@
 import { types } from "node:util";
 import { HandoverError } from "../../common/error.ts";
 import { isTypeName, typeNameRule } from "../../common/key.ts";
-import type { SpotMode, StateAdapter } from "../api/definition.ts";
+import type { Durability, SpotMode, StateAdapter } from "../api/definition.ts";
 import { type Class, type Codec, createCodec } from "../codec/index.ts";
 
 /** A handler or hook. The compiler has checked its types at the definition, and the runtime needs none of them. */
@@ -22,6 +22,7 @@ const objectOptions = [
   "classes",
   "stateVersion",
   "migrate",
+  "durability",
   "checkpointMs",
   "idleMs",
   "capacity",
@@ -69,6 +70,7 @@ interface Options extends Hooks {
   readonly classes?: readonly Class[];
   readonly stateVersion?: number;
   readonly migrate?: { readonly from?: Record<string, Convert>; readonly to?: Record<string, Convert> };
+  readonly durability?: Durability;
   readonly checkpointMs?: number;
   readonly idleMs?: number;
   readonly capacity?: number;
@@ -90,6 +92,7 @@ export class Blueprint {
   readonly stateVersion: number;
   readonly migrateFrom: ReadonlyMap<number, Convert>;
   readonly migrateTo: ReadonlyMap<number, Convert>;
+  readonly durability: Durability | undefined;
   readonly checkpointMs: number;
   readonly idleMs: number | undefined;
   readonly capacity: number | undefined;
@@ -157,6 +160,11 @@ export class Blueprint {
       check(value === undefined || (Number.isFinite(value) && value > 0), `\`${name}\` must be a number above 0`);
     }
     check(isCount(options.capacity ?? 1), "`capacity` must be a whole number above 0");
+    check(
+      [undefined, "confirmed", "real-time", "periodic"].includes(options.durability),
+      "`durability` must be confirmed, real-time or periodic",
+    );
+    this.durability = options.durability;
     this.checkpointMs = options.checkpointMs ?? 5_000;
     this.idleMs = options.idleMs;
     this.capacity = options.capacity;

@@ -1,6 +1,8 @@
 import { HandoverError } from "../../common/error.ts";
 import { isTypeName, typeNameRule } from "../../common/key.ts";
+import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { CallOptions, ListOptions, Page, RefOptions } from "../api/calls.ts";
+import type { Codec } from "../codec/index.ts";
 import { addressOf } from "../link/payload.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { Blueprint, isCount } from "./blueprint.ts";
@@ -18,6 +20,10 @@ export abstract class CallSource implements Origin {
 
   originFor(_key: string, _waitsForTurn: boolean): number {
     return 0;
+  }
+
+  start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown> {
+    return this.uplink.calls.start(call, codec, signal);
   }
 
   isMemberOf(_key: string): boolean {

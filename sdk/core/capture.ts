@@ -3,7 +3,8 @@ import { limits } from "../../common/limits.ts";
 import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Blueprint } from "./blueprint.ts";
-import { features, imageParts } from "./feature.ts";
+import { ticksQuickly } from "./durability.ts";
+import { imageParts } from "./feature.ts";
 import { isWakeful } from "./idleness.ts";
 import { contents, versionOf, withPart, writeHead, writeVersions } from "./image.ts";
 import type { LiveObject } from "./object.ts";
@@ -28,9 +29,10 @@ export function captureImages(
         slot: object.slot,
         bytes,
         wakeful: isWakeful(object),
-        ticks: features.some((feature) => feature.ticksQuickly?.(object)),
+        ticks: ticksQuickly(object),
         // A checkpoint in another version than this image's may be unreadable for the object's next hosts.
-        unsaved: object.changed || versionOf(bytes) !== object.blueprint.stateVersion,
+        unsaved:
+          object.changed || !(object.isStored || object.blank) || versionOf(bytes) !== object.blueprint.stateVersion,
       };
     } catch (caught) {
       const code = caught instanceof HandoverError ? caught.code : "NotSerializable";

@@ -1,9 +1,16 @@
 import { failure, type Failure, toFailure } from "../../common/error.ts";
 import { Capture, type Freeze, type Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { ActionAlarm } from "../link/agenda.ts";
 import { captureImages, sizeOf } from "./capture.ts";
+import { explain, withoutFaults } from "./changes.ts";
+import { durabilityOf } from "./durability.ts";
+import type { Gate } from "./gate.ts";
 import { addChore, runHook } from "./hooks.ts";
 import type { LiveObject, ObjectQueue } from "./object.ts";
 import type { PendingFreeze } from "./queue.ts";
+
+/** The longest that a real-time queue stands still for the store before it turns a Freeze down. */
+const confirmingMs = 1_000;
 
 const isForMember = ({ capture }: Freeze): boolean => capture === Capture.MEMBER || capture === Capture.NOTHING;
 
@@ -19,7 +26,7 @@ export function requestFreeze(queue: ObjectQueue | undefined, frame: Freeze): vo
   }
   const ongoing = isForMember(frame) ? queue.freeze : undefined;
   const wait = ongoing ?? { deadline: root.uplink.clock.now() + frame.remainingMs, awaitsSafePoint };
-  queue.freeze = { ...wait, frame, isAnswered: false };
+  queue.freeze = { ...wait, frame, isAnswered: false, confirmingSince: undefined };
   queue.pump();
 }
 
@@ -53,9 +60,29 @@ export function mayStop({ root }: ObjectQueue, freeze: PendingFreeze): boolean {
   return !freeze.awaitsSafePoint || isForMember(freeze.frame) || root.blank || root.safePoint === "continued";
 }
 
-export function answerFreeze(queue: ObjectQueue, freeze: PendingFreeze): void {
+/** Answers the Freeze once the queue has nothing at the gate, and returns whether it has. The queue takes no turn meanwhile. */
+export function stopIfClear(queue: ObjectQueue, freeze: PendingFreeze, gate: Pick<Gate, "isClear">): boolean {
+  const isRealTime = durabilityOf(queue) === "real-time";
+  // A member and its room part only with both confirmed, or a crash of one could undo half of what passed between them.
+  if (gate.isClear(queue, !isRealTime || isForMember(freeze.frame))) {
+    answerFreeze(queue, freeze);
+    return true;
+  }
+  if (!isRealTime || freeze.frame.capture === Capture.NOW) return false;
+  const { clock, agenda } = queue.root.uplink;
+  if (freeze.confirmingSince === undefined) {
+    freeze.confirmingSince = clock.now();
+    agenda.set(new ActionAlarm(() => queue.pump()), freeze.confirmingSince + confirmingMs);
+  }
+  if (clock.now() < freeze.confirmingSince + confirmingMs) return false;
+  refuseFreeze(queue, freeze, failure("Busy", "the store has not confirmed the unit's state"));
+  queue.freeze = isForMember(freeze.frame) ? standingWait(freeze) : undefined;
+  return true;
+}
+
+function answerFreeze(queue: ObjectQueue, freeze: PendingFreeze): void {
   const { frame, awaitsSafePoint } = freeze;
-  const { key, slot, uplink, services } = queue.root;
+  const { key, slot, uplink } = queue.root;
   queue.freeze = isForMember(frame) ? standingWait(freeze) : undefined;
   const objects = objectsToCapture(queue, frame);
   // A member can be destroyed between its Join and this Freeze, which is nobody's fault.
@@ -64,8 +91,8 @@ export function answerFreeze(queue: ObjectQueue, freeze: PendingFreeze): void {
   try {
     // A self-timed unit is parked at its safe point if it then has nowhere to go.
     const mayBeStored = frame.capture === Capture.NOW || (awaitsSafePoint && !isForMember(frame));
-    for (const object of objects) if (object.lent) services.saver.markChanged(object);
-    images = captureImages(objects, frame.readers, mayBeStored);
+    if (queue.isDirty) for (const object of objects) object.changed ||= object.lent;
+    images = captureToLeave(queue, frame, () => captureImages(objects, frame.readers, mayBeStored));
   } catch (caught) {
     uplink.log.error({ key, err: caught }, "this state cannot be moved");
     return refuseFreeze(queue, freeze, toFailure(caught));
@@ -74,6 +101,22 @@ export function answerFreeze(queue: ObjectQueue, freeze: PendingFreeze): void {
   // The checkpoint's alarm stays, or a unit that is frozen time after time would keep missing its moment.
   uplink.agenda.clear(queue.idleAlarm);
   uplink.link.send({ case: "frozen", value: { unit: slot, images } }, sizeOf(images));
+}
+
+/** A unit that is to be parked has no later chance, so it goes without the values that cannot be carried. */
+function captureToLeave(queue: ObjectQueue, { capture: kind }: Freeze, capture: () => Image[]): Image[] {
+  try {
+    return capture();
+  } catch (caught) {
+    if (kind !== Capture.NOW) throw caught;
+    const images = withoutFaults(queue.objects, capture);
+    const { key, uplink } = queue.root;
+    uplink.log.error(
+      { key, err: explain(queue.objects, caught) },
+      "this state is parked without the values that cannot be carried",
+    );
+    return images;
+  }
 }
 
 function refuseFreeze(queue: ObjectQueue, freeze: PendingFreeze, why: Failure): void {

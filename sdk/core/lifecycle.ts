@@ -1,14 +1,27 @@
 import type { Recovery } from "../api/self.ts";
 import { ignore } from "../link/calls.ts";
-import { type Feature, features, imagePart } from "./feature.ts";
+import { durabilityOf } from "./durability.ts";
+import { Attachment, type Feature, features, imagePart } from "./feature.ts";
 import { foundSchema } from "./found.ts";
 import { addChore, runHook } from "./hooks.ts";
 import { watchIdleness } from "./idleness.ts";
-import type { LiveObject, TurnSelf } from "./object.ts";
-import { flag, number, optional, record } from "./schema.ts";
+import { type LiveObject, TurnSelf } from "./object.ts";
+import { flag, number, optional, record, text } from "./schema.ts";
 import { retire } from "./system-calls.ts";
 import { andThen, isPromise } from "./turn.ts";
 import { asSdkFailure, decodeFor, requireLive, sdkFailure } from "./sdk-failure.ts";
+
+type Interrupted = NonNullable<Recovery["interrupted"]>;
+
+const interruptedSchema = record<Interrupted>({ handler: ["handler", text], messageId: ["messageId", text] });
+/** The message that was in mid-turn when the image was captured, until the object is opened. */
+const interruptions = new Attachment<Interrupted>();
+
+function runningMessage(object: LiveObject): Interrupted | undefined {
+  const { turn } = object.queue;
+  if (turn?.work.object !== object || turn.handler === undefined || object.blank) return undefined;
+  return { handler: turn.handler, messageId: new TurnSelf(turn, object).messageId };
+}
 
 /** How objects begin and end. It plugs in like a feature, ahead of the others. */
 export const lifecycle: Feature = {
@@ -22,10 +35,15 @@ export const lifecycle: Feature = {
   },
   parts: {
     recovered: imagePart(
-      record<Recovery>({ checkpointAgeMs: ["checkpointAgeMs", optional(number)] }),
+      record<Recovery>({
+        checkpointAgeMs: ["checkpointAgeMs", optional(number)],
+        interrupted: ["interrupted", optional(interruptedSchema)],
+      }),
       (object) => object.recovered,
-      (object, saved) => (object.recovered = saved),
+      (object, { checkpointAgeMs, interrupted }) =>
+        (object.recovered = { checkpointAgeMs, ...(interrupted && { interrupted }) }),
     ),
+    started: imagePart(interruptedSchema, runningMessage, (object, saved) => interruptions.set(object, saved)),
     wasInUse: imagePart(
       flag,
       (object) => (object.blank && object.wasInUse) || undefined,
@@ -39,28 +57,35 @@ function tellFeatures(event: "started" | "destroying", self: TurnSelf): unknown 
   return features.reduce<unknown>((earlier, feature) => andThen(earlier, () => feature[event]?.(self)), undefined);
 }
 
+/** Makes an object blank again. */
+export function unstart(object: LiveObject): void {
+  object.blank = true;
+  object.changed = object.isStarting = false;
+  object.state = object.local = object.safePoint = undefined;
+  for (const feature of features) feature.startUndone?.(object);
+  watchIdleness(object.queue);
+}
+
 /** Brings a blank object to life. If a hook throws, it is blank again. */
 function start(self: TurnSelf, creation?: { args: unknown }): unknown {
   const { object } = self;
   const { onCreate, onStart } = object.blueprint.hooks;
   const undo = (caught: unknown): never => {
-    object.blank = true;
-    object.changed = false;
-    object.state = object.local = object.safePoint = undefined;
-    for (const feature of features) feature.startUndone?.(object);
-    watchIdleness(object.queue);
+    unstart(object);
     // Otherwise a crash would bring the object back, or what the hook saved, as if it had started.
     const mayLookStarted = self.turn.saved || !(object.storedBlank || object.wasInUse);
-    if (mayLookStarted && !self.turn.retires && !object.gone) object.services.saver.noteBlank(object);
+    if (mayLookStarted && !self.turn.retires && !object.gone) object.services.gate.noteBlank(object);
     throw caught;
   };
   const started = (): unknown => {
+    object.isStarting = false;
     watchIdleness(object.queue);
     return andThen(object.recovered && tellRecovery(self), () => tellFeatures("started", self));
   };
   try {
     object.state = object.blueprint.firstState();
     object.blank = false;
+    object.isStarting = true;
     const starting = andThen(creation && onCreate?.(self, creation.args), () => onStart?.(self));
     return isPromise(starting) ? starting.then(started, undo) : started();
   } catch (caught) {
@@ -73,7 +98,7 @@ export function startByMessage(self: TurnSelf): unknown {
   if (object.blueprint.takesMembers) requireLive(object);
   if (!object.storedBlank) return start(self);
   // While the store says that the object never started, a crash would end it unseen. The next checkpoint reports a failure.
-  return andThen(start(self), () => object.services.saver.save(object).catch(ignore));
+  return andThen(start(self), () => object.services.gate.save(object).catch(ignore));
 }
 
 async function create(self: TurnSelf, payload: Uint8Array): Promise<unknown> {
@@ -82,7 +107,7 @@ async function create(self: TurnSelf, payload: Uint8Array): Promise<unknown> {
   // An object that is waiting to start again after a crash existed before this call, so a failure must not end it.
   turn.retires = !object.wasInUse;
   const { hooks, takesMembers } = object.blueprint;
-  if (hooks.onCreate !== undefined && !takesMembers && !object.storedBlank) object.services.saver.noteBlank(object);
+  if (hooks.onCreate !== undefined && !takesMembers && !object.storedBlank) object.services.gate.noteBlank(object);
   await start(self, { args: decodeFor(object, payload) });
   await self.save().catch((caught: unknown) => Promise.reject(asSdkFailure(caught)));
   turn.retires = false;
@@ -126,8 +151,9 @@ function expire({ object, turn }: TurnSelf): void {
 }
 
 function tellRecovery(self: TurnSelf): unknown {
-  const { key, blueprint, recovered, uplink } = self.object;
-  if (blueprint.hooks.onRecover === undefined)
+  const { key, blueprint, recovered, uplink, queue } = self.object;
+  const hasLostNothing = durabilityOf(queue) === "confirmed" && recovered?.interrupted === undefined;
+  if (blueprint.hooks.onRecover === undefined && !hasLostNothing)
     uplink.log.warn({ key, ...recovered }, "recovered from a crash, and has no onRecover hook");
   return runHook(self, "onRecover", recovered);
 }
@@ -138,6 +164,10 @@ export function welcome(object: LiveObject): void {
   if (arrival === undefined) return;
   const { cause, members } = arrival;
   object.arrival = undefined;
+  const interrupted = interruptions.get(object);
+  interruptions.clear(object);
+  if (interrupted !== undefined && object.recovered !== undefined)
+    object.recovered = { ...object.recovered, interrupted };
   if (object.blank) {
     // An object that may have been in use must not expire unseen. A User Spot is saved before anyone can use it.
     const wasInUse = blueprint.takesMembers ? members.length > 0 : !queue.awaitsFirst && !object.storedBlank;

@@ -1,8 +1,11 @@
 import { inspect } from "node:util";
 import { failure, type Failure, HandoverError, toFailure } from "../../common/error.ts";
 import type { Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { Held } from "../link/held.ts";
 import { encodePayload, noBytes } from "../link/payload.ts";
+import type { Uplink } from "../link/uplink.ts";
 import { Refusal } from "../refuse.ts";
+import { saveSoon } from "./checkpoints.ts";
 import { features, systemHandlers } from "./feature.ts";
 import { logThrown } from "./hooks.ts";
 import { startByMessage } from "./lifecycle.ts";
@@ -11,14 +14,42 @@ import type { LiveObject, ObjectTurn, ObjectWork, TurnSelf } from "./object.ts";
 import { andThen, type TraceCarrier } from "./turn.ts";
 import { decodeFor, SdkFailure, sdkFailure } from "./sdk-failure.ts";
 
+/** A Done on its way through the gate. */
+class Answer implements Held {
+  readonly #uplink: Uplink;
+  readonly #done: { slot: number; payload: Uint8Array; failure: Failure | undefined; retire: boolean };
+
+  constructor(
+    uplink: Uplink,
+    done: { slot: number; payload: Uint8Array; failure: Failure | undefined; retire: boolean },
+  ) {
+    this.#uplink = uplink;
+    this.#done = done;
+  }
+
+  release(): void {
+    this.#uplink.link.send({ case: "done", value: this.#done }, this.#done.payload.length);
+  }
+
+  giveUp(error: HandoverError): boolean {
+    this.undo(error);
+    return true;
+  }
+
+  undo(error: HandoverError): void {
+    if (!this.#done.retire)
+      Object.assign(this.#done, { payload: noBytes, failure: { ...toFailure(error), mayHaveRun: true } });
+  }
+}
+
 /** One Run, and its Done. */
 export class Message implements ObjectWork {
   readonly object: LiveObject;
   readonly name: string;
   readonly #run: Run;
-  readonly #table: Pick<ObjectTable, "forget">;
+  readonly #table: Pick<ObjectTable, "retire">;
 
-  constructor(object: LiveObject, run: Run, table: Pick<ObjectTable, "forget">) {
+  constructor(object: LiveObject, run: Run, table: Pick<ObjectTable, "retire">) {
     this.object = object;
     this.name = run.handler;
     this.#run = run;
@@ -43,13 +74,14 @@ export class Message implements ObjectWork {
       return system(self, this.#run.payload);
     }
     const payload = decodeFor(object, this.#run.payload);
+    self.turn.handler = name;
     return object.blank ? andThen(startByMessage(self), () => handler(self, payload)) : handler(self, payload);
   }
 
   finish(turn: ObjectTurn): void {
     const { object } = this;
     if (object.gone) return;
-    const { uplink, saver } = object.services;
+    const { uplink, gate } = object.services;
     let payload: Uint8Array = noBytes;
     let failed = turn.failed ? this.#failureOf(turn.error) : undefined;
     if (failed === undefined && this.#run.wantsReply) {
@@ -59,12 +91,16 @@ export class Message implements ObjectWork {
         failed = { ...toFailure(caught), mayHaveRun: true };
       }
     }
-    const value = { slot: object.slot, payload, failure: failed, retire: turn.retires };
-    uplink.link.send({ case: "done", value }, payload.length);
-    if (turn.retires) this.#table.forget(object);
+    const answer = new Answer(uplink, { slot: object.slot, payload, failure: failed, retire: turn.retires });
     // The store keeps a first message until the next checkpoint, and a start that failed would never take one.
-    else if (this.#run.first && object.blank) saver.noteBlank(object);
-    else if (this.#run.first) saver.take(object.queue);
+    if (this.#run.first && !turn.retires) {
+      if (object.blank) gate.noteBlank(object);
+      else saveSoon(object);
+    }
+    // The sidecar answers a destruction itself, once the store has it.
+    if (turn.retires) this.#table.retire(object);
+    if (this.#run.wantsReply && !turn.retires) gate.hold(object.queue, answer);
+    else gate.follow(object.queue, answer);
   }
 
   #failureOf(caught: unknown): Failure {

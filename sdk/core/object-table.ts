@@ -2,8 +2,9 @@ import { failure, messageOf } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
 import { Cause, type Drop, DropReason, type Load, type Open } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { CloseReason } from "../api/self.ts";
-import type { CheckpointSchedule } from "./checkpoints.ts";
+import { markChanged, saveSoon } from "./checkpoints.ts";
 import { features } from "./feature.ts";
+import type { Gate } from "./gate.ts";
 import { watchIdleness } from "./idleness.ts";
 import { tellArrival, welcome } from "./lifecycle.ts";
 import { LiveObject, type ObjectQueue, type Services } from "./object.ts";
@@ -23,13 +24,13 @@ const closeReasons = new Map<DropReason, CloseReason>([
 export class ObjectTable {
   readonly #services: Services;
   readonly #scheduler: TurnScheduler;
-  readonly #checkpoints: Pick<CheckpointSchedule, "schedule">;
+  readonly #gate: Pick<Gate, "beforeEnd" | "discard">;
   readonly #objects = new Map<number, LiveObject>();
 
-  constructor(services: Services, scheduler: TurnScheduler, checkpoints: Pick<CheckpointSchedule, "schedule">) {
+  constructor(services: Services, scheduler: TurnScheduler, gate: Pick<Gate, "beforeEnd" | "discard">) {
     this.#services = services;
     this.#scheduler = scheduler;
-    this.#checkpoints = checkpoints;
+    this.#gate = gate;
   }
 
   get count(): number {
@@ -99,6 +100,9 @@ export class ObjectTable {
       object.queue = queue;
       if (object !== root) (queue.members ??= new Map()).set(object.key, object);
     }
+    queue.durability = undefined;
+    // An object that keeps moving must not keep missing its checkpoint.
+    for (const object of opened) if (object.changed) (object.arrival === undefined ? markChanged : saveSoon)(object);
     // A Spot's hooks may call its members, so the members' hooks come first.
     for (const object of opened) if (object !== root) welcome(object);
     if (opened.includes(root)) {
@@ -106,7 +110,6 @@ export class ObjectTable {
       queue.start(root.uplink.clock.now());
       watchIdleness(queue);
     }
-    for (const object of opened) if (object.changed) this.#checkpoints.schedule(object);
     queue.pump();
     for (const other of left) other.pump();
   }
@@ -114,8 +117,15 @@ export class ObjectTable {
   drop({ slot, reason }: Drop): void {
     const object = this.#objects.get(slot);
     if (object === undefined) return;
+    if (object.queue.root === object) this.#gate.discard(object.queue);
     this.forget(object, closeReasons.get(reason) ?? "lost");
     object.queue.pump();
+  }
+
+  /** Forgets an object whose last turn has ended. What that turn said still goes through the gate. */
+  retire(object: LiveObject): void {
+    this.#gate.beforeEnd(object.queue);
+    this.forget(object);
   }
 
   /** A root takes its queue with it. With a reason, each object that has run here gets its close hook. */

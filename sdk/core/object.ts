@@ -1,7 +1,10 @@
 import { HandoverError } from "../../common/error.ts";
 import { idOfKey } from "../../common/key.ts";
+import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Recovery } from "../api/self.ts";
+import type { Codec } from "../codec/index.ts";
 import { ignore } from "../link/calls.ts";
+import type { Held } from "../link/held.ts";
 import type { Uplink } from "../link/uplink.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { CallSource } from "./call-source.ts";
@@ -12,15 +15,24 @@ import type { Vitals } from "./vitals.ts";
 
 // An object, and the `self` that its turns see.
 
+const copiedBytes = 4 * 2 ** 10;
+
 export type ObjectQueue = TurnQueue<TurnSelf>;
 export type ObjectTurn = Turn<TurnSelf>;
 export type ObjectWork = Work<TurnSelf>;
 
-/** How an object gets into the store. */
-export interface Saver {
-  markChanged(object: LiveObject): void;
-  /** Sends the queue's changed objects. It must be between turns. */
-  take(queue: ObjectQueue): void;
+/** How an object's state gets into the store, ahead of what the object says. */
+export interface OutputGate {
+  /**
+   * Releases `held` once the store has the queue's state as it is now. What is urgent has the state captured in
+   * mid-turn, if the turn goes on to wait, and the turn then counts as started. The rest waits for the end of the turn.
+   */
+  hold(queue: ObjectQueue, held: Held, isUrgent?: boolean): void;
+  /** Releases `held` after all that the queue has at the gate. It tells nothing of the state, so it needs no capture. */
+  follow(queue: ObjectQueue, held: Held): void;
+  isHolding(queue: ObjectQueue): boolean;
+  /** Has the queue's changes saved soon. */
+  checkpoint(queue: ObjectQueue): void;
   /** Saves in mid-turn, and resolves once the store has it. */
   save(object: LiveObject): Promise<void>;
   /** Notes in the store that the object has not started, so that a crash does not bring it back as if it had. */
@@ -31,7 +43,7 @@ export interface Saver {
 export interface Services {
   readonly uplink: Uplink;
   readonly catalogue: Catalogue;
-  readonly saver: Saver;
+  readonly gate: OutputGate;
   readonly vitals: Vitals;
 }
 
@@ -69,8 +81,12 @@ export class LiveObject {
   changedAt: number = 0;
   /** Another object of its queue may hold some of its state, so any turn of the queue can change it. */
   lent: boolean = false;
-  /** A hash of its last checkpoint. */
-  digest: string | undefined = undefined;
+  /** Its `onCreate` or `onStart` is running. What it has by then is no state to come back to. */
+  isStarting: boolean = false;
+  /** The image of its last capture, or the one that it came in. */
+  lastImage: Uint8Array | undefined = undefined;
+  /** The store has `lastImage`, or is about to. */
+  isStored: boolean = false;
   /** Set until the object is opened. */
   arrival: Arrival | undefined = undefined;
   recovered: Recovery | undefined = undefined;
@@ -102,6 +118,13 @@ export class LiveObject {
 
   get uplink(): Uplink {
     return this.services.uplink;
+  }
+
+  /** A small image is cut from memory that others share, and would keep all of that alive, so it is copied. */
+  rememberImage(image: Uint8Array): void {
+    if (image.length > copiedBytes && image.buffer.byteLength <= 2 * image.length) this.lastImage = image;
+    else if (image.length <= copiedBytes && this.lastImage?.length === image.length) this.lastImage.set(image);
+    else this.lastImage = new Uint8Array(image);
   }
 }
 
@@ -167,6 +190,17 @@ export class TurnSelf extends CallSource {
     return this.live.recovered;
   }
 
+  get messageId(): string {
+    const { turn } = this;
+    if (typeof turn.messageId !== "string") turn.messageId = turn.messageId?.() ?? this.uplink.newId();
+    return turn.messageId;
+  }
+
+  override start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown> {
+    const { queue, services } = this.object;
+    return this.uplink.calls.start(call, codec, signal, (held) => services.gate.hold(queue, held));
+  }
+
   override originFor(key: string, waitsForTurn: boolean): number {
     const { live } = this;
     if (live.gone) throw new HandoverError("Closed", `${JSON.stringify(live.key)} is no longer on this host`);
@@ -192,6 +226,6 @@ export class TurnSelf extends CallSource {
   save(): Promise<void> {
     const { live } = this;
     this.turn.saved = true;
-    return this.track(live.services.saver.save(live));
+    return this.track(live.services.gate.save(live));
   }
 }

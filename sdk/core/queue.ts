@@ -1,4 +1,5 @@
 import type { Freeze } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { Durability } from "../api/definition.ts";
 import type { Alarm } from "../link/agenda.ts";
 import type { AnySelf, Turn, Work } from "./turn.ts";
 
@@ -9,6 +10,8 @@ export interface PendingFreeze {
   /** A move of the whole unit is waiting for a safe point, even if `frame` is for a member that leaves meanwhile. */
   readonly awaitsSafePoint: boolean;
   readonly isAnswered: boolean;
+  /** When the queue was ready to stop but for the store. */
+  confirmingSince?: number;
 }
 
 export interface QueueDriver<Self extends AnySelf> {
@@ -31,8 +34,16 @@ export class TurnQueue<Self extends AnySelf> {
   awaitsFirst: boolean = false;
   /** An object has read another's state, so from then on two of them may hold the same value. */
   mayShare: boolean = false;
-  /** A checkpoint is to be taken before the next turn. */
-  checkpointDue: boolean = false;
+  /** Worked out when it is needed. Whoever changes the queue's objects or their timers clears it. */
+  durability: Durability | undefined = undefined;
+  /** One of its objects has changed since the last capture. */
+  isDirty: boolean = false;
+  /** What the last capture cost. */
+  captureBytes: number = 0;
+  captureMs: number = 0;
+  /** These keep capturing to a bounded share of the host's time. */
+  capturesRestUntil: number = 0;
+  turnsRestUntil: number = 0;
   /** The test kit has come between two turns. */
   isHeld: boolean = false;
   lastTurnAt: number = 0;
@@ -97,6 +108,7 @@ export class TurnQueue<Self extends AnySelf> {
   /** Takes an object out, and gives its waiting hooks and ticks to its `next` queue. */
   release(object: Self["object"], next?: TurnQueue<Self>): void {
     this.members?.delete(object.key);
+    this.durability = undefined;
     for (const chore of this.#chores ?? []) if (chore.object === object) next?.addChore(chore);
     for (const tick of this.#ticks ?? []) if (tick.object === object) next?.addTick(tick);
     this.#chores = this.#chores?.filter((chore) => chore.object !== object);

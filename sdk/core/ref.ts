@@ -17,6 +17,8 @@ export interface Origin {
   readonly catalogue: Catalogue;
   /** The slot that a call comes from. Throws if this caller may not make it. */
   originFor(key: string, waitsForTurn: boolean): number;
+  /** Throws if the call cannot be made. The reply is decoded with `codec`. */
+  start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown>;
   isMemberOf(key: string): boolean;
   /** Called with everything that the caller may be waiting for. */
   track<Value>(promise: Promise<Value>): Promise<Value>;
@@ -116,7 +118,7 @@ export class ObjectRef {
     }
     const { codec } = this;
     const call = this.#call(handler, encodePayload(codec, payload, "payload"), Start.UNSPECIFIED, wantsReply, options);
-    return this.#caller.uplink.calls.start(call, codec, options?.signal);
+    return this.#caller.start(call, codec, options?.signal);
   }
 
   #call(
@@ -145,7 +147,7 @@ export class ObjectRef {
   ): Promise<unknown> {
     const call = this.#call(handler, encodePayload(this.codec, payload, "args"), start, true, options);
     call.mayRetire = mayRetire;
-    return this.#caller.uplink.calls.start(call, plainCodec, options?.signal);
+    return this.#caller.start(call, plainCodec, options?.signal);
   }
 
   #pinned(generation: number): ObjectRef {

@@ -31,6 +31,9 @@ export class Restoration {
     const isOutdated = (): boolean =>
       (hasParts && cause !== Cause.MOVED) || versionOf(image) !== object.blueprint.stateVersion;
     object.changed = !object.blank && (unsaved || isOutdated());
+    if (image.length > 0) object.rememberImage(image);
+    object.isStored = !object.changed;
+    object.queue.captureBytes += image.length;
     object.changedAt = Math.floor(this.#now);
     object.arrival = { cause: crashed ? "crashed" : cause === Cause.PARKED ? "parked" : "moved", members };
   }
@@ -39,7 +42,9 @@ export class Restoration {
   #fill(object: LiveObject, image: ReadImage, capturedAt: number): boolean {
     object.storedBlank = image.content === contents.blank;
     if (!object.storedBlank) {
-      object.state = this.#stateOf(object, image);
+      object.state = stateIn(object, image, (this.#sharedValues ??= new SharedValues()), () =>
+        this.#reportSplit(object),
+      );
       object.blank = false;
       warnOfNewFields(object);
     }
@@ -50,22 +55,6 @@ export class Restoration {
       else if (name !== sharedPart) object.unknownParts = { ...object.unknownParts, [name]: written };
     }
     return true;
-  }
-
-  #stateOf(object: LiveObject, image: ReadImage): unknown {
-    const { blueprint } = object;
-    const states = statesIn(image);
-    // The version that a live move would have brought, or else the first, which then fails by name.
-    const [version, bytes] = states.find(([each]) => blueprint.reads(each)) ?? states[0] ?? [];
-    if (version === undefined || bytes === undefined) return blueprint.state();
-    const shared = sharedIn(image);
-    if (shared === undefined) return blueprint.decodeState(bytes, version);
-    if (version !== shared.version || version !== blueprint.stateVersion || !blueprint.hasPlainState) {
-      this.#reportSplit(object);
-      return blueprint.decodeState(bytes, version);
-    }
-    object.lent = object.queue.mayShare = true;
-    return blueprint.codec.decode(bytes, (this.#sharedValues ??= new SharedValues()).unifierFor(shared));
   }
 
   /** A migration may edit what it is given, so it gets a copy of each shared value. A strict app refuses that. */
@@ -93,6 +82,23 @@ export class Restoration {
     if (catalogue.isStrict) throw new Error(message);
     if (catalogue.warnsOnce(blueprint, "split")) uplink.log.error({ key, cause: message }, "a shared value was split");
   }
+}
+
+/** `onSplit` runs if the state held a shared value, and has to be given a copy of it. */
+export function stateIn(object: LiveObject, image: ReadImage, values: SharedValues, onSplit?: () => void): unknown {
+  const { blueprint } = object;
+  const states = statesIn(image);
+  // The version that a live move would have brought, or else the first, which then fails by name.
+  const [version, bytes] = states.find(([each]) => blueprint.reads(each)) ?? states[0] ?? [];
+  if (version === undefined || bytes === undefined) return blueprint.state();
+  const shared = sharedIn(image);
+  if (shared === undefined) return blueprint.decodeState(bytes, version);
+  if (version !== shared.version || version !== blueprint.stateVersion || !blueprint.hasPlainState) {
+    onSplit?.();
+    return blueprint.decodeState(bytes, version);
+  }
+  object.lent = object.queue.mayShare = true;
+  return blueprint.codec.decode(bytes, values.unifierFor(shared));
 }
 
 function sharedIn({ parts }: ReadImage): Shared | undefined {

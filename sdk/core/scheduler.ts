@@ -2,7 +2,9 @@ import type { CloseReason } from "../api/self.ts";
 import { hasCode } from "../link/calls.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { Refusal } from "../refuse.ts";
-import { answerFreeze, mayStop, restsAtSafePoint } from "./freeze.ts";
+import { markChanged } from "./checkpoints.ts";
+import { mayStop, restsAtSafePoint, stopIfClear } from "./freeze.ts";
+import type { Gate } from "./gate.ts";
 import { logThrown } from "./hooks.ts";
 import {
   type LiveObject,
@@ -30,14 +32,16 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
   /** The close hooks that are under way. */
   readonly closing: Set<Promise<void>> = new Set();
   readonly #services: Services;
+  readonly #gate: Gate;
   readonly #betweenTurns: BetweenTurns | undefined;
   #leasedUntil = -Infinity;
   #awaitingLease = new Set<ObjectQueue>();
 
-  constructor(services: Services, longTurnMs: number, betweenTurns: BetweenTurns | undefined) {
+  constructor(services: Services, gate: Gate, longTurnMs: number, betweenTurns: BetweenTurns | undefined) {
     this.uplink = services.uplink;
     this.longTurnMs = longTurnMs;
     this.#services = services;
+    this.#gate = gate;
     this.#betweenTurns = betweenTurns;
   }
 
@@ -52,11 +56,8 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
   step(queue: ObjectQueue): boolean {
     const { root } = queue;
     if (!queue.hasChores) {
-      if (queue.freeze !== undefined && mayStop(queue, queue.freeze)) {
-        answerFreeze(queue, queue.freeze);
-        return true;
-      }
-      if (queue.checkpointDue) this.#services.saver.take(queue);
+      if (queue.freeze !== undefined && mayStop(queue, queue.freeze))
+        return stopIfClear(queue, queue.freeze, this.#gate);
       if (queue.isHeld || (!queue.hasTicksOrMessages && root.safePoint === undefined)) return false;
     }
     if (restsAtSafePoint(queue)) return false;
@@ -65,8 +66,10 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
       this.#awaitingLease.add(queue);
       return false;
     }
+    if (!this.#gate.admitsTurn(queue, now)) return false;
     const work = queue.takeChore() ?? safePointOutcome(root) ?? queue.takeTickOrMessage();
     if (work === undefined) return true;
+    this.#gate.beforeTurn(queue, work);
     const turn = (queue.turn = this.#newTurn(work, now));
     this.#trace(turn, true);
     beginInTrace(new TurnSelf(turn, work.object));
@@ -76,17 +79,17 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
   onEnded(turn: ObjectTurn): void {
     const { work } = turn;
     const { queue } = work.object;
-    const { vitals, saver } = this.#services;
-    vitals.working--;
+    this.#services.vitals.working--;
+    markChanged(work.object);
     if (queue.turn === turn) {
       queue.turn = undefined;
       queue.lastTurnAt = turn.endedAt;
       this.#trace(turn, false);
     }
-    saver.markChanged(work.object);
     if (work.finish !== undefined) work.finish(turn);
     else if (turn.failed && !(turn.error instanceof Refusal)) logThrown(work.object, work.name, turn.error);
     turn.runAfterwards();
+    if (queue.turn === undefined) this.#gate.afterTurn(queue);
     if (this.#betweenTurns !== undefined && !work.object.gone) this.#hold(queue, work, this.#betweenTurns);
     queue.pump();
   }

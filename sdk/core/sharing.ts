@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { Unify } from "../codec/index.ts";
 import { propertyStep } from "../codec/uncarriable.ts";
+import { markChanged } from "./checkpoints.ts";
 import type { LiveObject } from "./object.ts";
 import { list, number, record, type Schema, text } from "./schema.ts";
 
@@ -97,9 +98,9 @@ export class SharedValues {
  * it has replaced the state.
  */
 export function stopSharing(member: LiveObject): boolean {
-  const { queue, blueprint, services } = member;
+  const { queue, blueprint } = member;
   if (!queue.mayShare || queue.root === member || member.blank) return false;
-  if (member.lent) services.saver.markChanged(member);
+  if (member.lent) markChanged(member);
   if (!blueprint.hasPlainState || (member.local !== undefined && !isWorthNewLocal(member))) return false;
   member.state = blueprint.copyOf(member.state);
   member.lent = false;

@@ -2,6 +2,7 @@ import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts"
 import { plainCodec } from "../codec/index.ts";
 import { ActionAlarm } from "../link/agenda.ts";
 import { hasCode, newCall } from "../link/calls.ts";
+import type { Held } from "../link/held.ts";
 import { noBytes } from "../link/payload.ts";
 import type { LiveObject } from "./object.ts";
 
@@ -21,7 +22,12 @@ export function systemCall(from: LiveObject, key: string, toSpot: boolean, handl
 
 /** Makes the call once, and fails only by rejecting. */
 export async function post(from: LiveObject, call: Call): Promise<unknown> {
-  return from.gone ? undefined : from.uplink.calls.start(call, plainCodec);
+  const { gate, uplink } = from.services;
+  if (from.gone) return undefined;
+  // The SDK's own bookkeeping stays as it is when a turn is undone, and so do the messages about it.
+  const hold = (held: Held): void =>
+    gate.hold(from.queue, { release: () => held.release(), drop: (error) => held.drop?.(error) }, false);
+  return uplink.calls.start(call, plainCodec, undefined, hold);
 }
 
 export interface Persistence {

@@ -58,6 +58,9 @@ export class Turn<Self extends AnySelf> extends Alarm {
   retires: boolean = false;
   /** The turn has called `save`. */
   saved: boolean = false;
+  /** The app's handler that it runs, if any, and the id of that message once it is known. */
+  handler: string | undefined = undefined;
+  messageId: string | (() => string) | undefined = undefined;
   readonly #supervisor: Supervisor<Self>;
   /** The work itself, and each unsettled request. */
   #holds = 1;

@@ -5,6 +5,7 @@ import type { Log } from "../../common/log.ts";
 import type { Call, Result, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Codec } from "../codec/index.ts";
 import { ActionAlarm, type Agenda } from "./agenda.ts";
+import type { Held } from "./held.ts";
 import { decodePayload } from "./payload.ts";
 import type { SidecarLink } from "./sidecar-link.ts";
 
@@ -45,6 +46,8 @@ class Pending {
   resolve!: (value: unknown) => void;
   reject!: (error: unknown) => void;
   sent: boolean = false;
+  /** It waits for the store to have its sender's state. */
+  isHeld: boolean = false;
   unlisten: (() => void) | undefined = undefined;
 
   constructor(call: Call, codec: Codec, deadline: number) {
@@ -92,8 +95,8 @@ export class Calls {
     this.#pauses--;
   }
 
-  /** Throws if the call cannot be made. The reply is decoded with `codec`. */
-  start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown> {
+  /** Throws if the call cannot be made. The reply is decoded with `codec`. With `hold`, the call goes when it is released. */
+  start(call: Call, codec: Codec, signal?: AbortSignal, hold?: (held: Held) => void): Promise<unknown> {
     if (this.#link.hasEnded) throw new HandoverError("Closed", "the connection to the fleet has been closed");
     if (signal?.aborted) throw new HandoverError("Aborted", "the call was aborted", { cause: signal.reason });
     if (this.#pending.size >= limits.pendingCalls || this.#bytes + call.payload.length > limits.pendingBytes) {
@@ -107,7 +110,8 @@ export class Calls {
     if (signal !== undefined) this.#listen(pending, signal);
     this.#pending.set(call.id, pending);
     this.#bytes += call.payload.length;
-    if (this.#link.isOpen) this.#send(pending);
+    if (hold !== undefined) hold(this.#held(pending));
+    else if (this.#link.isOpen) this.#send(pending);
     this.#agenda.setAtLatest(this.#sweeper, expiryOf(pending));
     return pending.promise;
   }
@@ -170,6 +174,25 @@ export class Calls {
     this.#unlogged = 0;
   }
 
+  #held(pending: Pending): Held {
+    const isPending = (): boolean => this.#pending.get(pending.call.id) === pending;
+    const fail = ({ code, message }: HandoverError): boolean => {
+      const notSent = new HandoverError(
+        code === "OutcomeUnknown" ? "Closed" : code,
+        `${describe(pending.call)} was not sent: ${message}`,
+      );
+      if (isPending()) this.#fail(pending, notSent);
+      return true;
+    };
+    const release = (): void => {
+      pending.isHeld = false;
+      pending.call.timeoutMs = Math.max(1, Math.ceil(pending.deadline - this.#clock.now()));
+      if (isPending()) this.#send(pending);
+    };
+    pending.isHeld = true;
+    return { release, giveUp: fail, undo: fail, drop: fail };
+  }
+
   #send(pending: Pending): void {
     pending.sent = true;
     this.#link.send({ case: "call", value: pending.call }, pending.call.payload.length);
@@ -201,6 +224,14 @@ export class Calls {
     let next = Infinity;
     for (const pending of this.#pending.values()) {
       if (expiryOf(pending) > now) next = Math.min(next, expiryOf(pending));
+      else if (pending.isHeld)
+        this.#fail(
+          pending,
+          new HandoverError(
+            "StoreUnavailable",
+            `${describe(pending.call)} was not sent: the store did not confirm its sender's state in time`,
+          ),
+        );
       else if (!pending.sent) this.#fail(pending, this.#link.unavailable());
       else
         this.#giveUp(

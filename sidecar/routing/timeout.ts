@@ -8,6 +8,12 @@ import type { PendingCall } from "./lane.ts";
 export function timeoutOf({ stage, lane, link }: PendingCall, links: MeshLinks, session: StoreSession): Failure {
   const { key, awaits } = lane;
   if (stage === "accepted" && link !== undefined && links.isOpen(link)) {
+    if (session.trouble !== undefined)
+      return failure(
+        "StoreUnavailable",
+        `${key} accepted the request, and its reply waits for the store: ${session.trouble}`,
+        true,
+      );
     return failure("DeadlineExceeded", `${key} accepted the request and did not reply by its deadline`, true);
   }
   if (stage !== "held") return failure("OutcomeUnknown", `the deadline passed with no word from the host of ${key}`);

@@ -2,7 +2,7 @@ import { HandoverError, messageOf } from "../../../common/error.ts";
 import type { Outcome } from "../../api/self.ts";
 import { type Blueprint, TypeOptions } from "../../core/blueprint.ts";
 import type { Feature } from "../../core/feature.ts";
-import type { TurnSelf } from "../../core/object.ts";
+import type { LiveObject, TurnSelf } from "../../core/object.ts";
 import { record, type Schema, text } from "../../core/schema.ts";
 import { callToSelf } from "../../core/system-calls.ts";
 import { decodeFor } from "../../core/sdk-failure.ts";
@@ -64,7 +64,16 @@ function start(self: TurnSelf, handler: string, work: () => unknown, givenTimeou
   const key = uplink.newId();
   const timeoutMs = checkedMs("timeoutMs", givenTimeoutMs);
   setTimer(object, `$${handler}`, { key, afterMs: timeoutMs });
+  let isUndone = false;
+  services.gate.hold(object.queue, {
+    release: () => isUndone || run(object, { handler, key, timeoutMs }, work),
+    undo: () => (isUndone = clearTimer(object, `$${handler}`, key)),
+  });
+}
 
+function run(object: LiveObject, job: { handler: string; key: string; timeoutMs: number }, work: () => unknown): void {
+  const { uplink, blueprint, services } = object;
+  const { handler, key, timeoutMs } = job;
   const encode = (outcome: Outcome<unknown>): Uint8Array =>
     encodePayload(blueprint.codec, finishedSchema.write({ handler, key, outcome }, 0), "result");
   services.vitals.working++;

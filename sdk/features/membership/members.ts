@@ -1,5 +1,6 @@
 import { MembershipFormat } from "../../../proto/gen/handover/app/v1/app_format.ts";
 import type { LeaveReason } from "../../api/self.ts";
+import { markChanged } from "../../core/checkpoints.ts";
 import { addChore, runHook } from "../../core/hooks.ts";
 import type { Arrival, LiveObject, TurnSelf } from "../../core/object.ts";
 import { decodeAs } from "../../core/schema.ts";
@@ -85,7 +86,7 @@ export function removeMember(self: TurnSelf, member: string, reason: LeaveReason
   roster.joinIds?.delete(member);
   roster.doubted.delete(member);
   if (roster.emptyingAt !== undefined) roster.emptyingAt = uplink.clock.now();
-  spot.services.saver.markChanged(spot);
+  markChanged(spot);
   if (isEmptyAndClosing(spot)) self.turn.afterwards(() => retire(spot));
   if (roster.unwelcome.delete(member)) return undefined;
   for (const observer of observers) observer.memberOut(spot, member);

@@ -2,6 +2,7 @@ import { HandoverError } from "../../../common/error.ts";
 import { idOfKey, typeOfKey } from "../../../common/key.ts";
 import type { Address } from "../../api/calls.ts";
 import type { Codec } from "../../codec/index.ts";
+import { markChanged } from "../../core/checkpoints.ts";
 import { type LiveObject, TurnSelf } from "../../core/object.ts";
 import { ObjectRef } from "../../core/ref.ts";
 import { isPromise } from "../../core/turn.ts";
@@ -48,12 +49,12 @@ export class Neighbour extends ObjectRef {
   }
 
   #reach(): LiveObject {
-    const { queue, services } = this.#self.live;
+    const { queue } = this.#self.live;
     const object = queue.root.key === this.#key ? queue.root : queue.members?.get(this.#key);
     if (object === undefined)
       throw new HandoverError("NotFound", `${JSON.stringify(this.#key)} does not share this turn's queue`);
     // Whoever can read the state can change it, up to the end of the turn.
-    services.saver.markChanged(object);
+    markChanged(object);
     return object;
   }
 }

@@ -1,3 +1,4 @@
+import { markChanged } from "../../core/checkpoints.ts";
 import { Attachment } from "../../core/feature.ts";
 import type { LiveObject, Services } from "../../core/object.ts";
 import { encodeAs, text } from "../../core/schema.ts";
@@ -93,7 +94,7 @@ export function doubt(spot: LiveObject, member: string): void {
   const roster = rosterOf(spot);
   if (!roster.members.has(member)) return;
   roster.doubted.add(member);
-  spot.services.saver.markChanged(spot);
+  markChanged(spot);
   post(spot, systemCall(spot, member, false, "$doubt", encodeAs(text, spot.key))).catch((caught: unknown) => {
     // The member cannot answer. A member that was destroyed while it had no host could not say so either.
     const reason = hasCode(caught, "NotFound") ? "destroyed" : "lost";

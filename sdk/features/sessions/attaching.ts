@@ -7,10 +7,11 @@ import { andThen } from "../../core/turn.ts";
 import { decodeFor } from "../../core/sdk-failure.ts";
 import { accessOf } from "./access.ts";
 import { acknowledge } from "./backlog.ts";
-import { runClientCall } from "./client-calls.ts";
+import { callNumberOf, runClientCall } from "./client-calls.ts";
 import { tellRoom } from "./following.ts";
 import { isTaken, redeemTicket } from "./login.ts";
 import { linesOf, newKept, type Outlet, ownOutlet, sessionsOf } from "./outlet.ts";
+import { rejoin } from "./recovery.ts";
 import { abandon, addOutlet, close, disconnect, endSession } from "./streams.ts";
 
 // The calls that a gateway makes about one stream.
@@ -18,7 +19,8 @@ import { abandon, addOutlet, close, disconnect, endSession } from "./streams.ts"
 /** `$attach`. Its gateway takes any reply as a refusal. */
 export function attach(self: TurnSelf, payload: Uint8Array): unknown {
   const { object } = self;
-  const { secret, gateway, route, attempt, acknowledged, forwarded } = AttachFormat.decode(payload);
+  const { secret, gateway, route, attempt, acknowledged, forwarded, handled, lastOrdinary } =
+    AttachFormat.decode(payload);
   const plugIn = (outlet: Outlet): void => {
     outlet.unplug();
     Object.assign(outlet.kept, { gateway, route, attempt });
@@ -33,6 +35,7 @@ export function attach(self: TurnSelf, payload: Uint8Array): unknown {
   const { kept } = outlet;
   const isRepeat = kept.gateway === gateway && kept.route === route;
   if (!isRepeat && attempt <= kept.attempt) return refusal("Superseded");
+  rejoin(kept, { forwarded, handled, lastOrdinary });
   // A repeat may have waited in the mailbox while acknowledgements passed it.
   const hasGap = forwarded > kept.backlog.sent || (!isRepeat && forwarded < kept.backlog.acknowledged);
   if (kept.phase === "lost" || hasGap) return refusal("SessionLost");
@@ -65,7 +68,7 @@ function beginSession(self: TurnSelf, secret: string, plugIn: (outlet: Outlet) =
     plugIn(addOutlet(actor, newKept(secret, access, "")));
     tellRoom(actor);
     // A join outlives a crash at once. So must the session's start, or no `onSessionEnd` would give up the seat.
-    actor.queue.checkpointDue = true;
+    actor.services.gate.checkpoint(actor.queue);
     return runHook(self, "onConnect", data);
   });
 }
@@ -83,5 +86,8 @@ export function detach(self: TurnSelf, payload: Uint8Array): unknown {
 export function runLastCall(self: TurnSelf, payload: Uint8Array): unknown {
   const { secret, frame } = LastCallFormat.decode(payload);
   const outlet = sessionsOf.get(self.object)?.outlets.get(secret);
-  return outlet && runClientCall(self, outlet, frame);
+  if (outlet === undefined) return undefined;
+  // The calls before it may have been provisional, and no gateway will attach to say so.
+  if (outlet.kept.omitted !== undefined) outlet.kept.handled = Math.max(outlet.kept.handled, callNumberOf(frame) - 1);
+  return runClientCall(self, outlet, frame);
 }

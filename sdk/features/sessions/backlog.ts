@@ -32,6 +32,15 @@ export function append(backlog: Backlog, text: string, replaces?: string): numbe
   return number;
 }
 
+/** Gives a frame that has not been sent another text. */
+export function rewrite(backlog: Backlog, number: number, text: string): void {
+  for (const frame of backlog.newest.values()) if (frame[0] === number) frame[1] = text;
+  const index = backlog.numbers.lastIndexOf(number);
+  if (index < 0) return;
+  backlog.bytes += text.length - backlog.texts[index]!.length;
+  backlog.texts[index] = text;
+}
+
 export function acknowledge(backlog: Backlog, number: number): void {
   if (number <= backlog.acknowledged || number > backlog.sent) return;
   backlog.acknowledged = number;
@@ -45,6 +54,7 @@ export function acknowledge(backlog: Backlog, number: number): void {
 export function framesAfter(
   backlog: Backlog,
   number: number,
+  mostBytes: number = replayBytes,
 ): { numbers: number[]; texts: string[]; partial: boolean } {
   const skipped = countThrough(backlog, number);
   const numbers = backlog.numbers.slice(skipped);
@@ -56,8 +66,7 @@ export function framesAfter(
     texts.splice(index, 0, text);
   }
   let count = 0;
-  for (let bytes = 0; count < texts.length && bytes < replayBytes; count++)
-    bytes += texts[count]!.length + overheadBytes;
+  for (let bytes = 0; count < texts.length && bytes < mostBytes; count++) bytes += texts[count]!.length + overheadBytes;
   return { numbers: numbers.slice(0, count), texts: texts.slice(0, count), partial: count < texts.length };
 }
 

@@ -1,18 +1,26 @@
 import type { CloseReason } from "../../api/self.ts";
+import { durabilityOf } from "../../core/durability.ts";
 import { addChore } from "../../core/hooks.ts";
 import type { Arrival, LiveObject } from "../../core/object.ts";
 import type { SavedSessions } from "./formats.ts";
-import { ensureSessions, ownOutlet, sessionsOf } from "./outlet.ts";
+import { ensureSessions, type Outlet, ownOutlet, sessionsOf } from "./outlet.ts";
+import { withoutPushes } from "./recovery.ts";
 import { addOutlet, endSession } from "./streams.ts";
 
 // How an object's streams leave one host with it, and go on at the next.
 
-/** A crash ends every stream, so a checkpoint notes only that there was a session. Traffic then never changes it. */
+/** A gateway that has not attached a recovered stream after this long no longer has its client. */
+const reattachMs = 15_000;
+
+/** A crash ends every stream of a periodic object, so its checkpoint notes only that there was a session. */
 export function saveSessions(object: LiveObject, now: number, forMove: boolean): SavedSessions | undefined {
   const sessions = sessionsOf.get(object);
   if (sessions === undefined) return undefined;
-  if (!forMove) return ownOutlet(object) && { outlets: [], tickets: [], wasInSession: true };
-  const outlets = Array.from(sessions.outlets.values(), ({ kept }) => kept);
+  const durability = forMove ? "confirmed" : durabilityOf(object.queue);
+  if (durability === "periodic") return ownOutlet(object) && { outlets: [], tickets: [], wasInSession: true };
+  const outlets = Array.from(sessions.outlets.values(), ({ kept }) =>
+    durability === "confirmed" ? kept : withoutPushes(kept),
+  );
   const tickets = sessions.tickets.filter(({ expiresAt }) => expiresAt > now);
   return outlets.length + tickets.length === 0 ? undefined : { outlets, tickets, wasInSession: false };
 }
@@ -22,17 +30,33 @@ export function restoreSessions(object: LiveObject, { outlets, tickets, wasInSes
   for (const kept of outlets) addOutlet(object, kept);
 }
 
-/** Goes on with the streams that an object had on its last host, or after a crash ends them. */
+/** Goes on with the streams that an object had on its last host. */
 export function resumeSessions(object: LiveObject, { cause }: Arrival): void {
   const sessions = sessionsOf.get(object);
   if (sessions === undefined) return;
-  if (cause !== "crashed" && !sessions.wasInSession) {
-    for (const outlet of sessions.outlets.values()) outlet.plugIn(outlet.kept.backlog.acknowledged);
+  if (!sessions.wasInSession && (cause !== "crashed" || durabilityOf(object.queue) !== "periodic")) {
+    for (const outlet of sessions.outlets.values()) {
+      if (cause === "crashed" || (outlet.kept.omitted ?? outlet.kept.recoveredAt) !== undefined) recover(outlet);
+      else outlet.plugIn(outlet.kept.backlog.acknowledged);
+    }
     return;
   }
   sessionsOf.clear(object);
   if (sessions.wasInSession || sessions.open.has(""))
     addChore(object, "onSessionEnd", (self) => endSession(self, "lost"));
+}
+
+/** Only the gateway knows what the client has seen, so nothing is sent until it has attached again. */
+function recover(outlet: Outlet): void {
+  const { kept, object } = outlet;
+  const { owed = [], running } = kept;
+  kept.recoveredAt ??= kept.backlog.sent;
+  kept.owed = kept.running = undefined;
+  for (const [, text] of owed) outlet.emit(text);
+  if (running !== undefined)
+    outlet.say("fail", running, "OutcomeUnknown", "the server crashed in the middle of the call");
+  const attachedBy = kept.gateway === "" ? Infinity : object.uplink.clock.now() + reattachMs;
+  outlet.expireAt(Math.min(kept.expiresAt, attachedBy));
 }
 
 /** The object has left this host. If it is parked, no new host is about to tell its gateways. */

@@ -1,11 +1,12 @@
+import { hash } from "node:crypto";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { CallCode, CallFrame, StreamFrame } from "../../../proto/handover/client/v1/client.ts";
+import type { CallCode, CallFrame } from "../../../proto/handover/client/v1/client.ts";
 import { logThrown } from "../../core/hooks.ts";
 import type { TurnSelf } from "../../core/object.ts";
 import { andThen, isPromise } from "../../core/turn.ts";
 import { Refusal } from "../../refuse.ts";
 import { accessOf } from "./access.ts";
-import { frameText } from "./events.ts";
+import { failText, frameText } from "./events.ts";
 import type { Kept } from "./formats.ts";
 
 const messageChars = 1_024;
@@ -15,8 +16,12 @@ export interface CallStream {
   readonly kept: Kept;
   /** The stream is its Actor's session, and not one that has ended or a room's. */
   readonly isSession: boolean;
-  emit(text: string): void;
-  say(...frame: StreamFrame): void;
+  /** Without `text`, the call has succeeded and wants no reply. */
+  answer(call: number, text: string | undefined): void;
+}
+
+export function callNumberOf(frame: string): number {
+  return (JSON.parse(frame) as CallFrame)[1];
 }
 
 /** The reply is a frame of the stream, so it keeps its place among the pushes and survives a resume. */
@@ -24,18 +29,21 @@ export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string)
   const { object: actor } = self;
   const [, call, kind, name, input] = JSON.parse(frame) as CallFrame;
   if (!outlet.isSession || call !== outlet.kept.handled + 1) return undefined;
-  outlet.kept.handled = call;
+  outlet.kept.handled = outlet.kept.running = call;
+  // The stream's secret is as good as a login, and the id may end up in a log.
+  self.turn.messageId = () => `${hash("sha256", outlet.kept.secret, "base64url").slice(0, 20)}#${call}`;
 
   const fail = (code: CallCode, message: string): void =>
-    outlet.say("fail", call, code, message.slice(0, messageChars));
+    outlet.answer(call, failText(call, code, message.slice(0, messageChars)));
   const gate = accessOf(actor.blueprint)?.gates.get(name);
   const handler = actor.blueprint.handlers.get(name);
   // A closed handler looks just like one that does not exist.
   if (gate === undefined || handler === undefined) {
     return fail("UnknownHandler", `no handler ${JSON.stringify(name)} is open to clients`);
   }
+  self.turn.handler = name;
   const reply = (value: unknown): void => {
-    if (kind === "request") outlet.emit(frameText(`"reply",${call}`, value, "the reply"));
+    outlet.answer(call, kind === "request" ? frameText(`"reply",${call}`, value, "the reply") : undefined);
   };
   const thrown = (caught: unknown): void => {
     if (caught instanceof Refusal) return fail("Refused", caught.message);

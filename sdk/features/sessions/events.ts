@@ -1,6 +1,7 @@
 import { HandoverError } from "../../../common/error.ts";
 import { lastArgument } from "../../../common/json.ts";
 import { limits } from "../../../common/limits.ts";
+import type { CallCode, StreamFrame } from "../../../proto/handover/client/v1/client.ts";
 import type { ClientEvent } from "../../api/sessions.ts";
 import type { PayloadType } from "../../api/timers.ts";
 
@@ -33,6 +34,11 @@ export function defineEvents(payloads: object): object {
   );
 }
 
+/** `text` is a frame's JSON from its kind on. */
+export function isPush(text: string): boolean {
+  return text.startsWith('"push"');
+}
+
 export function pushText(event: DefinedEvent, value: unknown): string {
   if (event instanceof DefinedEvent) return frameText(event.head, value, event.name);
   throw new HandoverError("InvalidArgument", "an event must be one of those that defineEvents returned");
@@ -46,4 +52,8 @@ export function frameText(head: string, value: unknown, name: string): string {
     "PayloadTooLarge",
     `${name} has ${text.length} characters, and the limit is ${limits.pushCharacters}`,
   );
+}
+
+export function failText(call: number, code: CallCode, message: string): string {
+  return JSON.stringify(["fail", call, code, message] satisfies StreamFrame).slice(1);
 }

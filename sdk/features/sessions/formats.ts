@@ -5,6 +5,7 @@ import {
   map,
   number,
   oneOf,
+  optional,
   pair,
   record,
   type Schema,
@@ -38,6 +39,14 @@ export interface Kept {
   unconfirmed: number;
   /** In an Actor: the latest tokens of rooms that its client has been given. */
   followed: string[];
+  /** The client's call that is in mid-turn. */
+  running?: number;
+  /** In a real-time Actor: the answers that wait for the store, by call. Each gets its frame's number afterwards. */
+  owed?: [call: number, text: string][];
+  /** After a crash, until its gateway attaches: the number of the checkpoint's last frame. */
+  recoveredAt?: number;
+  /** Set in a real-time object's checkpoint: the number of the last ordinary push that is left out of it, or 0. */
+  omitted?: number;
 }
 
 /** A login that `authenticate` has passed and its client has yet to take up. */
@@ -99,6 +108,10 @@ const kept = record<Kept>({
   session: ["session", text],
   unconfirmed: ["unconfirmed", number],
   followed: ["followed", list(text)],
+  running: ["running", optional(number)],
+  owed: ["owed", optional(list(pair(number, text)))],
+  recoveredAt: ["recoveredAt", optional(number)],
+  omitted: ["omitted", optional(number)],
 });
 
 const ticket = record<Ticket>({

@@ -9,6 +9,8 @@ import type { Push, Report, ReportSchema } from "../../../proto/gen/handover/ses
 import { sendNotice } from "../../link/notices.ts";
 import type { Uplink } from "../../link/uplink.ts";
 
+export type ReportBody = NonNullable<MessageInitShape<typeof ReportSchema>["body"]>;
+
 const noticeBytes = 2 ** 20;
 
 /** This host's dealings with one gateway. What gathers during a turn of the event loop goes as one notice. */
@@ -30,15 +32,15 @@ export class GatewayLine<Stream> {
     this.gateway = gateway;
   }
 
-  push(text: string, route: number, number: number): void {
+  push(text: string, route: number, number: number, ordinary: boolean): void {
     if (this.#push !== undefined && this.#text === text) return void this.#push.targets.push(route, number);
-    const value = createPush({ text: Buffer.from(text), targets: [route, number] });
+    const value = createPush({ text: Buffer.from(text), targets: [route, number], ordinary });
     this.report({ case: "push", value }, text.length);
     this.#push = value;
     this.#text = text;
   }
 
-  report(body: NonNullable<MessageInitShape<typeof ReportSchema>["body"]>, bytes: number = 0): void {
+  report(body: ReportBody, bytes: number = 0): void {
     if (this.#bytes >= noticeBytes) this.flush();
     if (this.#reports.length === 0) this.#flushSoon();
     this.#reports.push(createReport({ body }));

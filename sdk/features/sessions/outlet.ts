@@ -1,17 +1,21 @@
 import type { StreamFrame } from "../../../proto/handover/client/v1/client.ts";
 import type { SessionEnd } from "../../api/sessions.ts";
+import { markChanged } from "../../core/checkpoints.ts";
+import { durabilityOf } from "../../core/durability.ts";
 import { Attachment } from "../../core/feature.ts";
 import { addChore } from "../../core/hooks.ts";
 import type { LiveObject, Services, TurnSelf } from "../../core/object.ts";
 import { Alarm } from "../../link/agenda.ts";
 import type { Access } from "./access.ts";
-import { append, framesAfter, newBacklog } from "./backlog.ts";
+import { append, framesAfter, newBacklog, rewrite } from "./backlog.ts";
+import { failText, isPush } from "./events.ts";
 import type { Kept, Ticket } from "./formats.ts";
 import { Inbox, type InboxStream } from "./inbox.ts";
-import { type GatewayLine, GatewayLines } from "./line.ts";
+import { type GatewayLine, GatewayLines, type ReportBody } from "./line.ts";
 
 /** Frame numbers travel in 32 bits. */
 const lastNumber = 2 ** 32 - 1;
+const voidText = JSON.stringify(["void"] satisfies StreamFrame).slice(1);
 
 /** What an Actor, or a PerActor Spot, has to do with clients. */
 export interface Sessions {
@@ -77,6 +81,8 @@ export class Outlet extends Alarm implements InboxStream {
   isConfirming: boolean = false;
   readonly #giveUp: GiveUp;
   #line: GatewayLine<Outlet> | undefined = undefined;
+  /** The last of its frames and reports that are at the gate, with those that follow it. */
+  #waiting: (() => void)[] | undefined = undefined;
 
   constructor(object: LiveObject, kept: Kept, giveUp: GiveUp) {
     super();
@@ -90,13 +96,42 @@ export class Outlet extends Alarm implements InboxStream {
     return this === ownOutlet(this.object);
   }
 
-  /** `text` is a frame's JSON from its kind on. */
-  emit(text: string, replaces?: string): void {
-    const { kept } = this;
+  /** `text` is a frame's JSON from its kind on. `ifUndone` takes its place if the turn is undone. */
+  emit(text: string, replaces?: string, ifUndone?: string): void {
+    const { kept, object } = this;
     if (kept.phase !== "open") return;
     const number = append(kept.backlog, text, replaces);
-    if (kept.backlog.bytes > kept.backlogBytes || number === lastNumber) this.#overflow();
-    else this.#line?.push(text, kept.route, number);
+    markChanged(object);
+    if (kept.backlog.bytes > kept.backlogBytes || number === lastNumber) return this.#overflow();
+    const line = this.#line;
+    const { route, backlog } = kept;
+    const isOrdinary = replaces === undefined && isPush(text);
+    if (!this.#mustWait()) return line?.push(text, route, number, isOrdinary);
+    let sent = text;
+    this.#transmit(true, {
+      release: () => line?.push(sent, route, number, isOrdinary),
+      undo: () => rewrite(backlog, number, (sent = ifUndone ?? (isPush(text) ? voidText : text))),
+    });
+  }
+
+  answer(call: number, text: string | undefined): void {
+    const { kept, object } = this;
+    kept.running = undefined;
+    if (text === undefined) return;
+    if (durabilityOf(object.queue) !== "real-time")
+      return this.emit(text, undefined, failText(call, "HandlerFailed", "the server could not complete the call"));
+    // The pushes of a real-time object do not wait, and must not be held up by a frame that does.
+    (kept.owed ??= []).push([call, text]);
+    const release = (): void => {
+      kept.owed?.shift();
+      if (kept.owed?.length === 0) kept.owed = undefined;
+      // The answer is in the checkpoint as owed, so sending it is no change that needs another.
+      const { changed, queue } = object;
+      const { isDirty } = queue;
+      this.emit(text);
+      [object.changed, queue.isDirty] = [changed, isDirty];
+    };
+    object.services.gate.hold(object.queue, { release }, false);
   }
 
   say(...frame: StreamFrame): void {
@@ -106,7 +141,7 @@ export class Outlet extends Alarm implements InboxStream {
   /** Takes up what `kept` says, and sends its gateway the frames after `forwarded`. */
   plugIn(forwarded: number): void {
     const { object, kept } = this;
-    const { route, handled, backlog } = kept;
+    const { route, backlog } = kept;
     this.expireAt(kept.expiresAt);
     if (kept.gateway === "") return;
     this.#line = linesOf(object.services).to(kept.gateway);
@@ -115,17 +150,17 @@ export class Outlet extends Alarm implements InboxStream {
     const value = {
       route,
       epoch: object.epoch,
-      handled,
+      handled: this.#reportedCall(),
       numbers,
       texts: texts.map((text) => Buffer.from(text)),
       partial,
     };
-    this.#line.report({ case: "replay", value }, backlog.bytes);
+    this.#report({ case: "replay", value }, backlog.bytes);
   }
 
   reportPosition(resend: boolean): void {
-    const { route, backlog, handled } = this.kept;
-    this.#line?.report({ case: "position", value: { route, sent: backlog.sent, handled, resend } });
+    const { route, backlog } = this.kept;
+    this.#report({ case: "position", value: { route, sent: backlog.sent, handled: this.#reportedCall(), resend } });
   }
 
   /** Has its gateway look for the stream now, and not at the next heartbeat. */
@@ -157,6 +192,34 @@ export class Outlet extends Alarm implements InboxStream {
   ring(): void {
     const { clock } = this.object.uplink;
     this.later("onSessionEnd", (self) => this.kept.expiresAt <= clock.now() && this.#giveUp(self, this, "expired"));
+  }
+
+  /** The gateway keeps a call whose answer is unconfirmed, since a crash could have it run again. */
+  #reportedCall(): number {
+    const { handled, owed, running } = this.kept;
+    return Math.min(handled, (owed?.[0]?.[0] ?? running ?? Infinity) - 1);
+  }
+
+  #report(body: ReportBody, bytes?: number): void {
+    const line = this.#line;
+    if (this.#mustWait()) this.#transmit(false, { release: () => line?.report(body, bytes) });
+    else line?.report(body, bytes);
+  }
+
+  #mustWait(): boolean {
+    return this.#waiting !== undefined || durabilityOf(this.object.queue) === "confirmed";
+  }
+
+  /** What a real-time object says waits only for what it said while it was still confirmed, and goes along with that. */
+  #transmit(isUrgent: boolean, { release, undo }: { release: () => void; undo?: () => void }): void {
+    const { queue, services } = this.object;
+    if (durabilityOf(queue) !== "confirmed") return void this.#waiting?.push(release);
+    const releases = (this.#waiting = [release]);
+    const releaseAll = (): void => {
+      if (this.#waiting === releases) this.#waiting = undefined;
+      for (const each of releases) each();
+    };
+    services.gate.hold(queue, { isInImage: true, release: releaseAll, undo }, isUrgent);
   }
 
   #overflow(): void {

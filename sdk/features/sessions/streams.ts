@@ -17,11 +17,21 @@ const unnoticedMs = 30_000;
 
 export function addOutlet(object: LiveObject, kept: Kept): Outlet {
   const { outlets, open } = ensureSessions(object);
-  const outlet = new Outlet(object, kept, abandon);
+  const outlet = new Outlet(object, kept, giveUp);
   outlets.set(kept.secret, outlet);
   if (kept.phase === "open" && !open.has(kept.member)) open.set(kept.member, outlet);
   forgetAudience(object);
   return outlet;
+}
+
+/** A recovered stream that no gateway came for gets its grace period first. */
+function giveUp(self: TurnSelf, outlet: Outlet, reason: SessionEnd): unknown {
+  const { kept } = outlet;
+  const isUnclaimed =
+    reason === "expired" && kept.recoveredAt !== undefined && kept.gateway !== "" && kept.phase === "open";
+  if (!isUnclaimed) return abandon(self, outlet, reason);
+  kept.expiresAt = Infinity;
+  return disconnect(self, outlet);
 }
 
 /** Starts the grace period. */

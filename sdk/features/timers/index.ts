@@ -1,9 +1,7 @@
 import { type Feature, imagePart } from "../../core/feature.ts";
 import type { LiveObject } from "../../core/object.ts";
 import { timersSchema } from "./formats.ts";
-import { clearAllTimers, ObjectTimers, restoreTimers, timerHandlers, timersOf } from "./timers.ts";
-
-const quickPeriodMs = 200;
+import { clearAllTimers, isQuick, ObjectTimers, restoreTimers, timerHandlers, timersOf } from "./timers.ts";
 
 const hasTimers = (object: LiveObject): boolean => !!timersOf.get(object)?.size;
 
@@ -27,8 +25,7 @@ export const timers: Feature = {
   forgotten: clearAllTimers,
   isWakeful: hasTimers,
   ticksQuickly(object) {
-    for (const { schedule } of timersOf.get(object)?.values() ?? [])
-      if (schedule.everyMs > 0 && schedule.everyMs <= quickPeriodMs) return true;
+    for (const timer of timersOf.get(object)?.values() ?? []) if (isQuick(timer)) return true;
     return false;
   },
 };

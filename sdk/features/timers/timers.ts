@@ -113,6 +113,12 @@ export class Timer extends Alarm implements ObjectWork {
   }
 }
 
+const quickPeriodMs = 200;
+
+export function isQuick(timer: Timer | undefined): boolean {
+  return timer !== undefined && timer.schedule.everyMs > 0 && timer.schedule.everyMs <= quickPeriodMs;
+}
+
 function timerId(name: string, key: string): string {
   return key === "" ? name : `${name}\0${key}`;
 }
@@ -151,18 +157,22 @@ export function setTimer(object: LiveObject, name: string, options: TimerOptions
   const times = { dueAt: now + (options.afterMs ?? schedule.everyMs), setAt: now, tickedAt: now };
   const timer = new Timer(object, handler, { name, key, schedule, payload, index: 0, ...times });
   timers.set(id, timer);
+  if (isQuick(timer) || isQuick(running)) object.queue.durability = undefined;
   timer.arm();
 }
 
 export function clearTimer(object: LiveObject, name: string, key: string): boolean {
   const id = timerId(name, key);
-  object.uplink.agenda.clear(timersOf.get(object)?.get(id));
+  const timer = timersOf.get(object)?.get(id);
+  object.uplink.agenda.clear(timer);
+  if (isQuick(timer)) object.queue.durability = undefined;
   return timersOf.get(object)?.delete(id) ?? false;
 }
 
 export function clearAllTimers(object: LiveObject): void {
   for (const timer of timersOf.get(object)?.values() ?? []) object.uplink.agenda.clear(timer);
   timersOf.clear(object);
+  object.queue.durability = undefined;
 }
 
 /** The timers are armed when the object is opened. */

@@ -9,7 +9,7 @@ export const subprotocol = "handover.v1";
 export type ClientFrame =
   | [stream: 0, number: 0, kind: "login", credentials?: unknown]
   | [stream: 0, number: 0, kind: "pong"]
-  | [stream: number, received: number, kind: "attach", token: string, attempt: number]
+  | [stream: number, received: number, kind: "attach", token: string, attempt: number, accepted?: number]
   | [stream: number, received: number, kind: "ack"]
   | [stream: number, number: 0, kind: "leave"]
   | CallFrame;
@@ -30,7 +30,12 @@ export type StreamFrame =
   | [kind: "reply", call: number, value?: unknown]
   | [kind: "fail", call: number, code: CallCode, message: string]
   | [kind: "room", token: string]
-  | [kind: "end", code: EndCode, message: string];
+  /** A push of a turn that was undone. It only keeps the numbers whole. */
+  | [kind: "void"]
+  /** The object went back after a crash, and no ordinary push is undone or missing. */
+  | [kind: "rewound"]
+  /** With "rewound", ordinary pushes are undone or missing, and a client that can cope with that may go on. */
+  | [kind: "end", code: EndCode, message: string, unless?: "rewound"];
 
 export interface Terms {
   /** Either side takes this much silence as the end of the connection. */
@@ -67,6 +72,6 @@ export function mayResume(code: string): boolean {
 }
 
 /** Why a stream has no more frames. "Left" ends a room's stream, and the others end the session. */
-export type EndCode = "Left" | "Kicked" | "Replaced" | "Destroyed";
+export type EndCode = "Left" | "Kicked" | "Replaced" | "Destroyed" | "SessionLost";
 
-export type CallCode = "UnknownHandler" | "InvalidArgument" | "Refused" | "HandlerFailed";
+export type CallCode = "UnknownHandler" | "InvalidArgument" | "Refused" | "HandlerFailed" | "OutcomeUnknown";

@@ -25,10 +25,14 @@ export function createAttach(init: MessageInitShape<typeof AttachSchema>): Attac
     attempt: init.attempt ?? 0,
     acknowledged: init.acknowledged ?? 0,
     forwarded: init.forwarded ?? 0,
+    handled: init.handled ?? 0,
+    lastOrdinary: init.lastOrdinary ?? 0,
   };
 }
 
 export function writeAttach(out: Writer, message: Attach): void {
+  if (message.lastOrdinary !== 0) { out.uint32(message.lastOrdinary); out.uint32(64); }
+  if (message.handled !== 0) { out.uint32(message.handled); out.uint32(56); }
   if (message.forwarded !== 0) { out.uint32(message.forwarded); out.uint32(48); }
   if (message.acknowledged !== 0) { out.uint32(message.acknowledged); out.uint32(40); }
   if (message.attempt !== 0) { out.uint32(message.attempt); out.uint32(32); }
@@ -46,6 +50,8 @@ export function readAttach(input: BinaryReader, end: number): Attach {
     attempt: 0,
     acknowledged: 0,
     forwarded: 0,
+    handled: 0,
+    lastOrdinary: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -56,6 +62,8 @@ export function readAttach(input: BinaryReader, end: number): Attach {
       case 32: message.attempt = input.uint32(); break;
       case 40: message.acknowledged = input.uint32(); break;
       case 48: message.forwarded = input.uint32(); break;
+      case 56: message.handled = input.uint32(); break;
+      case 64: message.lastOrdinary = input.uint32(); break;
       default: skipField(input, tag);
     }
   }
@@ -405,10 +413,12 @@ export function createPush(init: MessageInitShape<typeof PushSchema>): Push {
     $typeName: "handover.session.v1.Push",
     text: init.text ?? noBytes,
     targets: init.targets ?? [],
+    ordinary: init.ordinary ?? false,
   };
 }
 
 export function writePush(out: Writer, message: Push): void {
+  if (message.ordinary !== false) { out.bool(message.ordinary); out.uint32(24); }
   if (message.targets.length > 0) { { const from = out.length; for (let i = message.targets.length - 1; i >= 0; i--) out.uint32(message.targets[i]!); out.uint32(out.length - from); } out.uint32(18); }
   if (message.text.length > 0) { out.bytes(message.text); out.uint32(10); }
 }
@@ -418,6 +428,7 @@ export function readPush(input: BinaryReader, end: number): Push {
     $typeName: "handover.session.v1.Push",
     text: noBytes,
     targets: [],
+    ordinary: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -425,6 +436,7 @@ export function readPush(input: BinaryReader, end: number): Push {
       case 10: message.text = input.bytes(); break;
       case 16: message.targets.push(input.uint32()); break;
       case 18: { const end = endOf(input); while (input.pos < end) message.targets.push(input.uint32()); checkEnd(input, end); } break;
+      case 24: message.ordinary = input.bool(); break;
       default: skipField(input, tag);
     }
   }

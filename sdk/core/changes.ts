@@ -1,0 +1,82 @@
+import { HandoverError, messageOf } from "../../common/error.ts";
+import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { prune } from "../codec/prune.ts";
+import { captureImages, sizeOf } from "./capture.ts";
+import { contents, readImage } from "./image.ts";
+import { unstart } from "./lifecycle.ts";
+import type { LiveObject, ObjectQueue } from "./object.ts";
+import { stateIn } from "./restore.ts";
+import { SharedValues } from "./sharing.ts";
+
+// What has changed in a queue since its last capture: how it is captured, and how it is taken back.
+
+/** Looking at an object that has not changed costs about as much as encoding this many bytes. */
+const lookBytes = 8;
+const faultsNamed = 20;
+
+/** Any turn of the queue can change a state that is lent, so that is compared whenever something else has changed. */
+function changedIn({ objects }: ObjectQueue): LiveObject[] {
+  const hasRun = objects.some((object) => object.changed);
+  return objects.filter((object) => (object.changed || (hasRun && object.lent)) && !object.blank && !object.isStarting);
+}
+
+/**
+ * The images that differ from the last ones, which they then replace. In mid-turn the objects still count as changed,
+ * since the turn goes on. Throws for a state that cannot be saved, and then nothing has been captured.
+ */
+export function captureChanges(queue: ObjectQueue): Image[] {
+  const objects = changedIn(queue);
+  const images = captureImages(objects);
+  queue.captureBytes = sizeOf(images) + lookBytes * (queue.members?.size ?? 0);
+  if (queue.turn === undefined) {
+    queue.isDirty = false;
+    for (const object of objects) object.changed = false;
+  }
+  return images.filter((image, index) => isNews(objects[index]!, image));
+}
+
+/** A wakeful object's image is always news, since it holds times that count from its capture. */
+function isNews(object: LiveObject, { bytes, wakeful }: Image): boolean {
+  const { lastImage, isStored } = object;
+  if (isStored && !wakeful && lastImage !== undefined && Buffer.compare(lastImage, bytes) === 0) return false;
+  object.rememberImage(bytes);
+  object.isStored = true;
+  return true;
+}
+
+/** Names every value of the objects that cannot be saved. `caught` names only the first. */
+export function explain(objects: readonly LiveObject[], caught: unknown): HandoverError {
+  const code = caught instanceof HandoverError ? caught.code : "NotSerializable";
+  const faults = objects.flatMap(({ key, state, blueprint }) =>
+    blueprint.hasPlainState && code === "NotSerializable"
+      ? prune(blueprint.codec, state, "state").faults.map((fault) => `${JSON.stringify(key)}: ${fault}`)
+      : [],
+  );
+  const more = faults.length > faultsNamed ? `; and ${faults.length - faultsNamed} more` : "";
+  return new HandoverError(code, faults.slice(0, faultsNamed).join("; ") + more || messageOf(caught));
+}
+
+/** Runs `capture` while the objects have copies of their states that lack what cannot be saved. */
+export function withoutFaults<Result>(objects: readonly LiveObject[], capture: () => Result): Result {
+  const states = objects.map(({ state }) => state);
+  for (const object of objects)
+    if (object.blueprint.hasPlainState) object.state = prune(object.blueprint.codec, object.state, "state").value;
+  try {
+    return capture();
+  } finally {
+    objects.forEach((object, index) => (object.state = states[index]));
+  }
+}
+
+/** Gives every changed object the state of its last capture. It must be between turns. */
+export function rollBack(queue: ObjectQueue): void {
+  const values = new SharedValues();
+  for (const object of changedIn(queue)) {
+    if (object.blueprint.policy === "recreate") continue;
+    const image = object.lastImage && readImage(object.lastImage);
+    // `local` may point into the state that is being replaced.
+    object.local = undefined;
+    if (image === undefined || image.content === contents.blank) unstart(object);
+    else object.state = stateIn(object, image, values);
+  }
+}
