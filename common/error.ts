@@ -28,6 +28,7 @@ export const errorCodes = {
   DeadlineExceeded: "The deadline passed. `mayHaveRun` says whether the call was accepted.",
   Aborted: "The caller's signal was aborted.",
   OutcomeUnknown: "The call may or may not have run. Repeat it only if that is harmless.",
+  OutOfOrder: "A call came ahead of a send that a crash had lost. The SDK makes both again, so an app never sees it.",
   StoreUnavailable: "The store did not answer.",
   SidecarUnavailable: "The sidecar cannot be reached.",
   Closed: "The connection or host has been closed.",

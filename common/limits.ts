@@ -21,6 +21,11 @@ export const limits = {
   /** Messages that one host holds for one object until it accepts them. Past it: Overloaded. */
   heldMessages: 65_536,
   heldBytes: 64 * MiB,
+  /** Sends of one object that their receivers have not confirmed. Past it: Overloaded, in the turn. */
+  outboxMessages: 65_536,
+  outboxBytes: 64 * MiB,
+  /** Recent senders whose repeats one object can tell. Past it, the sender that has been quiet longest is forgotten. */
+  sendersRemembered: 65_536,
   /** Unsettled calls of one app, to all objects together. Past it: Overloaded. */
   pendingCalls: 1_048_576,
   pendingBytes: 512 * MiB,

@@ -2,6 +2,7 @@ import type { SidecarFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Host, HostOptions } from "./api/host.ts";
 import { Catalogue } from "./core/catalogue.ts";
 import { saveSoon } from "./core/checkpoints.ts";
+import { callFrom } from "./core/delivery.ts";
 import { requestFreeze, withdrawFreeze } from "./core/freeze.ts";
 import { Gate } from "./core/gate.ts";
 import { Message } from "./core/message.ts";
@@ -77,7 +78,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
   const { link, log, clock, calls, control } = uplink;
   const vitals = new Vitals();
   const gate = new Gate(uplink);
-  const services = { uplink, catalogue, gate, vitals };
+  const services = { uplink, catalogue, gate, vitals, callFrom };
   const scheduler = new TurnScheduler(services, gate, longTurnMs, environment.betweenTurns);
   const objects = new ObjectTable(services, scheduler, gate);
   const host = new HostHandle(uplink, catalogue, stopped);

@@ -1,11 +1,16 @@
 import { Outcome } from "../proto/gen/handover/admin/v1/admin_pb.ts";
-import { type HostInfo, HostState as WireState } from "../proto/gen/handover/model/v1/model_pb.ts";
+import { type Call, type HostInfo, HostState as WireState } from "../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostState, HostStatus, HostSummary, Relocation, Shutdown } from "./api/host.ts";
+import type { Codec } from "./codec/index.ts";
 import { CallSource } from "./core/call-source.ts";
 import type { Catalogue } from "./core/catalogue.ts";
 import { ignore } from "./link/calls.ts";
+import { Courier } from "./link/courier.ts";
 import { checkedMs } from "./link/payload.ts";
 import type { Uplink } from "./link/uplink.ts";
+
+/** How long `close` waits for the turns of sends that have been accepted. Until then it can repeat them after a crash. */
+const receiptsMs = 2_000;
 
 const stateNames = new Map<WireState | undefined, HostState>([
   [WireState.SERVING, "Serving"],
@@ -20,6 +25,7 @@ export class HostHandle extends CallSource {
   readonly uplink: Uplink;
   readonly catalogue: Catalogue;
   readonly stopped: Promise<void>;
+  #courier: Courier | undefined;
 
   constructor(uplink: Uplink, catalogue: Catalogue, stopped: Promise<void>) {
     super();
@@ -34,6 +40,11 @@ export class HostHandle extends CallSource {
 
   get state(): HostState {
     return stateNames.get(this.uplink.hostState) ?? "Preparing";
+  }
+
+  start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown> {
+    const courier = call.wantsReply ? this.#courier : (this.#courier ??= new Courier(this.uplink));
+    return courier?.takes(call) ? courier.start(call, codec, signal) : this.uplink.calls.start(call, codec, signal);
   }
 
   async hosts(): Promise<HostSummary[]> {
@@ -68,7 +79,7 @@ export class HostHandle extends CallSource {
 
   async close(): Promise<void> {
     const { calls, link } = this.uplink;
-    await calls.settled();
+    await Promise.all([calls.settled(), this.#courier?.finish(receiptsMs)]);
     // Without a sidecar there is nothing left to park.
     if (this.catalogue.types.size > 0) await this.shutdown().catch(ignore);
     link.flush();

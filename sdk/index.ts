@@ -23,6 +23,7 @@ export type {
   Recovery,
   Self,
   SpotSelf,
+  Undelivered,
 } from "./api/self.ts";
 export type { Admission, Authenticate, ClientEvent, LoginRequest, Session, SessionEnd } from "./api/sessions.ts";
 export { payload, type Tick, type TimerOptions, type Timers } from "./api/timers.ts";

@@ -2,7 +2,17 @@ import type { HandoverError } from "../../common/error.ts";
 import type { Carriable, Class } from "../codec/index.ts";
 import type { Address } from "./calls.ts";
 import type { AnyActor, Durability, SpotMode, StateOf } from "./definition.ts";
-import type { ActorSelf, CloseReason, Joined, LeaveReason, Left, Member, MemberAddress, Recovery } from "./self.ts";
+import type {
+  ActorSelf,
+  CloseReason,
+  Joined,
+  LeaveReason,
+  Left,
+  Member,
+  MemberAddress,
+  Recovery,
+  Undelivered,
+} from "./self.ts";
 import type { PayloadType, Tick } from "./timers.ts";
 
 type InstanceOf<Classes> = Classes extends { readonly prototype: infer Instance } ? Instance : never;
@@ -62,6 +72,8 @@ export interface ObjectOptions<Self, Type, State, Local, Name extends string, De
   readonly onArrive?: Hook<Self, [arrival: { readonly cause: "moved" | "parked" }]>;
   /** Runs before any message after a crash. What the object had not confirmed is lost. */
   readonly onRecover?: Hook<Self, [recovery: Recovery]>;
+  /** A send of this object can never be delivered, as when its receiver does not exist. */
+  readonly onUndelivered?: Hook<Self, [undelivered: Undelivered]>;
   /** Runs when the object leaves this host's memory. */
   readonly onClose?: Hook<Self, [reason: CloseReason]>;
 }

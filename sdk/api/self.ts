@@ -1,3 +1,4 @@
+import type { HandoverError } from "../../common/error.ts";
 import type { Address, Directory, Given, HandlerName, PayloadOf, Ref, ResultOf, SpotRef } from "./calls.ts";
 import type { AnyActor, AnySpot, AnyUserSpot, ArgsOf, Definition, JoinOf, SpotMode, StateOf } from "./definition.ts";
 import type { ClientEvent, Pusher, Session } from "./sessions.ts";
@@ -8,6 +9,13 @@ export interface Recovery {
   readonly checkpointAgeMs: number | undefined;
   /** The message whose turn was cut short after some of it had been confirmed. That turn does not run again. */
   readonly interrupted?: { readonly handler: string; readonly messageId: string };
+}
+
+export interface Undelivered {
+  readonly to: Address;
+  readonly handler: string;
+  readonly payload: unknown;
+  readonly error: HandoverError;
 }
 
 /** How background work ended. */

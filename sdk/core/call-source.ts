@@ -22,9 +22,7 @@ export abstract class CallSource implements Origin {
     return 0;
   }
 
-  start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown> {
-    return this.uplink.calls.start(call, codec, signal);
-  }
+  abstract start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown>;
 
   isMemberOf(_key: string): boolean {
     return false;

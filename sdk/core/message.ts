@@ -6,6 +6,7 @@ import { encodePayload, noBytes } from "../link/payload.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { Refusal } from "../refuse.ts";
 import { saveSoon } from "./checkpoints.ts";
+import { admit } from "./delivery.ts";
 import { features, systemHandlers } from "./feature.ts";
 import { logThrown } from "./hooks.ts";
 import { startByMessage } from "./lifecycle.ts";
@@ -64,9 +65,17 @@ export class Message implements ObjectWork {
     return features.some(({ repeatedAfterMove }) => repeatedAfterMove?.includes(this.name));
   }
 
+  /** A numbered send gets a reply too, but only as a receipt. */
+  get #isRequest(): boolean {
+    return this.#run.wantsReply && this.#run.sequence === 0;
+  }
+
   perform(self: TurnSelf): unknown {
     const { object, name } = this;
     if (this.#run.first) object.queue.awaitsFirst = false;
+    const { sender, sequence } = this.#run;
+    if (sender !== "" && !admit(object, this.#run)) return undefined;
+    if (sequence > 0) self.turn.messageId = `${sender}#${sequence}`;
     const handler = object.blueprint.handlers.get(name);
     if (handler === undefined) {
       const system = systemHandlers.get(name);
@@ -84,7 +93,7 @@ export class Message implements ObjectWork {
     const { uplink, gate } = object.services;
     let payload: Uint8Array = noBytes;
     let failed = turn.failed ? this.#failureOf(turn.error) : undefined;
-    if (failed === undefined && this.#run.wantsReply) {
+    if (failed === undefined && this.#isRequest) {
       try {
         payload = encodePayload(object.blueprint.codec, turn.value, "reply");
       } catch (caught) {
@@ -106,12 +115,12 @@ export class Message implements ObjectWork {
   #failureOf(caught: unknown): Failure {
     const { object, name } = this;
     if (caught instanceof SdkFailure || caught instanceof Refusal) {
-      if (caught instanceof SdkFailure && !this.#run.wantsReply && !name.startsWith("$")) {
+      if (caught instanceof SdkFailure && !this.#isRequest && !name.startsWith("$") && caught.code !== "OutOfOrder") {
         object.uplink.log.warn({ key: object.key, handler: name, err: caught }, "an accepted message could not run");
       }
       return toFailure(caught);
     }
-    if (!this.#run.wantsReply) logThrown(object, name, caught);
+    if (!this.#isRequest) logThrown(object, name, caught);
     else
       object.uplink.log.warn(
         { key: object.key, handler: name, err: caught },

@@ -45,6 +45,7 @@ export interface Services {
   readonly catalogue: Catalogue;
   readonly gate: OutputGate;
   readonly vitals: Vitals;
+  readonly callFrom: (object: LiveObject, call: Call, codec: Codec, signal?: AbortSignal) => Promise<unknown>;
 }
 
 /** How an object came to this host. */
@@ -196,9 +197,8 @@ export class TurnSelf extends CallSource {
     return turn.messageId;
   }
 
-  override start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown> {
-    const { queue, services } = this.object;
-    return this.uplink.calls.start(call, codec, signal, (held) => services.gate.hold(queue, held));
+  start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown> {
+    return this.object.services.callFrom(this.object, call, codec, signal);
   }
 
   override originFor(key: string, waitsForTurn: boolean): number {

@@ -27,7 +27,7 @@ export async function post(from: LiveObject, call: Call): Promise<unknown> {
   // The SDK's own bookkeeping stays as it is when a turn is undone, and so do the messages about it.
   const hold = (held: Held): void =>
     gate.hold(from.queue, { release: () => held.release(), drop: (error) => held.drop?.(error) }, false);
-  return uplink.calls.start(call, plainCodec, undefined, hold);
+  return uplink.calls.start(call, plainCodec, undefined, { hold });
 }
 
 export interface Persistence {

@@ -4,6 +4,7 @@ import type { VitalsSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 /** Counts what only the app can see, for its sidecar's metrics. */
 export class Vitals {
   turns: number = 0;
+  undelivered: number = 0;
   /** The turns and the background work that are under way. */
   working: number = 0;
   #ticks = 0;
@@ -25,12 +26,13 @@ export class Vitals {
     for (const { changed, changedAt } of objects) if (changed && changedAt < oldest) oldest = changedAt;
     const value = {
       turns: asUint32(this.turns),
+      undelivered: asUint32(this.undelivered),
       ticks: asUint32(this.#ticks),
       skippedTicks: asUint32(this.#skippedTicks),
       tickLagMs: asUint32(this.#tickLagMs),
       uncapturedMs: asUint32(now - oldest),
     };
-    this.turns = this.#ticks = this.#skippedTicks = this.#tickLagMs = 0;
+    this.turns = this.undelivered = this.#ticks = this.#skippedTicks = this.#tickLagMs = 0;
     return value;
   }
 }

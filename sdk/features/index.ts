@@ -1,3 +1,4 @@
+import { delivery } from "../core/delivery.ts";
 import { plugIn } from "../core/feature.ts";
 import { lifecycle } from "../core/lifecycle.ts";
 import { safePoints } from "../core/safe-points.ts";
@@ -10,6 +11,7 @@ export { features } from "../core/feature.ts";
 
 // Features hear of each event in this order.
 plugIn(lifecycle);
+plugIn(delivery);
 plugIn(safePoints);
 plugIn(timers);
 plugIn(background);

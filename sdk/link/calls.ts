@@ -29,6 +29,9 @@ export function newCall(key: string, handler: string, payload: Uint8Array, start
     tracestate: "",
     timeoutMs,
     origin: 0,
+    sender: "",
+    sequence: 0,
+    after: 0,
   };
 }
 
@@ -38,9 +41,16 @@ export function hasCode(caught: unknown, ...codes: ErrorCode[]): boolean {
   return caught instanceof HandoverError && codes.includes(caught.code);
 }
 
+export interface Watchers {
+  /** Takes the call until its sender's state is confirmed. It goes when it is released. */
+  readonly hold?: (held: Held) => void;
+  /** For a numbered send. From then on, nobody counts as waiting for the call. */
+  readonly onAccepted?: () => void;
+}
+
 class Pending {
   readonly call: Call;
-  readonly codec: Codec;
+  readonly codec: Codec | undefined;
   readonly deadline: number;
   readonly promise: Promise<unknown>;
   resolve!: (value: unknown) => void;
@@ -48,9 +58,12 @@ class Pending {
   sent: boolean = false;
   /** It waits for the store to have its sender's state. */
   isHeld: boolean = false;
+  onAccepted: (() => void) | undefined = undefined;
+  /** Nobody waits for its result. */
+  isAside: boolean = false;
   unlisten: (() => void) | undefined = undefined;
 
-  constructor(call: Call, codec: Codec, deadline: number) {
+  constructor(call: Call, codec: Codec | undefined, deadline: number) {
     this.call = call;
     this.codec = codec;
     this.deadline = deadline;
@@ -74,6 +87,7 @@ export class Calls {
   #lastId = 0;
   #bytes = 0;
   #pauses = 0;
+  #aside = 0;
   #quietUntil = -Infinity;
   #unlogged = 0;
 
@@ -85,7 +99,7 @@ export class Calls {
   }
 
   get isWaiting(): boolean {
-    return this.#pending.size + this.#pauses > 0;
+    return this.#pending.size - this.#aside + this.#pauses > 0;
   }
 
   /** The wait between two calls of one operation. */
@@ -95,8 +109,8 @@ export class Calls {
     this.#pauses--;
   }
 
-  /** Throws if the call cannot be made. The reply is decoded with `codec`. With `hold`, the call goes when it is released. */
-  start(call: Call, codec: Codec, signal?: AbortSignal, hold?: (held: Held) => void): Promise<unknown> {
+  /** Throws if the call cannot be made now. */
+  check(call: Call, signal?: AbortSignal): void {
     if (this.#link.hasEnded) throw new HandoverError("Closed", "the connection to the fleet has been closed");
     if (signal?.aborted) throw new HandoverError("Aborted", "the call was aborted", { cause: signal.reason });
     if (this.#pending.size >= limits.pendingCalls || this.#bytes + call.payload.length > limits.pendingBytes) {
@@ -105,15 +119,41 @@ export class Calls {
         `this app already has ${this.#pending.size} unsettled calls, with ${this.#bytes} bytes`,
       );
     }
+  }
+
+  /** Throws if the call cannot be made. The reply is decoded with `codec`, and dropped without one. */
+  start(call: Call, codec: Codec | undefined, signal?: AbortSignal, watchers?: Watchers): Promise<unknown> {
+    this.check(call, signal);
     call.id = ++this.#lastId;
     const pending = new Pending(call, codec, this.#clock.now() + call.timeoutMs);
     if (signal !== undefined) this.#listen(pending, signal);
     this.#pending.set(call.id, pending);
     this.#bytes += call.payload.length;
-    if (hold !== undefined) hold(this.#held(pending));
+    pending.onAccepted = watchers?.onAccepted;
+    if (watchers?.hold !== undefined) watchers.hold(this.#held(pending));
     else if (this.#link.isOpen) this.#send(pending);
     this.#agenda.setAtLatest(this.#sweeper, expiryOf(pending));
     return pending.promise;
+  }
+
+  /** Makes a call that nobody waits for, and fails only by rejecting. */
+  async post(call: Call): Promise<unknown> {
+    const result = this.start(call, undefined);
+    this.#setAside(this.#pending.get(call.id));
+    return result;
+  }
+
+  accepted(id: number): void {
+    const pending = this.#pending.get(id);
+    this.#setAside(pending);
+    pending?.unlisten?.();
+    pending?.onAccepted?.();
+  }
+
+  /** Tells the sidecar to send a call no further. */
+  withdraw(id: number): void {
+    const pending = this.#pending.get(id);
+    if (pending !== undefined) this.#giveUp(pending, new HandoverError("Aborted", "the call was withdrawn"));
   }
 
   settle({ id, payload, failure }: Result): void {
@@ -122,7 +162,7 @@ export class Calls {
     if (failure !== undefined) return this.#fail(pending, fromFailure(failure));
     this.#remove(pending);
     try {
-      pending.resolve(decodePayload(pending.codec, payload));
+      pending.resolve(pending.codec && decodePayload(pending.codec, payload));
     } catch (caught) {
       pending.reject(fromFailure({ ...toFailure(caught), mayHaveRun: true }));
     }
@@ -156,7 +196,7 @@ export class Calls {
   /** Resolves when the calls made so far have settled, but for the SDK's own between objects, which go where those go. */
   async settled(): Promise<void> {
     const awaited = [...this.#pending.values()].filter(
-      ({ call }) => call.origin === 0 || !call.handler.startsWith("$"),
+      ({ call, isAside }) => !isAside && call.sequence === 0 && (call.origin === 0 || !call.handler.startsWith("$")),
     );
     await Promise.allSettled(awaited.map(({ promise }) => promise));
   }
@@ -172,6 +212,12 @@ export class Calls {
     this.#log.warn({ key, handler, code, err: error, failures: this.#unlogged }, "a message failed");
     this.#quietUntil = this.#clock.now() + 1_000;
     this.#unlogged = 0;
+  }
+
+  #setAside(pending: Pending | undefined): void {
+    if (pending === undefined || pending.isAside) return;
+    pending.isAside = true;
+    this.#aside++;
   }
 
   #held(pending: Pending): Held {
@@ -205,6 +251,7 @@ export class Calls {
     this.#listening.set(signal, listener);
     listener.calls.add(pending);
     pending.unlisten = () => {
+      pending.unlisten = undefined;
       listener.calls.delete(pending);
       if (listener.calls.size > 0) return;
       this.#listening.delete(signal);
@@ -259,6 +306,7 @@ export class Calls {
   #remove(pending: Pending): void {
     this.#pending.delete(pending.call.id);
     this.#bytes -= pending.call.payload.length;
+    if (pending.isAside) this.#aside--;
     pending.unlisten?.();
   }
 }

@@ -55,6 +55,7 @@ export class Uplink {
       },
       received: (body) => {
         if (body.case === "result") this.calls.settle(body.value);
+        else if (body.case === "accepted") this.calls.accepted(body.value.id);
         else if (body.case === "controlResult") this.control.settle(body.value);
         else if (body.case === "stateChanged") this.hostState = body.value.state;
         else listener.received(body);

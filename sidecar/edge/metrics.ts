@@ -65,6 +65,7 @@ export function createMetrics(): Metrics {
     "The longest that a change has waited to be captured or stored.",
   );
   const turns = new Counter(describe("turns_total", "Turns that the app has begun.", []));
+  const undelivered = new Counter(describe("undelivered_total", "Sends of objects that can never be delivered.", []));
   const ticks = counter("ticks_total", "Ticks of timers.", "outcome", ["run", "skipped"]);
   const tickLag = seconds("tick_lag_seconds", "The worst lag of a tick between two renewals of the lease.", 0.001);
   const hostState = gauge("host_state", "1 for the state that the host is in.", "state");
@@ -88,6 +89,7 @@ export function createMetrics(): Metrics {
       },
       reported(vitals) {
         turns.inc(vitals.turns);
+        undelivered.inc(vitals.undelivered);
         ticks.labels("run").inc(vitals.ticks);
         ticks.labels("skipped").inc(vitals.skippedTicks);
         if (vitals.ticks > 0) tickLag.observe(vitals.tickLagMs / 1000);

@@ -5,6 +5,7 @@ import type { Lane, PendingCall } from "../routing/lane.ts";
 import { releaseStuckCalls } from "../routing/outbox.ts";
 import type { Router } from "../routing/router.ts";
 import type { Scheduler } from "../scheduler.ts";
+import { isRequest } from "../units/admission.ts";
 import { isFree } from "../units/life.ts";
 import type { Lives } from "../units/lives.ts";
 import type { Mailroom } from "../units/mailroom.ts";
@@ -46,8 +47,10 @@ export class Closing {
   /** Whether the lane holds a request that a turn waits for, or a send of a destroyed object, which has no outbox. */
   dependsOn({ key, held, search }: Lane): boolean {
     const { residents } = this.needs;
-    const isNeeded = ({ call: { origin, wantsReply }, isSettled }: PendingCall): boolean =>
-      origin !== 0 && !isSettled && (wantsReply ? this.keepsTogether : residents.inSlot(origin) === undefined);
+    const isNeeded = ({ call, isSettled }: PendingCall): boolean =>
+      call.origin !== 0 &&
+      !isSettled &&
+      (isRequest(call) ? this.keepsTogether : residents.inSlot(call.origin) === undefined);
     return (
       this.isRunning &&
       residents.types.has(typeOfKey(key)) &&
@@ -85,7 +88,7 @@ export class Closing {
     for (const unit of residents.units) {
       if (unit.life.phase === "committing" || (this.failures.get(unit) ?? 0) >= captureAttempts) continue;
       if (!awaitsPeers) this.hurry(unit);
-      const isNeeded = keepsTogether && unit.mailbox.some(({ call }) => call.wantsReply && call.origin !== 0);
+      const isNeeded = keepsTogether && unit.mailbox.some(({ call }) => isRequest(call) && call.origin !== 0);
       const token = this.resting.get(unit);
       if (token !== undefined) {
         if (!isNeeded && unit.isQuiet) continue;

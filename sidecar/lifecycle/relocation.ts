@@ -17,6 +17,7 @@ import type { MeshLinks } from "../mesh/links.ts";
 import type { PendingCall } from "../routing/lane.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Settings } from "../settings.ts";
+import { isRequest } from "../units/admission.ts";
 import type { Residents } from "../units/residents.ts";
 import { type Drain, type DrainPlan, pinnedObstacle, pollDelayMs, typesOf } from "./drain.ts";
 import { namesOf, type Obstacle, Progress } from "./progress.ts";
@@ -122,8 +123,8 @@ export class RelocateOperation {
     const parked = this.progress.parkedKeys.get(type);
     if (parked === undefined) return false;
     if (asker !== links.toSelf) return true;
-    const awaitsRoom = ({ stage, call: { key, wantsReply } }: PendingCall): boolean =>
-      wantsReply && stage === "held" && (parked.has(key) || typeOfKey(key) === type);
+    const awaitsRoom = ({ stage, call }: PendingCall): boolean =>
+      isRequest(call) && stage === "held" && (parked.has(call.key) || typeOfKey(call.key) === type);
     for (const unit of residents.units)
       if (unit.objects().some(({ outbound }) => [...(outbound ?? [])].some(awaitsRoom))) return false;
     return true;

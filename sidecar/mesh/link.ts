@@ -4,6 +4,7 @@ import { limits } from "../../common/limits.ts";
 import { createFrame, createLinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import { type Frame, FrameSchema, type LinkRequest } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Flushable, Scheduler } from "../scheduler.ts";
+import { isRequest } from "../units/admission.ts";
 
 type PeerBound = NonNullable<MessageInitShape<typeof FrameSchema>["body"]>;
 
@@ -113,7 +114,7 @@ export class MeshLink implements Flushable {
     for (let index = this.received + 1 - first; index < frames.length; index++) {
       const frame = frames[index] as Frame;
       const { body } = frame;
-      isAwaited ||= body.case === "chunk" || (body.case === "call" && !body.value.wantsReply);
+      isAwaited ||= body.case === "chunk" || (body.case === "call" && !isRequest(body.value));
       this.received++;
       this.handle(this, frame);
     }

@@ -24,6 +24,8 @@ export class PendingCall implements Acknowledgeable {
   /** A "packed" call is in the outbox of a unit that is leaving. */
   stage: "held" | "in-flight" | "accepted" | "packed" = "held";
   isSettled = false;
+  /** The app has been told that this numbered send is accepted. */
+  countsAsAccepted = false;
   /**
    * The host that the call went to or, once it is accepted, the host that owes the reply. Undefined while the called
    * unit is in the store.

@@ -10,7 +10,7 @@ import type { StoreSession } from "../fleet/store-session.ts";
 import type { MeshLink } from "../mesh/link.ts";
 import type { MeshLinks } from "../mesh/links.ts";
 import type { Scheduler } from "../scheduler.ts";
-import { checkCall } from "../units/admission.ts";
+import { checkCall, isRequest } from "../units/admission.ts";
 import { isFrozen } from "../units/life.ts";
 import type { Residents } from "../units/residents.ts";
 import type { Resident } from "../units/unit.ts";
@@ -109,6 +109,7 @@ export class Router implements Lanes {
 
   /** Tells the app that its send is accepted. From then on the send has no deadline, and travels with its sender. */
   takeOver(pending: PendingCall): void {
+    if (pending.call.sequence > 0) return this.tellAccepted(pending);
     this.needs.app.send({ case: "result", value: { id: pending.call.id } });
     pending.deadlineMs = Infinity;
     pending.onResult = this.failureLogger(pending.call);
@@ -127,7 +128,7 @@ export class Router implements Lanes {
   /** Some call is unsettled that a host may yet take or answer. With `ofObjects`, only the sends of objects count. */
   awaitsLiveHosts(ofObjects: boolean): boolean {
     for (const { stage, lane, link, call } of this.calls.values()) {
-      if (ofObjects && (call.origin === 0 || call.wantsReply)) continue;
+      if (ofObjects && (call.origin === 0 || isRequest(call) || stage === "accepted")) continue;
       if (stage === "held" ? lane.awaits !== "host" : link !== undefined) return true;
     }
     return false;
@@ -204,6 +205,7 @@ export class Router implements Lanes {
   accept(pending: PendingCall): void {
     pending.stage = "accepted";
     if (!pending.call.wantsReply) this.settle(pending, undefined);
+    else if (pending.call.sequence > 0) this.tellAccepted(pending);
     this.countAnswered(pending);
   }
 
@@ -309,9 +311,16 @@ export class Router implements Lanes {
     this.submitOwn(call, undefined, timeoutMs, () => this.settle(first, hostEnded));
   }
 
-  private failureLogger({ key, handler }: Call): OnResult {
+  private tellAccepted(pending: PendingCall): void {
+    if (pending.isSettled || pending.onResult !== undefined || pending.countsAsAccepted) return;
+    pending.countsAsAccepted = true;
+    this.needs.app.send({ case: "accepted", value: { id: pending.call.id } });
+  }
+
+  private failureLogger({ key, handler, sequence }: Call): OnResult {
     return (failed) => {
-      if (failed === undefined) return;
+      // The sender of a numbered send has its own copy, and hears what becomes of that.
+      if (failed === undefined || sequence > 0) return;
       // A Spot that is gone has no list of members to correct.
       if (handler === "$left" && (failed.code === "NotFound" || failed.code === "UnknownType")) return;
       this.needs.log.warn({ key, handler, ...failed }, "a send that travelled with its sender failed");
@@ -319,7 +328,7 @@ export class Router implements Lanes {
   }
 
   private isSendToOwnQueue(call: Call, { unit }: Resident): boolean {
-    if (call.wantsReply || isFrozen(unit.life)) return false;
+    if (isRequest(call) || isFrozen(unit.life)) return false;
     const to = this.needs.residents.withKey(call.key);
     return to?.unit === unit && !call.handler.startsWith("$") && checkCall(call, to.type, to.generation) === undefined;
   }

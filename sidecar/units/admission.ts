@@ -25,3 +25,8 @@ export function hasHandler({ handlers }: TypeInfo, handler: string): boolean {
 export function firstMessageId(caller: string, { id }: Call): string {
   return `${caller}:${id}`;
 }
+
+/** Whether a turn may be waiting for the call's reply. The reply to a numbered send is only a receipt. */
+export function isRequest({ wantsReply, sequence }: Call): boolean {
+  return wantsReply && sequence === 0;
+}

@@ -92,7 +92,7 @@ export class Mailroom {
       // A Spot has to hear of a member that is on its way in before it decides whether it can end.
       if (call.mayRetire && to === unit.root && unit.life.changes > 0) return;
       unit.handed++;
-      const { handler, payload, wantsReply, traceparent, tracestate } = call;
+      const { handler, payload, wantsReply, traceparent, tracestate, sender, sequence, after } = call;
       unit.handedBytes += payload.length;
       const value = {
         slot: to.slot,
@@ -102,6 +102,9 @@ export class Mailroom {
         traceparent,
         tracestate,
         first: isFirst,
+        sender,
+        sequence,
+        after,
       };
       this.needs.app.send({ case: "run", value }, payload.length);
     }

@@ -9,7 +9,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
+import type { Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -179,7 +179,8 @@ export function createSidecarFrame(init: MessageInitShape<typeof SidecarFrameSch
       init.body?.case === "hostEnded" ? { case: "hostEnded", value: createHostEnded(init.body.value) } :
       init.body?.case === "controlResult" ? { case: "controlResult", value: createControlResult(init.body.value) } :
       init.body?.case === "stateChanged" ? { case: "stateChanged", value: createStateChanged(init.body.value) } :
-      init.body?.case === "goodbye" ? { case: "goodbye", value: createGoodbye(init.body.value) } : { case: undefined },
+      init.body?.case === "goodbye" ? { case: "goodbye", value: createGoodbye(init.body.value) } :
+      init.body?.case === "accepted" ? { case: "accepted", value: createAccepted(init.body.value) } : { case: undefined },
   };
 }
 
@@ -202,6 +203,7 @@ export function writeSidecarFrame(out: Writer, message: SidecarFrame): void {
     case "controlResult": { const from = out.length; writeControlResult(out, message.body.value); out.uint32(out.length - from); } out.uint32(122); break;
     case "stateChanged": { const from = out.length; writeStateChanged(out, message.body.value); out.uint32(out.length - from); } out.uint32(130); break;
     case "goodbye": { const from = out.length; writeGoodbye(out, message.body.value); out.uint32(out.length - from); } out.uint32(138); break;
+    case "accepted": { const from = out.length; writeAccepted(out, message.body.value); out.uint32(out.length - from); } out.uint32(146); break;
   }
 }
 
@@ -230,6 +232,7 @@ export function readSidecarFrame(input: BinaryReader, end: number): SidecarFrame
       case 122: message.body = { case: "controlResult", value: readControlResult(input, endOf(input)) }; break;
       case 130: message.body = { case: "stateChanged", value: readStateChanged(input, endOf(input)) }; break;
       case 138: message.body = { case: "goodbye", value: readGoodbye(input, endOf(input)) }; break;
+      case 146: message.body = { case: "accepted", value: readAccepted(input, endOf(input)) }; break;
       default: skipField(input, tag);
     }
   }
@@ -448,10 +451,12 @@ export function createVitals(init: MessageInitShape<typeof VitalsSchema>): Vital
     skippedTicks: init.skippedTicks ?? 0,
     tickLagMs: init.tickLagMs ?? 0,
     uncapturedMs: init.uncapturedMs ?? 0,
+    undelivered: init.undelivered ?? 0,
   };
 }
 
 export function writeVitals(out: Writer, message: Vitals): void {
+  if (message.undelivered !== 0) { out.uint32(message.undelivered); out.uint32(48); }
   if (message.uncapturedMs !== 0) { out.uint32(message.uncapturedMs); out.uint32(40); }
   if (message.tickLagMs !== 0) { out.uint32(message.tickLagMs); out.uint32(32); }
   if (message.skippedTicks !== 0) { out.uint32(message.skippedTicks); out.uint32(24); }
@@ -467,6 +472,7 @@ export function readVitals(input: BinaryReader, end: number): Vitals {
     skippedTicks: 0,
     tickLagMs: 0,
     uncapturedMs: 0,
+    undelivered: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -476,6 +482,7 @@ export function readVitals(input: BinaryReader, end: number): Vitals {
       case 24: message.skippedTicks = input.uint32(); break;
       case 32: message.tickLagMs = input.uint32(); break;
       case 40: message.uncapturedMs = input.uint32(); break;
+      case 48: message.undelivered = input.uint32(); break;
       default: skipField(input, tag);
     }
   }
@@ -486,6 +493,39 @@ export function readVitals(input: BinaryReader, end: number): Vitals {
 export const VitalsFormat: Format<Vitals> = {
   write: writeVitals,
   decode: (bytes) => readVitals(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createAccepted(init: MessageInitShape<typeof AcceptedSchema>): Accepted {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.app.v1.Accepted",
+    id: init.id ?? 0,
+  };
+}
+
+export function writeAccepted(out: Writer, message: Accepted): void {
+  if (message.id !== 0) { out.double(message.id); out.uint32(9); }
+}
+
+export function readAccepted(input: BinaryReader, end: number): Accepted {
+  const message: Accepted = {
+    $typeName: "handover.app.v1.Accepted",
+    id: 0,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 9: message.id = input.double(); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const AcceptedFormat: Format<Accepted> = {
+  write: writeAccepted,
+  decode: (bytes) => readAccepted(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createCancel(init: MessageInitShape<typeof CancelSchema>): Cancel {
@@ -532,10 +572,16 @@ export function createRun(init: MessageInitShape<typeof RunSchema>): Run {
     traceparent: init.traceparent ?? "",
     tracestate: init.tracestate ?? "",
     first: init.first ?? false,
+    sender: init.sender ?? "",
+    sequence: init.sequence ?? 0,
+    after: init.after ?? 0,
   };
 }
 
 export function writeRun(out: Writer, message: Run): void {
+  if (message.after !== 0) { out.double(message.after); out.uint32(81); }
+  if (message.sequence !== 0) { out.double(message.sequence); out.uint32(73); }
+  if (message.sender !== "") { out.string(message.sender); out.uint32(66); }
   if (message.first !== false) { out.bool(message.first); out.uint32(56); }
   if (message.tracestate !== "") { out.string(message.tracestate); out.uint32(50); }
   if (message.traceparent !== "") { out.string(message.traceparent); out.uint32(42); }
@@ -555,6 +601,9 @@ export function readRun(input: BinaryReader, end: number): Run {
     traceparent: "",
     tracestate: "",
     first: false,
+    sender: "",
+    sequence: 0,
+    after: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -566,6 +615,9 @@ export function readRun(input: BinaryReader, end: number): Run {
       case 42: message.traceparent = input.string(true); break;
       case 50: message.tracestate = input.string(true); break;
       case 56: message.first = input.bool(); break;
+      case 66: message.sender = input.string(true); break;
+      case 73: message.sequence = input.double(); break;
+      case 81: message.after = input.double(); break;
       default: skipField(input, tag);
     }
   }

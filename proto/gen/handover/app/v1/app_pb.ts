@@ -20,7 +20,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/app/v1/app.proto.
  */
 export const file_handover_app_v1_app: GenFile = /*@__PURE__*/
-  fileDesc("ChloYW5kb3Zlci9hcHAvdjEvYXBwLnByb3RvEg9oYW5kb3Zlci5hcHAudjEiNQoIQXBwQmF0Y2gSKQoGZnJhbWVzGAEgAygLMhkuaGFuZG92ZXIuYXBwLnYxLkFwcEZyYW1lIusECghBcHBGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEiUKBGRvbmUYAiABKAsyFS5oYW5kb3Zlci5hcHAudjEuRG9uZUgAEicKBWhlbGxvGAMgASgLMhYuaGFuZG92ZXIuYXBwLnYxLkhlbGxvSAASKQoGY2FuY2VsGAQgASgLMhcuaGFuZG92ZXIuYXBwLnYxLkNhbmNlbEgAEikKBmxvYWRlZBgFIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5Mb2FkZWRIABIpCgZmcm96ZW4YBiABKAsyFy5oYW5kb3Zlci5hcHAudjEuRnJvemVuSAASMQoKY2hlY2twb2ludBgHIAEoCzIbLmhhbmRvdmVyLmFwcC52MS5DaGVja3BvaW50SAASJQoEam9pbhgIIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Kb2luSAASJQoEaWRsZRgJIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5JZGxlSAASLgoFY2xvY2sYCiABKAsyHS5oYW5kb3Zlci5hcHAudjEuQ2xvY2tSZWFkaW5nSAASJwoFdHJhY2UYCyABKAsyFi5oYW5kb3Zlci5hcHAudjEuVHJhY2VIABIrCgZub3RpY2UYDCABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIrCgdjb250cm9sGA0gASgLMhguaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xIABIpCgZ2aXRhbHMYDiABKAsyFy5oYW5kb3Zlci5hcHAudjEuVml0YWxzSABCBgoEYm9keSI9CgxTaWRlY2FyQmF0Y2gSLQoGZnJhbWVzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLlNpZGVjYXJGcmFtZSKTBgoMU2lkZWNhckZyYW1lEiMKA3J1bhgBIAEoCzIULmhhbmRvdmVyLmFwcC52MS5SdW5IABIrCgZyZXN1bHQYAiABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5SZXN1bHRIABIrCgd3ZWxjb21lGAMgASgLMhguaGFuZG92ZXIuYXBwLnYxLldlbGNvbWVIABInCgVsZWFzZRgEIAEoCzIWLmhhbmRvdmVyLmFwcC52MS5MZWFzZUgAEiUKBGxvYWQYBSABKAsyFS5oYW5kb3Zlci5hcHAudjEuTG9hZEgAEiUKBG9wZW4YBiABKAsyFS5oYW5kb3Zlci5hcHAudjEuT3BlbkgAEikKBmZyZWV6ZRgHIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5GcmVlemVIABItCgh1bmZyZWV6ZRgIIAEoCzIZLmhhbmRvdmVyLmFwcC52MS5VbmZyZWV6ZUgAEiUKBGRyb3AYCSABKAsyFS5oYW5kb3Zlci5hcHAudjEuRHJvcEgAEicKBXNhdmVkGAogASgLMhYuaGFuZG92ZXIuYXBwLnYxLlNhdmVkSAASKQoGcmVzYXZlGAsgASgLMhcuaGFuZG92ZXIuYXBwLnYxLlJlc2F2ZUgAEjIKC2pvaW5fZmFpbGVkGAwgASgLMhsuaGFuZG92ZXIuYXBwLnYxLkpvaW5GYWlsZWRIABIrCgZub3RpY2UYDSABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIwCgpob3N0X2VuZGVkGA4gASgLMhouaGFuZG92ZXIuYXBwLnYxLkhvc3RFbmRlZEgAEjgKDmNvbnRyb2xfcmVzdWx0GA8gASgLMh4uaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xSZXN1bHRIABI2Cg1zdGF0ZV9jaGFuZ2VkGBAgASgLMh0uaGFuZG92ZXIuYXBwLnYxLlN0YXRlQ2hhbmdlZEgAEisKB2dvb2RieWUYESABKAsyGC5oYW5kb3Zlci5hcHAudjEuR29vZGJ5ZUgAQgYKBGJvZHkidgoFSGVsbG8SEAoIcHJvdG9jb2wYASABKA0SLQoIb2ZmZXJpbmcYAiABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5PZmZlcmluZxIcChRwcmV2aW91c19pbmNhcm5hdGlvbhgDIAEoCRIOCgZub3dfbXMYBCABKAEiUwoHV2VsY29tZRITCgtpbmNhcm5hdGlvbhgBIAEoCRIPCgdob3N0X2lkGAIgASgJEhMKC2FwcF92ZXJzaW9uGAMgASgJEg0KBWZsZWV0GAQgASgJIlYKB0dvb2RieWUSKwoHZmFpbHVyZRgBIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSDwoHc3RvcHBlZBgCIAEoCBINCgVmaW5hbBgDIAEoCCIZCgVMZWFzZRIQCgh1bnRpbF9tcxgBIAEoASIeCgxDbG9ja1JlYWRpbmcSDgoGbm93X21zGAEgASgBImkKBlZpdGFscxINCgV0dXJucxgBIAEoDRINCgV0aWNrcxgCIAEoDRIVCg1za2lwcGVkX3RpY2tzGAMgASgNEhMKC3RpY2tfbGFnX21zGAQgASgNEhUKDXVuY2FwdHVyZWRfbXMYBSABKA0iFAoGQ2FuY2VsEgoKAmlkGAEgASgBIoIBCgNSdW4SDAoEc2xvdBgBIAEoDRIPCgdoYW5kbGVyGAIgASgJEg8KB3BheWxvYWQYAyABKAwSEwoLd2FudHNfcmVwbHkYBCABKAgSEwoLdHJhY2VwYXJlbnQYBSABKAkSEgoKdHJhY2VzdGF0ZRgGIAEoCRINCgVmaXJzdBgHIAEoCCKbAQoKTWVtYmVyc2hpcBIOCgZtZW1iZXIYASABKAkSDAoEc3BvdBgCIAEoCRIVCg1wcmV2aW91c19zcG90GAMgASgJEg8KB21lbWJlcnMYBCADKAkSDwoHcGF5bG9hZBgFIAEoDBIRCglkZXN0cm95ZWQYBiABKAgSDwoHY2xvc2luZxgHIAEoCBISCgpnZW5lcmF0aW9uGAggASgBImIKBERvbmUSDAoEc2xvdBgBIAEoDRIPCgdwYXlsb2FkGAIgASgMEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg4KBnJldGlyZRgEIAEoCCKWAQoETG9hZBIuCgdvYmplY3RzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLkxvYWRlZE9iamVjdBIlCgVjYXVzZRgCIAEoDjIWLmhhbmRvdmVyLmFwcC52MS5DYXVzZRIOCgZ0cmFjZWQYAyABKAgSFAoMYXdhaXRzX2ZpcnN0GAQgASgIEhEKCXVuc3RhcnRlZBgFIAEoCCKJAQoMTG9hZGVkT2JqZWN0EgwKBHNsb3QYASABKA0SCwoDa2V5GAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESDQoFaW1hZ2UYBCABKAwSDwoHdW5zYXZlZBgFIAEoCBIZChFjaGVja3BvaW50X2FnZV9tcxgGIAEoARIPCgdtZW1iZXJzGAcgAygJIlIKBkxvYWRlZBIMCgR1bml0GAEgASgNEisKB2ZhaWx1cmUYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg0KBWJsYW5rGAMgASgIIkQKBE9wZW4SDAoEdW5pdBgBIAEoDRIuCgdvYmplY3RzGAIgAygLMh0uaGFuZG92ZXIuYXBwLnYxLk9wZW5lZE9iamVjdCI5CgxPcGVuZWRPYmplY3QSDAoEc2xvdBgBIAEoDRINCgVlcG9jaBgCIAEoARIMCgRzcG90GAMgASgJIqYBCgZGcmVlemUSDAoEdW5pdBgBIAEoDRIPCgdhdHRlbXB0GAIgASgNEikKB2NhcHR1cmUYAyABKA4yGC5oYW5kb3Zlci5hcHAudjEuQ2FwdHVyZRIOCgZtZW1iZXIYBCABKA0SLAoHcmVhZGVycxgFIAMoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLlR5cGVJbmZvEhQKDHJlbWFpbmluZ19tcxgGIAEoASIYCghVbmZyZWV6ZRIMCgR1bml0GAEgASgNImsKBkZyb3plbhIMCgR1bml0GAEgASgNEiYKBmltYWdlcxgCIAMoCzIWLmhhbmRvdmVyLmFwcC52MS5JbWFnZRIrCgdmYWlsdXJlGAMgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSJVCgVJbWFnZRIMCgRzbG90GAEgASgNEg0KBWJ5dGVzGAIgASgMEg8KB3dha2VmdWwYAyABKAgSDwoHdW5zYXZlZBgEIAEoCBINCgV0aWNrcxgFIAEoCCJBCgREcm9wEgwKBHNsb3QYASABKA0SKwoGcmVhc29uGAIgASgOMhsuaGFuZG92ZXIuYXBwLnYxLkRyb3BSZWFzb24iQAoKQ2hlY2twb2ludBIKCgJpZBgBIAEoARImCgZpbWFnZXMYAiADKAsyFi5oYW5kb3Zlci5hcHAudjEuSW1hZ2UiQAoFU2F2ZWQSCgoCaWQYASABKAESKwoHZmFpbHVyZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUiCAoGUmVzYXZlIlsKBEpvaW4SDAoEc2xvdBgBIAEoDRIMCgRzcG90GAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESDwoHcGF5bG9hZBgEIAEoDBISCgp0aW1lb3V0X21zGAUgASgBIkcKCkpvaW5GYWlsZWQSDAoEc2xvdBgBIAEoDRIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSIUCgRJZGxlEgwKBHVuaXQYASABKA0iJgoFVHJhY2USDAoEc2xvdBgBIAEoDRIPCgdydW5uaW5nGAIgASgIIiAKCUhvc3RFbmRlZBITCgtpbmNhcm5hdGlvbhgBIAEoCSI7CgxTdGF0ZUNoYW5nZWQSKwoFc3RhdGUYASABKA4yHC5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0U3RhdGUiowMKB0NvbnRyb2wSCgoCaWQYASABKAESNgoIcmVsb2NhdGUYAiABKAsyIi5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlcXVlc3RIABI2CghzaHV0ZG93bhgDIAEoCzIiLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVxdWVzdEgAEjIKBnJlc3VtZRgEIAEoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlcXVlc3RIABIyCgZzdGF0dXMYBSABKAsyIC5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXF1ZXN0SAASOQoKbGlzdF9ob3N0cxgGIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RIb3N0c1JlcXVlc3RIABI9CgxsaXN0X29iamVjdHMYByABKAsyJS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1JlcXVlc3RIABIvCgl0ZXJtaW5hdGUYCCABKAsyGi5oYW5kb3Zlci5hcHAudjEuVGVybWluYXRlSABCCQoHcmVxdWVzdCILCglUZXJtaW5hdGUirgMKDUNvbnRyb2xSZXN1bHQSCgoCaWQYASABKAESNwoIcmVsb2NhdGUYAiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlSAASNwoIc2h1dGRvd24YAyABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlc3BvbnNlSAASMwoGcmVzdW1lGAQgASgLMiEuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVzcG9uc2VIABIzCgZzdGF0dXMYBSABKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXNwb25zZUgAEjoKCmxpc3RfaG9zdHMYBiABKAsyJC5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXNwb25zZUgAEj4KDGxpc3Rfb2JqZWN0cxgHIAEoCzImLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RPYmplY3RzUmVzcG9uc2VIABItCgdmYWlsdXJlGAggASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZUgAQgoKCHJlc3BvbnNlKmMKBUNhdXNlEhUKEUNBVVNFX1VOU1BFQ0lGSUVEEAASDQoJQ0FVU0VfTkVXEAESDwoLQ0FVU0VfTU9WRUQQAhIQCgxDQVVTRV9QQVJLRUQQAxIRCg1DQVVTRV9DUkFTSEVEEAQqbwoHQ2FwdHVyZRIXChNDQVBUVVJFX1VOU1BFQ0lGSUVEEAASDwoLQ0FQVFVSRV9OT1cQARISCg5DQVBUVVJFX01FTUJFUhACEhMKD0NBUFRVUkVfTk9USElORxADEhEKDUNBUFRVUkVfTEFURVIQBCqGAQoKRHJvcFJlYXNvbhIbChdEUk9QX1JFQVNPTl9VTlNQRUNJRklFRBAAEhUKEURST1BfUkVBU09OX01PVkVEEAESFgoSRFJPUF9SRUFTT05fUEFSS0VEEAISFgoSRFJPUF9SRUFTT05fVU5VU0VEEAMSFAoQRFJPUF9SRUFTT05fTE9TVBAEYgZwcm90bzM", [file_handover_admin_v1_admin, file_handover_model_v1_model]);
+  fileDesc("ChloYW5kb3Zlci9hcHAvdjEvYXBwLnByb3RvEg9oYW5kb3Zlci5hcHAudjEiNQoIQXBwQmF0Y2gSKQoGZnJhbWVzGAEgAygLMhkuaGFuZG92ZXIuYXBwLnYxLkFwcEZyYW1lIusECghBcHBGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEiUKBGRvbmUYAiABKAsyFS5oYW5kb3Zlci5hcHAudjEuRG9uZUgAEicKBWhlbGxvGAMgASgLMhYuaGFuZG92ZXIuYXBwLnYxLkhlbGxvSAASKQoGY2FuY2VsGAQgASgLMhcuaGFuZG92ZXIuYXBwLnYxLkNhbmNlbEgAEikKBmxvYWRlZBgFIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5Mb2FkZWRIABIpCgZmcm96ZW4YBiABKAsyFy5oYW5kb3Zlci5hcHAudjEuRnJvemVuSAASMQoKY2hlY2twb2ludBgHIAEoCzIbLmhhbmRvdmVyLmFwcC52MS5DaGVja3BvaW50SAASJQoEam9pbhgIIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Kb2luSAASJQoEaWRsZRgJIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5JZGxlSAASLgoFY2xvY2sYCiABKAsyHS5oYW5kb3Zlci5hcHAudjEuQ2xvY2tSZWFkaW5nSAASJwoFdHJhY2UYCyABKAsyFi5oYW5kb3Zlci5hcHAudjEuVHJhY2VIABIrCgZub3RpY2UYDCABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIrCgdjb250cm9sGA0gASgLMhguaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xIABIpCgZ2aXRhbHMYDiABKAsyFy5oYW5kb3Zlci5hcHAudjEuVml0YWxzSABCBgoEYm9keSI9CgxTaWRlY2FyQmF0Y2gSLQoGZnJhbWVzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLlNpZGVjYXJGcmFtZSLCBgoMU2lkZWNhckZyYW1lEiMKA3J1bhgBIAEoCzIULmhhbmRvdmVyLmFwcC52MS5SdW5IABIrCgZyZXN1bHQYAiABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5SZXN1bHRIABIrCgd3ZWxjb21lGAMgASgLMhguaGFuZG92ZXIuYXBwLnYxLldlbGNvbWVIABInCgVsZWFzZRgEIAEoCzIWLmhhbmRvdmVyLmFwcC52MS5MZWFzZUgAEiUKBGxvYWQYBSABKAsyFS5oYW5kb3Zlci5hcHAudjEuTG9hZEgAEiUKBG9wZW4YBiABKAsyFS5oYW5kb3Zlci5hcHAudjEuT3BlbkgAEikKBmZyZWV6ZRgHIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5GcmVlemVIABItCgh1bmZyZWV6ZRgIIAEoCzIZLmhhbmRvdmVyLmFwcC52MS5VbmZyZWV6ZUgAEiUKBGRyb3AYCSABKAsyFS5oYW5kb3Zlci5hcHAudjEuRHJvcEgAEicKBXNhdmVkGAogASgLMhYuaGFuZG92ZXIuYXBwLnYxLlNhdmVkSAASKQoGcmVzYXZlGAsgASgLMhcuaGFuZG92ZXIuYXBwLnYxLlJlc2F2ZUgAEjIKC2pvaW5fZmFpbGVkGAwgASgLMhsuaGFuZG92ZXIuYXBwLnYxLkpvaW5GYWlsZWRIABIrCgZub3RpY2UYDSABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIwCgpob3N0X2VuZGVkGA4gASgLMhouaGFuZG92ZXIuYXBwLnYxLkhvc3RFbmRlZEgAEjgKDmNvbnRyb2xfcmVzdWx0GA8gASgLMh4uaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xSZXN1bHRIABI2Cg1zdGF0ZV9jaGFuZ2VkGBAgASgLMh0uaGFuZG92ZXIuYXBwLnYxLlN0YXRlQ2hhbmdlZEgAEisKB2dvb2RieWUYESABKAsyGC5oYW5kb3Zlci5hcHAudjEuR29vZGJ5ZUgAEi0KCGFjY2VwdGVkGBIgASgLMhkuaGFuZG92ZXIuYXBwLnYxLkFjY2VwdGVkSABCBgoEYm9keSJ2CgVIZWxsbxIQCghwcm90b2NvbBgBIAEoDRItCghvZmZlcmluZxgCIAEoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLk9mZmVyaW5nEhwKFHByZXZpb3VzX2luY2FybmF0aW9uGAMgASgJEg4KBm5vd19tcxgEIAEoASJTCgdXZWxjb21lEhMKC2luY2FybmF0aW9uGAEgASgJEg8KB2hvc3RfaWQYAiABKAkSEwoLYXBwX3ZlcnNpb24YAyABKAkSDQoFZmxlZXQYBCABKAkiVgoHR29vZGJ5ZRIrCgdmYWlsdXJlGAEgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRIPCgdzdG9wcGVkGAIgASgIEg0KBWZpbmFsGAMgASgIIhkKBUxlYXNlEhAKCHVudGlsX21zGAEgASgBIh4KDENsb2NrUmVhZGluZxIOCgZub3dfbXMYASABKAEifgoGVml0YWxzEg0KBXR1cm5zGAEgASgNEg0KBXRpY2tzGAIgASgNEhUKDXNraXBwZWRfdGlja3MYAyABKA0SEwoLdGlja19sYWdfbXMYBCABKA0SFQoNdW5jYXB0dXJlZF9tcxgFIAEoDRITCgt1bmRlbGl2ZXJlZBgGIAEoDSIWCghBY2NlcHRlZBIKCgJpZBgBIAEoASIUCgZDYW5jZWwSCgoCaWQYASABKAEiswEKA1J1bhIMCgRzbG90GAEgASgNEg8KB2hhbmRsZXIYAiABKAkSDwoHcGF5bG9hZBgDIAEoDBITCgt3YW50c19yZXBseRgEIAEoCBITCgt0cmFjZXBhcmVudBgFIAEoCRISCgp0cmFjZXN0YXRlGAYgASgJEg0KBWZpcnN0GAcgASgIEg4KBnNlbmRlchgIIAEoCRIQCghzZXF1ZW5jZRgJIAEoARINCgVhZnRlchgKIAEoASKbAQoKTWVtYmVyc2hpcBIOCgZtZW1iZXIYASABKAkSDAoEc3BvdBgCIAEoCRIVCg1wcmV2aW91c19zcG90GAMgASgJEg8KB21lbWJlcnMYBCADKAkSDwoHcGF5bG9hZBgFIAEoDBIRCglkZXN0cm95ZWQYBiABKAgSDwoHY2xvc2luZxgHIAEoCBISCgpnZW5lcmF0aW9uGAggASgBImIKBERvbmUSDAoEc2xvdBgBIAEoDRIPCgdwYXlsb2FkGAIgASgMEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg4KBnJldGlyZRgEIAEoCCKWAQoETG9hZBIuCgdvYmplY3RzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLkxvYWRlZE9iamVjdBIlCgVjYXVzZRgCIAEoDjIWLmhhbmRvdmVyLmFwcC52MS5DYXVzZRIOCgZ0cmFjZWQYAyABKAgSFAoMYXdhaXRzX2ZpcnN0GAQgASgIEhEKCXVuc3RhcnRlZBgFIAEoCCKJAQoMTG9hZGVkT2JqZWN0EgwKBHNsb3QYASABKA0SCwoDa2V5GAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESDQoFaW1hZ2UYBCABKAwSDwoHdW5zYXZlZBgFIAEoCBIZChFjaGVja3BvaW50X2FnZV9tcxgGIAEoARIPCgdtZW1iZXJzGAcgAygJIlIKBkxvYWRlZBIMCgR1bml0GAEgASgNEisKB2ZhaWx1cmUYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg0KBWJsYW5rGAMgASgIIkQKBE9wZW4SDAoEdW5pdBgBIAEoDRIuCgdvYmplY3RzGAIgAygLMh0uaGFuZG92ZXIuYXBwLnYxLk9wZW5lZE9iamVjdCI5CgxPcGVuZWRPYmplY3QSDAoEc2xvdBgBIAEoDRINCgVlcG9jaBgCIAEoARIMCgRzcG90GAMgASgJIqYBCgZGcmVlemUSDAoEdW5pdBgBIAEoDRIPCgdhdHRlbXB0GAIgASgNEikKB2NhcHR1cmUYAyABKA4yGC5oYW5kb3Zlci5hcHAudjEuQ2FwdHVyZRIOCgZtZW1iZXIYBCABKA0SLAoHcmVhZGVycxgFIAMoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLlR5cGVJbmZvEhQKDHJlbWFpbmluZ19tcxgGIAEoASIYCghVbmZyZWV6ZRIMCgR1bml0GAEgASgNImsKBkZyb3plbhIMCgR1bml0GAEgASgNEiYKBmltYWdlcxgCIAMoCzIWLmhhbmRvdmVyLmFwcC52MS5JbWFnZRIrCgdmYWlsdXJlGAMgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSJVCgVJbWFnZRIMCgRzbG90GAEgASgNEg0KBWJ5dGVzGAIgASgMEg8KB3dha2VmdWwYAyABKAgSDwoHdW5zYXZlZBgEIAEoCBINCgV0aWNrcxgFIAEoCCJBCgREcm9wEgwKBHNsb3QYASABKA0SKwoGcmVhc29uGAIgASgOMhsuaGFuZG92ZXIuYXBwLnYxLkRyb3BSZWFzb24iQAoKQ2hlY2twb2ludBIKCgJpZBgBIAEoARImCgZpbWFnZXMYAiADKAsyFi5oYW5kb3Zlci5hcHAudjEuSW1hZ2UiQAoFU2F2ZWQSCgoCaWQYASABKAESKwoHZmFpbHVyZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUiCAoGUmVzYXZlIlsKBEpvaW4SDAoEc2xvdBgBIAEoDRIMCgRzcG90GAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESDwoHcGF5bG9hZBgEIAEoDBISCgp0aW1lb3V0X21zGAUgASgBIkcKCkpvaW5GYWlsZWQSDAoEc2xvdBgBIAEoDRIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSIUCgRJZGxlEgwKBHVuaXQYASABKA0iJgoFVHJhY2USDAoEc2xvdBgBIAEoDRIPCgdydW5uaW5nGAIgASgIIiAKCUhvc3RFbmRlZBITCgtpbmNhcm5hdGlvbhgBIAEoCSI7CgxTdGF0ZUNoYW5nZWQSKwoFc3RhdGUYASABKA4yHC5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0U3RhdGUiowMKB0NvbnRyb2wSCgoCaWQYASABKAESNgoIcmVsb2NhdGUYAiABKAsyIi5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlcXVlc3RIABI2CghzaHV0ZG93bhgDIAEoCzIiLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVxdWVzdEgAEjIKBnJlc3VtZRgEIAEoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlcXVlc3RIABIyCgZzdGF0dXMYBSABKAsyIC5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXF1ZXN0SAASOQoKbGlzdF9ob3N0cxgGIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RIb3N0c1JlcXVlc3RIABI9CgxsaXN0X29iamVjdHMYByABKAsyJS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1JlcXVlc3RIABIvCgl0ZXJtaW5hdGUYCCABKAsyGi5oYW5kb3Zlci5hcHAudjEuVGVybWluYXRlSABCCQoHcmVxdWVzdCILCglUZXJtaW5hdGUirgMKDUNvbnRyb2xSZXN1bHQSCgoCaWQYASABKAESNwoIcmVsb2NhdGUYAiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlSAASNwoIc2h1dGRvd24YAyABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlc3BvbnNlSAASMwoGcmVzdW1lGAQgASgLMiEuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVzcG9uc2VIABIzCgZzdGF0dXMYBSABKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXNwb25zZUgAEjoKCmxpc3RfaG9zdHMYBiABKAsyJC5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXNwb25zZUgAEj4KDGxpc3Rfb2JqZWN0cxgHIAEoCzImLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RPYmplY3RzUmVzcG9uc2VIABItCgdmYWlsdXJlGAggASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZUgAQgoKCHJlc3BvbnNlKmMKBUNhdXNlEhUKEUNBVVNFX1VOU1BFQ0lGSUVEEAASDQoJQ0FVU0VfTkVXEAESDwoLQ0FVU0VfTU9WRUQQAhIQCgxDQVVTRV9QQVJLRUQQAxIRCg1DQVVTRV9DUkFTSEVEEAQqbwoHQ2FwdHVyZRIXChNDQVBUVVJFX1VOU1BFQ0lGSUVEEAASDwoLQ0FQVFVSRV9OT1cQARISCg5DQVBUVVJFX01FTUJFUhACEhMKD0NBUFRVUkVfTk9USElORxADEhEKDUNBUFRVUkVfTEFURVIQBCqGAQoKRHJvcFJlYXNvbhIbChdEUk9QX1JFQVNPTl9VTlNQRUNJRklFRBAAEhUKEURST1BfUkVBU09OX01PVkVEEAESFgoSRFJPUF9SRUFTT05fUEFSS0VEEAISFgoSRFJPUF9SRUFTT05fVU5VU0VEEAMSFAoQRFJPUF9SRUFTT05fTE9TVBAEYgZwcm90bzM", [file_handover_admin_v1_admin, file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.app.v1.AppBatch
@@ -268,6 +268,12 @@ export type SidecarFrame = Message<"handover.app.v1.SidecarFrame"> & {
      */
     value: Goodbye;
     case: "goodbye";
+  } | {
+    /**
+     * @generated from field: handover.app.v1.Accepted accepted = 18;
+     */
+    value: Accepted;
+    case: "accepted";
   } | { case: undefined; value?: undefined };
 };
 
@@ -455,6 +461,13 @@ export type Vitals = Message<"handover.app.v1.Vitals"> & {
    * @generated from field: uint32 uncaptured_ms = 5;
    */
   uncapturedMs: number;
+
+  /**
+   * Sends of objects that can never be delivered.
+   *
+   * @generated from field: uint32 undelivered = 6;
+   */
+  undelivered: number;
 };
 
 /**
@@ -463,6 +476,25 @@ export type Vitals = Message<"handover.app.v1.Vitals"> & {
  */
 export const VitalsSchema: GenMessage<Vitals> = /*@__PURE__*/
   messageDesc(file_handover_app_v1_app, 9);
+
+/**
+ * A call with a `sequence` has been accepted. Its Result follows.
+ *
+ * @generated from message handover.app.v1.Accepted
+ */
+export type Accepted = Message<"handover.app.v1.Accepted"> & {
+  /**
+   * @generated from field: double id = 1;
+   */
+  id: number;
+};
+
+/**
+ * Describes the message handover.app.v1.Accepted.
+ * Use `create(AcceptedSchema)` to create a new message.
+ */
+export const AcceptedSchema: GenMessage<Accepted> = /*@__PURE__*/
+  messageDesc(file_handover_app_v1_app, 10);
 
 /**
  * The caller has given up. The sidecar sends the call no further, and still answers with its Result.
@@ -481,7 +513,7 @@ export type Cancel = Message<"handover.app.v1.Cancel"> & {
  * Use `create(CancelSchema)` to create a new message.
  */
 export const CancelSchema: GenMessage<Cancel> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 10);
+  messageDesc(file_handover_app_v1_app, 11);
 
 /**
  * The next message of a unit's mailbox. The sidecar makes these messages itself, each with a Membership as payload:
@@ -530,6 +562,23 @@ export type Run = Message<"handover.app.v1.Run"> & {
    * @generated from field: bool first = 7;
    */
   first: boolean;
+
+  /**
+   * As in Call.
+   *
+   * @generated from field: string sender = 8;
+   */
+  sender: string;
+
+  /**
+   * @generated from field: double sequence = 9;
+   */
+  sequence: number;
+
+  /**
+   * @generated from field: double after = 10;
+   */
+  after: number;
 };
 
 /**
@@ -537,7 +586,7 @@ export type Run = Message<"handover.app.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 11);
+  messageDesc(file_handover_app_v1_app, 12);
 
 /**
  * Spots and members are keys. The Entry Spot is the empty string.
@@ -595,7 +644,7 @@ export type Membership = Message<"handover.app.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 12);
+  messageDesc(file_handover_app_v1_app, 13);
 
 /**
  * The oldest Run of a unit has had its turn. Every Run gets a Done, in order, unless Frozen or Drop discards it.
@@ -634,7 +683,7 @@ export type Done = Message<"handover.app.v1.Done"> & {
  * Use `create(DoneSchema)` to create a new message.
  */
 export const DoneSchema: GenMessage<Done> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 13);
+  messageDesc(file_handover_app_v1_app, 14);
 
 /**
  * Restores a unit, which runs nothing before Open. Answered by Loaded, unless the cause is NEW.
@@ -681,7 +730,7 @@ export type Load = Message<"handover.app.v1.Load"> & {
  * Use `create(LoadSchema)` to create a new message.
  */
 export const LoadSchema: GenMessage<Load> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 14);
+  messageDesc(file_handover_app_v1_app, 15);
 
 /**
  * @generated from message handover.app.v1.LoadedObject
@@ -732,7 +781,7 @@ export type LoadedObject = Message<"handover.app.v1.LoadedObject"> & {
  * Use `create(LoadedObjectSchema)` to create a new message.
  */
 export const LoadedObjectSchema: GenMessage<LoadedObject> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 15);
+  messageDesc(file_handover_app_v1_app, 16);
 
 /**
  * After a failure the app has forgotten the unit.
@@ -763,7 +812,7 @@ export type Loaded = Message<"handover.app.v1.Loaded"> & {
  * Use `create(LoadedSchema)` to create a new message.
  */
 export const LoadedSchema: GenMessage<Loaded> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 16);
+  messageDesc(file_handover_app_v1_app, 17);
 
 /**
  * From now on these objects take their turns in `unit`, with these epochs. An object leaves the unit that it was in. If
@@ -788,7 +837,7 @@ export type Open = Message<"handover.app.v1.Open"> & {
  * Use `create(OpenSchema)` to create a new message.
  */
 export const OpenSchema: GenMessage<Open> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 17);
+  messageDesc(file_handover_app_v1_app, 18);
 
 /**
  * @generated from message handover.app.v1.OpenedObject
@@ -817,7 +866,7 @@ export type OpenedObject = Message<"handover.app.v1.OpenedObject"> & {
  * Use `create(OpenedObjectSchema)` to create a new message.
  */
 export const OpenedObjectSchema: GenMessage<OpenedObject> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 18);
+  messageDesc(file_handover_app_v1_app, 19);
 
 /**
  * Asks a unit to stop after its current turn. Answered by exactly one Frozen. While that answer is due, a second Freeze
@@ -870,7 +919,7 @@ export type Freeze = Message<"handover.app.v1.Freeze"> & {
  * Use `create(FreezeSchema)` to create a new message.
  */
 export const FreezeSchema: GenMessage<Freeze> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 19);
+  messageDesc(file_handover_app_v1_app, 20);
 
 /**
  * Withdraws a Freeze. If its answer is still due, the app gives it at once, as a failure with the code Aborted.
@@ -890,7 +939,7 @@ export type Unfreeze = Message<"handover.app.v1.Unfreeze"> & {
  * Use `create(UnfreezeSchema)` to create a new message.
  */
 export const UnfreezeSchema: GenMessage<Unfreeze> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 20);
+  messageDesc(file_handover_app_v1_app, 21);
 
 /**
  * The unit has stopped, timers too. The app has discarded the Runs that had no turn, and discards further Runs until
@@ -920,7 +969,7 @@ export type Frozen = Message<"handover.app.v1.Frozen"> & {
  * Use `create(FrozenSchema)` to create a new message.
  */
 export const FrozenSchema: GenMessage<Frozen> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 21);
+  messageDesc(file_handover_app_v1_app, 22);
 
 /**
  * An object's state, timers and whatever else the SDK keeps with it. Sidecars never look inside.
@@ -965,7 +1014,7 @@ export type Image = Message<"handover.app.v1.Image"> & {
  * Use `create(ImageSchema)` to create a new message.
  */
 export const ImageSchema: GenMessage<Image> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 22);
+  messageDesc(file_handover_app_v1_app, 23);
 
 /**
  * Forget this object. A root takes its whole unit with it.
@@ -989,7 +1038,7 @@ export type Drop = Message<"handover.app.v1.Drop"> & {
  * Use `create(DropSchema)` to create a new message.
  */
 export const DropSchema: GenMessage<Drop> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 23);
+  messageDesc(file_handover_app_v1_app, 24);
 
 /**
  * The changed objects of one unit, to be stored together. Answered by Saved unless `id` is 0. The sidecar keeps trying
@@ -1014,7 +1063,7 @@ export type Checkpoint = Message<"handover.app.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 24);
+  messageDesc(file_handover_app_v1_app, 25);
 
 /**
  * @generated from message handover.app.v1.Saved
@@ -1036,7 +1085,7 @@ export type Saved = Message<"handover.app.v1.Saved"> & {
  * Use `create(SavedSchema)` to create a new message.
  */
 export const SavedSchema: GenMessage<Saved> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 25);
+  messageDesc(file_handover_app_v1_app, 26);
 
 /**
  * The store may have lost checkpoints. Every object counts as changed.
@@ -1051,7 +1100,7 @@ export type Resave = Message<"handover.app.v1.Resave"> & {
  * Use `create(ResaveSchema)` to create a new message.
  */
 export const ResaveSchema: GenMessage<Resave> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 26);
+  messageDesc(file_handover_app_v1_app, 27);
 
 /**
  * Makes an Actor a member of `spot` (empty for the Entry Spot), which has approved. It ends in a `$entered` message to
@@ -1095,7 +1144,7 @@ export type Join = Message<"handover.app.v1.Join"> & {
  * Use `create(JoinSchema)` to create a new message.
  */
 export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 27);
+  messageDesc(file_handover_app_v1_app, 28);
 
 /**
  * @generated from message handover.app.v1.JoinFailed
@@ -1117,7 +1166,7 @@ export type JoinFailed = Message<"handover.app.v1.JoinFailed"> & {
  * Use `create(JoinFailedSchema)` to create a new message.
  */
 export const JoinFailedSchema: GenMessage<JoinFailed> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 28);
+  messageDesc(file_handover_app_v1_app, 29);
 
 /**
  * The unit has been idle for its type's time. The sidecar parks it, unless it has work by then.
@@ -1136,7 +1185,7 @@ export type Idle = Message<"handover.app.v1.Idle"> & {
  * Use `create(IdleSchema)` to create a new message.
  */
 export const IdleSchema: GenMessage<Idle> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 29);
+  messageDesc(file_handover_app_v1_app, 30);
 
 /**
  * A turn of a traced unit starts or has ended. The app writes the start to the socket before it runs the turn.
@@ -1160,7 +1209,7 @@ export type Trace = Message<"handover.app.v1.Trace"> & {
  * Use `create(TraceSchema)` to create a new message.
  */
 export const TraceSchema: GenMessage<Trace> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 30);
+  messageDesc(file_handover_app_v1_app, 31);
 
 /**
  * An incarnation with which this host exchanged frames is gone.
@@ -1179,7 +1228,7 @@ export type HostEnded = Message<"handover.app.v1.HostEnded"> & {
  * Use `create(HostEndedSchema)` to create a new message.
  */
 export const HostEndedSchema: GenMessage<HostEnded> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 31);
+  messageDesc(file_handover_app_v1_app, 32);
 
 /**
  * @generated from message handover.app.v1.StateChanged
@@ -1196,7 +1245,7 @@ export type StateChanged = Message<"handover.app.v1.StateChanged"> & {
  * Use `create(StateChangedSchema)` to create a new message.
  */
 export const StateChangedSchema: GenMessage<StateChanged> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 32);
+  messageDesc(file_handover_app_v1_app, 33);
 
 /**
  * The admin service, for the host's own app. Answered by one ControlResult, when the operation has ended.
@@ -1264,7 +1313,7 @@ export type Control = Message<"handover.app.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 33);
+  messageDesc(file_handover_app_v1_app, 34);
 
 /**
  * @generated from message handover.app.v1.Terminate
@@ -1277,7 +1326,7 @@ export type Terminate = Message<"handover.app.v1.Terminate"> & {
  * Use `create(TerminateSchema)` to create a new message.
  */
 export const TerminateSchema: GenMessage<Terminate> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 34);
+  messageDesc(file_handover_app_v1_app, 35);
 
 /**
  * @generated from message handover.app.v1.ControlResult
@@ -1341,7 +1390,7 @@ export type ControlResult = Message<"handover.app.v1.ControlResult"> & {
  * Use `create(ControlResultSchema)` to create a new message.
  */
 export const ControlResultSchema: GenMessage<ControlResult> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 35);
+  messageDesc(file_handover_app_v1_app, 36);
 
 /**
  * @generated from enum handover.app.v1.Cause

@@ -241,10 +241,16 @@ export function createCall(init: MessageInitShape<typeof CallSchema>): Call {
     tracestate: init.tracestate ?? "",
     timeoutMs: init.timeoutMs ?? 0,
     origin: init.origin ?? 0,
+    sender: init.sender ?? "",
+    sequence: init.sequence ?? 0,
+    after: init.after ?? 0,
   };
 }
 
 export function writeCall(out: Writer, message: Call): void {
+  if (message.after !== 0) { out.double(message.after); out.uint32(129); }
+  if (message.sequence !== 0) { out.double(message.sequence); out.uint32(121); }
+  if (message.sender !== "") { out.string(message.sender); out.uint32(114); }
   if (message.origin !== 0) { out.uint32(message.origin); out.uint32(104); }
   if (message.timeoutMs !== 0) { out.uint32(message.timeoutMs); out.uint32(96); }
   if (message.tracestate !== "") { out.string(message.tracestate); out.uint32(90); }
@@ -276,6 +282,9 @@ export function readCall(input: BinaryReader, end: number): Call {
     tracestate: "",
     timeoutMs: 0,
     origin: 0,
+    sender: "",
+    sequence: 0,
+    after: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -293,6 +302,9 @@ export function readCall(input: BinaryReader, end: number): Call {
       case 90: message.tracestate = input.string(true); break;
       case 96: message.timeoutMs = input.uint32(); break;
       case 104: message.origin = input.uint32(); break;
+      case 114: message.sender = input.string(true); break;
+      case 121: message.sequence = input.double(); break;
+      case 129: message.after = input.double(); break;
       default: skipField(input, tag);
     }
   }

@@ -1,0 +1,121 @@
+import { limits } from "../../common/limits.ts";
+import type { Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Codec } from "../codec/index.ts";
+import { Courier, type Keeper, type Receiver, type SavedCourier, type SavedSend } from "../link/courier.ts";
+import { addressOf, decodePayload } from "../link/payload.ts";
+import { markChanged } from "./checkpoints.ts";
+import { durabilityOf } from "./durability.ts";
+import { Attachment, type Feature, imagePart } from "./feature.ts";
+import { addChore, runHook } from "./hooks.ts";
+import type { LiveObject } from "./object.ts";
+import { bytes, flag, list, map, number, record, text } from "./schema.ts";
+import { sdkFailure } from "./sdk-failure.ts";
+
+// An object's two ends of exactly-once delivery: the sends that it has made, and the numbers of those that it has run.
+// link/courier.ts has the protocol.
+
+const couriers = new Attachment<Courier>();
+/** By sender, the number of its last send that has run here. The sender that was heard from last comes last. */
+const lastRun = new Attachment<Map<string, number>>();
+
+const receiverFields = { key: ["key", text], toSpot: ["toSpot", flag] } as const;
+const courierSchema = record<SavedCourier>({
+  id: ["id", text],
+  lastSequence: ["lastSequence", number],
+  receivers: ["receivers", list(record<Receiver>(receiverFields))],
+  sends: [
+    "sends",
+    list(
+      record<SavedSend>({
+        ...receiverFields,
+        generation: ["generation", number],
+        handler: ["handler", text],
+        sequence: ["sequence", number],
+        payload: ["payload", bytes],
+      }),
+    ),
+  ],
+});
+
+const isPeriodic = ({ queue }: LiveObject): boolean => durabilityOf(queue) === "periodic";
+
+/** It plugs in like a feature. */
+export const delivery: Feature = {
+  parts: {
+    outbox: imagePart(
+      courierSchema,
+      (object, _now, forMove) => {
+        const courier = couriers.get(object);
+        return courier?.isEmpty === false && (forMove || !isPeriodic(object)) ? courier.save() : undefined;
+      },
+      (object, saved) => couriers.set(object, new Courier(object.uplink, keeperOf(object), saved)),
+    ),
+    lastRun: imagePart(
+      map(number),
+      (object) => (lastRun.get(object)?.size ? lastRun.get(object) : undefined),
+      (object, saved) => lastRun.set(object, saved),
+    ),
+  },
+  arrived(object, { cause }) {
+    // A periodic object has gone on sending since that image, and its receivers may have forgotten the old sends.
+    if (cause === "crashed" && isPeriodic(object)) couriers.clear(object);
+    couriers.get(object)?.resume(cause === "crashed");
+  },
+  forgotten(object, reason) {
+    if (reason === undefined) couriers.get(object)?.outliveKeeper();
+    else couriers.get(object)?.close(reason !== "lost");
+  },
+  isWakeful: (object) => couriers.get(object)?.hasSends === true,
+};
+
+function keeperOf(object: LiveObject): Keeper {
+  const { gate, vitals, catalogue } = object.services;
+  return {
+    origin: object.slot,
+    isStored: () => !isPeriodic(object),
+    hold: (held) => gate.hold(object.queue, held),
+    changed: () => markChanged(object),
+    onUndeliverable({ key, handler, payload }, error) {
+      vitals.undelivered++;
+      if (object.blueprint.hooks["onUndelivered"] === undefined || object.blank) return;
+      const to = addressOf(key);
+      addChore(object, "onUndelivered", (self) =>
+        runHook(self, "onUndelivered", {
+          to,
+          handler,
+          payload: decodePayload(catalogue.codecOf(to.type), payload),
+          error,
+        }),
+      );
+      object.queue.pump();
+    },
+  };
+}
+
+/** Makes a call of the app's code from an object's turn. */
+export function callFrom(object: LiveObject, call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown> {
+  const { uplink, gate } = object.services;
+  const courier =
+    couriers.get(object) ?? (call.wantsReply ? undefined : couriers.set(object, new Courier(uplink, keeperOf(object))));
+  if (courier?.takes(call)) return courier.start(call, codec, signal);
+  return uplink.calls.start(call, codec, signal, { hold: (held) => gate.hold(object.queue, held) });
+}
+
+/** Whether a numbered message is to run. Throws OutOfOrder if a send that was ahead of it has not. */
+export function admit(object: LiveObject, { sender, sequence, after, handler }: Run): boolean {
+  const numbers = lastRun.get(object) ?? lastRun.set(object, new Map());
+  const last = numbers.get(sender) ?? 0;
+  if (handler === "$forget") {
+    if (last <= after) numbers.delete(sender);
+    return false;
+  }
+  if (sequence > 0 && sequence <= last) return false;
+  if (after > last) throw sdkFailure("OutOfOrder", object, "has not run an earlier send of the same sender");
+  if (sequence === 0) return true;
+  numbers.delete(sender);
+  numbers.set(sender, sequence);
+  // Only a sender that died without a word is never forgotten.
+  if (numbers.size > limits.sendersRemembered) numbers.delete(numbers.keys().next().value!);
+  return true;
+}

@@ -1,0 +1,407 @@
+import { HandoverError } from "../../common/error.ts";
+import { limits } from "../../common/limits.ts";
+import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { type Codec, plainCodec } from "../codec/index.ts";
+import { ActionAlarm } from "./agenda.ts";
+import { hasCode, ignore, newCall } from "./calls.ts";
+import type { Held } from "./held.ts";
+import { noBytes } from "./payload.ts";
+import type { Uplink } from "./uplink.ts";
+
+// Each send has a number, and its sender keeps it until the receiver reports that its turn is confirmed. The receiver
+// stores the last number with that turn's effect, so a repeat changes nothing. A call also names the last send ahead of
+// it, and a receiver that has not run that send turns the call down as OutOfOrder. So none can pass one that was lost.
+
+const retryMs = { first: 10, longest: 5_000 };
+/** A repeat waits this long for its receipt. A receiver that is only slow then gets few of them. */
+const receiptMs = 10 * 60_000;
+/** A receiver keeps a sender's number until the sender has been quiet for this long, and says so. */
+const forgetMs = 5_000;
+
+/** The object whose image holds a courier's sends. A courier without one lives only in memory. */
+export interface Keeper {
+  /** The slot that its calls come from. */
+  readonly origin: number;
+  /** Whether a send counts as safe once it has passed the gate. */
+  isStored(): boolean;
+  hold(held: Held): void;
+  changed(): void;
+  onUndeliverable(call: Call, error: HandoverError): void;
+}
+
+/** A courier as it goes into an image. */
+export interface SavedCourier {
+  readonly id: string;
+  readonly lastSequence: number;
+  readonly sends: SavedSend[];
+  /** The receivers that have yet to be told to forget this sender. */
+  readonly receivers: Receiver[];
+}
+
+export type SavedSend = Pick<Call, "key" | "toSpot" | "generation" | "handler" | "sequence"> & {
+  readonly payload: Buffer;
+};
+export type Receiver = Pick<Call, "key" | "toSpot">;
+
+/** A send until its receipt, or a request that is behind such a send. */
+class Errand {
+  readonly call: Call;
+  readonly codec: Codec;
+  readonly deadline: number;
+  signal: AbortSignal | undefined;
+  stage: "held" | "ready" | "out" = "held";
+  /** Undefined once the caller has had its result. */
+  settle: { resolve(value: unknown): void; reject(error: unknown): void } | undefined = undefined;
+  promise: Promise<unknown> | undefined = undefined;
+
+  constructor(call: Call, codec: Codec, deadline: number, signal?: AbortSignal) {
+    this.call = call;
+    this.codec = codec;
+    this.deadline = deadline;
+    this.signal = signal;
+  }
+
+  get isSend(): boolean {
+    return this.call.sequence > 0;
+  }
+}
+
+/** All that one sender has under way to one receiver, in order. */
+class Route {
+  readonly receiver: Receiver;
+  readonly errands = new Set<Errand>();
+  lastSendOut: Errand | undefined = undefined;
+  out = 0;
+  /** An attempt has failed. Nothing more goes until all have returned, and then the rest go again in order. */
+  isRecovering = false;
+  retryMs = retryMs.first;
+  quietSince = 0;
+
+  constructor({ key, toSpot }: Receiver) {
+    this.receiver = { key, toSpot };
+  }
+}
+
+/** Has one sender's sends run exactly once and in order, whichever host crashes. */
+export class Courier {
+  readonly #uplink: Uplink;
+  readonly #id: string;
+  readonly #routes = new Map<string, Route>();
+  readonly #forgetting = new ActionAlarm(() => this.#forgetQuiet(forgetMs));
+  /** The calls that are out, by their ids. */
+  readonly #attempts = new Set<number>();
+  #keeper: Keeper | undefined;
+  #lastSequence: number;
+  #sends = 0;
+  #bytes = 0;
+  #isClosed = false;
+
+  /** With `saved`, nothing is sent before `resume`. */
+  constructor(uplink: Uplink, keeper?: Keeper, saved?: SavedCourier) {
+    this.#uplink = uplink;
+    this.#keeper = keeper;
+    this.#id = saved?.id ?? uplink.newId();
+    this.#lastSequence = saved?.lastSequence ?? 0;
+    for (const receiver of saved?.receivers ?? []) this.#routeTo(receiver);
+    for (const send of saved?.sends ?? []) {
+      const call = { ...newCall(send.key, send.handler, send.payload, Start.UNSPECIFIED, 0), ...send };
+      this.#add(new Errand(call, plainCodec, -Infinity));
+    }
+  }
+
+  /** Some send has no receipt yet. */
+  get hasSends(): boolean {
+    return this.#sends > 0;
+  }
+
+  get isEmpty(): boolean {
+    return this.#routes.size === 0;
+  }
+
+  /** Whether a call has to go through this courier: it is a send, or it must not pass one. */
+  takes({ wantsReply, key }: Call): boolean {
+    return !wantsReply || !!this.#routes.get(key)?.errands.size;
+  }
+
+  /** A send resolves once it is accepted, or at its deadline if its sender has stored it. Throws if the outbox is full. */
+  start(call: Call, codec: Codec, signal: AbortSignal | undefined): Promise<unknown> {
+    const { clock, calls } = this.#uplink;
+    calls.check(call, signal);
+    if (!call.wantsReply) {
+      const isFull = this.#sends >= limits.outboxMessages || this.#bytes + call.payload.length > limits.outboxBytes;
+      if (isFull && this.#keeper !== undefined)
+        throw new HandoverError(
+          "Overloaded",
+          `the object has ${this.#sends} undelivered sends, with ${this.#bytes} bytes`,
+        );
+      call.sequence = ++this.#lastSequence;
+    }
+    const errand = new Errand(call, codec, clock.now() + call.timeoutMs, signal);
+    const promise = (errand.promise = new Promise((resolve, reject) => (errand.settle = { resolve, reject })));
+    const route = this.#add(errand);
+    if (this.#keeper === undefined) this.#release(route, errand);
+    else this.#keeper.hold(this.#heldAtGate(route, errand));
+    return promise;
+  }
+
+  /** Sends again what came in an image. After a crash, the numbers skip any that a lost turn may have used. */
+  resume(hasCrashed: boolean): void {
+    if (hasCrashed) this.#lastSequence += 2 ** 24;
+    for (const route of this.#routes.values()) {
+      for (const errand of route.errands)
+        this.#keeper?.hold({ isInImage: true, release: () => this.#release(route, errand) });
+      this.#noteIfQuiet(route);
+    }
+  }
+
+  save(): SavedCourier {
+    const routes = [...this.#routes.values()];
+    const sends = routes.flatMap(({ errands }) => [...errands].filter(({ isSend }) => isSend));
+    return {
+      id: this.#id,
+      lastSequence: this.#lastSequence,
+      receivers: routes.map(({ receiver }) => receiver),
+      sends: sends.map(({ call: { key, toSpot, generation, handler, sequence, payload } }) => {
+        return {
+          key,
+          toSpot,
+          generation,
+          handler,
+          sequence,
+          payload: Buffer.from(payload.buffer, payload.byteOffset, payload.length),
+        };
+      }),
+    };
+  }
+
+  /** Its object has been destroyed. What is left is still delivered, for as long as this app runs. */
+  outliveKeeper(): void {
+    this.#keeper = undefined;
+  }
+
+  /** Its object has left this host. With `isCarried`, the sends have gone along. */
+  close(isCarried: boolean): void {
+    this.#isClosed = true;
+    this.#uplink.agenda.clear(this.#forgetting);
+    const closed = new HandoverError("OutcomeUnknown", "the sender has left this host");
+    for (const { errands } of this.#routes.values()) {
+      for (const errand of errands) {
+        if (isCarried && errand.isSend) this.#resolve(errand, undefined);
+        else if (errand.isSend || errand.stage !== "out") this.#reject(errand, closed);
+      }
+    }
+    for (const id of this.#attempts) this.#uplink.calls.withdraw(id);
+  }
+
+  /** Resolves when every call has had its result, and every send its receipt or `waitMs` more. */
+  async finish(waitMs: number): Promise<void> {
+    const { calls, clock } = this.#uplink;
+    const errands = [...this.#routes.values()].flatMap((route) => [...route.errands]);
+    await Promise.allSettled(errands.flatMap(({ promise }) => promise ?? []));
+    for (const until = clock.now() + waitMs; this.hasSends && clock.now() < until;) await calls.pause(retryMs.first);
+    this.#forgetQuiet(0);
+  }
+
+  #routeTo(receiver: Receiver): Route {
+    let route = this.#routes.get(receiver.key);
+    if (route === undefined) this.#routes.set(receiver.key, (route = new Route(receiver)));
+    return route;
+  }
+
+  #add(errand: Errand): Route {
+    const route = this.#routeTo(errand.call);
+    route.errands.add(errand);
+    if (errand.isSend) this.#count(errand, 1);
+    return route;
+  }
+
+  #remove(route: Route, errand: Errand): void {
+    if (!route.errands.delete(errand)) return;
+    if (errand.isSend) this.#count(errand, -1);
+    this.#noteIfQuiet(route);
+  }
+
+  #count({ call }: Errand, sign: 1 | -1): void {
+    this.#sends += sign;
+    this.#bytes += sign * call.payload.length;
+    this.#keeper?.changed();
+  }
+
+  #heldAtGate(route: Route, errand: Errand): Held {
+    const { agenda } = this.#uplink;
+    const cancel = (error: HandoverError): boolean => {
+      agenda.clear(overdue);
+      this.#remove(route, errand);
+      this.#reject(errand, new HandoverError(error.code, `the call was not sent: ${error.message}`));
+      return true;
+    };
+    // A send stays in the outbox, since the store may yet take the image that holds it.
+    const giveUp = (error: HandoverError): boolean => {
+      if (!errand.isSend || error.code !== "StoreUnavailable") return cancel(error);
+      this.#reject(
+        errand,
+        new HandoverError(error.code, `the send goes once its sender is saved: ${error.message}`, { mayHaveRun: true }),
+      );
+      return false;
+    };
+    const overdue = new ActionAlarm(() =>
+      giveUp(new HandoverError("StoreUnavailable", "the store did not confirm the sender's state in time")),
+    );
+    agenda.set(overdue, errand.deadline);
+    const release = (): void => {
+      agenda.clear(overdue);
+      this.#release(route, errand);
+    };
+    return { isInImage: errand.isSend, release, giveUp, undo: cancel, drop: () => agenda.clear(overdue) };
+  }
+
+  #release(route: Route, errand: Errand): void {
+    if (!route.errands.has(errand) || this.#isClosed) return;
+    errand.stage = "ready";
+    if (!route.isRecovering) this.#attempt(route, errand);
+  }
+
+  #attempt(route: Route, errand: Errand): void {
+    const { calls, clock } = this.#uplink;
+    const { isSend, settle, deadline } = errand;
+    const ahead = route.lastSendOut;
+    const call: Call = {
+      ...errand.call,
+      wantsReply: true,
+      origin: this.#keeper?.origin ?? errand.call.origin,
+      sender: this.#id,
+      after: ahead !== undefined && route.errands.has(ahead) ? ahead.call.sequence : 0,
+      timeoutMs: settle === undefined ? receiptMs : Math.max(1, Math.ceil(deadline - clock.now())),
+    };
+    errand.stage = "out";
+    route.out++;
+    if (isSend) route.lastSendOut = errand;
+    const returned = (error: unknown, value?: unknown): void => {
+      this.#attempts.delete(call.id);
+      route.out--;
+      if (error === undefined) {
+        route.retryMs = retryMs.first;
+        this.#remove(route, errand);
+        this.#resolve(errand, isSend ? undefined : value);
+      } else this.#failed(route, errand, error as HandoverError);
+      if (route.isRecovering && route.out === 0) this.#recoverLater(route);
+    };
+    try {
+      const onAccepted = isSend ? () => this.#resolve(errand, undefined) : undefined;
+      calls
+        .start(call, isSend ? undefined : errand.codec, errand.signal, { onAccepted })
+        .then((value) => returned(undefined, value), returned);
+      if (isSend) this.#attempts.add(call.id);
+    } catch (caught) {
+      route.isRecovering = true;
+      queueMicrotask(() => returned(caught));
+    }
+  }
+
+  #failed(route: Route, errand: Errand, error: HandoverError): void {
+    const { link, clock } = this.#uplink;
+    if (this.#isClosed) return this.#reject(errand, error);
+    // The handler has had its turn, and its host has logged what it threw.
+    if (errand.isSend && hasCode(error, "HandlerFailed", "Refused")) {
+      this.#remove(route, errand);
+      return this.#resolve(errand, undefined);
+    }
+    if (errand.isSend || hasCode(error, "OutOfOrder")) route.isRecovering = true;
+    if (errand.isSend && this.#keeper?.isStored() === true && mayPass(error) && clock.now() >= errand.deadline)
+      this.#resolve(errand, undefined);
+    if (!link.hasEnded && this.#isWorthRepeating(errand, error)) {
+      errand.stage = "ready";
+      return;
+    }
+    this.#remove(route, errand);
+    const isAwaited = errand.settle !== undefined;
+    this.#reject(errand, error);
+    if (!errand.isSend || link.hasEnded) return;
+    if (!isAwaited) this.#uplink.calls.reportUnawaited(Promise.resolve(), errand.call.key, errand.call.handler, error);
+    if (!hasCode(error, "Aborted")) this.#keeper?.onUndeliverable(errand.call, error);
+  }
+
+  #isWorthRepeating(errand: Errand, error: HandoverError): boolean {
+    if (hasCode(error, "OutOfOrder")) return true;
+    if (!errand.isSend) return false;
+    // A send that has resolved, or that its sender has stored, is owed.
+    if (errand.settle === undefined) return mayPass(error) || hasCode(error, "Aborted");
+    if (this.#keeper?.isStored() === true) return mayPass(error);
+    return hasCode(error, "OutcomeUnknown") && this.#uplink.clock.now() < errand.deadline;
+  }
+
+  #recoverLater(route: Route): void {
+    const { agenda, clock } = this.#uplink;
+    const again = (): void => {
+      route.isRecovering = false;
+      route.lastSendOut = undefined;
+      for (const errand of route.errands) {
+        if (errand.stage !== "ready" || route.isRecovering || this.#isClosed) break;
+        this.#attempt(route, errand);
+      }
+    };
+    if (route.errands.size === 0) return again();
+    agenda.set(new ActionAlarm(again), clock.now() + route.retryMs);
+    route.retryMs = Math.min(2 * route.retryMs, retryMs.longest);
+  }
+
+  #resolve(errand: Errand, value: unknown): void {
+    errand.settle?.resolve(value);
+    errand.settle = errand.signal = undefined;
+  }
+
+  #reject(errand: Errand, error: HandoverError): void {
+    const { settle, promise, call, isSend } = errand;
+    if (settle === undefined || promise === undefined) return;
+    errand.settle = errand.signal = undefined;
+    if (isSend) this.#uplink.calls.reportUnawaited(promise, call.key, call.handler, error);
+    settle.reject(error);
+  }
+
+  #noteIfQuiet(route: Route): void {
+    if (route.errands.size > 0 || this.#isClosed) return;
+    route.quietSince = this.#uplink.clock.now();
+    this.#uplink.agenda.setAtLatest(this.#forgetting, route.quietSince + forgetMs);
+  }
+
+  #forgetQuiet(afterMs: number): void {
+    const { agenda, calls, clock, link } = this.#uplink;
+    const now = clock.now();
+    for (const { receiver, errands, out, quietSince } of this.#routes.values()) {
+      if (errands.size > 0) continue;
+      if (out > 0 || now < quietSince + afterMs) {
+        agenda.setAtLatest(this.#forgetting, now + forgetMs);
+        continue;
+      }
+      this.#routes.delete(receiver.key);
+      const call = {
+        ...newCall(receiver.key, "$forget", noBytes, Start.NEVER, receiptMs),
+        ...receiver,
+        sender: this.#id,
+      };
+      // Sends that are made meanwhile come behind it, and the number spares them.
+      call.after = this.#lastSequence;
+      const release = (): void => void (link.isOpen && calls.post(call).catch(ignore));
+      this.#keeper?.changed();
+      // The store has to know first that the sends are delivered, or a crash could have them repeated.
+      if (this.#keeper === undefined) release();
+      else this.#keeper.hold({ release });
+    }
+  }
+}
+
+/** Whether a later attempt may do better. */
+function mayPass(error: HandoverError): boolean {
+  return hasCode(
+    error,
+    "DeadlineExceeded",
+    "OutcomeUnknown",
+    "Overloaded",
+    "FleetFull",
+    "StateIncompatible",
+    "StoreUnavailable",
+    "SidecarUnavailable",
+    "TargetUnavailable",
+    "Closed",
+  );
+}
