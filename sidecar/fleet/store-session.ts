@@ -1,4 +1,4 @@
-import { messageOf } from "../../common/error.ts";
+import { type Failure, failure, messageOf } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Timings } from "../settings.ts";
@@ -10,6 +10,7 @@ export type StoreCall<Answer> = (store: Store, caller: Caller) => Promise<Answer
 export type Ask = <Answer>(call: StoreCall<Answer>) => Promise<Answer>;
 
 const retryMs = 100;
+const fullReportMs = 60_000;
 const never = <Answer>(): Promise<Answer> => new Promise(() => {});
 
 interface StoreSessionNeeds {
@@ -35,6 +36,7 @@ export class StoreSession {
   trouble: string | undefined;
   private barrier = 0;
   private operations = 0;
+  private fullReportedAtMs = -Infinity;
   private returning: Promise<void> | undefined;
   private readonly needs: StoreSessionNeeds;
 
@@ -44,6 +46,16 @@ export class StoreSession {
 
   newOperation(): string {
     return `${this.needs.incarnationId}.${++this.operations}`;
+  }
+
+  /** The failure for something that a full store has refused. Logs the cause, at most once a minute. */
+  reportFull(consequence: string, mayHaveRun: boolean): Failure {
+    const { scheduler, log } = this.needs;
+    if (scheduler.now() - this.fullReportedAtMs >= fullReportMs) {
+      this.fullReportedAtMs = scheduler.now();
+      log.error({ consequence }, "the store is full, so no object can be created and no state can grow");
+    }
+    return failure("StoreUnavailable", `the store is full (Redis is at maxmemory), so ${consequence}`, mayHaveRun);
   }
 
   async register(): Promise<void> {

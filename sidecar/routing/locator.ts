@@ -143,6 +143,9 @@ export class Locator {
   private place(lane: Lane, newType: TypeInfo | undefined): void {
     const { directory, links, random, incarnationId } = this.needs;
     const { refusals } = searchOf(lane);
+    // All hosts have the same store, so one that finds it too full for a new object speaks for the rest.
+    const full = newType && [...refusals.values()].find(({ code }) => code === "StoreUnavailable");
+    if (full !== undefined) return this.fail(lane, full);
     const typeName = typeOfKey(lane.key);
     const offering = hostsFor(typeName, directory.hosts.values());
     const self = directory.hosts.get(incarnationId);

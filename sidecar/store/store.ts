@@ -1,6 +1,9 @@
 /**
  * What a store provider implements. Every call is atomic. A call that throws `StoreRefusal` changed nothing. After any
  * other error its outcome is unknown, and the sidecar repeats it, so every call is safe to repeat.
+ *
+ * A store that is out of room says "full" to a claim that would create an object, and to a save that would make it
+ * grow. It takes every other call.
  */
 export interface Store extends LocationStore, SnapshotStore, RelocationStore {
   /** `listener` runs whenever a connection is made again, or the store says that an era has begun, so that a host meets a new era without delay. */
@@ -118,8 +121,8 @@ export interface LocationStore {
 
 /** Checkpoints and parked units. Each write is fenced against the location record in the same step. */
 export interface SnapshotStore {
-  /** Writes each group whole, if the caller owns all its objects at those epochs. Returns which were written. */
-  save(caller: Caller, groups: readonly (readonly Snapshot[])[]): Promise<boolean[]>;
+  /** Writes all of each group or none of it, and returns the outcome of each. */
+  save(caller: Caller, groups: readonly (readonly Snapshot[])[]): Promise<SaveOutcome[]>;
   /**
    * Saves each unit and gives it up, with a new epoch, if the caller owns all its objects at those epochs. Either way
    * the unit is no longer the caller's afterwards: if the caller owns only some of the objects, those are given up
@@ -243,6 +246,8 @@ export interface Claim {
 
 export type Claimed =
   | { readonly kind: "absent" }
+  /** The claim would have created the object, and the store is out of room. */
+  | { readonly kind: "full" }
   /** Another registered host owns the object. */
   | { readonly kind: "taken"; readonly owner: string }
   /** The object has no other live owner, but is part of a unit that has to be claimed by its root. */
@@ -293,6 +298,13 @@ export interface Snapshot extends Owned {
   /** The object has run for long enough that the store forgets its crashes and strikes. */
   readonly stable: boolean;
 }
+
+export type SaveOutcome =
+  | "saved"
+  /** The caller does not own all of the group's objects at those epochs. */
+  | "fenced"
+  /** The store is out of room, and the group's snapshots add up to more bytes than those that they would replace. */
+  | "full";
 
 export interface Parking {
   /** The root first. An object without `snapshot` keeps its stored snapshot. */

@@ -158,6 +158,8 @@ export class Activations {
     switch (claimed.kind) {
       case "absent":
         return finish({ owner: "" });
+      case "full":
+        return finish({ failure: this.needs.session.reportFull(`${claim.key} cannot be created`, false) });
       case "taken":
         return finish({ owner: claimed.owner });
       case "set-aside": {

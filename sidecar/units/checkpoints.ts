@@ -1,23 +1,41 @@
-import { failure } from "../../common/error.ts";
+import { type Failure, failure } from "../../common/error.ts";
 import type { Checkpoint, Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { AppChannel } from "../app-channel.ts";
 import { batchItems } from "../batcher.ts";
 import type { Observer } from "../environment.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { Flushable, Scheduler } from "../scheduler.ts";
+import type { SaveOutcome, Snapshot } from "../store/store.ts";
 import type { Residents } from "./residents.ts";
 import type { Resident, Unit } from "./unit.ts";
 
 /** Objects of one unit that are to be written together, and the Checkpoint frames that wait for it. */
 interface Group {
   readonly unit: Unit;
-  readonly objects: Set<Resident>;
-  readonly ids: number[];
-  readonly sinceMs: number;
+  objects: readonly Resident[];
+  /** Oldest first. */
+  ids: number[];
+  sinceMs: number;
+  /** How long the group was last put off, or 0 if the store has not refused it. */
+  pauseMs: number;
+}
+
+/** One object's part in a store call. */
+interface Write extends Snapshot {
+  readonly slot: number;
+  readonly image: Image;
+}
+
+/** The groups of one store call, and what is written for each. */
+interface Batch {
+  readonly groups: Group[];
+  readonly writes: Write[][];
 }
 
 const batchBytes = 2 ** 20;
-const retryMs = 100;
+/** The pause before a refused group is tried again starts at `leastMs`, and doubles up to `mostMs`. */
+const pauses = { fenced: { leastMs: 1, mostMs: 100 }, full: { leastMs: 500, mostMs: 4_000 } } as const;
+const hasLeft = failure("OutcomeUnknown", "the object left this host before it was saved");
 
 interface CheckpointsNeeds {
   readonly scheduler: Scheduler;
@@ -27,7 +45,10 @@ interface CheckpointsNeeds {
   readonly residents: Residents;
 }
 
-/** Writes checkpoints, one store call at a time, so that an older image never lands on a newer one. */
+/**
+ * Writes checkpoints, one store call at a time, so that an older image never lands on a newer one. A unit has at most
+ * one group waiting, so a later checkpoint of the unit is never stored without an earlier one that was refused.
+ */
 export class CheckpointWriter implements Flushable {
   flushIsDue = false;
   /** The age of the oldest change that the app has not captured, as it last reported. */
@@ -35,6 +56,8 @@ export class CheckpointWriter implements Flushable {
   /** A turn waits for each of these groups, so they go first. */
   private readonly awaited = new Map<Unit, Group>();
   private readonly periodic = new Map<Unit, Group>();
+  /** Groups that the store refused. Each waits for its pause to end, or for the unit's next checkpoint. */
+  private readonly putOff = new Map<Unit, Group>();
   /** While a store call is under way: when the oldest of its images came. */
   private writingSinceMs: number | undefined;
   private readonly needs: CheckpointsNeeds;
@@ -45,24 +68,26 @@ export class CheckpointWriter implements Flushable {
 
   onCheckpoint({ id, images }: Checkpoint): void {
     const { residents, scheduler } = this.needs;
-    const objects = new Set<Resident>();
+    const objects: Resident[] = [];
     for (const image of images) {
       const object = residents.inSlot(image.slot);
       if (object === undefined) continue;
       object.unsavedImage = image;
       residents.learnFrom(object, image);
-      objects.add(object);
+      objects.push(object);
     }
     const ids = id === 0 ? [] : [id];
-    const [first] = objects;
-    if (first === undefined) this.confirm(ids, images.length === 0);
-    else this.enqueue({ unit: first.unit, objects, ids, sinceMs: scheduler.now() });
+    const unit = objects[0]?.unit;
+    if (unit === undefined) this.answer(ids, images.length === 0 ? undefined : hasLeft);
+    else this.enqueue({ unit, objects, ids, sinceMs: scheduler.now(), pauseMs: 0 });
   }
 
   /** The longest that a change has been waiting, in the app or here. A store call takes the oldest first. */
   ageMs(): number {
     const nowMs = this.needs.scheduler.now();
-    return Math.max(this.uncapturedMs, nowMs - (this.writingSinceMs ?? nowMs));
+    let oldestMs = this.writingSinceMs ?? nowMs;
+    for (const { sinceMs } of this.putOff.values()) oldestMs = Math.min(oldestMs, sinceMs);
+    return Math.max(this.uncapturedMs, nowMs - oldestMs);
   }
 
   flush(): void {
@@ -71,69 +96,100 @@ export class CheckpointWriter implements Flushable {
 
   private enqueue(group: Group): void {
     const { unit } = group;
-    const merged = this.awaited.get(unit) ?? this.periodic.get(unit) ?? group;
-    if (merged !== group) {
-      for (const object of group.objects) merged.objects.add(object);
-      for (const id of group.ids) merged.ids.push(id);
+    const waiting = this.awaited.get(unit) ?? this.periodic.get(unit) ?? this.putOff.get(unit);
+    if (waiting !== undefined) {
+      this.putOff.delete(unit);
+      absorb(waiting, group);
+      if (waiting.ids.length > 0) this.periodic.delete(unit);
     }
-    if (merged.ids.length > 0) this.periodic.delete(unit);
+    const merged = waiting ?? group;
     (merged.ids.length > 0 ? this.awaited : this.periodic).set(unit, merged);
     this.needs.scheduler.requestFlush(this);
   }
 
-  private takeBatch(): Group[] {
-    const batch: Group[] = [];
+  private takeBatch(nowMs: number): Batch {
+    const batch: Batch = { groups: [], writes: [] };
     // Each queue gets its share of every call, so neither can starve the other.
     for (const queue of [this.awaited, this.periodic]) {
       let bytes = 0;
       let count = 0;
-      for (const [unit, group] of queue) {
+      for (const group of queue.values()) {
         if (count++ === batchItems || bytes >= batchBytes) break;
-        queue.delete(unit);
-        batch.push(group);
-        for (const { imageBytes } of group.objects) bytes += imageBytes;
+        queue.delete(group.unit);
+        const writes: Write[] = [];
+        for (const object of group.objects) {
+          const { key, epoch, slot, unsavedImage: image } = object;
+          if (image === undefined || !this.needs.residents.holds(object)) continue;
+          const stable = nowMs >= object.unit.stableAtMs;
+          writes.push({ key, epoch, bytes: image.bytes, wakeful: image.wakeful, stable, slot, image });
+          bytes += image.bytes.length;
+        }
+        batch.groups.push(group);
+        batch.writes.push(writes);
       }
     }
     return batch;
   }
 
   private async write(): Promise<void> {
-    const { session, residents, scheduler, observer } = this.needs;
-    const groups = this.takeBatch();
-    const oldestMs = (this.writingSinceMs = Math.min(...groups.map(({ sinceMs }) => sinceMs)));
-    const isHere = (object: Resident): boolean => residents.holds(object);
-    let contents: { object: Resident; image: Image }[][] = [];
-    const written = await session.run((store, caller) => {
-      const nowMs = scheduler.now();
-      contents = groups.map(({ objects }) =>
-        [...objects].flatMap((object) =>
-          object.unsavedImage && isHere(object) ? { object, image: object.unsavedImage } : [],
-        ),
-      );
-      const snapshots = contents.map((group) =>
-        group.map(({ object: { key, epoch, unit }, image: { bytes, wakeful } }) => {
-          return { key, epoch, bytes, wakeful, stable: nowMs >= unit.stableAtMs };
-        }),
-      );
-      return store.save(caller, snapshots);
-    });
+    const { session, scheduler, observer } = this.needs;
+    let oldestMs = scheduler.now();
+    // A repeat of the call writes the same images, since a newer one may belong with objects that are not in the batch.
+    const { groups, writes } = this.takeBatch(oldestMs);
+    for (const { sinceMs } of groups) oldestMs = Math.min(oldestMs, sinceMs);
+    this.writingSinceMs = oldestMs;
+    const outcomes = await session.run((store, caller) => store.save(caller, writes));
     let saved = 0;
     groups.forEach((group, index) => {
-      const content = contents[index] ?? [];
-      // The epoch changed under the write, through a fence or a join, or the unit has left.
-      if (content.length > 0 && written[index] !== true)
-        return void scheduler.after(retryMs, () => this.enqueue(group));
-      for (const { object, image } of content) if (object.unsavedImage === image) object.unsavedImage = undefined;
-      saved += content.length;
-      this.confirm(group.ids, content.length > 0 || [...group.objects].some(isHere));
+      const [written, outcome] = [writes[index] as Write[], outcomes[index] as SaveOutcome];
+      if (outcome !== "saved") return this.onRefused(group, written, outcome);
+      this.onSaved(group, written);
+      saved += written.length;
     });
     observer?.saved(saved, scheduler.now() - oldestMs);
     this.writingSinceMs = undefined;
     scheduler.requestFlush(this);
   }
 
-  private confirm(ids: readonly number[], isSaved: boolean): void {
-    const failed = isSaved ? undefined : failure("OutcomeUnknown", "the object left this host before it was saved");
+  private onSaved({ ids, objects }: Group, writes: readonly Write[]): void {
+    const { residents } = this.needs;
+    for (const { slot, image } of writes) {
+      const object = residents.inSlot(slot);
+      if (object?.unsavedImage === image) object.unsavedImage = undefined;
+    }
+    const isSaved = writes.length > 0 || objects.some((object) => residents.holds(object));
+    this.answer(ids, isSaved ? undefined : hasLeft);
+  }
+
+  private onRefused(group: Group, writes: readonly Write[], outcome: Exclude<SaveOutcome, "saved">): void {
+    const { session, residents, scheduler } = this.needs;
+    const { unit } = group;
+    if (outcome === "full") {
+      // The turn has run, and its state may yet be stored.
+      this.answer(group.ids.splice(0), session.reportFull(`the state of ${unit.root.key} is not saved yet`, true));
+    }
+    const isOutdated = writes.some(({ slot, epoch }) => residents.inSlot(slot)?.epoch !== epoch);
+    if (isOutdated || this.awaited.has(unit) || this.periodic.has(unit)) return this.enqueue(group);
+    // A fenced group waits for the answer to the swap that overtook it, which gives a new epoch or takes the unit away.
+    const { leastMs, mostMs } = pauses[outcome];
+    const paused = { ...group, pauseMs: Math.min(Math.max(leastMs, 2 * group.pauseMs), mostMs) };
+    this.putOff.set(unit, paused);
+    scheduler.after(paused.pauseMs, () => {
+      if (this.putOff.get(unit) === paused && this.putOff.delete(unit)) this.enqueue(paused);
+    });
+  }
+
+  private answer(ids: readonly number[], failed: Failure | undefined): void {
     for (const id of ids) this.needs.app.send({ case: "saved", value: { id, failure: failed } });
   }
+}
+
+/** Adds `other`, of the same unit, to `group`. */
+function absorb(group: Group, other: Group): void {
+  const isSameObject = other.objects.length === 1 && other.objects[0] === group.objects[0];
+  if (!isSameObject) group.objects = [...new Set([...group.objects, ...other.objects])];
+  // The app numbers its frames in rising order, and a group that comes back from the store has the earlier ones.
+  if ((other.ids[0] ?? Infinity) < (group.ids[0] ?? 0)) group.ids = other.ids.concat(group.ids);
+  else for (const id of other.ids) group.ids.push(id);
+  group.sinceMs = Math.min(group.sinceMs, other.sinceMs);
 }

@@ -11,6 +11,8 @@ export interface StoreUnderTest {
   /** Returns a function that takes the store back to this moment, as a failover to a stale replica would. */
   backUp(): Promise<() => Promise<void>>;
   wipe(): Promise<void>;
+  /** Leaves the store with no room, or gives it room again. */
+  setFull(isFull: boolean): Promise<void>;
   /** Breaks the store's connections, and returns once it works again. */
   reconnect(): Promise<void>;
 }

@@ -27,9 +27,9 @@ export const snapshotCases: Cases = {
       [snapshot(x, "bad"), snapshot(foreign, "bad")],
       [snapshot({ key: "t/none", epoch: 1 }, "bad")],
     ];
-    assert.deepEqual(await s.store.save(s.a, groups), [true, true, false, false, false]);
+    assert.deepEqual(await s.store.save(s.a, groups), ["saved", "saved", "fenced", "fenced", "fenced"]);
     await s.swap(s.b, s.a, [x]);
-    assert.deepEqual(await s.store.save(s.a, [[snapshot(x, "late")]]), [false]);
+    assert.deepEqual(await s.store.save(s.a, [[snapshot(x, "late")]]), ["fenced"]);
     await s.end(s.a);
     await s.end(s.b);
     assert.deepEqual([states(await s.claim(s.c, x.key)), states(await s.claim(s.c, y.key))], [["new"], [""]]);
@@ -45,6 +45,34 @@ export const snapshotCases: Cases = {
     const found = (await s.claim(s.a, "t/x")).objects[0]?.snapshot ?? assert.fail("no snapshot");
     assert.deepEqual([...found.bytes], expected);
     assert(found.ageMs >= leaseMs && found.ageMs < 2 * leaseMs);
+  },
+
+  async "a full store refuses new objects and groups that grow, and takes the rest"(s) {
+    const [x, y, parked] = [await s.claim(s.a, "t/x"), await s.claim(s.a, "t/y"), await s.claim(s.a, "t/parked")];
+    await s.store.save(s.a, [[snapshot(x, "xx"), snapshot(y, "yy")]]);
+    const [won] = await s.store.claim(s.b, "unanswered", [claimOf("t/won")]);
+    await s.subject.setFull(true);
+    try {
+      const groups = [
+        [snapshot(x, "123"), snapshot(y, "4")],
+        [snapshot(x, "1"), snapshot(y, "2345")],
+        [snapshot(parked, "1")],
+      ];
+      assert.deepEqual(await s.store.save(s.a, groups), ["saved", "full", "full"]);
+      assert.deepEqual(await s.store.claim(s.b, "unanswered", [claimOf("t/won")]), [won]);
+      await s.park(s.a, [], { objects: [{ ...parked, snapshot: snapshot(parked, "last") }] });
+      const d = await s.register("d");
+      const [created, woken] = await s.store.claim(d, "both", [claimOf("t/new", { first }), claimOf(parked.key)]);
+      assert.deepEqual([created, woken?.kind === "claimed" && states(woken)], [{ kind: "full" }, ["last"]]);
+      assert.equal(await s.locate(d, "t/new"), undefined);
+      await s.store.destroy(d, [{ ...y, epoch: (await s.swap(d, s.a, [y])) ?? 0 }]);
+      assert.equal(await s.locate(d, y.key), undefined);
+      await s.renew(d);
+      await s.end(s.a);
+      assert.deepEqual(states(await s.claim(d, x.key)), ["123"]);
+    } finally {
+      await s.subject.setFull(false);
+    }
   },
 
   async "a claim stops once its answer is full, and leaves the rest as they are"(s) {

@@ -16,6 +16,8 @@ export interface MemoryCopy {
 
 /** The store of a fleet that lives in one process. Each call takes effect before it returns its promise. */
 export class MemoryStore implements Contract.Store {
+  /** While this is set, the store acts as one that is out of room. */
+  isFull = false;
   readonly #clock: Pick<Clock, "now">;
   readonly #random: Random;
   readonly #listeners = new Set<() => void>();
@@ -183,17 +185,18 @@ export class MemoryStore implements Contract.Store {
       .map(({ key }) => key);
   }
 
-  async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<boolean[]> {
+  async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<Contract.SaveOutcome[]> {
     const now = this.#admit(caller);
     return groups.map((group) => {
       const held = this.#held(caller.incarnation, group);
-      if (held.length < group.length) return false;
+      if (held.length < group.length) return "fenced";
+      if (this.isFull && growthOf(held) > 0) return "full";
       for (const [record, snapshot] of held) {
         keepSnapshot(record, snapshot, now);
         record.first = record.backlog = undefined;
         if (snapshot.stable) record.crashes = record.strikes = 0;
       }
-      return true;
+      return "saved";
     });
   }
 
@@ -284,6 +287,7 @@ export class MemoryStore implements Contract.Store {
   #claim(host: string, operation: string, claim: Contract.Claim, now: number): Contract.Claimed {
     const found = this.#objects.get(claim.key);
     if (found === undefined && !claim.create) return { kind: "absent" };
+    if (found === undefined && this.isFull) return { kind: "full" };
     const root = found ?? this.#objects.create(claim.key, this.#epoch + 1, claim.first, now + retentionMs);
     const owner = this.#liveOwner(root);
     if (owner !== "" && owner !== host) return { kind: "taken", owner };
@@ -347,6 +351,10 @@ export class MemoryStore implements Contract.Store {
     }
     return [...roots];
   }
+}
+
+function growthOf(held: readonly [ObjectRecord, Contract.Snapshot][]): number {
+  return held.reduce((sum, [record, { bytes }]) => sum + bytes.length - (record.snapshot?.bytes.length ?? 0), 0);
 }
 
 function bytesOf({ objects, backlog, first }: Contract.ClaimedUnit): number {

@@ -16,6 +16,11 @@ const tickMs = 500;
 
 export type Argument = string | number | Buffer;
 
+/** Whether `Client.send` threw because the server is at its `maxmemory`. The command has then not run. */
+export function isOutOfMemory(caught: unknown): boolean {
+  return caught instanceof HandoverError && typeof caught.cause === "string" && caught.cause.startsWith("OOM ");
+}
+
 /** One connection that never reconnects, queues or repeats a command, any of which could make a write land twice or late. */
 export class Client {
   readonly address: HostPort;

@@ -1,6 +1,6 @@
 import { afterAll, expect, test as serial, vi } from "vitest";
 import { silentLog } from "../../../common/log.ts";
-import { ContractScene, claimOf, leaseMs, refused, snapshot } from "../contract/scene.ts";
+import { ContractScene, leaseMs, refused, snapshot } from "../contract/scene.ts";
 import { eraGraceMs } from "../eras.ts";
 import { makeCertificate } from "../fixtures/certificate.ts";
 import { startClusterGroup, startSentinelGroup } from "../fixtures/redis-groups.ts";
@@ -172,17 +172,14 @@ test("a server that comes back with a wrong policy is reported, and used once th
   expect(await s.settled(s.a)).toBe(true);
 });
 
-test("a full server refuses saves and new objects whole, and takes the rest", async () => {
+test("a host comes back to a full server, and subscribes once there is room", async () => {
   await using server = await RedisServer.start();
   await using s = await openScene(server);
-  const object = await s.claim(s.a, "t/x");
-  await server.admin.config("SET", "maxmemory", 1);
-  await expect(s.store.save(s.a, [[snapshot(object, "state")]])).rejects.toThrow("OOM");
-  await expect(s.store.claim(s.a, "new", [claimOf("t/y")])).rejects.toThrow("OOM");
-  await s.renew(s.a);
-  await s.park(s.b, [{ ...object, epoch: (await s.swap(s.b, s.a, [object])) ?? 0 }]);
-  await s.store.destroy(s.c, [await s.claim(s.c, "t/x", { create: false })]);
-  expect(await s.store.list(s.a, "t", "", 9)).toEqual([]);
+  await s.subject.setFull(true);
+  await reconnected(s.store, () => server.admin.call("client", "kill", "type", "pubsub"));
+  await s.renew(await s.register("d"));
+  await s.subject.setFull(false);
+  await until("it has subscribed", async () => (await server.admin.pubsub("CHANNELS")).length === 1);
 });
 
 test("on a server whose clock is behind, epochs still rise and ages stay true", async () => {

@@ -3,7 +3,7 @@ import { formatAddress } from "../../../common/address.ts";
 import { HandoverError, messageOf } from "../../../common/error.ts";
 import type { Log } from "../../../common/log.ts";
 import type { Arguments } from "./arguments.ts";
-import { Client } from "./client.ts";
+import { Client, isOutOfMemory } from "./client.ts";
 import type { ServerAccess, Argument } from "./client.ts";
 import { PrimaryFinder } from "./primary-finder.ts";
 import { keyNames } from "./keys.ts";
@@ -43,6 +43,8 @@ export class PrimaryConnection {
   #outage: string | undefined = "not connected yet";
   #uploadingBytes = 0;
   #hasHosts = false;
+  /** The server was too full to take the subscription, so `#watch` asks again. */
+  #owesSubscription = false;
   /** Cuts short the wait in `#watch`. */
   #wake: () => void = () => {};
 
@@ -102,8 +104,15 @@ export class PrimaryConnection {
     throw new HandoverError("StoreUnavailable", this.#outage ?? "not connected");
   }
 
-  #subscribe({ channel }: Clients): Promise<unknown> {
-    return channel.send(this.#hasHosts ? "subscribe" : "unsubscribe", [this.#channel]);
+  /** Redis 8 refuses SUBSCRIBE at its `maxmemory`. The subscription only guards against a wipe, so hosts go on without. */
+  async #subscribe({ channel }: Clients): Promise<void> {
+    try {
+      await channel.send(this.#hasHosts ? "subscribe" : "unsubscribe", [this.#channel]);
+      this.#owesSubscription = false;
+    } catch (caught) {
+      if (!isOutOfMemory(caught)) throw caught;
+      this.#owesSubscription = true;
+    }
   }
 
   #tellListeners(): void {
@@ -199,6 +208,11 @@ export class PrimaryConnection {
       };
     });
     if (this.#clients !== clients) return;
+    if (this.#owesSubscription) {
+      await this.#subscribe(clients).catch((caught: unknown) => this.#drop(clients, messageOf(caught)));
+      // It may be a wipe that made room, and an era that began since went unheard.
+      if (!this.#owesSubscription) this.#tellListeners();
+    }
     const primary = await this.#finder.primary().then(formatAddress, () => undefined);
     if (primary !== undefined && primary !== formatAddress(clients.hosts.address)) {
       this.#drop(clients, `the primary is now ${primary}`);

@@ -6,12 +6,13 @@ import { StoreRefusal } from "../store.ts";
 import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
 import { Arguments } from "./arguments.ts";
+import { isOutOfMemory } from "./client.ts";
 import { keyStem } from "./keys.ts";
 import { PrimaryConnection } from "./primary-connection.ts";
 import type { Traffic } from "./primary-connection.ts";
 import { scripts } from "./lua/script.ts";
 import type { Script } from "./lua/script.ts";
-import { toClaimed, toLocation } from "./replies.ts";
+import { saveOutcomes, toClaimed, toLocation } from "./replies.ts";
 import type { Bit, ClaimedReply, LocationReply } from "./replies.ts";
 import { parseRedisUrl } from "./url.ts";
 
@@ -131,8 +132,10 @@ class RedisStore implements Contract.Store {
     args.list(claims, ({ key, create, appVersion, first }) =>
       args.add(key, create, appVersion).optional(first, ({ id, bytes }) => args.add(id, bytes)),
     );
-    const script = claims.some(({ create }) => create) ? scripts.growing : scripts.essential;
-    return (await this.#run<ClaimedReply[]>("objects", args, script)).map(toClaimed);
+    const replies = claims.some(({ create }) => create)
+      ? this.#runGrowing<ClaimedReply[]>("objects", args)
+      : this.#run<ClaimedReply[]>("objects", args);
+    return (await replies).map(toClaimed);
   }
 
   async swap(
@@ -176,12 +179,12 @@ class RedisStore implements Contract.Store {
     return (await this.#run<Buffer[]>("objects", start("wakeful", caller).add(limit, randomInt(2 ** 31)))).map(String);
   }
 
-  async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<boolean[]> {
+  async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<Contract.SaveOutcome[]> {
     const args = start("save", caller);
     args.list(groups, (group) =>
       args.list(group, ({ key, epoch, bytes, wakeful, stable }) => args.add(key, epoch, bytes, wakeful, stable)),
     );
-    return (await this.#run<Bit[]>("snapshots", args, scripts.growing)).map((written) => written === 1);
+    return (await this.#runGrowing<number[]>("snapshots", args)).map((at) => saveOutcomes[at] as Contract.SaveOutcome);
   }
 
   async park(caller: Caller, units: readonly Contract.Parking[]): Promise<void> {
@@ -193,6 +196,16 @@ class RedisStore implements Contract.Store {
       args.optional(backlog, (bytes) => args.add(bytes)).add(crashed);
     });
     await this.#run("snapshots", args);
+  }
+
+  /** A full server refuses `growing` before it starts. `essential` then does the part of the call that needs no room. */
+  async #runGrowing<Reply extends unknown[]>(traffic: Traffic, args: Arguments): Promise<Reply> {
+    try {
+      return await this.#run<Reply>(traffic, args, scripts.growing);
+    } catch (caught) {
+      if (!isOutOfMemory(caught)) throw caught;
+      return this.#run<Reply>(traffic, args);
+    }
   }
 
   async #run<Reply extends unknown[]>(

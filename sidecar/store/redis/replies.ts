@@ -1,6 +1,9 @@
-import type { Claimed, ClaimedUnit, Location } from "../store.ts";
+import type { Claimed, ClaimedUnit, Location, SaveOutcome } from "../store.ts";
 
 export type Bit = 0 | 1;
+
+/** A save's reply gives each outcome as its place in this list. */
+export const saveOutcomes: readonly SaveOutcome[] = ["saved", "fenced", "full"];
 
 export type LocationReply = [
   key: Buffer,

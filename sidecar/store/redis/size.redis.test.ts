@@ -24,7 +24,7 @@ test("the largest state comes back whole, and a renewal overtakes its upload", a
   const state = randomBytes(limits.stateBytes);
   const saved = s.store.save(s.a, [[snapshot(object, "", { bytes: state })]]);
   expect(await Promise.race([saved.then(() => "save"), s.renew(s.a).then(() => "renewal")])).toBe("renewal");
-  expect(await saved).toEqual([true]);
+  expect(await saved).toEqual(["saved"]);
   expect(state.equals((await s.claim(s.a, "t/x")).objects[0].snapshot.bytes)).toBe(true);
 });
 

@@ -1,5 +1,6 @@
 import { limits } from "../../../../common/limits.ts";
 import { retentionMs } from "../../store.ts";
+import { saveOutcomes } from "../replies.ts";
 
 /** The operations on objects. Each returns its reply as a table, or the reason for a refusal as a string. */
 export const objectsLua = String.raw`
@@ -67,6 +68,7 @@ local function claimUnit(host, operation)
   local root = find(key)
   if not root then
     if not mayCreate then return { "absent" } end
+    if not mayGrow then return { "full" } end
     root = create(key, meta.epoch + 1)
     if first then
       root.firstId, root.firstUntil = first.id, now + ${retentionMs}
@@ -185,11 +187,18 @@ function operations.wakeful()
   return roots
 end
 
+local function growthOf(group)
+  local growth = 0
+  for _, object in ipairs(group) do growth = growth + #object.bytes - #(call("HGET", K.snapshots, object.key) or "") end
+  return growth
+end
+
 function operations.save(caller)
   local function snapshot() return { key = text(), epoch = number(), bytes = text(), timers = flag(), stable = flag() } end
   return list(function()
     local group = list(snapshot)
-    if #heldBy(caller.incarnation, group) < #group then return 0 end
+    if #heldBy(caller.incarnation, group) < #group then return ${saveOutcomes.indexOf("fenced")} end
+    if not mayGrow and growthOf(group) > 0 then return ${saveOutcomes.indexOf("full")} end
     for _, object in ipairs(group) do
       local r = object.record
       keepSnapshot(r, object.bytes, object.timers)
@@ -197,7 +206,7 @@ function operations.save(caller)
       dropBacklog(r)
       if object.stable then r.crashes, r.strikes = 0, 0 end
     end
-    return 1
+    return ${saveOutcomes.indexOf("saved")}
   end)
 end
 

@@ -44,13 +44,15 @@ return reply
 `;
 
 // With a first line like these, Redis refuses a script before it starts if it could not take the script's writes.
-function script(firstLine: string): Script {
-  const source = [firstLine, fleetLua, recordsLua, hostsLua, objectsLua, mainLua].join("\n");
+function script(firstLine: string, mayGrow: boolean): Script {
+  const source = [firstLine, `local mayGrow = ${mayGrow}`, fleetLua, recordsLua, hostsLua, objectsLua, mainLua].join(
+    "\n",
+  );
   return { source, sha: createHash("sha1").update(source).digest("hex") };
 }
 
 /**
  * The same program, loaded with two sets of flags. A server that is out of memory still takes `essential`, so that
- * leases and moves go on.
+ * leases and moves go on. That one creates no object, and takes no save that is larger than what it replaces.
  */
-export const scripts = { essential: script("#!lua flags=allow-oom"), growing: script("#!lua") } as const;
+export const scripts = { essential: script("#!lua flags=allow-oom", false), growing: script("#!lua", true) } as const;
