@@ -272,10 +272,14 @@ export interface ClaimedUnit {
   readonly crashes: number;
 }
 
+/** Spares a store from noting the time of every save. A wakeful snapshot's age is exact, since timers count from it. */
+export const ageSlackMs = 1_000;
+
 export interface ClaimedObject {
   readonly key: string;
   readonly generation: number;
   readonly spot: string;
+  /** The age of a snapshot that is not wakeful may be up to `ageSlackMs` too high. */
   readonly snapshot?: { readonly bytes: Uint8Array; readonly ageMs: number };
 }
 

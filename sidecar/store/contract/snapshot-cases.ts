@@ -47,6 +47,26 @@ export const snapshotCases: Cases = {
     assert(found.ageMs >= leaseMs && found.ageMs < 2 * leaseMs);
   },
 
+  async "later saves replace the bytes and the age, in the order of their groups"(s) {
+    const [x, y] = [await s.claim(s.a, 't/"\\\0😀'), await s.claim(s.a, "t/y")];
+    await s.store.save(s.a, [[snapshot(x, "first"), snapshot(y, "first")]]);
+    await s.subject.advance(leaseMs);
+    const groups = [
+      [snapshot(x, "second")],
+      [snapshot(y, "second")],
+      [snapshot(x, "bad"), snapshot({ ...y, epoch: y.epoch + 1 }, "bad")],
+      [snapshot(y, "third", { wakeful: true })],
+      [snapshot(y, "fourth")],
+    ];
+    assert.deepEqual(await s.store.save(s.a, groups), ["saved", "saved", "fenced", "saved", "saved"]);
+    assert.deepEqual(await s.store.save(s.b, [[snapshot(x, "bad")]]), ["fenced"]);
+    await s.end(s.a);
+    assert.deepEqual(await s.wakeful(s.b), []);
+    const units = [await s.claim(s.b, x.key), await s.claim(s.b, y.key)];
+    assert.deepEqual(units.flatMap(states), ["second", "fourth"]);
+    assert(units.every(({ objects }) => (objects[0]?.snapshot?.ageMs ?? Infinity) < leaseMs));
+  },
+
   async "a full store refuses new objects and groups that grow, and takes the rest"(s) {
     const [x, y, parked] = [await s.claim(s.a, "t/x"), await s.claim(s.a, "t/y"), await s.claim(s.a, "t/parked")];
     await s.store.save(s.a, [[snapshot(x, "xx"), snapshot(y, "yy")]]);

@@ -180,11 +180,23 @@ class RedisStore implements Contract.Store {
   }
 
   async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<Contract.SaveOutcome[]> {
-    const args = start("save", caller);
-    args.list(groups, (group) =>
-      args.list(group, ({ key, epoch, bytes, wakeful, stable }) => args.add(key, epoch, bytes, wakeful, stable)),
-    );
-    return (await this.#runGrowing<number[]>("snapshots", args)).map((at) => saveOutcomes[at] as Contract.SaveOutcome);
+    // Both ends pay for each argument, so all but the snapshots' bytes go into one.
+    const [sizes, keys, epochs, flags]: [number[], string[], number[], number[]] = [[], [], [], []];
+    for (const group of groups) {
+      sizes.push(group.length);
+      for (const { key, epoch, wakeful, stable } of group) {
+        keys.push(key.toWellFormed());
+        epochs.push(epoch);
+        flags.push((wakeful ? 1 : 0) + (stable ? 2 : 0));
+      }
+    }
+    const args = start("save", caller).add(JSON.stringify([sizes, keys, epochs, flags]));
+    for (const group of groups) for (const { bytes } of group) args.add(bytes);
+    const outcomes = groups.map((): Contract.SaveOutcome => "saved");
+    for (const [index, outcome] of await this.#runGrowing<[number, number][]>("snapshots", args)) {
+      outcomes[index] = saveOutcomes[outcome] as Contract.SaveOutcome;
+    }
+    return outcomes;
   }
 
   async park(caller: Caller, units: readonly Contract.Parking[]): Promise<void> {

@@ -67,3 +67,21 @@ test("ending a host, renewing and waking take as many commands for 5,000 objects
   };
   expect(await commandsWith(5_000)).toBe(await commandsWith(10));
 });
+
+test("saving again takes as many commands for 1,000 objects as for 10, and a room of 10,000 fits one call", async () => {
+  await using server = await RedisServer.start();
+  await using subject = await redisSubject(server);
+  const s = await ContractScene.open(subject);
+  const objects = await claimAll(s, s.a, "create", keysOf(0, 10_000));
+  const save = (count: number, text: string) =>
+    s.store.save(s.a, [objects.slice(0, count).map((object) => snapshot(object, text, { wakeful: true }))]);
+  const commandsWith = async (count: number) => {
+    await server.admin.config("RESETSTAT");
+    await save(count, "again");
+    return server.info("total_commands_processed");
+  };
+  await save(10_000, "first");
+  expect(await commandsWith(1_000)).toBe(await commandsWith(10));
+  expect(await save(10_000, "last")).toEqual(["saved"]);
+  expect(new Set(await server.admin.hvals(`${keyStem(testFleet)}snapshots`))).toEqual(new Set(["last"]));
+});

@@ -26,6 +26,26 @@ local function list(read)
   return items
 end
 
+-- Lua unpacks at most 8,000 values at once.
+local valuesAtOnce = 4000
+
+local function getMany(hash, fields)
+  local values = {}
+  for from = 1, #fields, valuesAtOnce do
+    local part = call("HMGET", hash, unpack(fields, from, math.min(from + valuesAtOnce - 1, #fields)))
+    if #part == #fields then return part end
+    for i = 1, #part do values[from + i - 1] = part[i] end
+  end
+  return values
+end
+
+-- The first count entries are fields and their values, in turn.
+local function setMany(hash, entries, count)
+  for from = 1, count, valuesAtOnce do
+    call("HSET", hash, unpack(entries, from, math.min(from + valuesAtOnce - 1, count)))
+  end
+end
+
 -- A reply has no booleans, and false is its null.
 local function bit(value) return value and 1 or 0 end
 local function decimal(value) return string.format("%.0f", value) end

@@ -1,6 +1,5 @@
 import { limits } from "../../../../common/limits.ts";
 import { retentionMs } from "../../store.ts";
-import { saveOutcomes } from "../replies.ts";
 
 /** The operations on objects. Each returns its reply as a table, or the reason for a refusal as a string. */
 export const objectsLua = String.raw`
@@ -185,29 +184,6 @@ function operations.wakeful()
     roots[i + 1] = string.sub(call("ZRANGE", K.wakeful, rank, rank)[1], #stretch.owner + 2)
   end
   return roots
-end
-
-local function growthOf(group)
-  local growth = 0
-  for _, object in ipairs(group) do growth = growth + #object.bytes - #(call("HGET", K.snapshots, object.key) or "") end
-  return growth
-end
-
-function operations.save(caller)
-  local function snapshot() return { key = text(), epoch = number(), bytes = text(), timers = flag(), stable = flag() } end
-  return list(function()
-    local group = list(snapshot)
-    if #heldBy(caller.incarnation, group) < #group then return ${saveOutcomes.indexOf("fenced")} end
-    if not mayGrow and growthOf(group) > 0 then return ${saveOutcomes.indexOf("full")} end
-    for _, object in ipairs(group) do
-      local r = object.record
-      keepSnapshot(r, object.bytes, object.timers)
-      dropFirst(r)
-      dropBacklog(r)
-      if object.stable then r.crashes, r.strikes = 0, 0 end
-    end
-    return ${saveOutcomes.indexOf("saved")}
-  end)
 end
 
 local function parkUnit(host)

@@ -1,3 +1,28 @@
+/** A stored record is an array of these. */
+const fields = [
+  "owner",
+  "epoch",
+  "generation",
+  "spot",
+  "shared",
+  "operation",
+  "cause",
+  "crashes",
+  "strikes",
+  "setAsideFor",
+  "firstId",
+  "firstUntil",
+  "hasBacklog",
+  "savedAt",
+  "timers",
+  "wakefulMembers",
+] as const;
+
+/** Where each field is in that array, as Lua counts. */
+export const place = Object.fromEntries(fields.map((name, index) => [name, index + 1])) as Readonly<
+  Record<(typeof fields)[number], number>
+>;
+
 /**
  * Object records, read once in a call and written back at its end, and the indexes that follow from them.
  *
@@ -25,16 +50,11 @@ end
 
 -- As one array: given values one by one, cmsgpack makes a string of each.
 local function encode(r)
-  return cmsgpack.pack({ r.owner, r.epoch, r.generation, r.spot, r.shared, r.operation, r.cause, r.crashes, r.strikes,
-    r.setAsideFor, r.firstId, r.firstUntil, r.hasBacklog, r.savedAt, r.timers, r.wakefulMembers })
+  return cmsgpack.pack({ ${fields.map((name) => `r.${name}`).join(", ")} })
 end
 
-local function decode(key, owner, epoch, generation, spot, shared, operation, cause, crashes, strikes,
-    setAsideFor, firstId, firstUntil, hasBacklog, savedAt, timers, wakefulMembers)
-  local r = { key = key, owner = owner, epoch = epoch, generation = generation, spot = spot, shared = shared,
-    operation = operation, cause = cause, crashes = crashes, strikes = strikes, setAsideFor = setAsideFor,
-    firstId = firstId, firstUntil = firstUntil, hasBacklog = hasBacklog, savedAt = savedAt, timers = timers,
-    wakefulMembers = wakefulMembers, indexedUnder = false, changed = false }
+local function decode(key, ${fields.join(", ")})
+  local r = { key = key, ${fields.map((name) => `${name} = ${name}`).join(", ")}, indexedUnder = false, changed = false }
   r.indexedUnder = wakefulUnder(r)
   return r
 end

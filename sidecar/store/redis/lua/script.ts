@@ -4,6 +4,7 @@ import { fleetLua } from "./fleet.ts";
 import { hostsLua } from "./hosts.ts";
 import { objectsLua } from "./objects.ts";
 import { recordsLua } from "./records.ts";
+import { savesLua } from "./saves.ts";
 
 export interface Script {
   readonly source: string;
@@ -45,9 +46,16 @@ return reply
 
 // With a first line like these, Redis refuses a script before it starts if it could not take the script's writes.
 function script(firstLine: string, mayGrow: boolean): Script {
-  const source = [firstLine, `local mayGrow = ${mayGrow}`, fleetLua, recordsLua, hostsLua, objectsLua, mainLua].join(
-    "\n",
-  );
+  const source = [
+    firstLine,
+    `local mayGrow = ${mayGrow}`,
+    fleetLua,
+    recordsLua,
+    hostsLua,
+    objectsLua,
+    savesLua,
+    mainLua,
+  ].join("\n");
   return { source, sha: createHash("sha1").update(source).digest("hex") };
 }
 

@@ -1,0 +1,86 @@
+import { ageSlackMs } from "../../store.ts";
+import { saveOutcomes } from "../replies.ts";
+import { place } from "./records.ts";
+
+/**
+ * `save`, which a fleet calls far more often than anything else. Its first argument is JSON: the size of each group,
+ * and then the key, the epoch and the flags of each snapshot, as four arrays. The snapshots' bytes follow. It returns
+ * the index and the outcome of each group that it did not save.
+ *
+ * Most saves are routine: they change nothing in the object's record but the time. Those skip the table of records,
+ * and share one command that reads and two that write.
+ */
+export const savesLua = String.raw`
+local function growthOf(group)
+  local growth = 0
+  for _, object in ipairs(group) do growth = growth + #object.bytes - #(call("HGET", K.snapshots, object.key) or "") end
+  return growth
+end
+
+-- Returns nothing if it saved the group.
+local function saveGroup(host, group)
+  if #heldBy(host, group) < #group then return ${saveOutcomes.indexOf("fenced")} end
+  if not mayGrow and growthOf(group) > 0 then return ${saveOutcomes.indexOf("full")} end
+  for _, object in ipairs(group) do
+    local r = object.record
+    keepSnapshot(r, object.bytes, object.timers)
+    dropFirst(r)
+    dropBacklog(r)
+    if object.stable then r.crashes, r.strikes = 0, 0 end
+  end
+end
+
+function operations.save(caller)
+  local sizes, keys, epochs, flags = unpack(cjson.decode(text()))
+  local host, stored, refused = caller.incarnation, getMany(K.objects, keys), {}
+  local images, stamps, imageCount, stampCount = {}, {}, 0, 0
+  local ARGV, unpackRecord, packRecord = ARGV, cmsgpack.unpack, cmsgpack.pack
+
+  local function flushRoutine()
+    setMany(K.snapshots, images, imageCount)
+    setMany(K.objects, stamps, stampCount)
+    imageCount, stampCount = 0, 0
+  end
+
+  -- Queues the group's writes if all of them are routine.
+  local function queueRoutine(first, last)
+    local imageAt, stampAt = imageCount, stampCount
+    for i = first, last do
+      local key, timers, stable = keys[i], flags[i] % 2 == 1, flags[i] >= 2
+      -- What this call has read into its table of records may have changed there.
+      if not stored[i] or records[key] ~= nil then return false end
+      local r = unpackRecord(stored[i])
+      local savedAt = r[${place.savedAt}]
+      if r[${place.owner}] ~= host or r[${place.epoch}] ~= epochs[i] or not savedAt or r[${place.timers}] ~= timers
+        or r[${place.firstUntil}] or r[${place.hasBacklog}]
+        or (stable and r[${place.crashes}] + r[${place.strikes}] > 0) then return false end
+      images[imageAt + 1], images[imageAt + 2], imageAt = key, ARGV[cursor + i], imageAt + 2
+      if timers or now - savedAt >= ${ageSlackMs} then
+        r[${place.savedAt}] = now
+        stamps[stampAt + 1], stamps[stampAt + 2], stampAt = key, packRecord(r), stampAt + 2
+      end
+    end
+    imageCount, stampCount = imageAt, stampAt
+    return true
+  end
+
+  local last = 0
+  for index = 1, #sizes do
+    local first = last + 1
+    last = last + sizes[index]
+    if not (mayGrow and queueRoutine(first, last)) then
+      -- An earlier group may have the same object.
+      flushRoutine()
+      local group = {}
+      for i = first, last do
+        group[#group + 1] =
+          { key = keys[i], epoch = epochs[i], bytes = ARGV[cursor + i], timers = flags[i] % 2 == 1, stable = flags[i] >= 2 }
+      end
+      local outcome = saveGroup(host, group)
+      if outcome then refused[#refused + 1] = { index - 1, outcome } end
+    end
+  end
+  flushRoutine()
+  return refused
+end
+`;
