@@ -33,6 +33,12 @@ export const limits = {
   transferWindowBytes: 2 * MiB,
   /** Stored state that one call fetches from Redis, and one unit more. The rest follows in further calls. */
   claimBytes: 4 * MiB,
+  /** From this size on, a checkpoint is stored as a patch on the one before. */
+  patchFromBytes: 16 * KiB,
+  /** Patches on one stored image. Past it, or when they outgrow the image, it is written whole. */
+  patchesPerImage: 4_096,
+  /** Stored images that one sidecar keeps, to make patches from. Past it, further objects are written whole. */
+  patchMemoryBytes: 256 * MiB,
   /** One notice between a gateway and a host. A larger one is dropped. */
   noticeBytes: 16 * MiB,
   /** Unacknowledged notices on one link. Later ones are dropped, and their sender repeats them. */

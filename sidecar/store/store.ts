@@ -295,6 +295,11 @@ export interface Swap {
 export interface Snapshot extends Owned {
   readonly bytes: Uint8Array;
   /**
+   * A shorter way to the same bytes. A store may ignore it. One that keeps it in their place gives claims the result of
+   * `applyPatches`, and drops an object's patches when it gets a snapshot without one.
+   */
+  readonly patch?: Patch;
+  /**
    * The object has timers. A unit is wakeful, which means that it has work to do with no caller, when any of its
    * objects is, or it has a backlog or a first message.
    */
@@ -303,10 +308,19 @@ export interface Snapshot extends Owned {
   readonly stable: boolean;
 }
 
+/** Leads from the snapshot that the caller last saved, in this era and since it became the owner, to the next. */
+export interface Patch {
+  /** Counts from 1 after each snapshot that came without a patch. The number of the store's last patch is a repeat. */
+  readonly number: number;
+  readonly bytes: Uint8Array;
+}
+
 export type SaveOutcome =
   | "saved"
   /** The caller does not own all of the group's objects at those epochs. */
   | "fenced"
+  /** The store cannot take one of the group's patches now, so the caller has to send the group without them. */
+  | "unpatched"
   /** The store is out of room, and the group's snapshots add up to more bytes than those that they would replace. */
   | "full";
 

@@ -5,7 +5,8 @@ import { batchItems } from "../batcher.ts";
 import type { Observer } from "../environment.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { Flushable, Scheduler } from "../scheduler.ts";
-import type { SaveOutcome, Snapshot } from "../store/store.ts";
+import type { Patch, SaveOutcome, Snapshot } from "../store/store.ts";
+import { Patcher } from "./patcher.ts";
 import type { Residents } from "./residents.ts";
 import type { Resident, Unit } from "./unit.ts";
 
@@ -24,6 +25,7 @@ interface Group {
 interface Write extends Snapshot {
   readonly slot: number;
   readonly image: Image;
+  patch: Patch | undefined;
 }
 
 /** The groups of one store call, and what is written for each. */
@@ -33,6 +35,8 @@ interface Batch {
 }
 
 const batchBytes = 2 ** 20;
+/** Comparing this many bytes for a patch takes about as long as sending one. */
+const comparedPerSent = 16;
 /** The pause before a refused group is tried again starts at `leastMs`, and doubles up to `mostMs`. */
 const pauses = { fenced: { leastMs: 1, mostMs: 100 }, full: { leastMs: 500, mostMs: 4_000 } } as const;
 const hasLeft = failure("OutcomeUnknown", "the object left this host before it was saved");
@@ -60,10 +64,12 @@ export class CheckpointWriter implements Flushable {
   private readonly putOff = new Map<Unit, Group>();
   /** While a store call is under way: when the oldest of its images came. */
   private writingSinceMs: number | undefined;
+  private readonly patcher: Patcher;
   private readonly needs: CheckpointsNeeds;
 
   constructor(needs: CheckpointsNeeds) {
     this.needs = needs;
+    this.patcher = new Patcher(needs);
   }
 
   onCheckpoint({ id, images }: Checkpoint): void {
@@ -107,7 +113,7 @@ export class CheckpointWriter implements Flushable {
     this.needs.scheduler.requestFlush(this);
   }
 
-  private takeBatch(nowMs: number): Batch {
+  private takeBatch(nowMs: number, era: string): Batch {
     const batch: Batch = { groups: [], writes: [] };
     // Each queue gets its share of every call, so neither can starve the other.
     for (const queue of [this.awaited, this.periodic]) {
@@ -121,8 +127,9 @@ export class CheckpointWriter implements Flushable {
           const { key, epoch, slot, unsavedImage: image } = object;
           if (image === undefined || !this.needs.residents.holds(object)) continue;
           const stable = nowMs >= object.unit.stableAtMs;
-          writes.push({ key, epoch, bytes: image.bytes, wakeful: image.wakeful, stable, slot, image });
-          bytes += image.bytes.length;
+          const patch = this.patcher.patchFor(object, image.bytes, era);
+          writes.push({ key, epoch, bytes: image.bytes, patch, wakeful: image.wakeful, stable, slot, image });
+          bytes += patch === undefined ? image.bytes.length : patch.bytes.length + image.bytes.length / comparedPerSent;
         }
         batch.groups.push(group);
         batch.writes.push(writes);
@@ -134,16 +141,21 @@ export class CheckpointWriter implements Flushable {
   private async write(): Promise<void> {
     const { session, scheduler, observer } = this.needs;
     let oldestMs = scheduler.now();
+    let { era } = session;
     // A repeat of the call writes the same images, since a newer one may belong with objects that are not in the batch.
-    const { groups, writes } = this.takeBatch(oldestMs);
+    const { groups, writes } = this.takeBatch(oldestMs, era);
     for (const { sinceMs } of groups) oldestMs = Math.min(oldestMs, sinceMs);
     this.writingSinceMs = oldestMs;
-    const outcomes = await session.run((store, caller) => store.save(caller, writes));
+    const outcomes = await session.run((store, caller) => {
+      if (caller.era !== era) for (const write of writes.flat()) write.patch = undefined;
+      era = caller.era;
+      return store.save(caller, writes);
+    });
     let saved = 0;
     groups.forEach((group, index) => {
       const [written, outcome] = [writes[index] as Write[], outcomes[index] as SaveOutcome];
       if (outcome !== "saved") return this.onRefused(group, written, outcome);
-      this.onSaved(group, written);
+      this.onSaved(group, written, era);
       saved += written.length;
     });
     observer?.saved(saved, scheduler.now() - oldestMs);
@@ -151,11 +163,13 @@ export class CheckpointWriter implements Flushable {
     scheduler.requestFlush(this);
   }
 
-  private onSaved({ ids, objects }: Group, writes: readonly Write[]): void {
+  private onSaved({ ids, objects }: Group, writes: readonly Write[], era: string): void {
     const { residents } = this.needs;
-    for (const { slot, image } of writes) {
+    for (const { slot, image, patch } of writes) {
       const object = residents.inSlot(slot);
-      if (object?.unsavedImage === image) object.unsavedImage = undefined;
+      if (object === undefined) continue;
+      if (object.unsavedImage === image) object.unsavedImage = undefined;
+      this.patcher.onSaved(object, image.bytes, patch, era);
     }
     const isSaved = writes.length > 0 || objects.some((object) => residents.holds(object));
     this.answer(ids, isSaved ? undefined : hasLeft);
@@ -164,6 +178,11 @@ export class CheckpointWriter implements Flushable {
   private onRefused(group: Group, writes: readonly Write[], outcome: Exclude<SaveOutcome, "saved">): void {
     const { session, residents, scheduler } = this.needs;
     const { unit } = group;
+    for (const object of group.objects) this.patcher.onRefused(object);
+    if (outcome === "unpatched") {
+      this.patcher.onDeclined();
+      return this.enqueue(group);
+    }
     if (outcome === "full") {
       // The turn has run, and its state may yet be stored.
       this.answer(group.ids.splice(0), session.reportFull(`the state of ${unit.root.key} is not saved yet`, true));

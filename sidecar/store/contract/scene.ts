@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { eraGraceMs } from "../eras.ts";
+import { makePatch } from "../patch.ts";
 import type * as Contract from "../store.ts";
 import type { Caller, Owned, Store } from "../store.ts";
 
@@ -37,6 +38,15 @@ export function refused(call: Promise<unknown>, reason: Contract.RefusalReason):
 
 export function snapshot(object: Owned, state: string, flags: Partial<Contract.Snapshot> = {}): Contract.Snapshot {
   return { key: object.key, epoch: object.epoch, bytes: bytes(state), wakeful: false, stable: false, ...flags };
+}
+
+/** A state that is long enough for a patch to pay, with `middle` in it. */
+export const long = (middle: string): string => `${"the start, ".repeat(20)}${middle}${", the end".repeat(20)}`;
+
+/** The snapshot of `long(to)`, with the patch that leads there from `long(from)`. */
+export function patched(object: Owned, number: number, from: string, to: string): Contract.Snapshot {
+  const patch = makePatch(bytes(long(from)), bytes(long(to))) ?? assert.fail("no patch");
+  return snapshot(object, long(to), { patch: { number, bytes: patch } });
 }
 
 export function claimOf(key: string, fields: Partial<Contract.Claim> = {}): Contract.Claim {

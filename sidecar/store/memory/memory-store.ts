@@ -1,11 +1,21 @@
 import type { Clock, Random } from "../../../common/clock.ts";
 import { limits } from "../../../common/limits.ts";
 import { epochJump } from "../eras.ts";
+import { applyPatches } from "../patch.ts";
 import { StoreRefusal, retentionMs, strikesToSetAside } from "../store.ts";
 import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
 import { Hosts } from "./hosts.ts";
-import { Objects, compareKeys, firstMessageOf, give, keepSnapshot } from "./objects.ts";
+import {
+  Objects,
+  compareKeys,
+  firstMessageOf,
+  give,
+  keepPatch,
+  keepSnapshot,
+  storedBytesOf,
+  takesPatch,
+} from "./objects.ts";
 import type { ObjectRecord } from "./objects.ts";
 
 /** A `MemoryStore`'s data at one moment. A store can be restarted from one copy any number of times. */
@@ -190,9 +200,11 @@ export class MemoryStore implements Contract.Store {
     return groups.map((group) => {
       const held = this.#held(caller.incarnation, group);
       if (held.length < group.length) return "fenced";
+      if (held.some(([record, { patch }]) => patch && (this.isFull || !takesPatch(record, patch)))) return "unpatched";
       if (this.isFull && growthOf(held) > 0) return "full";
       for (const [record, snapshot] of held) {
-        keepSnapshot(record, snapshot, now);
+        if (snapshot.patch === undefined) keepSnapshot(record, snapshot, now);
+        else keepPatch(record, snapshot.patch, snapshot.wakeful, now);
         record.first = record.backlog = undefined;
         if (snapshot.stable) record.crashes = record.strikes = 0;
       }
@@ -314,7 +326,7 @@ export class MemoryStore implements Contract.Store {
         key,
         generation,
         spot,
-        snapshot: snapshot && { bytes: snapshot.bytes, ageMs: now - snapshot.savedAt },
+        snapshot: snapshot && { bytes: applyPatches(snapshot.base, snapshot.patches), ageMs: now - snapshot.savedAt },
       })),
       members: members.map(({ key }) => key),
       backlog: root.backlog,
@@ -354,7 +366,7 @@ export class MemoryStore implements Contract.Store {
 }
 
 function growthOf(held: readonly [ObjectRecord, Contract.Snapshot][]): number {
-  return held.reduce((sum, [record, { bytes }]) => sum + bytes.length - (record.snapshot?.bytes.length ?? 0), 0);
+  return held.reduce((sum, [record, { bytes }]) => sum + bytes.length - storedBytesOf(record), 0);
 }
 
 function bytesOf({ objects, backlog, first }: Contract.ClaimedUnit): number {

@@ -1,4 +1,4 @@
-import type { Claim, ClaimedUnit, Owned, Snapshot } from "../store.ts";
+import type { Claim, ClaimedUnit, Owned, Patch, Snapshot } from "../store.ts";
 
 export interface ObjectRecord {
   readonly key: string;
@@ -16,10 +16,17 @@ export interface ObjectRecord {
   crashes: number;
   strikes: number;
   setAsideFor: string | undefined;
-  snapshot: { readonly bytes: Uint8Array; readonly wakeful: boolean; readonly savedAt: number } | undefined;
+  snapshot: StoredSnapshot | undefined;
   /** After a claim, the backlog stays only to answer a repeat of that claim. */
   backlog: Uint8Array | undefined;
   first: { readonly bytes: Uint8Array; readonly until: number } | undefined;
+}
+
+interface StoredSnapshot {
+  readonly base: Uint8Array;
+  readonly patches: readonly Uint8Array[];
+  readonly wakeful: boolean;
+  readonly savedAt: number;
 }
 
 /** Object records, and each Spot's members. */
@@ -103,8 +110,26 @@ export function give(record: ObjectRecord, owner: string, epoch: number, operati
   record.setAsideFor = undefined;
 }
 
-export function keepSnapshot(record: ObjectRecord, snapshot: Pick<Snapshot, "bytes" | "wakeful">, now: number): void {
-  record.snapshot = { bytes: new Uint8Array(snapshot.bytes), wakeful: snapshot.wakeful, savedAt: now };
+export function takesPatch({ snapshot }: ObjectRecord, { number }: Patch): boolean {
+  return snapshot !== undefined && (number === snapshot.patches.length || number === snapshot.patches.length + 1);
+}
+
+export function keepSnapshot(
+  record: ObjectRecord,
+  { bytes, wakeful }: Pick<Snapshot, "bytes" | "wakeful">,
+  now: number,
+): void {
+  record.snapshot = { base: new Uint8Array(bytes), patches: [], wakeful, savedAt: now };
+}
+
+/** Only after `takesPatch`. */
+export function keepPatch(record: ObjectRecord, { number, bytes }: Patch, wakeful: boolean, now: number): void {
+  const { base, patches } = record.snapshot as StoredSnapshot;
+  record.snapshot = { base, patches: [...patches.slice(0, number - 1), new Uint8Array(bytes)], wakeful, savedAt: now };
+}
+
+export function storedBytesOf({ snapshot }: ObjectRecord): number {
+  return snapshot?.patches.reduce((sum, { length }) => sum + length, snapshot.base.length) ?? 0;
 }
 
 export function firstMessageOf({ first, firstId }: ObjectRecord, now: number): Claim["first"] {

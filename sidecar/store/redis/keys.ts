@@ -1,7 +1,7 @@
 import { HandoverError } from "../../../common/error.ts";
 
-/** Raised whenever a release could misread what another one stored. */
-export const storedFormat = 1;
+/** A release refuses a fleet in a format that it could misread. A fleet is `patched` only while it holds a patch. */
+export const formats = { plain: 1, patched: 2 } as const;
 
 /** A fleet has these keys and no others, so every script can declare all that it touches. See docs/redis.md. */
 export const keyNames = [
@@ -15,6 +15,7 @@ export const keyNames = [
   "index",
   "members",
   "snapshots",
+  "patches",
   "backlogs",
   "firsts",
   "expiries",

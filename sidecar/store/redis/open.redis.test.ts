@@ -84,9 +84,9 @@ test("another stored format is refused, and left alone", async () => {
   await expectUsable({ url: server.url });
   const meta = `${keyStem(testFleet)}meta`;
   expect(await server.admin.hget(meta, "format")).toBe("1");
-  await server.admin.hset(meta, "format", 2);
-  await expectFailure({ url: server.url }, "InvalidArgument", "stored in format 2, and this release reads 1");
-  expect(await server.admin.hget(meta, "format")).toBe("2");
+  await server.admin.hset(meta, "format", 3);
+  await expectFailure({ url: server.url }, "InvalidArgument", "stored in format 3, and this release reads up to 2");
+  expect(await server.admin.hget(meta, "format")).toBe("3");
 });
 
 test("a URL of the wrong kind says which kind is right", async () => {

@@ -184,14 +184,14 @@ class RedisStore implements Contract.Store {
     const [sizes, keys, epochs, flags]: [number[], string[], number[], number[]] = [[], [], [], []];
     for (const group of groups) {
       sizes.push(group.length);
-      for (const { key, epoch, wakeful, stable } of group) {
+      for (const { key, epoch, wakeful, stable, patch } of group) {
         keys.push(key.toWellFormed());
         epochs.push(epoch);
-        flags.push((wakeful ? 1 : 0) + (stable ? 2 : 0));
+        flags.push((wakeful ? 1 : 0) + (stable ? 2 : 0) + 4 * (patch?.number ?? 0));
       }
     }
     const args = start("save", caller).add(JSON.stringify([sizes, keys, epochs, flags]));
-    for (const group of groups) for (const { bytes } of group) args.add(bytes);
+    for (const group of groups) for (const { bytes, patch } of group) args.add(patch?.bytes ?? bytes);
     const outcomes = groups.map((): Contract.SaveOutcome => "saved");
     for (const [index, outcome] of await this.#runGrowing<[number, number][]>("snapshots", args)) {
       outcomes[index] = saveOutcomes[outcome] as Contract.SaveOutcome;

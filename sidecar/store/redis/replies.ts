@@ -1,9 +1,10 @@
+import { applyPatches } from "../patch.ts";
 import type { Claimed, ClaimedUnit, Location, SaveOutcome } from "../store.ts";
 
 export type Bit = 0 | 1;
 
 /** A save's reply gives each outcome as its place in this list. */
-export const saveOutcomes: readonly SaveOutcome[] = ["saved", "fenced", "full"];
+export const saveOutcomes: readonly SaveOutcome[] = ["saved", "fenced", "unpatched", "full"];
 
 export type LocationReply = [
   key: Buffer,
@@ -21,7 +22,7 @@ export type ClaimedReply = [
   kind: Buffer,
   detail: Buffer,
   epoch: number,
-  objects: [key: Buffer, generation: number, spot: Buffer, snapshot: Buffer | null, ageMs: number][],
+  objects: [key: Buffer, generation: number, spot: Buffer, snapshot: Buffer | null, ageMs: number, patches: Buffer[]][],
   members: Buffer[],
   backlog: Buffer | null,
   first: [id: Buffer, bytes: Buffer] | null,
@@ -50,11 +51,11 @@ export function toClaimed([kindText, detail, epoch, objects, members, backlog, f
     kind,
     cause: detail.toString() as ClaimedUnit["cause"],
     epoch,
-    objects: objects.map(([key, generation, spot, bytes, ageMs]) => ({
+    objects: objects.map(([key, generation, spot, bytes, ageMs, patches]) => ({
       key: key.toString(),
       generation,
       spot: spot.toString(),
-      snapshot: bytes === null ? undefined : { bytes, ageMs },
+      snapshot: bytes === null ? undefined : { bytes: applyPatches(bytes, patches), ageMs },
     })),
     members: members.map(String),
     backlog: backlog ?? undefined,

@@ -1,5 +1,5 @@
 import { anyReturningHost, epochJump, eraGraceMs } from "../../eras.ts";
-import { keyNames, storedFormat } from "../keys.ts";
+import { formats, keyNames } from "../keys.ts";
 
 /**
  * Arguments, the fleet's clock and counters, and eras.
@@ -26,6 +26,9 @@ local function list(read)
   return items
 end
 
+-- Joins two names by a byte that UTF-8 never holds.
+local function pair(group, item) return group .. "\255" .. item end
+
 -- Lua unpacks at most 8,000 values at once.
 local valuesAtOnce = 4000
 
@@ -50,7 +53,7 @@ end
 local function bit(value) return value and 1 or 0 end
 local function decimal(value) return string.format("%.0f", value) end
 
-local numbersOfMeta = { "epoch", "version", "beganAt", "uptimeAtBeginning", "leaseMs", "lastTime", "clockOffset" }
+local numbersOfMeta = { "epoch", "version", "beganAt", "uptimeAtBeginning", "leaseMs", "lastTime", "clockOffset", "patched" }
 local meta, metaChanged, now = {}, false, nil
 
 -- Returns the stored format.
@@ -58,13 +61,14 @@ local function loadMeta()
   local stored = call("HMGET", K.meta, "format", "era", "history", unpack(numbersOfMeta))
   meta.era, meta.history = stored[2], stored[3]
   for i, name in ipairs(numbersOfMeta) do meta[name] = tonumber(stored[i + 3]) or 0 end
-  return stored[1] or "${storedFormat}"
+  return stored[1] or "${formats.plain}"
 end
 
 local function flushMeta()
   if not metaChanged then return end
   meta.lastTime = now
-  local fields = { "format", "${storedFormat}", "era", meta.era, "history", meta.history }
+  local format = meta.patched > 0 and "${formats.patched}" or "${formats.plain}"
+  local fields = { "format", format, "era", meta.era, "history", meta.history }
   for _, name in ipairs(numbersOfMeta) do
     fields[#fields + 1] = name
     fields[#fields + 1] = decimal(meta[name])

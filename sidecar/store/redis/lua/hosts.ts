@@ -1,11 +1,12 @@
 import { anyReturningHost, epochJump } from "../../eras.ts";
 import { retentionMs, strikesToSetAside } from "../../store.ts";
+import { formats } from "../keys.ts";
 
 /** The operations on hosts. Each returns its reply as a table, or the reason for a refusal as a string. */
 export const hostsLua = String.raw`
 local function decodeHost(incarnation, stored)
   local host = { incarnation = incarnation }
-  host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion = cmsgpack.unpack(stored)
+  host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion, host.format = cmsgpack.unpack(stored)
   return host
 end
 
@@ -15,7 +16,7 @@ local function findHost(incarnation)
 end
 
 local function writeHost(host)
-  local stored = cmsgpack.pack(host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion)
+  local stored = cmsgpack.pack(host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion, host.format)
   call("HSET", K.hosts, host.incarnation, stored)
 end
 
@@ -67,6 +68,7 @@ function operations.register()
   if hasEnded(incarnation) or (returning and not host and now - meta.beganAt >= leaseMs) then return "dead" end
 
   host = host or { incarnation = incarnation, order = meta.version, barrier = 0, load = 0 }
+  host.format = ${formats.patched} -- The highest that the host reads.
   setInfo(host, info)
   -- Beats start from the clock, so that none repeats one that a rollback lost.
   host.era, host.beat, meta.leaseMs = meta.era, now * 1000, leaseMs

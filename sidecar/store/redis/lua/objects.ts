@@ -97,7 +97,9 @@ local function claimUnit(host, operation)
   end
   for i, r in ipairs(unit) do
     local snapshot = r.savedAt and fetch(K.snapshots, r.key)
-    unit[i] = { r.key, r.generation, r.spot, snapshot, snapshot and math.max(0, now - r.savedAt) }
+    local patches = r.patches and getMany(K.patches, patchFields(r)) or {}
+    fetchedBytes = fetchedBytes + (r.patchBytes or 0)
+    unit[i] = { r.key, r.generation, r.spot, snapshot, snapshot and math.max(0, now - r.savedAt), patches }
   end
   local backlog = root.hasBacklog and fetch(K.backlogs, key)
   local keptFirst = root.firstUntil and root.firstUntil > now and { root.firstId, fetch(K.firsts, key) }

@@ -1,4 +1,4 @@
-/** A stored record is an array of these. */
+/** A stored record is an array of these. The last two are left off while the snapshot has no patch. */
 const fields = [
   "owner",
   "epoch",
@@ -16,6 +16,8 @@ const fields = [
   "savedAt",
   "timers",
   "wakefulMembers",
+  "patches",
+  "patchBytes",
 ] as const;
 
 /** Where each field is in that array, as Lua counts. */
@@ -26,11 +28,10 @@ export const place = Object.fromEntries(fields.map((name, index) => [name, index
 /**
  * Object records, read once in a call and written back at its end, and the indexes that follow from them.
  *
- * `members` and `wakeful` are sorted sets of pairs, joined by a byte that UTF-8 never holds. `wakeful` pairs each
+ * `members` and `wakeful` are sorted sets of pairs. `wakeful` pairs each
  * wakeful root with its owner, live or not, so that ending a host only has to add its name to `vacated`.
  */
 export const recordsLua = String.raw`
-local function pair(group, item) return group .. "\255" .. item end
 local function groupBounds(group) return "[" .. group .. "\255", "(" .. group .. "\255\255" end
 
 local registered = { [""] = false }
@@ -116,8 +117,14 @@ local function give(r, owner, epoch, operation)
   change(r)
 end
 
-local function keepSnapshot(r, bytes, timers)
-  call("HSET", K.snapshots, r.key, bytes)
+-- With the number of a patch, the bytes are that patch's.
+local function keepSnapshot(r, bytes, timers, patch)
+  if patch then
+    addPatch(r, patch, bytes)
+  else
+    call("HSET", K.snapshots, r.key, bytes)
+    dropPatches(r)
+  end
   countInRoot(r, -1)
   r.savedAt, r.timers = now, timers
   countInRoot(r, 1)
@@ -145,6 +152,7 @@ local function erase(r)
   dropBacklog(r)
   dropFirst(r)
   if r.savedAt then call("HDEL", K.snapshots, r.key) end
+  dropPatches(r)
   call("ZREM", K.index, r.key)
   r.removed, records[r.key] = true, false
 end

@@ -1,29 +1,52 @@
 import { ageSlackMs } from "../../store.ts";
+import { formats } from "../keys.ts";
 import { saveOutcomes } from "../replies.ts";
 import { place } from "./records.ts";
 
 /**
  * `save`, which a fleet calls far more often than anything else. Its first argument is JSON: the size of each group,
- * and then the key, the epoch and the flags of each snapshot, as four arrays. The snapshots' bytes follow. It returns
- * the index and the outcome of each group that it did not save.
+ * and then the key, the epoch and the flags of each snapshot, as four arrays. The flags are 1 for wakeful, 2 for stable,
+ * and 4 times the number of the patch. The bytes of each snapshot or patch follow. It returns the index and the outcome
+ * of each group that it did not save.
  *
  * Most saves are routine: they change nothing in the object's record but the time. Those skip the table of records,
  * and share one command that reads and two that write.
  */
 export const savesLua = String.raw`
+-- Until the era has settled, a host that the store has forgotten may still return.
+local function allHostsReadPatches()
+  if not settled() then return false end
+  local stored = call("HGETALL", K.hosts)
+  for i = 2, #stored, 2 do
+    if (decodeHost(stored[i - 1], stored[i]).format or ${formats.plain}) < ${formats.patched} then return false end
+  end
+  return true
+end
+
+local fleetTakesPatches = nil
+local function takesPatch(r, number)
+  if fleetTakesPatches == nil then fleetTakesPatches = mayGrow and (meta.patched > 0 or allHostsReadPatches()) end
+  return fleetTakesPatches and r.savedAt and (number == r.patches or number == (r.patches or 0) + 1)
+end
+
 local function growthOf(group)
   local growth = 0
-  for _, object in ipairs(group) do growth = growth + #object.bytes - #(call("HGET", K.snapshots, object.key) or "") end
+  for _, object in ipairs(group) do
+    growth = growth + #object.bytes - #(call("HGET", K.snapshots, object.key) or "") - (object.record.patchBytes or 0)
+  end
   return growth
 end
 
 -- Returns nothing if it saved the group.
 local function saveGroup(host, group)
   if #heldBy(host, group) < #group then return ${saveOutcomes.indexOf("fenced")} end
+  for _, object in ipairs(group) do
+    if object.patch and not takesPatch(object.record, object.patch) then return ${saveOutcomes.indexOf("unpatched")} end
+  end
   if not mayGrow and growthOf(group) > 0 then return ${saveOutcomes.indexOf("full")} end
   for _, object in ipairs(group) do
     local r = object.record
-    keepSnapshot(r, object.bytes, object.timers)
+    keepSnapshot(r, object.bytes, object.timers, object.patch)
     dropFirst(r)
     dropBacklog(r)
     if object.stable then r.crashes, r.strikes = 0, 0 end
@@ -48,11 +71,11 @@ function operations.save(caller)
     for i = first, last do
       local key, timers, stable = keys[i], flags[i] % 2 == 1, flags[i] >= 2
       -- What this call has read into its table of records may have changed there.
-      if not stored[i] or records[key] ~= nil then return false end
+      if flags[i] >= 4 or not stored[i] or records[key] ~= nil then return false end
       local r = unpackRecord(stored[i])
       local savedAt = r[${place.savedAt}]
       if r[${place.owner}] ~= host or r[${place.epoch}] ~= epochs[i] or not savedAt or r[${place.timers}] ~= timers
-        or r[${place.firstUntil}] or r[${place.hasBacklog}]
+        or r[${place.firstUntil}] or r[${place.hasBacklog}] or r[${place.patches}]
         or (stable and r[${place.crashes}] + r[${place.strikes}] > 0) then return false end
       images[imageAt + 1], images[imageAt + 2], imageAt = key, ARGV[cursor + i], imageAt + 2
       if timers or now - savedAt >= ${ageSlackMs} then
@@ -73,8 +96,8 @@ function operations.save(caller)
       flushRoutine()
       local group = {}
       for i = first, last do
-        group[#group + 1] =
-          { key = keys[i], epoch = epochs[i], bytes = ARGV[cursor + i], timers = flags[i] % 2 == 1, stable = flags[i] >= 2 }
+        group[#group + 1] = { key = keys[i], epoch = epochs[i], bytes = ARGV[cursor + i], timers = flags[i] % 2 == 1,
+          stable = flags[i] % 4 >= 2, patch = flags[i] >= 4 and math.floor(flags[i] / 4) }
       end
       local outcome = saveGroup(host, group)
       if outcome then refused[#refused + 1] = { index - 1, outcome } end

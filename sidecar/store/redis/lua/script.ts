@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
-import { channelCommands, scriptCommands, storedFormat } from "../keys.ts";
+import { channelCommands, formats, scriptCommands } from "../keys.ts";
 import { fleetLua } from "./fleet.ts";
 import { hostsLua } from "./hosts.ts";
 import { objectsLua } from "./objects.ts";
+import { patchesLua } from "./patches.ts";
 import { recordsLua } from "./records.ts";
 import { savesLua } from "./saves.ts";
 
@@ -14,8 +15,8 @@ export interface Script {
 // Arguments: the fleet's channel, the operation's name, the caller if there is one, and what the operation reads.
 const mainLua = String.raw`
 local channel, name, format = text(), text(), loadMeta()
-if format ~= "${storedFormat}" then
-  return redis.error_reply("FORMAT the fleet is stored in format " .. format .. ", and this release reads ${storedFormat}")
+if format ~= "${formats.plain}" and format ~= "${formats.patched}" then
+  return redis.error_reply("FORMAT the fleet is stored in format " .. format .. ", and this release reads up to ${formats.patched}")
 end
 
 -- Redis does not undo a script that fails halfway, so a missing permission has to show before any call.
@@ -50,6 +51,7 @@ function script(firstLine: string, mayGrow: boolean): Script {
     firstLine,
     `local mayGrow = ${mayGrow}`,
     fleetLua,
+    patchesLua,
     recordsLua,
     hostsLua,
     objectsLua,
