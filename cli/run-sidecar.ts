@@ -12,6 +12,7 @@ import { openLog } from "./log.ts";
 /** Durations are in milliseconds. */
 export interface SidecarFlags {
   readonly redis?: string;
+  readonly confirmReplicas: number;
   readonly listen: string;
   readonly advertise?: string;
   readonly socket: string;
@@ -70,7 +71,7 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
 
   const membership = await join(flags, log);
   const { fleet, security } = membership;
-  const store = await openStore(membership, underKubernetes, log);
+  const store = await openStore(membership, flags.confirmReplicas, underKubernetes, log);
   sidecar = await startSidecar({ ...flags, gracePeriodMs: flags.gracePeriod, timings, fleet, store, security, log });
   // A pod's app may go on calling after its host has stopped, and the kubelet would restart a sidecar that left.
   await (underKubernetes ? terminated : Promise.race([terminated, sidecar.shutdownAnswered]));
@@ -98,10 +99,15 @@ async function join(flags: SidecarFlags, log: Log): Promise<Membership> {
 }
 
 /** A person wants to hear at once that Redis is away. A pod would only fall into the kubelet's restart backoff. */
-async function openStore({ fleet, redisUrl, redisCa }: Membership, patient: boolean, log: Log): Promise<Store> {
+async function openStore(
+  { fleet, redisUrl, redisCa }: Membership,
+  confirmReplicas: number,
+  patient: boolean,
+  log: Log,
+): Promise<Store> {
   for (; ; await sleep(storeRetryMs)) {
     try {
-      return await openRedisStore({ url: redisUrl, tls: { ca: redisCa }, fleet, log });
+      return await openRedisStore({ url: redisUrl, tls: { ca: redisCa }, fleet, confirmReplicas, log });
     } catch (caught) {
       if (!patient || !(caught instanceof HandoverError) || caught.code !== "StoreUnavailable") throw caught;
       log.warn({ reason: caught.message }, "waiting for the store");

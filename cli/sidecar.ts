@@ -1,7 +1,7 @@
 import type { Command, Option } from "commander";
 import { defaultAppVersion, defaultFleet } from "../sidecar/edge/defaults.ts";
 import { defaultGracePeriodMs, defaultTimings } from "../sidecar/settings.ts";
-import { addressSetting, durationSetting, logLevelSetting, setting } from "./options.ts";
+import { addressSetting, durationSetting, logLevelSetting, setting, wholeNumber } from "./options.ts";
 import type { SidecarFlags } from "./run-sidecar.ts";
 
 export function addSidecarCommand(program: Command): void {
@@ -13,6 +13,11 @@ export function addSidecarCommand(program: Command): void {
     .description("Run the sidecar of one host. On SIGTERM it moves or parks the host's objects, and then exits.")
     .optionsGroup("Connections:")
     .addOption(setting("--redis <url>", "the store, such as redis://127.0.0.1:6379; required unless enrolling"))
+    .addOption(
+      setting("--confirm-replicas <count>", "Redis replicas that must acknowledge each write")
+        .argParser(wholeNumber)
+        .default(0),
+    )
     .addOption(addressSetting("--listen <host:port>", "the mesh and the admin service").makeOptionMandatory())
     .addOption(addressSetting("--advertise <host:port>", "where peers reach --listen, if not at that address"))
     .addOption(setting("--socket <path>", "the unix socket for the app").makeOptionMandatory())

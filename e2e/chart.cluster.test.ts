@@ -28,6 +28,7 @@ describe("with the default values", () => {
     ["certificates.authorityRotation=1h", "authorityRotation must be at least certificates.lifetime"],
     ["sidecar.ports.http=7700", "three different ports"],
     ["gateway.fleets[0].name=arena,gateway.env[0].name=HANDOVER_DRAIN_DELAY", "use gateway.drainDelaySeconds"],
+    ["redis.external.confirmReplicas=1", "the bundled Redis has no replica"],
     ["redis.persistence.size=8GB", /persistence\/size.*does not match/],
   ])("the value %s is refused", async (setting, reason) => {
     await expect(helm("template", setting)).rejects.toThrow(reason);

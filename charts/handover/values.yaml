@@ -94,6 +94,8 @@ redis:
     # Make an ACL user for each fleet with `url`, which then has to be an admin's. When false, fleets share `url` and
     # can read each other's keys.
     createUsers: true
+    # How many replicas must acknowledge a write before it counts. While fewer do, objects cannot save, start or move.
+    confirmReplicas: 0
   image:
     repository: redis
     tag: 8.2-alpine

@@ -33,7 +33,9 @@ interface StoreSessionNeeds {
 export class StoreSession {
   era = "";
   /** The cause of the latest error, until a call succeeds. */
-  trouble: string | undefined;
+  private latestError: string | undefined;
+  /** The cause of the latest error of each call that is being repeated. */
+  private readonly stuck = new Map<object, string>();
   private barrier = 0;
   private operations = 0;
   private fullReportedAtMs = -Infinity;
@@ -42,6 +44,11 @@ export class StoreSession {
 
   constructor(needs: StoreSessionNeeds) {
     this.needs = needs;
+  }
+
+  /** Why the store does not answer. It can answer some calls and not others, as when it lacks replicas. */
+  get trouble(): string | undefined {
+    return this.latestError ?? this.stuck.values().next().value;
   }
 
   newOperation(): string {
@@ -72,8 +79,12 @@ export class StoreSession {
   async run<Answer>(call: StoreCall<Answer>): Promise<Answer> {
     for (;;) {
       try {
-        return await this.attempt(call);
-      } catch {
+        const answer = await this.attempt(call);
+        if (this.stuck.size > 0) this.stuck.delete(call);
+        return answer;
+      } catch (error) {
+        if (error instanceof StoreRefusal) this.stuck.delete(call);
+        else this.stuck.set(call, messageOf(error));
         await this.needs.scheduler.sleep(retryMs);
       }
     }
@@ -100,14 +111,14 @@ export class StoreSession {
     if (needs.scheduler.isStopped) return never();
     try {
       const answer = await call(needs.store, { incarnation: needs.incarnationId, era, barrier });
-      this.trouble = undefined;
+      this.latestError = undefined;
       return needs.scheduler.isStopped ? never() : answer;
     } catch (error) {
       if (error instanceof StoreRefusal) {
         if (error.reason === "dead") needs.onDead();
       } else {
         if (this.trouble === undefined) needs.log.warn({ cause: messageOf(error) }, "the store does not answer");
-        this.trouble = messageOf(error);
+        this.latestError = messageOf(error);
         if (barrier === this.barrier) this.barrier++;
       }
       if (needs.scheduler.isStopped) return never();

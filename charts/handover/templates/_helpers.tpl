@@ -84,4 +84,7 @@ seccompProfile: { type: RuntimeDefault }
 {{- if ne (values .Values.sidecar.ports | toStrings | uniq | len) 3 -}}
 {{- fail "sidecar.ports must be three different ports" -}}
 {{- end -}}
+{{- if and .Values.redis.external.confirmReplicas (not .Values.redis.external.secretName) -}}
+{{- fail "redis.external.confirmReplicas needs redis.external.secretName, since the bundled Redis has no replica" -}}
+{{- end -}}
 {{- end -}}

@@ -2,6 +2,10 @@
 {{- $name := include "handover.name" . -}}
 {{- $image := include "handover.image" (list . .Values.image) -}}
 {{- $external := .Values.redis.external -}}
+{{- $sidecar := deepCopy .Values.sidecar -}}
+{{- with $external.confirmReplicas -}}
+{{- $_ := set $sidecar "env" (append ($sidecar.env | default list) (dict "name" "HANDOVER_CONFIRM_REPLICAS" "value" (toString (int .)))) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "handover.metadata" (list . "operator" "") | nindent 2 }}
@@ -43,7 +47,7 @@ spec:
               value: {{ $name | quote }}
             - name: HANDOVER_SIDECAR
               {{- /* A variable reference in the sidecar's env is for the game's pod to expand, not for this one. */}}
-              value: {{ merge (dict "image" $image "imagePullPolicy" .Values.image.pullPolicy) .Values.sidecar | toJson | replace "$" "$$" | quote }}
+              value: {{ merge (dict "image" $image "imagePullPolicy" .Values.image.pullPolicy) $sidecar | toJson | replace "$" "$$" | quote }}
             - name: HANDOVER_CERTIFICATE_LIFETIME
               value: {{ .Values.certificates.lifetime | quote }}
             - name: HANDOVER_AUTHORITY_ROTATION

@@ -34,7 +34,7 @@ export const scriptCommands = [
 /** What is run on the fleet's channel. */
 export const channelCommands = ["publish", "subscribe", "unsubscribe"];
 
-const otherCommands = ["evalsha", "script|load", "info", "select", "cluster|keyslot", "cluster|slots"];
+const otherCommands = ["evalsha", "script|load", "info", "select", "cluster|keyslot", "cluster|slots", "wait"];
 
 /** What all of a fleet's keys start with. The braces make the fleet's name their hash tag. */
 export function keyStem(fleet: string, keyPrefix: string = "handover:"): string {

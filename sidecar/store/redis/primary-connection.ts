@@ -12,14 +12,20 @@ import type { Script } from "./lua/script.ts";
 import { checkServer } from "./server-check.ts";
 import type { RedisUrl } from "./url.ts";
 
-/** Each kind of traffic has a client of its own, so that neither a renewal nor a swap waits behind a large upload. */
-export type Traffic = "hosts" | "objects" | "snapshots";
+/**
+ * Each kind of traffic has a client of its own, so that neither a renewal nor a swap waits behind a large upload. Calls
+ * of the last two kinds wait for replicas, which blocks their client. Where none has to, `lookups` share that of
+ * `objects`.
+ */
+export type Traffic = "hosts" | "lookups" | "objects" | "snapshots";
 /** The `channel` client only listens to the fleet's channel. */
 type Clients = Readonly<Record<Traffic | "channel", Client>>;
 
 const patienceMs = 5_000;
 // A server says nothing while it receives a large snapshot, and nothing to any client while it stores one.
 const slowestUploadBytesPerMs = 2_000;
+/** Less than `patienceMs`, since a server is silent while it waits for its replicas. */
+const replicaWaitMs = 2_000;
 const reconnectMs = 100;
 const misconfiguredReconnectMs = 1_000;
 const primaryPollMs = 1_000;
@@ -33,6 +39,7 @@ export class PrimaryConnection {
   readonly #access: ServerAccess;
   readonly #keys: string[];
   readonly #channel: string;
+  readonly #confirmReplicas: number;
   readonly #log: Log;
   readonly #finder: PrimaryFinder;
   readonly #listeners = new Set<() => void>();
@@ -48,12 +55,13 @@ export class PrimaryConnection {
   /** Cuts short the wait in `#watch`. */
   #wake: () => void = () => {};
 
-  constructor(url: RedisUrl, access: ServerAccess, keyStem: string, log: Log) {
+  constructor(url: RedisUrl, access: ServerAccess, keyStem: string, confirmReplicas: number, log: Log) {
     this.#url = url;
     this.#access = access;
     this.#keys = keyNames.map((name) => keyStem + name);
     // Channels, unlike keys, are shared by all databases.
     this.#channel = `${keyStem}eras:${access.database}`;
+    this.#confirmReplicas = confirmReplicas;
     this.#log = log;
     this.#finder = new PrimaryFinder(url, access, keyStem);
   }
@@ -72,7 +80,9 @@ export class PrimaryConnection {
     const clients = this.#connected();
     this.#uploadingBytes += bytes;
     try {
-      return await this.#evaluate(clients[traffic], script, values);
+      const isConfirmed = this.#confirmReplicas > 0 && (traffic === "objects" || traffic === "snapshots");
+      if (isConfirmed) return await this.#evaluateConfirmed(clients[traffic], script, values, bytes);
+      return await this.#evaluate(clients[traffic], script, values, false);
     } catch (caught) {
       const { cause, message } = caught as HandoverError;
       if (typeof cause === "string" && outdated.test(cause)) this.#drop(clients, message);
@@ -119,8 +129,29 @@ export class PrimaryConnection {
     for (const listener of this.#listeners) listener();
   }
 
-  #evaluate(client: Client, { sha }: Script, args: Argument[]): Promise<unknown> {
-    return client.send("evalsha", [sha, this.#keys.length, ...this.#keys, this.#channel, ...args]);
+  #evaluate(client: Client, { sha }: Script, args: Argument[], mustWrite: boolean): Promise<unknown> {
+    return client.send("evalsha", [sha, this.#keys.length, ...this.#keys, this.#channel, mustWrite ? 1 : 0, ...args]);
+  }
+
+  /**
+   * WAIT covers only what came before its client's last write. A repeat may find its work done and come on a new client,
+   * so the script is told to write in any case. Both commands go out at once, which saves a round trip.
+   */
+  async #evaluateConfirmed(client: Client, script: Script, args: Argument[], bytes: number): Promise<unknown> {
+    const wanted = this.#confirmReplicas;
+    const waitMs = replicaWaitMs + Math.floor(bytes / slowestUploadBytesPerMs);
+    const evaluated = this.#evaluate(client, script, args, true);
+    const waited = client.send<number>("wait", [wanted, waitMs]);
+    waited.catch(() => {}); // Nobody awaits it after a failure or a refusal.
+    const reply = await evaluated;
+    if (Buffer.isBuffer(reply)) return reply;
+    const count = await waited;
+    if (count >= wanted) return reply;
+    const shortfall = `${count} of the ${wanted} required replicas acknowledged a write within ${waitMs} ms`;
+    throw new HandoverError(
+      "StoreUnavailable",
+      `Redis at ${formatAddress(client.address)} lacks replicas: ${shortfall}`,
+    );
   }
 
   async #connect(): Promise<void> {
@@ -128,7 +159,9 @@ export class PrimaryConnection {
     this.#closing.signal.throwIfAborted();
     const newClient = (): Client =>
       new Client(address, this.#access, () => patienceMs + this.#uploadingBytes / slowestUploadBytesPerMs);
-    const clients: Clients = { hosts: newClient(), objects: newClient(), snapshots: newClient(), channel: newClient() };
+    const objects = newClient();
+    const lookups = this.#confirmReplicas > 0 ? newClient() : objects;
+    const clients: Clients = { hosts: newClient(), lookups, objects, snapshots: newClient(), channel: newClient() };
     clients.channel.onMessage(() => this.#tellListeners());
     this.#clients = clients;
     const prepare = async (client: Client): Promise<void> => {
@@ -139,9 +172,11 @@ export class PrimaryConnection {
       checkServer(info.toString(), this.#url.topology, `Redis at ${formatAddress(address)}`);
     };
     try {
-      await Promise.all(Object.values(clients).map(prepare));
+      await Promise.all([...new Set(Object.values(clients))].map(prepare));
       await Promise.all(Object.values(scripts).map(({ source }) => clients.hosts.send("script", ["load", source])));
-      await this.#evaluate(clients.hosts, scripts.essential, ["check"]);
+      await this.#evaluate(clients.hosts, scripts.essential, ["check"], false);
+      // Shows a missing permission now.
+      if (this.#confirmReplicas > 0) await objects.send("wait", [0, 1]);
       if (this.#hasHosts) await this.#subscribe(clients);
     } catch (caught) {
       this.#drop(clients, messageOf(caught));

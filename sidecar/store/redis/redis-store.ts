@@ -27,6 +27,11 @@ export interface RedisStoreOptions {
   readonly password?: string;
   /** A private CA, a client certificate or a server name, for a `rediss` URL. */
   readonly tls?: ConnectionOptions;
+  /**
+   * How many replicas have to acknowledge a save, claim, swap, park, destruction or death mark. With fewer, the call
+   * throws StoreUnavailable, and its outcome is unknown. 0 by default.
+   */
+  readonly confirmReplicas?: number;
   readonly log: Log;
 }
 
@@ -39,13 +44,26 @@ export async function openRedisStore(options: RedisStoreOptions): Promise<Contra
   if (!url.tls && Object.values(options.tls ?? {}).some((value) => value !== undefined)) {
     throw new HandoverError("InvalidArgument", "TLS settings were given, but the Redis URL does not start with rediss");
   }
+  const { confirmReplicas = 0 } = options;
+  if (!Number.isSafeInteger(confirmReplicas) || confirmReplicas < 0) {
+    throw new HandoverError(
+      "InvalidArgument",
+      `confirmReplicas must be a whole number, and is ${String(confirmReplicas)}`,
+    );
+  }
   const access = {
     username: options.username || url.username,
     password: options.password || url.password,
     tls: url.tls ? (options.tls ?? {}) : undefined,
     database: url.database,
   };
-  const primary = new PrimaryConnection(url, access, keyStem(options.fleet, options.keyPrefix), options.log);
+  const primary = new PrimaryConnection(
+    url,
+    access,
+    keyStem(options.fleet, options.keyPrefix),
+    confirmReplicas,
+    options.log,
+  );
   await primary.open();
   return new RedisStore(primary);
 }
@@ -88,7 +106,7 @@ class RedisStore implements Contract.Store {
     args.list(units, ({ objects }) =>
       args.list(objects, ({ key, epoch, generation, spot }) => args.add(key, epoch, generation, spot)),
     );
-    return (await this.#run<Buffer[]>("objects", args.add(last))).map(String);
+    return (await this.#run<Buffer[]>("lookups", args.add(last))).map(String);
   }
 
   async renew(caller: Caller, { load, info, watch }: Contract.Renewal): Promise<Contract.Renewed> {
@@ -112,7 +130,8 @@ class RedisStore implements Contract.Store {
     args.optional(unless, ({ beat }) => args.add(beat));
     args.optional(farewells, (all) => args.list([...all], ([to, bytes]) => args.add(to, bytes)));
     args.optional(blame, ({ key, appVersion }) => args.add(key, appVersion));
-    const [gone] = await this.#run<[Bit]>("hosts", args);
+    // A death mark waits for replicas. A host's own ending does not, since its lease makes up for one that is lost.
+    const [gone] = await this.#run<[Bit]>(unless === undefined ? "hosts" : "objects", args);
     return gone === 1;
   }
 
@@ -123,7 +142,7 @@ class RedisStore implements Contract.Store {
 
   async lookup(caller: Caller, keys: readonly string[]): Promise<Contract.Lookup> {
     const args = start("lookup", caller).texts(keys);
-    const [settled, rows] = await this.#run<[Bit, (LocationReply | null)[]]>("objects", args);
+    const [settled, rows] = await this.#run<[Bit, (LocationReply | null)[]]>("lookups", args);
     return { settled: settled === 1, locations: rows.map((row) => (row === null ? undefined : toLocation(row))) };
   }
 
@@ -164,7 +183,7 @@ class RedisStore implements Contract.Store {
   }
 
   async members(caller: Caller, spots: readonly string[]): Promise<string[][]> {
-    const rows = await this.#run<Buffer[][]>("objects", start("members", caller).texts(spots));
+    const rows = await this.#run<Buffer[][]>("lookups", start("members", caller).texts(spots));
     return rows.map((members) => members.map(String));
   }
 
@@ -172,11 +191,11 @@ class RedisStore implements Contract.Store {
     // A type is ASCII, so `<` agrees with byte order here, and "0" is the character after "/".
     const from = after < `${type}/` ? `[${type}/` : `(${after}`;
     const args = start("list", caller).add(from, `(${type}0`, limit);
-    return (await this.#run<LocationReply[]>("objects", args)).map(toLocation);
+    return (await this.#run<LocationReply[]>("lookups", args)).map(toLocation);
   }
 
   async wakeful(caller: Caller, limit: number): Promise<string[]> {
-    return (await this.#run<Buffer[]>("objects", start("wakeful", caller).add(limit, randomInt(2 ** 31)))).map(String);
+    return (await this.#run<Buffer[]>("lookups", start("wakeful", caller).add(limit, randomInt(2 ** 31)))).map(String);
   }
 
   async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<Contract.SaveOutcome[]> {

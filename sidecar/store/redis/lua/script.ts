@@ -12,9 +12,10 @@ export interface Script {
   readonly sha: string;
 }
 
-// Arguments: the fleet's channel, the operation's name, the caller if there is one, and what the operation reads.
+// Arguments: the fleet's channel, whether the call has to write, the operation's name, the caller if there is one, and
+// what the operation reads.
 const mainLua = String.raw`
-local channel, name, format = text(), text(), loadMeta()
+local channel, mustWrite, name, format = text(), flag(), text(), loadMeta()
 if format ~= "${formats.plain}" and format ~= "${formats.patched}" then
   return redis.error_reply("FORMAT the fleet is stored in format " .. format .. ", and this release reads up to ${formats.patched}")
 end
@@ -41,6 +42,7 @@ enterEra(hasCaller, channel)
 if hasCaller then caller, refusal = admit(text(), text(), number()) end
 local reply = refusal or operations[name](caller)
 flushRecords()
+if mustWrite and type(reply) == "table" then metaChanged = true end
 flushMeta()
 return reply
 `;
