@@ -4,22 +4,6 @@ import { formats } from "../keys.ts";
 
 /** The operations on hosts. Each returns its reply as a table, or the reason for a refusal as a string. */
 export const hostsLua = String.raw`
-local function decodeHost(incarnation, stored)
-  local host = { incarnation = incarnation }
-  host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion, host.format = cmsgpack.unpack(stored)
-  return host
-end
-
-local function findHost(incarnation)
-  local stored = call("HGET", K.hosts, incarnation)
-  return stored and decodeHost(incarnation, stored)
-end
-
-local function writeHost(host)
-  local stored = cmsgpack.pack(host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion, host.format)
-  call("HSET", K.hosts, host.incarnation, stored)
-end
-
 local function setInfo(host, info)
   call("HSET", K.infos, host.incarnation, info)
   host.infoVersion = raise("version")
@@ -44,20 +28,6 @@ local function endHost(incarnation, farewells)
   else
     call("HDEL", K.farewells, incarnation)
   end
-end
-
--- Returns the caller's record, or nil and the reason for refusing it.
-local function admit(incarnation, era, barrier)
-  if era ~= meta.era then return nil, "stale-era" end
-  local host = findHost(incarnation)
-  if not host then return nil, "dead" end
-  if barrier < host.barrier then return nil, "superseded" end
-  if barrier > host.barrier then
-    host.barrier = barrier
-    writeHost(host)
-  end
-  registered[incarnation] = true
-  return host
 end
 
 function operations.register()

@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
 import { channelCommands, formats, scriptCommands } from "../keys.ts";
+import { callersLua } from "./callers.ts";
 import { fleetLua } from "./fleet.ts";
 import { hostsLua } from "./hosts.ts";
 import { objectsLua } from "./objects.ts";
 import { patchesLua } from "./patches.ts";
 import { recordsLua } from "./records.ts";
-import { savesLua } from "./saves.ts";
+import { routineSavesLua, savesLua } from "./saves.ts";
 
 export interface Script {
   readonly source: string;
@@ -14,7 +15,7 @@ export interface Script {
 
 // Arguments: the fleet's channel, whether the call has to write, the operation's name, the caller if there is one, and
 // what the operation reads.
-const mainLua = String.raw`
+const openingLua = String.raw`
 local channel, mustWrite, name, format = text(), flag(), text(), loadMeta()
 if format ~= "${formats.plain}" and format ~= "${formats.patched}" then
   return redis.error_reply("FORMAT the fleet is stored in format " .. format .. ", and this release reads up to ${formats.patched}")
@@ -40,26 +41,39 @@ end
 local hasCaller, caller, refusal = flag(), nil, nil
 enterEra(hasCaller, channel)
 if hasCaller then caller, refusal = admit(text(), text(), number()) end
-local reply = refusal or operations[name](caller)
-flushRecords()
-if mustWrite and type(reply) == "table" then metaChanged = true end
-flushMeta()
-return reply
+
+local function finish(reply)
+  if mustWrite and type(reply) == "table" then metaChanged = true end
+  flushMeta()
+  return reply
+end
+if refusal then return finish(refusal) end
 `;
+
+const closingLua = String.raw`
+if caller then registered[caller.incarnation] = true end
+local reply = operations[name](caller)
+flushRecords()
+return finish(reply)
+`;
+
+// Lua makes each function anew in every call. A call with only routine saves returns before most of them.
+const parts = [
+  fleetLua,
+  callersLua,
+  openingLua,
+  routineSavesLua,
+  patchesLua,
+  recordsLua,
+  hostsLua,
+  objectsLua,
+  savesLua,
+  closingLua,
+];
 
 // With a first line like these, Redis refuses a script before it starts if it could not take the script's writes.
 function script(firstLine: string, mayGrow: boolean): Script {
-  const source = [
-    firstLine,
-    `local mayGrow = ${mayGrow}`,
-    fleetLua,
-    patchesLua,
-    recordsLua,
-    hostsLua,
-    objectsLua,
-    savesLua,
-    mainLua,
-  ].join("\n");
+  const source = [firstLine, `local mayGrow = ${mayGrow}`, ...parts].join("\n");
   return { source, sha: createHash("sha1").update(source).digest("hex") };
 }
 
