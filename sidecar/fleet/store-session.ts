@@ -1,4 +1,4 @@
-import { messageOf } from "../../common/error.ts";
+import { type Failure, failure, messageOf } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Timings } from "../settings.ts";
@@ -10,6 +10,7 @@ export type StoreCall<Answer> = (store: Store, caller: Caller) => Promise<Answer
 export type Ask = <Answer>(call: StoreCall<Answer>) => Promise<Answer>;
 
 const retryMs = 100;
+const fullReportMs = 60_000;
 const never = <Answer>(): Promise<Answer> => new Promise(() => {});
 
 interface StoreSessionNeeds {
@@ -32,9 +33,12 @@ interface StoreSessionNeeds {
 export class StoreSession {
   era = "";
   /** The cause of the latest error, until a call succeeds. */
-  trouble: string | undefined;
+  private latestError: string | undefined;
+  /** The cause of the latest error of each call that is being repeated. */
+  private readonly stuck = new Map<object, string>();
   private barrier = 0;
   private operations = 0;
+  private fullReportedAtMs = -Infinity;
   private returning: Promise<void> | undefined;
   private readonly needs: StoreSessionNeeds;
 
@@ -42,8 +46,23 @@ export class StoreSession {
     this.needs = needs;
   }
 
+  /** Why the store does not answer. It can answer some calls and not others, as when it lacks replicas. */
+  get trouble(): string | undefined {
+    return this.latestError ?? this.stuck.values().next().value;
+  }
+
   newOperation(): string {
     return `${this.needs.incarnationId}.${++this.operations}`;
+  }
+
+  /** The failure for something that a full store has refused. Logs the cause, at most once a minute. */
+  reportFull(consequence: string, mayHaveRun: boolean): Failure {
+    const { scheduler, log } = this.needs;
+    if (scheduler.now() - this.fullReportedAtMs >= fullReportMs) {
+      this.fullReportedAtMs = scheduler.now();
+      log.error({ consequence }, "the store is full, so no object can be created and no state can grow");
+    }
+    return failure("StoreUnavailable", `the store is full (Redis is at maxmemory), so ${consequence}`, mayHaveRun);
   }
 
   async register(): Promise<void> {
@@ -60,8 +79,12 @@ export class StoreSession {
   async run<Answer>(call: StoreCall<Answer>): Promise<Answer> {
     for (;;) {
       try {
-        return await this.attempt(call);
-      } catch {
+        const answer = await this.attempt(call);
+        if (this.stuck.size > 0) this.stuck.delete(call);
+        return answer;
+      } catch (error) {
+        if (error instanceof StoreRefusal) this.stuck.delete(call);
+        else this.stuck.set(call, messageOf(error));
         await this.needs.scheduler.sleep(retryMs);
       }
     }
@@ -88,14 +111,14 @@ export class StoreSession {
     if (needs.scheduler.isStopped) return never();
     try {
       const answer = await call(needs.store, { incarnation: needs.incarnationId, era, barrier });
-      this.trouble = undefined;
+      this.latestError = undefined;
       return needs.scheduler.isStopped ? never() : answer;
     } catch (error) {
       if (error instanceof StoreRefusal) {
         if (error.reason === "dead") needs.onDead();
       } else {
         if (this.trouble === undefined) needs.log.warn({ cause: messageOf(error) }, "the store does not answer");
-        this.trouble = messageOf(error);
+        this.latestError = messageOf(error);
         if (barrier === this.barrier) this.barrier++;
       }
       if (needs.scheduler.isStopped) return never();

@@ -1,11 +1,21 @@
 import type { Clock, Random } from "../../../common/clock.ts";
 import { limits } from "../../../common/limits.ts";
 import { epochJump } from "../eras.ts";
+import { applyPatches } from "../patch.ts";
 import { StoreRefusal, retentionMs, strikesToSetAside } from "../store.ts";
 import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
 import { Hosts } from "./hosts.ts";
-import { Objects, compareKeys, firstMessageOf, give, keepSnapshot } from "./objects.ts";
+import {
+  Objects,
+  compareKeys,
+  firstMessageOf,
+  give,
+  keepPatch,
+  keepSnapshot,
+  storedBytesOf,
+  takesPatch,
+} from "./objects.ts";
 import type { ObjectRecord } from "./objects.ts";
 
 /** A `MemoryStore`'s data at one moment. A store can be restarted from one copy any number of times. */
@@ -16,6 +26,8 @@ export interface MemoryCopy {
 
 /** The store of a fleet that lives in one process. Each call takes effect before it returns its promise. */
 export class MemoryStore implements Contract.Store {
+  /** While this is set, the store acts as one that is out of room. */
+  isFull = false;
   readonly #clock: Pick<Clock, "now">;
   readonly #random: Random;
   readonly #listeners = new Set<() => void>();
@@ -183,17 +195,20 @@ export class MemoryStore implements Contract.Store {
       .map(({ key }) => key);
   }
 
-  async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<boolean[]> {
+  async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<Contract.SaveOutcome[]> {
     const now = this.#admit(caller);
     return groups.map((group) => {
       const held = this.#held(caller.incarnation, group);
-      if (held.length < group.length) return false;
+      if (held.length < group.length) return "fenced";
+      if (held.some(([record, { patch }]) => patch && (this.isFull || !takesPatch(record, patch)))) return "unpatched";
+      if (this.isFull && growthOf(held) > 0) return "full";
       for (const [record, snapshot] of held) {
-        keepSnapshot(record, snapshot, now);
+        if (snapshot.patch === undefined) keepSnapshot(record, snapshot, now);
+        else keepPatch(record, snapshot.patch, snapshot.wakeful, now);
         record.first = record.backlog = undefined;
         if (snapshot.stable) record.crashes = record.strikes = 0;
       }
-      return true;
+      return "saved";
     });
   }
 
@@ -284,6 +299,7 @@ export class MemoryStore implements Contract.Store {
   #claim(host: string, operation: string, claim: Contract.Claim, now: number): Contract.Claimed {
     const found = this.#objects.get(claim.key);
     if (found === undefined && !claim.create) return { kind: "absent" };
+    if (found === undefined && this.isFull) return { kind: "full" };
     const root = found ?? this.#objects.create(claim.key, this.#epoch + 1, claim.first, now + retentionMs);
     const owner = this.#liveOwner(root);
     if (owner !== "" && owner !== host) return { kind: "taken", owner };
@@ -310,7 +326,7 @@ export class MemoryStore implements Contract.Store {
         key,
         generation,
         spot,
-        snapshot: snapshot && { bytes: snapshot.bytes, ageMs: now - snapshot.savedAt },
+        snapshot: snapshot && { bytes: applyPatches(snapshot.base, snapshot.patches), ageMs: now - snapshot.savedAt },
       })),
       members: members.map(({ key }) => key),
       backlog: root.backlog,
@@ -347,6 +363,10 @@ export class MemoryStore implements Contract.Store {
     }
     return [...roots];
   }
+}
+
+function growthOf(held: readonly [ObjectRecord, Contract.Snapshot][]): number {
+  return held.reduce((sum, [record, { bytes }]) => sum + bytes.length - storedBytesOf(record), 0);
 }
 
 function bytesOf({ objects, backlog, first }: Contract.ClaimedUnit): number {

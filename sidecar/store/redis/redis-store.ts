@@ -6,12 +6,13 @@ import { StoreRefusal } from "../store.ts";
 import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
 import { Arguments } from "./arguments.ts";
+import { isOutOfMemory } from "./client.ts";
 import { keyStem } from "./keys.ts";
 import { PrimaryConnection } from "./primary-connection.ts";
 import type { Traffic } from "./primary-connection.ts";
 import { scripts } from "./lua/script.ts";
 import type { Script } from "./lua/script.ts";
-import { toClaimed, toLocation } from "./replies.ts";
+import { saveOutcomes, toClaimed, toLocation } from "./replies.ts";
 import type { Bit, ClaimedReply, LocationReply } from "./replies.ts";
 import { parseRedisUrl } from "./url.ts";
 
@@ -26,6 +27,11 @@ export interface RedisStoreOptions {
   readonly password?: string;
   /** A private CA, a client certificate or a server name, for a `rediss` URL. */
   readonly tls?: ConnectionOptions;
+  /**
+   * How many replicas have to acknowledge a save, claim, swap, park, destruction or death mark. With fewer, the call
+   * throws StoreUnavailable, and its outcome is unknown. 0 by default.
+   */
+  readonly confirmReplicas?: number;
   readonly log: Log;
 }
 
@@ -38,13 +44,26 @@ export async function openRedisStore(options: RedisStoreOptions): Promise<Contra
   if (!url.tls && Object.values(options.tls ?? {}).some((value) => value !== undefined)) {
     throw new HandoverError("InvalidArgument", "TLS settings were given, but the Redis URL does not start with rediss");
   }
+  const { confirmReplicas = 0 } = options;
+  if (!Number.isSafeInteger(confirmReplicas) || confirmReplicas < 0) {
+    throw new HandoverError(
+      "InvalidArgument",
+      `confirmReplicas must be a whole number, and is ${String(confirmReplicas)}`,
+    );
+  }
   const access = {
     username: options.username || url.username,
     password: options.password || url.password,
     tls: url.tls ? (options.tls ?? {}) : undefined,
     database: url.database,
   };
-  const primary = new PrimaryConnection(url, access, keyStem(options.fleet, options.keyPrefix), options.log);
+  const primary = new PrimaryConnection(
+    url,
+    access,
+    keyStem(options.fleet, options.keyPrefix),
+    confirmReplicas,
+    options.log,
+  );
   await primary.open();
   return new RedisStore(primary);
 }
@@ -87,7 +106,7 @@ class RedisStore implements Contract.Store {
     args.list(units, ({ objects }) =>
       args.list(objects, ({ key, epoch, generation, spot }) => args.add(key, epoch, generation, spot)),
     );
-    return (await this.#run<Buffer[]>("objects", args.add(last))).map(String);
+    return (await this.#run<Buffer[]>("lookups", args.add(last))).map(String);
   }
 
   async renew(caller: Caller, { load, info, watch }: Contract.Renewal): Promise<Contract.Renewed> {
@@ -111,7 +130,8 @@ class RedisStore implements Contract.Store {
     args.optional(unless, ({ beat }) => args.add(beat));
     args.optional(farewells, (all) => args.list([...all], ([to, bytes]) => args.add(to, bytes)));
     args.optional(blame, ({ key, appVersion }) => args.add(key, appVersion));
-    const [gone] = await this.#run<[Bit]>("hosts", args);
+    // A death mark waits for replicas. A host's own ending does not, since its lease makes up for one that is lost.
+    const [gone] = await this.#run<[Bit]>(unless === undefined ? "hosts" : "objects", args);
     return gone === 1;
   }
 
@@ -122,7 +142,7 @@ class RedisStore implements Contract.Store {
 
   async lookup(caller: Caller, keys: readonly string[]): Promise<Contract.Lookup> {
     const args = start("lookup", caller).texts(keys);
-    const [settled, rows] = await this.#run<[Bit, (LocationReply | null)[]]>("objects", args);
+    const [settled, rows] = await this.#run<[Bit, (LocationReply | null)[]]>("lookups", args);
     return { settled: settled === 1, locations: rows.map((row) => (row === null ? undefined : toLocation(row))) };
   }
 
@@ -131,8 +151,10 @@ class RedisStore implements Contract.Store {
     args.list(claims, ({ key, create, appVersion, first }) =>
       args.add(key, create, appVersion).optional(first, ({ id, bytes }) => args.add(id, bytes)),
     );
-    const script = claims.some(({ create }) => create) ? scripts.growing : scripts.essential;
-    return (await this.#run<ClaimedReply[]>("objects", args, script)).map(toClaimed);
+    const replies = claims.some(({ create }) => create)
+      ? this.#runGrowing<ClaimedReply[]>("objects", args)
+      : this.#run<ClaimedReply[]>("objects", args);
+    return (await replies).map(toClaimed);
   }
 
   async swap(
@@ -161,7 +183,7 @@ class RedisStore implements Contract.Store {
   }
 
   async members(caller: Caller, spots: readonly string[]): Promise<string[][]> {
-    const rows = await this.#run<Buffer[][]>("objects", start("members", caller).texts(spots));
+    const rows = await this.#run<Buffer[][]>("lookups", start("members", caller).texts(spots));
     return rows.map((members) => members.map(String));
   }
 
@@ -169,19 +191,31 @@ class RedisStore implements Contract.Store {
     // A type is ASCII, so `<` agrees with byte order here, and "0" is the character after "/".
     const from = after < `${type}/` ? `[${type}/` : `(${after}`;
     const args = start("list", caller).add(from, `(${type}0`, limit);
-    return (await this.#run<LocationReply[]>("objects", args)).map(toLocation);
+    return (await this.#run<LocationReply[]>("lookups", args)).map(toLocation);
   }
 
   async wakeful(caller: Caller, limit: number): Promise<string[]> {
-    return (await this.#run<Buffer[]>("objects", start("wakeful", caller).add(limit, randomInt(2 ** 31)))).map(String);
+    return (await this.#run<Buffer[]>("lookups", start("wakeful", caller).add(limit, randomInt(2 ** 31)))).map(String);
   }
 
-  async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<boolean[]> {
-    const args = start("save", caller);
-    args.list(groups, (group) =>
-      args.list(group, ({ key, epoch, bytes, wakeful, stable }) => args.add(key, epoch, bytes, wakeful, stable)),
-    );
-    return (await this.#run<Bit[]>("snapshots", args, scripts.growing)).map((written) => written === 1);
+  async save(caller: Caller, groups: readonly (readonly Contract.Snapshot[])[]): Promise<Contract.SaveOutcome[]> {
+    // Both ends pay for each argument, so all but the snapshots' bytes go into one.
+    const [sizes, keys, epochs, flags]: [number[], string[], number[], number[]] = [[], [], [], []];
+    for (const group of groups) {
+      sizes.push(group.length);
+      for (const { key, epoch, wakeful, stable, patch } of group) {
+        keys.push(key.toWellFormed());
+        epochs.push(epoch);
+        flags.push((wakeful ? 1 : 0) + (stable ? 2 : 0) + 4 * (patch?.number ?? 0));
+      }
+    }
+    const args = start("save", caller).add(JSON.stringify([sizes, keys, epochs, flags]));
+    for (const group of groups) for (const { bytes, patch } of group) args.add(patch?.bytes ?? bytes);
+    const outcomes = groups.map((): Contract.SaveOutcome => "saved");
+    for (const [index, outcome] of await this.#runGrowing<[number, number][]>("snapshots", args)) {
+      outcomes[index] = saveOutcomes[outcome] as Contract.SaveOutcome;
+    }
+    return outcomes;
   }
 
   async park(caller: Caller, units: readonly Contract.Parking[]): Promise<void> {
@@ -193,6 +227,16 @@ class RedisStore implements Contract.Store {
       args.optional(backlog, (bytes) => args.add(bytes)).add(crashed);
     });
     await this.#run("snapshots", args);
+  }
+
+  /** A full server refuses `growing` before it starts. `essential` then does the part of the call that needs no room. */
+  async #runGrowing<Reply extends unknown[]>(traffic: Traffic, args: Arguments): Promise<Reply> {
+    try {
+      return await this.#run<Reply>(traffic, args, scripts.growing);
+    } catch (caught) {
+      if (!isOutOfMemory(caught)) throw caught;
+      return this.#run<Reply>(traffic, args);
+    }
   }
 
   async #run<Reply extends unknown[]>(

@@ -1,24 +1,9 @@
 import { anyReturningHost, epochJump } from "../../eras.ts";
 import { retentionMs, strikesToSetAside } from "../../store.ts";
+import { formats } from "../keys.ts";
 
 /** The operations on hosts. Each returns its reply as a table, or the reason for a refusal as a string. */
 export const hostsLua = String.raw`
-local function decodeHost(incarnation, stored)
-  local host = { incarnation = incarnation }
-  host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion = cmsgpack.unpack(stored)
-  return host
-end
-
-local function findHost(incarnation)
-  local stored = call("HGET", K.hosts, incarnation)
-  return stored and decodeHost(incarnation, stored)
-end
-
-local function writeHost(host)
-  local stored = cmsgpack.pack(host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion)
-  call("HSET", K.hosts, host.incarnation, stored)
-end
-
 local function setInfo(host, info)
   call("HSET", K.infos, host.incarnation, info)
   host.infoVersion = raise("version")
@@ -45,20 +30,6 @@ local function endHost(incarnation, farewells)
   end
 end
 
--- Returns the caller's record, or nil and the reason for refusing it.
-local function admit(incarnation, era, barrier)
-  if era ~= meta.era then return nil, "stale-era" end
-  local host = findHost(incarnation)
-  if not host then return nil, "dead" end
-  if barrier < host.barrier then return nil, "superseded" end
-  if barrier > host.barrier then
-    host.barrier = barrier
-    writeHost(host)
-  end
-  registered[incarnation] = true
-  return host
-end
-
 function operations.register()
   local incarnation, info, leaseMs = text(), text(), number()
   local returning = flag() and { highestEpoch = number(), known = list(text), ended = list(text) }
@@ -67,6 +38,7 @@ function operations.register()
   if hasEnded(incarnation) or (returning and not host and now - meta.beganAt >= leaseMs) then return "dead" end
 
   host = host or { incarnation = incarnation, order = meta.version, barrier = 0, load = 0 }
+  host.format = ${formats.patched} -- The highest that the host reads.
   setInfo(host, info)
   -- Beats start from the clock, so that none repeats one that a rollback lost.
   host.era, host.beat, meta.leaseMs = meta.era, now * 1000, leaseMs

@@ -67,6 +67,7 @@ local function claimUnit(host, operation)
   local root = find(key)
   if not root then
     if not mayCreate then return { "absent" } end
+    if not mayGrow then return { "full" } end
     root = create(key, meta.epoch + 1)
     if first then
       root.firstId, root.firstUntil = first.id, now + ${retentionMs}
@@ -96,7 +97,9 @@ local function claimUnit(host, operation)
   end
   for i, r in ipairs(unit) do
     local snapshot = r.savedAt and fetch(K.snapshots, r.key)
-    unit[i] = { r.key, r.generation, r.spot, snapshot, snapshot and math.max(0, now - r.savedAt) }
+    local patches = r.patches and getMany(K.patches, patchFields(r)) or {}
+    fetchedBytes = fetchedBytes + (r.patchBytes or 0)
+    unit[i] = { r.key, r.generation, r.spot, snapshot, snapshot and math.max(0, now - r.savedAt), patches }
   end
   local backlog = root.hasBacklog and fetch(K.backlogs, key)
   local keptFirst = root.firstUntil and root.firstUntil > now and { root.firstId, fetch(K.firsts, key) }
@@ -183,22 +186,6 @@ function operations.wakeful()
     roots[i + 1] = string.sub(call("ZRANGE", K.wakeful, rank, rank)[1], #stretch.owner + 2)
   end
   return roots
-end
-
-function operations.save(caller)
-  local function snapshot() return { key = text(), epoch = number(), bytes = text(), timers = flag(), stable = flag() } end
-  return list(function()
-    local group = list(snapshot)
-    if #heldBy(caller.incarnation, group) < #group then return 0 end
-    for _, object in ipairs(group) do
-      local r = object.record
-      keepSnapshot(r, object.bytes, object.timers)
-      dropFirst(r)
-      dropBacklog(r)
-      if object.stable then r.crashes, r.strikes = 0, 0 end
-    end
-    return 1
-  end)
 end
 
 local function parkUnit(host)
