@@ -2,7 +2,7 @@ import { limits } from "../../common/limits.ts";
 import type { Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Codec } from "../codec/index.ts";
-import { Courier, type Keeper, type Receiver, type SavedCourier, type SavedSend } from "../link/courier.ts";
+import { Courier, type Keeper, type Receiver, type SavedCourier } from "../link/courier.ts";
 import { addressOf, decodePayload } from "../link/payload.ts";
 import { markChanged } from "./checkpoints.ts";
 import { durabilityOf } from "./durability.ts";
@@ -19,23 +19,11 @@ const couriers = new Attachment<Courier>();
 /** By sender, the number of its last send that has run here. The sender that was heard from last comes last. */
 const lastRun = new Attachment<Map<string, number>>();
 
-const receiverFields = { key: ["key", text], toSpot: ["toSpot", flag] } as const;
 const courierSchema = record<SavedCourier>({
   id: ["id", text],
   lastSequence: ["lastSequence", number],
-  receivers: ["receivers", list(record<Receiver>(receiverFields))],
-  sends: [
-    "sends",
-    list(
-      record<SavedSend>({
-        ...receiverFields,
-        generation: ["generation", number],
-        handler: ["handler", text],
-        sequence: ["sequence", number],
-        payload: ["payload", bytes],
-      }),
-    ),
-  ],
+  receivers: ["receivers", list(record<Receiver>({ key: ["key", text], toSpot: ["toSpot", flag] }))],
+  sends: ["sends", bytes],
 });
 
 const isPeriodic = ({ queue }: LiveObject): boolean => durabilityOf(queue) === "periodic";
@@ -74,6 +62,11 @@ function keeperOf(object: LiveObject): Keeper {
   return {
     origin: object.slot,
     isStored: () => !isPeriodic(object),
+    isForOwnQueue({ key, handler, generation }) {
+      const { root, members } = object.queue;
+      const receiver = key === root.key ? root : members?.get(key);
+      return receiver?.blueprint.handlers.has(handler) === true && [0, receiver.generation].includes(generation);
+    },
     hold: (held) => gate.hold(object.queue, held),
     changed: () => markChanged(object),
     onUndeliverable({ key, handler, payload }, error) {

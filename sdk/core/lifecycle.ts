@@ -16,6 +16,14 @@ type Interrupted = NonNullable<Recovery["interrupted"]>;
 const interruptedSchema = record<Interrupted>({ handler: ["handler", text], messageId: ["messageId", text] });
 /** The message that was in mid-turn when the image was captured, until the object is opened. */
 const interruptions = new Attachment<Interrupted>();
+/** The object has asked for its destruction. It asks again if a crash takes that message. */
+const doomed = new Attachment<true>();
+
+function doom(object: LiveObject): void {
+  doomed.set(object, true);
+  for (const feature of features) feature.doomed?.(object);
+  retire(object);
+}
 
 function runningMessage(object: LiveObject): Interrupted | undefined {
   const { turn } = object.queue;
@@ -28,11 +36,13 @@ export const lifecycle: Feature = {
   handlers: { $create: create, $getOrCreate: getOrCreate, $find: find, $destroy: destroy, $expire: expire },
   self: {
     destroy(): void {
-      const { live } = this;
-      for (const feature of features) feature.doomed?.(live);
-      retire(live);
+      doom(this.live);
     },
   },
+  arrived(object, { cause }) {
+    if (cause === "crashed" && doomed.get(object)) doom(object);
+  },
+  isWakeful: (object) => doomed.get(object) === true,
   parts: {
     recovered: imagePart(
       record<Recovery>({
@@ -44,6 +54,11 @@ export const lifecycle: Feature = {
         (object.recovered = { checkpointAgeMs, ...(interrupted && { interrupted }) }),
     ),
     started: imagePart(interruptedSchema, runningMessage, (object, saved) => interruptions.set(object, saved)),
+    doomed: imagePart(
+      flag,
+      (object) => doomed.get(object),
+      (object) => doomed.set(object, true),
+    ),
     wasInUse: imagePart(
       flag,
       (object) => (object.blank && object.wasInUse) || undefined,

@@ -49,6 +49,7 @@ export class Message implements ObjectWork {
   readonly name: string;
   readonly #run: Run;
   readonly #table: Pick<ObjectTable, "retire">;
+  #wasDropped = false;
 
   constructor(object: LiveObject, run: Run, table: Pick<ObjectTable, "retire">) {
     this.object = object;
@@ -62,7 +63,7 @@ export class Message implements ObjectWork {
   }
 
   get repeatsAfterMove(): boolean {
-    return features.some(({ repeatedAfterMove }) => repeatedAfterMove?.includes(this.name));
+    return this.#wasDropped || features.some(({ repeatedAfterMove }) => repeatedAfterMove?.includes(this.name));
   }
 
   /** A numbered send gets a reply too, but only as a receipt. */
@@ -74,7 +75,10 @@ export class Message implements ObjectWork {
     const { object, name } = this;
     if (this.#run.first) object.queue.awaitsFirst = false;
     const { sender, sequence } = this.#run;
+    // `admit` may throw.
+    this.#wasDropped = true;
     if (sender !== "" && !admit(object, this.#run)) return undefined;
+    this.#wasDropped = false;
     if (sequence > 0) self.turn.messageId = `${sender}#${sequence}`;
     const handler = object.blueprint.handlers.get(name);
     if (handler === undefined) {

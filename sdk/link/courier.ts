@@ -1,6 +1,7 @@
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { HandoverError } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
-import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { BacklogSchema, type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
 import { ActionAlarm } from "./agenda.ts";
 import { hasCode, ignore, newCall } from "./calls.ts";
@@ -24,6 +25,8 @@ export interface Keeper {
   readonly origin: number;
   /** Whether a send counts as safe once it has passed the gate. */
   isStored(): boolean;
+  /** Whether an object of the keeper's own queue will take the call. */
+  isForOwnQueue(call: Call): boolean;
   hold(held: Held): void;
   changed(): void;
   onUndeliverable(call: Call, error: HandoverError): void;
@@ -33,14 +36,12 @@ export interface Keeper {
 export interface SavedCourier {
   readonly id: string;
   readonly lastSequence: number;
-  readonly sends: SavedSend[];
+  /** A `Backlog`, whose outbox has the sends. */
+  readonly sends: Buffer;
   /** The receivers that have yet to be told to forget this sender. */
   readonly receivers: Receiver[];
 }
 
-export type SavedSend = Pick<Call, "key" | "toSpot" | "generation" | "handler" | "sequence"> & {
-  readonly payload: Buffer;
-};
 export type Receiver = Pick<Call, "key" | "toSpot">;
 
 /** A send until its receipt, or a request that is behind such a send. */
@@ -53,6 +54,7 @@ class Errand {
   /** Undefined once the caller has had its result. */
   settle: { resolve(value: unknown): void; reject(error: unknown): void } | undefined = undefined;
   promise: Promise<unknown> | undefined = undefined;
+  #asBacklog: Uint8Array | undefined;
 
   constructor(call: Call, codec: Codec, deadline: number, signal?: AbortSignal) {
     this.call = call;
@@ -63,6 +65,15 @@ class Errand {
 
   get isSend(): boolean {
     return this.call.sequence > 0;
+  }
+
+  /** Backlogs that are put end to end read as one, so a send is encoded once however often it is saved. */
+  get asBacklog(): Uint8Array {
+    return (this.#asBacklog ??= toBinary(BacklogSchema, {
+      $typeName: "handover.model.v1.Backlog",
+      mailbox: [],
+      outbox: [this.call],
+    }));
   }
 }
 
@@ -103,10 +114,8 @@ export class Courier {
     this.#id = saved?.id ?? uplink.newId();
     this.#lastSequence = saved?.lastSequence ?? 0;
     for (const receiver of saved?.receivers ?? []) this.#routeTo(receiver);
-    for (const send of saved?.sends ?? []) {
-      const call = { ...newCall(send.key, send.handler, send.payload, Start.UNSPECIFIED, 0), ...send };
+    for (const call of fromBinary(BacklogSchema, saved?.sends ?? noBytes).outbox)
       this.#add(new Errand(call, plainCodec, -Infinity));
-    }
   }
 
   /** Some send has no receipt yet. */
@@ -141,6 +150,8 @@ export class Courier {
     const route = this.#add(errand);
     if (this.#keeper === undefined) this.#release(route, errand);
     else this.#keeper.hold(this.#heldAtGate(route, errand));
+    // That receiver cannot run before this turn has ended, and is confirmed along with it.
+    if (errand.isSend && this.#keeper?.isForOwnQueue(call) === true) this.#resolve(errand, undefined);
     return promise;
   }
 
@@ -156,22 +167,10 @@ export class Courier {
 
   save(): SavedCourier {
     const routes = [...this.#routes.values()];
-    const sends = routes.flatMap(({ errands }) => [...errands].filter(({ isSend }) => isSend));
-    return {
-      id: this.#id,
-      lastSequence: this.#lastSequence,
-      receivers: routes.map(({ receiver }) => receiver),
-      sends: sends.map(({ call: { key, toSpot, generation, handler, sequence, payload } }) => {
-        return {
-          key,
-          toSpot,
-          generation,
-          handler,
-          sequence,
-          payload: Buffer.from(payload.buffer, payload.byteOffset, payload.length),
-        };
-      }),
-    };
+    const sends: Uint8Array[] = [];
+    for (const { errands } of routes) for (const errand of errands) if (errand.isSend) sends.push(errand.asBacklog);
+    const receivers = routes.map(({ receiver }) => receiver);
+    return { id: this.#id, lastSequence: this.#lastSequence, receivers, sends: Buffer.concat(sends) };
   }
 
   /** Its object has been destroyed. What is left is still delivered, for as long as this app runs. */

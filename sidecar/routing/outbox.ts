@@ -54,6 +54,8 @@ export class Outbox {
 export function releaseStuckCalls(router: Router, object: Resident, all: boolean): void {
   for (const pending of object.outbound ?? []) {
     const { call, stage, lane, link } = pending;
+    // The sender keeps a numbered send until its receipt, so its turn need not wait for a silent host.
+    if (all && call.sequence > 0) router.takeOver(pending);
     if (all && (stage === "in-flight" || (stage === "accepted" && isRequest(call)))) {
       router.settle(pending, failure("OutcomeUnknown", `this host stops before ${call.key} can answer`));
     } else if (!isRequest(call)) {
