@@ -122,21 +122,29 @@ test("a client that stops reading loses its session, and holds up neither its ro
   expect(await clients.stop()).toMatchObject({ resumes: 0 });
 });
 
-test.each(["app", "pod"])("every client of a host is told SessionLost when its %s is killed", async (victim) => {
-  const arena = await Arena.start(timingFlags);
-  const [a, gateway] = await Promise.all([arena.host("a"), arena.gateway("g")]);
-  // These clients make no call, so nothing but the gateway's own watch can tell them.
-  const logIn = (index) => connectClient(gateway.url, { credentials: `idle-${index}` });
-  const sessions = await Promise.all(Array.from({ length: 50 }, (_, index) => logIn(index)));
-  await Promise.all(sessions.map((session) => session.actor("ledger-client").request("step", 1)));
-  await arena.host("b");
+test.each(["app", "pod"])(
+  "every client of a host keeps its session and socket when its %s is killed",
+  async (victim) => {
+    const arena = await Arena.start(timingFlags);
+    const [a, gateway] = await Promise.all([arena.host("a"), arena.gateway("g")]);
+    const logIn = (index) => connectClient(gateway.url, { credentials: `idle-${index}` });
+    const sessions = await Promise.all(Array.from({ length: 50 }, (_, index) => logIn(index)));
+    onTestFinished(() => sessions.forEach((session) => session.close()));
+    const pushes = sessions.map(() => []);
+    sessions.forEach((session, index) => session.on("stepped", (number) => pushes[index].push(number)));
+    const askAll = (...call) => Promise.all(sessions.map((session) => session.actor("ledger-client").request(...call)));
+    await askAll("step", 1);
+    const b = await arena.host("b");
 
-  const killedAt = performance.now();
-  await Promise.all([victim === "pod" && a.child.kill(), a.app.kill()]);
-  const endings = await Promise.all(sessions.map(({ closed }) => closed));
-  figure(`the last client was told after its ${victim} died`, performance.now() - killedAt, "ms");
-  expect(new Set(endings.map(({ code }) => code))).toEqual(new Set(["SessionLost"]));
-  const again = await logIn(0);
-  expect((await again.actor("ledger-client").request("audit")).hooks).toContain("recover");
-  again.close();
-});
+    const killedAt = performance.now();
+    await Promise.all([victim === "pod" && a.child.kill(), a.app.kill()]);
+    // These clients make no call, so nothing but the gateway's own watch can bring their Actors back.
+    await until("the Actors are back", async () => (await b.admin.status({})).actors === sessions.length);
+    await askAll("step", 2);
+    figure(`the last client was answered after its ${victim} died`, performance.now() - killedAt, "ms");
+    for (const books of await askAll("audit"))
+      expect(books).toMatchObject({ steps: 2, faults: [], hooks: ["connect", "recover"] });
+    expect(pushes).toEqual(sessions.map(() => [1, 2]));
+    for (const session of sessions) expect([session.status, session.connections]).toEqual(["connected", 1]);
+  },
+);

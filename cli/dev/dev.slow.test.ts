@@ -105,7 +105,7 @@ test("it waits for a save after a failed first start and after a crash, and pinn
   await dev.line("v3 got SIGKILL");
   write("lib/tag.ts", tagSource("again"));
   await dev.line("v4 is serving");
-  expect(await counter.request("add")).toMatch(/^again [23]$/);
+  expect(await counter.request("add")).toBe("again 3");
 });
 
 test.each([

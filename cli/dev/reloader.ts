@@ -88,7 +88,7 @@ export class Reloader {
     void host.app.ended.then((how) => {
       if (host.isStopping) return;
       this.#retire(host);
-      complain(`${host.version} ${how}. Its objects will come back from their checkpoints. ${this.#whatRuns()}`);
+      complain(`${host.version} ${how}. Its objects will come back from the store. ${this.#whatRuns()}`);
     });
     await host.takeNewObjects();
   }

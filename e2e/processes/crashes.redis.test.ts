@@ -3,6 +3,7 @@ import { describe, expect, test } from "vitest";
 import { Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { freePort, until } from "../../sidecar/store/fixtures/redis-server.ts";
 import { endlessLeaseFlags, figure, pastTheLease, scaled, timingFlags } from "./fixtures/pace.ts";
+import { periodicProbe } from "./fixtures/probe.ts";
 import { expectClean, goesOn, notesOf, relocate, resumeOnceStuck, Scene, unitsOn } from "./fixtures/scene.ts";
 
 test("the only host is terminated and one starts a minute later: state, messages and timers are there", async () => {
@@ -30,35 +31,43 @@ test("the only host is terminated and one starts a minute later: state, messages
 
 describe("kill -9", () => {
   const victims = ["the app", "the sidecar", "both"];
-  test.for(victims)("of %s: objects answer from their checkpoints, and keep what save() confirmed", async (what) => {
-    const scene = await Scene.start({ flags: what === "both" ? timingFlags : endlessLeaseFlags });
-    // Its successor needs the same port.
-    const a = await scene.host("a", { flags: ["--listen", `127.0.0.1:${await freePort()}`] });
-    await scene.probe("saved").request("save", "confirmed");
-    await scene.probe("saved").request("note", "unsaved");
-    await scene.probe("new").request("note", "unsaved");
-    const before = await scene.report("saved");
-    await scene.host("b");
-    const load = await scene.load({ crashes: true, timeoutMs: 50_000 });
+  test.for(victims)(
+    "of %s: what was answered is kept, and a periodic object goes back to its checkpoint",
+    async (what) => {
+      const scene = await Scene.start({ flags: what === "both" ? timingFlags : endlessLeaseFlags });
+      // Its successor needs the same port.
+      const a = await scene.host("a", { flags: ["--listen", `127.0.0.1:${await freePort()}`] });
+      const periodic = (id) => scene.caller.actor(periodicProbe, id);
+      await periodic("saved").request("save", "confirmed");
+      await periodic("saved").request("note", "unsaved");
+      await periodic("new").request("note", "unsaved");
+      const before = await scene.report("p");
+      await scene.host("b");
+      const load = await scene.load({ crashes: true, timeoutMs: 50_000 });
+      await scene.probe("p").request("note", "answered");
+      await scene.probe("p").send("note", "accepted");
 
-    const killedAt = performance.now();
-    await Promise.all([what !== "the app" && a.child.kill(), what !== "the sidecar" && a.app.kill()]);
-    // As the kubelet would. The app's word that it has discarded everything needs a sidecar to carry it.
-    if (what === "the sidecar") {
-      await scene.fleet.startSidecar("a");
-      figure(`kill -9 of ${what}, until it listens again`, performance.now() - killedAt, "ms");
-    }
-    const after = await scene.report("saved");
-    figure(`kill -9 of ${what}, until an object answers`, performance.now() - killedAt, "ms");
+      const killedAt = performance.now();
+      await Promise.all([what !== "the app" && a.child.kill(), what !== "the sidecar" && a.app.kill()]);
+      // As the kubelet would. The app's word that it has discarded everything needs a sidecar to carry it.
+      if (what === "the sidecar") {
+        await scene.fleet.startSidecar("a");
+        figure(`kill -9 of ${what}, until it listens again`, performance.now() - killedAt, "ms");
+      }
+      const after = await scene.report("p");
+      figure(`kill -9 of ${what}, until an object answers`, performance.now() - killedAt, "ms");
 
-    // A copy that the app had kept would know the unsaved note.
-    expect(notesOf(after)).toEqual(["confirmed"]);
-    expect(after.recovered.checkpointAgeMs).toBeGreaterThan(0);
-    expect(after.epoch).toBeGreaterThan(before.epoch);
-    expect(await scene.report("new")).toMatchObject({ notes: [], recovered: { checkpointAgeMs: undefined } });
-    await goesOn(load);
-    expect(expectClean(await load.stop()).recoveries).toBeGreaterThan(0);
-  });
+      expect(notesOf(after)).toEqual(["answered", "accepted"]);
+      expect(after.recovered.checkpointAgeMs).toBeGreaterThan(0);
+      expect(after.epoch).toBeGreaterThan(before.epoch);
+      const reportOf = (id) => until(`${id} answers`, () => periodic(id).request("report"));
+      // A copy that the app had kept would know the unsaved note.
+      expect(notesOf(await reportOf("saved"))).toEqual(["confirmed"]);
+      expect(await reportOf("new")).toMatchObject({ notes: [], recovered: { checkpointAgeMs: undefined } });
+      await goesOn(load);
+      expect(expectClean(await load.stop()).recoveries).toBeGreaterThan(0);
+    },
+  );
 });
 
 test("a host is frozen past its lease and thawed: no effect of the late copy gets out", async () => {

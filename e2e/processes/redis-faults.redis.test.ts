@@ -13,18 +13,20 @@ import { expectClean, goesOn, notesOf, relocate, Scene, unitsOn } from "./fixtur
 const incarnationsOf = (hosts) =>
   Promise.all(hosts.map(async ({ admin }) => (await admin.status({})).host.incarnation));
 
-test("Redis frozen for 10 s with its sockets open: no call fails", async () => {
+test("Redis frozen for 10 s with its sockets open: a change is answered afterwards, and no call fails", async () => {
   const scene = await Scene.start({ flags: timingFlags });
   await Promise.all([scene.host("a"), scene.host("b")]);
   const load = await scene.load();
   await scene.report("p");
 
   scene.fleet.redis.freeze();
-  const frozen = sleep(scaled(10_000));
-  // The store is not on the path of a call.
-  await scene.probe("p").request("note", "meanwhile");
-  await frozen;
+  const frozen = sleep(scaled(10_000), "no answer yet");
+  // The store is not on the path of a call that changes nothing.
+  await scene.probe("p").request("echo", 1);
+  const change = scene.probe("p").request("note", "meanwhile");
+  expect(await Promise.race([change, frozen])).toBe("no answer yet");
   scene.fleet.redis.thaw();
+  await change;
 
   await goesOn(load);
   expect(expectClean(await load.stop()).failed).toBe(0);
