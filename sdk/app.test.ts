@@ -7,11 +7,12 @@ import { Driver } from "./testing/driver.ts";
 import { startApp } from "./app.ts";
 
 /** An app whose sidecar is the test. */
-async function setUp(handlers = {}) {
+async function setUp(handlers = {}, durability = "periodic") {
   const driver = new Driver(() => ({ waiting: false, working: false }));
   const connections = [];
   const thing = defineActor({
     type: "thing",
+    durability,
     state: () => ({ total: 0 }),
     handlers: { add: (self) => ++self.state.total, get: (self) => self.state.total, ...handlers },
   });
@@ -45,6 +46,24 @@ test("what gathers in one turn of the event loop goes as one batch", async () =>
   const { connections, tell, run } = await setUp();
   await tell(run("add"), run("add"), run("add"));
   expect(connections[0].batches.at(-1).map((body) => body.case)).toEqual(["done", "done", "done"]);
+});
+
+test("answers wait for the store, later turns do not, and all units share one batch", async () => {
+  const { connections, tell, heard, start, run } = await setUp({}, "confirmed");
+  await tell(...start(2), run("add"), run("add", 2), run("add"));
+  expect(connections[0].batches.at(-1).map((body) => body.case)).toEqual(["checkpoint", "checkpoint"]);
+  await tell(run("get"));
+  expect(heard("done")).toEqual([]);
+  await tell(["saved", { id: heard("checkpoint")[0].id }]);
+  expect(heard("done").map(({ slot }) => slot)).toEqual([1, 1, 1]);
+});
+
+test("a turn that changed nothing is answered without a write", async () => {
+  const { tell, heard, run } = await setUp({}, "confirmed");
+  await tell(run("add"));
+  await tell(["saved", { id: heard("checkpoint")[0].id }]);
+  await tell(run("get"));
+  expect([heard("checkpoint").length, heard("done").length]).toEqual([1, 2]);
 });
 
 test("no turn starts past the lease, and turns go on when it is extended", async () => {

@@ -3,6 +3,8 @@ import { gate, recordingLog } from "./fixtures/probes.ts";
 import { defineActor, defineSpot, refuse } from "./index.ts";
 import { startTestFleet } from "./testing/index.ts";
 
+const periodic = { durability: "periodic" };
+
 async function setUp(own = {}, fleetOptions = {}, define = defineActor) {
   const events = [];
   const type = define({
@@ -153,8 +155,8 @@ test("a move closes the old copy, tells the new one and builds `local` again", a
 });
 
 describe("after a crash", () => {
-  test("an object has what its last checkpoint or save had, and is told", async () => {
-    await using it = await setUp();
+  test("a periodic object has what its last checkpoint or save had, and is told", async () => {
+    await using it = await setUp(periodic);
     const { fleet, ref } = it;
     await ref.request("add", 1);
     await fleet.advance(5_000);
@@ -175,7 +177,7 @@ describe("after a crash", () => {
 
   test("one that had no checkpoint is told that, in the log if it has no hook", async () => {
     const log = recordingLog();
-    await using it = await setUp({ onRecover: undefined }, { log });
+    await using it = await setUp({ ...periodic, onRecover: undefined }, { log });
     await it.ref.request("add", 1);
     await it.fleet.crash(it.ref);
     expect(await it.ref.request("recovered")).toEqual({ checkpointAgeMs: undefined });
@@ -194,8 +196,8 @@ describe("after a crash", () => {
   });
 });
 
-test("state that cannot be carried is reported by the next checkpoint, and holds up no other unit", async () => {
-  await using it = await setUp({}, { hosts: 1 });
+test("periodic state that cannot be carried is reported by the next checkpoint, and holds up no other unit", async () => {
+  await using it = await setUp(periodic, { hosts: 1 });
   const { fleet, ref } = it;
   const other = await fleet.create(it.type);
   await ref.request("spoil");
@@ -212,7 +214,7 @@ test("state that cannot be carried is reported by the next checkpoint, and holds
 });
 
 test("moving after every turn finds such state at once", async () => {
-  await using it = await setUp({}, { moveAfterEveryTurn: true });
+  await using it = await setUp(periodic, { moveAfterEveryTurn: true });
   await it.ref.request("spoil");
   await expect(it.fleet.settle()).rejects.toThrow(/state\.socket\.write/);
 });
@@ -495,7 +497,7 @@ test("an object whose start failed is not left behind when it is parked before i
 
 test("an object with no checkpoint hears of its crash although its new start fails at first", async () => {
   let starts = 0;
-  await using it = await setUp({ onStart: () => ++starts === 2 && refuse("no database") });
+  await using it = await setUp({ ...periodic, onStart: () => ++starts === 2 && refuse("no database") });
   await it.ref.request("add", 1);
   await it.fleet.crash(it.ref);
   await it.ref.find();
@@ -514,7 +516,7 @@ test("an object whose start failed does not start because of a crash", async () 
 test.each(["moved", "parked"])("a crashed object that cannot start yet is told after it was %s", async (how) => {
   let starts = 0;
   const onStart = () => ++starts > 1 && starts < 4 && refuse("no database");
-  await using it = await setUp({ onStart }, { hosts: how === "moved" ? 2 : 1 });
+  await using it = await setUp({ ...periodic, onStart }, { hosts: how === "moved" ? 2 : 1 });
   await it.ref.request("add", 1);
   await it.fleet.crash(it.ref);
   await expect(it.ref.request("add", 1)).rejects.toMatchObject({ code: "Refused" });
@@ -545,11 +547,13 @@ test("a member that cannot start after a crash and a move does not take its room
   const player = defineActor({
     type: "player",
     state: () => ({}),
+    ...periodic,
     onStart: () => isDown && refuse("no database"),
     handlers: { enter: (self) => self.join(self.spot("room", "r")) },
   });
   const room = defineSpot({
     type: "room",
+    ...periodic,
     members: [player],
     state: () => ({ total: 0 }),
     handlers: { add: (self, amount) => (self.state.total += amount) },

@@ -62,6 +62,7 @@ test("state past stateBytes fails a save as StateTooLarge, and stays behind alon
   await using rig = new Rig();
   const hoarder = defineActor({
     type: "hoarder",
+    durability: "periodic",
     state: () => ({ bytes: new Uint8Array(0) }),
     handlers: {
       hoard(self, count) {

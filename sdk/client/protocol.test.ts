@@ -35,7 +35,7 @@ test("the client reads and writes the documented bytes", async () => {
 
   expect(sent).toEqual([
     '[0,0,"login",{"token":"t"}]',
-    '[1,0,"attach","a.Zk3",1]',
+    '[1,0,"attach","a.Zk3",1,0]',
     '[1,1,"request","say","hello"]',
     '[1,2,"send","wave"]',
     '[0,0,"pong"]',

@@ -93,7 +93,7 @@ describe("a rollback that finds the object in the store", () => {
     await wallet.request("save");
     await fleet.terminate(fleet.hostOf(wallet));
     await fleet.addHost();
-    expect(await wallet.request("add", 1)).toBe(8);
     expect(log.lines.filter(({ message }) => message.includes("migrate.to"))).toHaveLength(warnings);
+    expect(await wallet.request("add", 1)).toBe(8);
   });
 });

@@ -110,18 +110,20 @@ describe("the test kit names both paths of a shared value that is split by", () 
     /room\/r: state\.kept\[…\] and player\/ann: state\.bag|player\/ann: state\.bag and room\/r: state\.kept\[…\]/;
   const same = (state) => state;
 
-  test("an adapter", async () => {
+  test.each(["confirmed", "periodic"])("an adapter of a %s room", async (durability) => {
     const policy = preserveStateWith({
       capture: ({ kept }) => JSON.stringify([...kept]),
       restore: (text) => ({ kept: new Map(JSON.parse(text)) }),
     });
     const log = recordingLog();
     await using the = await setUp(
-      defineGame((state) => state.bag, {}, { policy }),
+      defineGame((state) => state.bag, {}, { policy, durability }),
       { log },
     );
-    await expect(the.fleet.move(the.room)).rejects.toThrow(paths);
-    expect(log.lines.find(({ level }) => level === "error").err.message).toMatch(/an adapter/);
+    if (durability === "periodic") await expect(the.fleet.move(the.room)).rejects.toThrow(paths);
+    const { message } = log.lines.find(({ level }) => level === "error").err;
+    expect(message).toMatch(paths);
+    expect(message).toMatch(/an adapter/);
   });
 
   test.each([

@@ -11,6 +11,7 @@ async function start() {
   const turn = gate();
   const clock = defineActor({
     type: "clock",
+    durability: "periodic",
     checkpointMs: 100,
     state: () => ({ count: 0 }),
     handlers: {

@@ -8,6 +8,7 @@ import { Rig } from "../fixtures/rig.ts";
 import { defaultTimings } from "../settings.ts";
 
 const counter = defineCounter();
+const periodic = defineCounter({ durability: "periodic" });
 const pinned = defineCounter({ type: "pinned", policy: "pinned" });
 
 /** An Actor whose turn `hold` lasts until the test calls `release`. */
@@ -139,8 +140,9 @@ describe("Relocate is Blocked, and the host goes on serving", () => {
     await using rig = new Rig();
     const source = await startWithCounters(rig, 3);
     await rig.start({ actors: [counter] });
-    rig.cutStore();
+    const mend = rig.cutStore();
     await expectBlocked(source, "StoreUnavailable", "the store is cut off");
+    mend();
     expect(await addToEach(source, counter, 3)).toEqual([2, 2, 2]);
   });
 
@@ -173,8 +175,8 @@ describe("Relocate is Blocked, and the host goes on serving", () => {
 
   test("RelocationFailed, with the path that the codec cannot carry, after the others have moved", async () => {
     await using rig = new Rig();
-    const source = await startWithCounters(rig, 3);
-    await source.host.actor(counter, "c1").request("keepFunction");
+    const source = await startWithCounters(rig, 3, [periodic]);
+    await source.host.actor(periodic, "c1").request("keepFunction");
     await rig.start({ actors: [counter] });
     expect(await expectBlocked(source, "RelocationFailed", "state.kept")).toMatchObject({ moved: 2, remaining: 1 });
   });
@@ -457,8 +459,8 @@ describe("termination", () => {
 
   test("says which unit it could not capture, and parks the others", async () => {
     await using rig = new Rig();
-    const source = await startWithCounters(rig, 3);
-    await source.host.actor(counter, "c1").request("keepFunction");
+    const source = await startWithCounters(rig, 3, [periodic]);
+    await source.host.actor(periodic, "c1").request("keepFunction");
     expect(await terminate(rig, source, 30_000)).toMatchObject({
       reason: "RelocationFailed",
       detail: expect.stringContaining("counter/c1"),

@@ -75,16 +75,21 @@ test("a turn can send itself more than its mailbox holds", async () => {
   expect(notes).toEqual(Array.from({ length: count }, (_, number) => number));
 });
 
-test("a turn's send to itself is ahead of a call that follows its reply, and needs no store", async () => {
-  await using rig = new Rig();
-  let notes = 0;
-  const remind = (self) => self.actor("counter", self.id).send("note");
-  await rig.start({ actors: [defineCounter({ handlers: { remind, note: () => ++notes, count: () => notes } })] });
-  const ref = (await rig.start()).host.actor("counter", "c");
-  await ref.request("count");
-  const mend = rig.cutStore();
-  await ref.request("remind");
-  const count = await ref.request("count");
-  mend();
-  expect(count).toBe(1);
-});
+test.each(["confirmed", "periodic"])(
+  "a %s turn's send to itself is ahead of a call that follows its reply",
+  async (durability) => {
+    await using rig = new Rig();
+    let notes = 0;
+    const remind = (self) => self.actor("counter", self.id).send("note");
+    const handlers = { remind, note: () => ++notes, count: () => notes };
+    await rig.start({ actors: [defineCounter({ handlers, durability })] });
+    const ref = (await rig.start()).host.actor("counter", "c");
+    await ref.request("count");
+    // A periodic object needs no store for it.
+    const mend = durability === "periodic" ? rig.cutStore() : undefined;
+    await ref.request("remind");
+    const count = await ref.request("count");
+    mend?.();
+    expect(count).toBe(1);
+  },
+);

@@ -137,8 +137,8 @@ describe.each([
     expect(await recreated.ann.request("seen")).toEqual(place === "another host" ? [] : [7]);
   });
 
-  test("learns from the store who joined and left after its last checkpoint", async () => {
-    await using game = await setUp();
+  test("that is periodic learns from the store who joined and left after its last checkpoint", async () => {
+    await using game = await setUp({ durability: "periodic" });
     const { fleet, ann, bob, hall, after, join } = game;
     await join(ann);
     await hall.request("save");

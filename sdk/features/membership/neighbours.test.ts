@@ -53,6 +53,7 @@ test("after a crash, no hook finds members that had left since the checkpoint", 
   const look = (when, { members }) =>
     seen.push([when, [...members].map(({ id, state }) => id + state.x), members.size, members.get("bob")?.id]);
   await using it = await setUp(["ann", "bob", "cyd"], {
+    durability: "periodic",
     onRecover: (self) => look("recover", self),
     onLeave: (self, { id }, reason) => reason === "lost" && look(id, self),
   });

@@ -266,7 +266,9 @@ test("an Actor that lands in a closing room does not wait for ever when a crash 
     await the.room("r").send("hold");
     await the.player("ann").request("enter", "r");
     await the.fleet.advance(50);
-    await the.room("r").send("closeAndHang");
+    // A send would run again after the crash.
+    the.room("r").request("closeAndHang").catch(ignore);
+    await the.fleet.advance(10);
     the.release();
     await the.fleet.advance(delayMs + 0.01);
     the.release();

@@ -102,13 +102,15 @@ describe.each(["SpotWide", "PerActor"])("a %s room", (type) => {
     expect([heard.said.at(-1), heard.ending.code]).toEqual(["game over", "Kicked"]);
   });
 
-  test("that crashes ends its members' sessions", async () => {
+  test("that crashes goes on reaching its members, with no gap and no repeat", async () => {
     await using fleet = await startChat();
     const { room, players } = await fill(fleet, "ann");
     if (type === "PerActor") await fleet.move(players[0].actor);
+    await room.request("say", "before");
     await fleet.crash(room);
-    await fleet.until(() => players[0].heard.ending !== undefined, 1_000);
-    expect(players[0].heard.ending.code).toBe("SessionLost");
+    await room.request("say", "after");
+    await fleet.advance(60_000);
+    expect(players[0].heard).toMatchObject({ said: ["ann joined", "before", "after"], ending: undefined });
   });
 });
 
@@ -186,8 +188,9 @@ test.each([
   if (fate === "crashes") await fleet.crash(room);
   await room.request("say", "anyone?");
   await fleet.advance(5_100);
+  // If the room never heard of this client, the client has missed a broadcast and has to be told.
   expect(heard).toMatchObject(
-    fate === "crashes" ? { ending: { code: "SessionLost" } } : { said: ["anyone?"], ending: undefined },
+    lost === "$listen" ? { ending: { code: "SessionLost" } } : { said: ["anyone?"], ending: undefined },
   );
 });
 

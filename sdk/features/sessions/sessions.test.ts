@@ -3,7 +3,7 @@ import { silentLog } from "../../../common/log.ts";
 import { MemoryStore } from "../../../sidecar/store/memory/memory-store.ts";
 import { defineActor } from "../../index.ts";
 import { stall } from "../../fixtures/stall.ts";
-import { logIn, player, startChat, upTo, watch } from "./fixtures/chat.ts";
+import { logIn, periodicPlayer, player, startChat, upTo, watch } from "./fixtures/chat.ts";
 
 describe("a login", () => {
   test("binds several Actors, gives onConnect its data, and loses no early push", async () => {
@@ -249,15 +249,18 @@ describe("a session ends", () => {
     expect((await session.closed).code).toBe("Destroyed");
   });
 
-  test.each([0, 6_000])("visibly on both sides when its host crashes %i ms after the login", async (afterMs) => {
-    await using fleet = await startChat();
-    const { heard, actor, hooks } = await logIn(fleet, "ann");
-    await fleet.advance(afterMs);
-    await fleet.crash(actor);
-    await fleet.until(() => heard.ending !== undefined, 1_000);
-    expect(heard.ending).toMatchObject({ code: "SessionLost" });
-    expect(await hooks()).toEqual(["connect plain", "end lost"]);
-  });
+  test.each([0, 6_000])(
+    "visibly on both sides when its periodic Actor crashes %i ms after the login",
+    async (afterMs) => {
+      await using fleet = await startChat({ actors: [periodicPlayer], spots: [] });
+      const { heard, actor, hooks } = await logIn(fleet, "ann");
+      await fleet.advance(afterMs);
+      await fleet.crash(actor);
+      await fleet.until(() => heard.ending !== undefined, 1_000);
+      expect(heard.ending).toMatchObject({ code: "SessionLost" });
+      expect(await hooks()).toEqual(["connect plain", "end lost"]);
+    },
+  );
 
   test("when its client falls too far behind, but not for state frames", async () => {
     await using fleet = await startChat();

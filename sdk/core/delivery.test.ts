@@ -1,0 +1,89 @@
+import { expect, test } from "vitest";
+import { gate, recordingLog } from "../fixtures/probes.ts";
+import { defineActor } from "../index.ts";
+import { ignore } from "../link/calls.ts";
+import { startTestFleet } from "../testing/index.ts";
+
+const defineTrader = (own = {}, handlers = {}) =>
+  defineActor({
+    type: "trader",
+    state: () => ({ sent: 0, got: [], undelivered: [] }),
+    handlers: {
+      pay(self, { to, count, type = "trader" }) {
+        for (let made = 0; made < count; made++) self.actor(type, to).send("take", ++self.state.sent).catch(ignore);
+      },
+      take: (self, number) => void self.state.got.push(number),
+      read: (self) => self.state,
+      ...handlers,
+    },
+    onRecover() {},
+    ...own,
+  });
+
+async function setUp(trader = defineTrader()) {
+  const log = recordingLog();
+  const fleet = await startTestFleet({ actors: [trader], hosts: 3, latencyMs: 1, log });
+  const [ann, bob] = await Promise.all(["ann", "bob"].map((id) => fleet.actor("trader", id).create()));
+  if (fleet.hostOf(ann) === fleet.hostOf(bob)) await fleet.move(bob);
+  return { fleet, log, ann, bob, [Symbol.asyncDispose]: () => fleet.close() };
+}
+
+test.each([["ann"], ["bob"], ["ann", "bob"]].map((victims) => [victims]))(
+  "a confirmed turn's sends run once and in order, whenever the hosts of %j crash",
+  async (victims) => {
+    const outcomes = new Set();
+    for (let afterMs = 0; afterMs <= 14; afterMs++) {
+      await using the = await setUp();
+      the.ann.request("pay", { to: "bob", count: 3 }).catch(ignore);
+      await the.fleet.advance(afterMs);
+      for (const host of victims.map((id) => the.fleet.hostOf(the[id]))) await the.fleet.crash(host);
+      await the.ann.request("pay", { to: "bob", count: 2 });
+      await the.fleet.advance(20_000);
+      const { sent } = await the.ann.request("read");
+      outcomes.add(sent);
+      const expected = Array.from({ length: sent }, (_, index) => index + 1);
+      expect((await the.bob.request("read")).got, `crash after ${afterMs} ms`).toEqual(expected);
+    }
+    expect(outcomes).toContain(5);
+  },
+);
+
+test("a send whose turn a crash took runs again, with the same message id", async () => {
+  const ids = [];
+  async function once(self) {
+    if (ids.push(self.messageId) === 1) await gate().opened;
+    self.state.got.push("once");
+  }
+  await using the = await setUp(defineTrader({}, { once }));
+  await the.bob.send("once");
+  await the.fleet.until(() => ids.length === 1);
+  await the.fleet.crash(the.bob);
+  await the.fleet.advance(10_000);
+  expect([(await the.bob.request("read")).got, ids]).toEqual([["once"], [ids[0], ids[0]]]);
+});
+
+test("a send outlasts its deadline while no host serves its receiver", async () => {
+  await using the = await setUp();
+  const late = defineTrader({ type: "late" });
+  const first = await the.fleet.addHost({ actors: [late] });
+  await the.fleet.actor(late, "cy").create();
+  await the.fleet.terminate(first);
+  await the.ann.request("pay", { type: "late", to: "cy", count: 2 });
+  await the.fleet.advance(120_000);
+  await the.fleet.addHost({ actors: [late] });
+  await the.fleet.advance(10_000);
+  expect((await the.fleet.actor(late, "cy").request("read")).got).toEqual([1, 2]);
+});
+
+test("each send that can never be delivered is told to its sender", async () => {
+  const onUndelivered = (self, { to, handler, payload, error }) =>
+    self.state.undelivered.push([to.id, handler, payload, error.code]);
+  const ask = (self) => [1, 2].forEach((each) => void self.actor("trader", "bob").send("missing", each));
+  await using the = await setUp(defineTrader({ onUndelivered }, { ask }));
+  await the.ann.request("ask");
+  await the.fleet.advance(1_000);
+  expect((await the.ann.request("read")).undelivered).toEqual(
+    [1, 2].map((n) => ["bob", "missing", n, "UnknownHandler"]),
+  );
+  expect(the.log.lines).toContainEqual(expect.objectContaining({ key: "trader/bob", handler: "missing" }));
+});

@@ -1,0 +1,49 @@
+import { expect, test } from "vitest";
+import { defineActor, defineEvents, latest, payload } from "../../index.ts";
+import { startTestFleet } from "../../testing/index.ts";
+import { logIn, startChat, upTo } from "./fixtures/chat.ts";
+
+test("a confirmed Actor's client sees no gap and no repeat, whenever its host crashes", async () => {
+  for (let afterMs = 0; afterMs <= 16; afterMs += 2) {
+    await using fleet = await startChat({ latencyMs: 1 });
+    const { me, heard, actor, hooks } = await logIn(fleet, "ann");
+    const replies = upTo(3).map((number) => (me.send("notes", { count: 2 }), me.request("add", number)));
+    await fleet.advance(afterMs);
+    await fleet.crash(actor);
+    expect(await Promise.all(replies), `crash after ${afterMs} ms`).toEqual([1, 2, 3]);
+    await fleet.advance(60_000);
+    expect(heard).toMatchObject({ notes: upTo(6).map(String), ending: undefined });
+    expect(await hooks()).not.toContain("end lost");
+  }
+});
+
+test.each([
+  ["ordinary", "listens", { rewinds: 1, ending: undefined }],
+  ["latest", "listens", { rewinds: 1, ending: undefined }],
+  ["latest", "does not listen", { rewinds: 0, ending: undefined }],
+  ["ordinary", "does not listen", { rewinds: 0, ending: "SessionLost" }],
+])("a crash undoes %s pushes of a real-time object, whose client %s for that", async (kind, listens, expected) => {
+  const events = defineEvents({ tick: kind === "latest" ? latest<number>() : payload<number>() });
+  const pilot = defineActor({
+    type: "pilot",
+    state: () => ({ ticks: 0 }),
+    client: { calls: {} },
+    onConnect: (self) => self.timers.set("tick", { everyMs: 1_000 / 30 }),
+    timers: { tick: (self) => self.push(events.tick, ++self.state.ticks) },
+    onRecover() {},
+  });
+  const authenticate = () => ({ actors: [{ type: "pilot", id: "ann" }] });
+  await using fleet = await startTestFleet({ actors: [pilot], events, authenticate, latencyMs: 1 });
+  const session = await fleet.connect();
+  const heard = { rewinds: 0, ending: undefined };
+  const ticks = [];
+  session.on("tick", (tick) => ticks.push(tick));
+  if (listens === "listens") session.onRewind(() => heard.rewinds++);
+  void session.closed.then(({ code }) => (heard.ending = code));
+  await fleet.advance(3_000);
+  await fleet.crash(fleet.actor(pilot, "ann"));
+  const before = ticks.splice(0).at(-1);
+  await fleet.advance(3_000);
+  expect(heard).toEqual(expected);
+  if (expected.ending === undefined) expect(before - ticks[0]).toBeLessThan(30);
+});
