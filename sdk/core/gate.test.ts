@@ -121,17 +121,17 @@ describe("while the store is away", () => {
   });
 });
 
-test("a full store fails a change at once and by name, and the object is saved when there is room", async () => {
+test("a full store fails a growing state at once and by name, and the object is saved when there is room", async () => {
   await using rig = new Rig();
   const { host } = await rig.start({ actors: [defineThing()] });
   const ref = host.actor("thing", "one");
   await ref.request("add", 1);
   rig.network.store.isFull = true;
   const before = rig.now();
-  await expect(ref.request("add", 1)).rejects.toMatchObject({ message: expect.stringMatching(/full/) });
+  await expect(ref.request("add", 1e9)).rejects.toMatchObject({ message: expect.stringMatching(/full/) });
   expect(rig.now() - before).toBeLessThan(100);
   rig.network.store.isFull = false;
-  expect(await ref.request("add", 1)).toBe(3);
+  expect(await ref.request("add", 1)).toBe(1e9 + 2);
 });
 
 describe("a turn that leaves state which cannot be saved", () => {

@@ -2,7 +2,7 @@ import { describe, expect, test, vi } from "vitest";
 import { sleep } from "../../common/clock.ts";
 import { Mode, Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { gate } from "../../sdk/fixtures/probes.ts";
-import { defineActor, defineSpot } from "../../sdk/index.ts";
+import { defineActor, defineSpot, preserveStateWith } from "../../sdk/index.ts";
 import { defineCounter, ids } from "../fixtures/counter.ts";
 import { Rig } from "../fixtures/rig.ts";
 import { defaultTimings } from "../settings.ts";
@@ -459,8 +459,10 @@ describe("termination", () => {
 
   test("says which unit it could not capture, and parks the others", async () => {
     await using rig = new Rig();
-    const source = await startWithCounters(rig, 3, [periodic]);
-    await source.host.actor(periodic, "c1").request("keepFunction");
+    const capture = ({ total, kept }) => (kept === undefined ? `${total}` : JSON.parse("{"));
+    const policy = preserveStateWith({ capture, restore: (text) => ({ total: Number(text) }) });
+    const source = await startWithCounters(rig, 3, [defineCounter({ durability: "periodic", policy })]);
+    await source.host.actor("counter", "c1").request("keepFunction");
     expect(await terminate(rig, source, 30_000)).toMatchObject({
       reason: "RelocationFailed",
       detail: expect.stringContaining("counter/c1"),
