@@ -15,14 +15,23 @@ const handlers = {
 };
 const note = defineActor({
   type: "note",
+  // So that only `save()` writes.
+  durability: "periodic",
+  checkpointMs: 3_600_000,
   state: () => ({ text: "" }),
   handlers: { ...handlers, join: (self) => self.join(self.spot("board", "b")) },
 });
-const board = defineSpot({ type: "board", members: [note], state: () => ({ text: "" }), handlers });
+const board = defineSpot({
+  type: "board",
+  durability: "periodic",
+  members: [note],
+  state: () => ({ text: "" }),
+  handlers,
+});
 const served = { actors: [note], spots: [board] };
 const isFull = expect.stringMatching(/^StoreUnavailable: the store is full/);
 
-test("a checkpoint that a full store refuses fails at once, is repeated slowly, and lands when there is room", async () => {
+test("a checkpoint that a full store refuses fails at once, and lands when there is room", async () => {
   await using rig = new Rig();
   const { store } = rig.network;
   const { host, app, sidecar } = await rig.start(served);
@@ -30,18 +39,16 @@ test("a checkpoint that a full store refuses fails at once, is repeated slowly, 
   await ref.request("write", "short");
   store.isFull = true;
   expect(await ref.request("write", "other")).toBe("saved");
-  const startMs = rig.now();
-  expect(await ref.request("write", "much longer").catch((error) => `${error.code}: ${error.message}`)).toEqual(isFull);
+  const [longer, startMs] = ["longer".repeat(100), rig.now()];
+  expect(await ref.request("write", longer).catch((error) => `${error.code}: ${error.message}`)).toEqual(isFull);
   expect(rig.now() - startMs).toBeLessThan(10);
 
-  const save = vi.spyOn(store, "save");
   await rig.driver.advance(60_000);
-  expect(save.mock.calls.length).toBeLessThan(25);
   expect(sidecar.admin.status().checkpointAgeMs).toBeGreaterThanOrEqual(60_000);
   store.isFull = false;
   await rig.driver.advance(4_000);
   app.abort();
-  expect(await (await rig.start(served)).host.actor(note, "n").request("read")).toBe("much longer");
+  expect(await (await rig.start(served)).host.actor(note, "n").request("read")).toBe(longer);
 });
 
 test("a full store is asked once for a new object, however many hosts there are", async () => {
@@ -81,6 +88,20 @@ async function startBoard(rig: Rig) {
 }
 
 const sizesIn = ([, groups]) => groups.map((group) => group.map(({ key, bytes }) => `${key} ${bytes.length}`));
+
+test("the writer repeats what a full store refused ever more slowly, until there is room", async () => {
+  await using rig = new Rig();
+  const { residents, checkpoint } = await startBoard(rig);
+  rig.network.store.isFull = true;
+  const save = vi.spyOn(rig.network.store, "save");
+  checkpoint(1, { "note/n": 5_000 });
+  await rig.driver.advance(60_000);
+  expect(save.mock.calls.length).toBeLessThan(25);
+  expect(residents.withKey("note/n").unsavedImage).toBeDefined();
+  rig.network.store.isFull = false;
+  await rig.driver.advance(4_000);
+  expect(residents.withKey("note/n").unsavedImage).toBeUndefined();
+});
 
 test("a later checkpoint of a unit is not stored without an earlier one that was refused", async () => {
   await using rig = new Rig();

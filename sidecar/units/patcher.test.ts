@@ -5,6 +5,9 @@ import { Rig } from "../fixtures/rig.ts";
 
 const book = defineActor({
   type: "book",
+  // So that each request makes exactly one write.
+  durability: "periodic",
+  checkpointMs: 3_600_000,
   state: () => ({ front: "", pages: Array.from({ length: 5_000 }, (_, page) => `page ${page}`) }),
   handlers: {
     async write(self, front: string) {
