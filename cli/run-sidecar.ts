@@ -24,6 +24,7 @@ export interface SidecarFlags {
   readonly lease: number;
   readonly renew: number;
   readonly margin: number;
+  readonly silence: number;
   readonly moveTimeout: number;
   readonly prestopToken?: string;
   readonly enrolAddress?: string;
@@ -52,6 +53,7 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
     leaseMs: flags.lease,
     renewMs: flags.renew,
     marginMs: flags.margin,
+    silenceMs: flags.silence,
     moveTimeoutMs: flags.moveTimeout,
   };
   checkTimings(timings);

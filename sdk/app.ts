@@ -62,7 +62,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       if (!link.hasEnded) log.warn({ reason, objects: objects.count }, "lost the sidecar, and with it every object");
       gate.discardAll();
       objects.forgetAll("lost");
-      scheduler.setLease(-Infinity);
+      scheduler.setLease({ untilMs: -Infinity, playsUntilMs: 0 });
       for (const installation of installations) installation.linkLost?.();
     },
     ended(error) {
@@ -94,7 +94,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       case "lease":
         link.send({ case: "clock", value: { nowMs: clock.now() } });
         if (catalogue.types.size > 0) link.send({ case: "vitals", value: vitals.report(objects.all(), clock.now()) });
-        return scheduler.setLease(body.value.untilMs);
+        return scheduler.setLease(body.value);
       case "load":
         return objects.load(body.value);
       case "open":

@@ -1,4 +1,5 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
+import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
 import { gate, recordingLog } from "./fixtures/probes.ts";
 import { defineActor, defineSpot, refuse } from "./index.ts";
 import { startTestFleet } from "./testing/index.ts";
@@ -560,13 +561,32 @@ test("a member that cannot start after a crash and a move does not take its room
   });
   await using fleet = await startTestFleet({ actors: [player], spots: [room] });
   const spot = await fleet.spot(room, "r").create();
+  // The crash comes before the member's first checkpoint is written.
+  const saving = vi.spyOn(MemoryStore.prototype, "save").mockImplementation(() => new Promise(() => {}));
   await fleet.actor(player, "ann").request("enter");
   await fleet.settle();
   isDown = true;
+  saving.mockRestore();
   await fleet.crash(spot);
   await spot.request("add", 0);
   await fleet.move(spot);
   await spot.request("add", 5);
   await expect(fleet.actor(player, "ann").getOrCreate()).rejects.toMatchObject({ code: "Refused" });
   expect(await spot.request("add", 0)).toBe(5);
+});
+
+test.each([
+  ["a plain object", { local: undefined }, true],
+  ["one with `local`", {}, false],
+  ["one that is `recreate`", { local: undefined, policy: "recreate" }, false],
+  ["one that is `pinned`", { local: undefined, policy: "pinned" }, false],
+  ["one with `idleMs: Infinity`", { local: undefined, idleMs: Infinity }, false],
+])("after five minutes of rest, is %s parked by default?", async (_, own, isParked) => {
+  await using it = await setUp(own);
+  await it.ref.request("add", 1);
+  await it.fleet.advance(299_000);
+  expect(it.events).toEqual(["start"]);
+  await it.fleet.advance(2_000);
+  expect(it.events.includes("close parked 1")).toBe(isParked);
+  expect(await it.ref.request("add", 1)).toBe(2);
 });

@@ -57,8 +57,9 @@ export class AppInbox {
     const nowMs = needs.scheduler.now();
     for (const frame of frames) {
       if (needs.scheduler.isStopped) return;
-      if (withholds && !harmless.has(frame.body.case)) this.withhold(frame);
-      else this.dispatch(frame, nowMs);
+      const kind = frame.body.case;
+      if (!withholds || harmless.has(kind) || (kind === "notice" && needs.lease.playsOn())) this.dispatch(frame, nowMs);
+      else this.withhold(frame);
     }
   }
 
@@ -68,6 +69,12 @@ export class AppInbox {
     this.withheld.clear();
     this.outsideCalls.clear();
     for (const frame of frames) this.dispatch(frame, nowMs);
+  }
+
+  /** Notices carry the pushes of the real-time units that play on. */
+  releaseNotices(): void {
+    for (const frame of this.withheld)
+      if (frame.body.case === "notice" && this.withheld.delete(frame)) this.pass(frame.body.value);
   }
 
   /** The root of the unit that most likely killed the app, if it has been under suspicion. */

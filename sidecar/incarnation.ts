@@ -42,6 +42,7 @@ export class Incarnation {
     this.parts = wireParts({
       incarnationId: id,
       offering: hello.offering ?? createOffering({}),
+      confirmsAnswers: hello.protocol > 1,
       appWire,
       settings: surroundings.settings,
       environment: surroundings.environment,

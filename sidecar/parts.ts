@@ -8,6 +8,7 @@ import { assertOwnership } from "./fleet/assertion.ts";
 import { HostDirectory } from "./fleet/directory.ts";
 import { Lease } from "./fleet/lease.ts";
 import { Profile } from "./fleet/profile.ts";
+import { Pulses } from "./fleet/pulses.ts";
 import { StoreSession } from "./fleet/store-session.ts";
 import { Closing } from "./lifecycle/closing.ts";
 import { Drain, type DrainPlan } from "./lifecycle/drain.ts";
@@ -39,6 +40,7 @@ import { Waker } from "./units/waker.ts";
 interface Materials {
   readonly incarnationId: string;
   readonly offering: Offering;
+  readonly confirmsAnswers: boolean;
   readonly appWire: Wire<SidecarBatch>;
   readonly settings: Settings;
   readonly environment: Environment;
@@ -81,7 +83,9 @@ export function wireParts(materials: Materials): Parts {
   const { timings, fleet, appVersion } = settings;
   const scheduler = new Scheduler(clock);
   const app = new AppChannel(materials.appWire, scheduler);
-  const profile = new Profile({ incarnationId, settings, offering, isDeparting: () => advice().departing });
+  const { confirmsAnswers } = materials;
+  const isDeparting = (): boolean => advice().departing;
+  const profile = new Profile({ incarnationId, settings, offering, confirmsAnswers, isDeparting });
   const residents = new Residents(offering);
 
   // The store and the fleet.
@@ -115,9 +119,16 @@ export function wireParts(materials: Materials): Parts {
       waker.reconsider();
     },
     onHostEnded: (peer, view) => {
+      pulses.forget(peer);
       void links.onEnded(peer);
       if (view?.types.size !== 0) memberships.onHostEnded();
     },
+  });
+  const pulses: Pulses = new Pulses({
+    scheduler,
+    send: (peer, value) => links.to(peer)?.send({ case: "pulse", value }),
+    reachesStore: () => !lease.isOverdue(),
+    onAnswer: () => lease.weighOutage(),
   });
   const lease: Lease = new Lease({
     incarnationId,
@@ -129,12 +140,14 @@ export function wireParts(materials: Materials): Parts {
     profile,
     session,
     directory,
+    pulses,
     load: () => residents.size,
     troubledPeers: () => links.troubledPeers(),
     onRegained: () => {
       appInbox.releaseWithheld();
       mailroom.answerAllWaiters();
     },
+    onPlayingOn: () => appInbox.releaseNotices(),
     onWakeful: () => waker.wake(),
   });
   const links: MeshLinks = new MeshLinks({
@@ -330,7 +343,7 @@ export function wireParts(materials: Materials): Parts {
   });
 
   // Frames from outside.
-  const peerInbox = new PeerInbox({ app, router, mailroom, activations, arrivals, departures });
+  const peerInbox = new PeerInbox({ pulses, app, router, mailroom, activations, arrivals, departures });
   const appInbox = new AppInbox({
     serves: offering.types.length > 0,
     scheduler,

@@ -1,6 +1,7 @@
 import { failure } from "../common/error.ts";
 import type { Frame } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { AppChannel } from "./app-channel.ts";
+import type { Pulses } from "./fleet/pulses.ts";
 import type { MeshLink } from "./mesh/link.ts";
 import type { Arrivals } from "./move/arrival.ts";
 import type { Departures } from "./move/departures.ts";
@@ -10,6 +11,7 @@ import type { Mailroom } from "./units/mailroom.ts";
 
 interface PeerInboxNeeds {
   readonly app: AppChannel;
+  readonly pulses: Pulses;
   readonly router: Router;
   readonly mailroom: Mailroom;
   readonly activations: Activations;
@@ -66,6 +68,8 @@ export class PeerInbox {
         const declined = failure("TargetUnavailable", "the target gave the move up");
         return needs.departures.find(link, body.value.move)?.handle({ kind: "declined", failure: declined });
       }
+      case "pulse":
+        return needs.pulses.receive(link.peer, body.value);
       case undefined: // From a peer that is one release ahead.
         return;
     }

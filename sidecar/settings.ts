@@ -19,21 +19,35 @@ export interface Timings {
   readonly renewMs: number;
   /** How much earlier than that a host stops by itself. It covers clocks that run at different rates. */
   readonly marginMs: number;
+  /** Takes the place of `leaseMs` for a host that does not answer on the mesh either, if it is the shorter. */
+  readonly silenceMs: number;
   /** How long a move waits for a sign of life from the other side. */
   readonly moveTimeoutMs: number;
 }
 
-export const defaultTimings: Timings = { leaseMs: 20_000, renewMs: 3_000, marginMs: 2_000, moveTimeoutMs: 3_000 };
+export const defaultTimings: Timings = {
+  leaseMs: 20_000,
+  renewMs: 3_000,
+  marginMs: 2_000,
+  silenceMs: 2_500,
+  moveTimeoutMs: 3_000,
+};
 export const defaultGracePeriodMs = 30_000;
 
+/** The time between renewals. */
+export function paceOf({ renewMs, silenceMs }: Timings): number {
+  return Math.min(renewMs, silenceMs / 5);
+}
+
 /** Throws InvalidArgument for timings that contradict each other. */
-export function checkTimings({ leaseMs, renewMs, marginMs, moveTimeoutMs }: Timings): void {
+export function checkTimings({ leaseMs, renewMs, marginMs, silenceMs, moveTimeoutMs }: Timings): void {
   const require = (holds: boolean, rule: string): void => {
     if (holds) return;
     const given = `lease ${leaseMs} ms, renewal ${renewMs} ms, margin ${marginMs} ms`;
     throw new HandoverError("InvalidArgument", `${rule} (${given})`);
   };
   require(renewMs > 0 && moveTimeoutMs > 0, "the renewal interval and the move timeout must be above zero");
+  require(silenceMs > 0, "the silence must be above zero");
   require(marginMs >= leaseMs / 20, "the margin must be at least a twentieth of the lease, to cover clock drift");
   require(leaseMs - marginMs >= 3 * renewMs, "the lease less its margin must hold at least three renewals");
 }

@@ -16,7 +16,7 @@ interface Bug {
 export const bugs = {
   "1-lease-never-lapses": {
     file: "sidecar/fleet/lease.ts",
-    right: "sentAtMs + leaseMs - marginMs",
+    right: "sentAtMs + this.periodMs * (1 - marginMs / leaseMs)",
     wrong: "sentAtMs + 100 * leaseMs",
   },
   "1-source-thaws-without-fence": {

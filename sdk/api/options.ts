@@ -59,7 +59,10 @@ export interface ObjectOptions<Self, Type, State, Local, Name extends string, De
   readonly durability?: Durability;
   /** The longest that a change of a "periodic" object waits for its checkpoint. 5 s unless given. */
   readonly checkpointMs?: number;
-  /** After this long with no turn and no timer, the object is parked in the store until its next message. */
+  /**
+   * After this long with no turn, timer or session, the object is parked in the store until its next message. The default
+   * is 5 minutes, and never for an object that has members, `local`, or the policy `recreate` or `pinned`.
+   */
   readonly idleMs?: number;
   /** The most objects of this type on one host. */
   readonly capacity?: number;

@@ -87,6 +87,12 @@ class Session {
     return [...this.#streams.values()].reduce((sum, { requests }) => sum + requests.size, 0);
   }
 
+  get waitingMs(): number {
+    const now = this.#clock.now();
+    const oldest = Array.from(this.#streams.values(), ({ requests }) => requests.values().next().value?.madeAt ?? now);
+    return now - Math.min(now, ...oldest);
+  }
+
   actor(type: string, id?: string): object {
     const [stream, another] = [...this.#streams.values()].filter(
       ({ actor, isRoom }) => !isRoom && actor.type === type && (id ?? actor.id) === actor.id,
@@ -107,7 +113,11 @@ class Session {
       request: (handler: string, input: unknown): Promise<unknown> =>
         new Promise((resolve, reject) => {
           if (this.#ending !== undefined) throw this.#ending;
-          stream.requests.set(this.#calls.add(stream, "request", handler, input), { resolve, reject });
+          stream.requests.set(this.#calls.add(stream, "request", handler, input), {
+            resolve,
+            reject,
+            madeAt: this.#clock.now(),
+          });
         }),
     };
   }

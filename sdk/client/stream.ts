@@ -1,6 +1,7 @@
 import type { Address } from "../api/calls.ts";
 
 interface Request {
+  readonly madeAt: number;
   resolve(value: unknown): void;
   reject(error: Error): void;
 }

@@ -69,6 +69,8 @@ export interface ClientSession<Of extends Game = Game> {
   readonly connections: number;
   /** The requests that have no reply yet. */
   readonly unanswered: number;
+  /** How long the oldest of them has waited, or 0. Replies wait while the server's store is away. */
+  readonly waitingMs: number;
   /** Resolves with the reason when the session has ended, which is Closed after `close`. */
   readonly closed: Promise<SessionError>;
   /**

@@ -155,18 +155,17 @@ export class Blueprint {
       "`state`, `migrate` and an adapter must not be async; load what you need in `onStart`",
     );
 
-    for (const name of ["checkpointMs", "idleMs"] as const) {
-      const value = options[name];
-      check(value === undefined || (Number.isFinite(value) && value > 0), `\`${name}\` must be a number above 0`);
-    }
+    const { checkpointMs = 5_000, idleMs } = options;
+    check(Number.isFinite(checkpointMs) && checkpointMs > 0, "`checkpointMs` must be a number above 0");
+    check(idleMs === undefined || (typeof idleMs === "number" && idleMs > 0), "`idleMs` must be a number above 0");
     check(isCount(options.capacity ?? 1), "`capacity` must be a whole number above 0");
     check(
       [undefined, "confirmed", "real-time", "periodic"].includes(options.durability),
       "`durability` must be confirmed, real-time or periodic",
     );
     this.durability = options.durability;
-    this.checkpointMs = options.checkpointMs ?? 5_000;
-    this.idleMs = options.idleMs;
+    this.checkpointMs = checkpointMs;
+    this.idleMs = idleMs;
     this.capacity = options.capacity;
 
     this.selfTimed = options.selfTimed === true;

@@ -61,20 +61,26 @@ export function mayStop({ root }: ObjectQueue, freeze: PendingFreeze): boolean {
 }
 
 /** Answers the Freeze once the queue has nothing at the gate, and returns whether it has. The queue takes no turn meanwhile. */
-export function stopIfClear(queue: ObjectQueue, freeze: PendingFreeze, gate: Pick<Gate, "isClear">): boolean {
+export function stopIfClear(
+  queue: ObjectQueue,
+  freeze: PendingFreeze,
+  gate: Pick<Gate, "isClear" | "isStalled">,
+): boolean {
   const isRealTime = durabilityOf(queue) === "real-time";
   // A member and its room part only with both confirmed, or a crash of one could undo half of what passed between them.
-  if (gate.isClear(queue, !isRealTime || isForMember(freeze.frame))) {
+  const mayRefuse = isRealTime && freeze.frame.capture !== Capture.NOW;
+  const isStalled = mayRefuse && isForMember(freeze.frame) && gate.isStalled(queue);
+  if (!isStalled && gate.isClear(queue, !isRealTime || isForMember(freeze.frame))) {
     answerFreeze(queue, freeze);
     return true;
   }
-  if (!isRealTime || freeze.frame.capture === Capture.NOW) return false;
+  if (!mayRefuse) return false;
   const { clock, agenda } = queue.root.uplink;
   if (freeze.confirmingSince === undefined) {
     freeze.confirmingSince = clock.now();
     agenda.set(new ActionAlarm(() => queue.pump()), freeze.confirmingSince + confirmingMs);
   }
-  if (clock.now() < freeze.confirmingSince + confirmingMs) return false;
+  if (!isStalled && clock.now() < freeze.confirmingSince + confirmingMs) return false;
   refuseFreeze(queue, freeze, failure("Busy", "the store has not confirmed the unit's state"));
   queue.freeze = isForMember(freeze.frame) ? standingWait(freeze) : undefined;
   return true;

@@ -17,13 +17,16 @@ const realTimeParts = 10;
 const tooLarge = { ms: 20, bytes: 2 ** 20 };
 /** So much is captured in one turn of the event loop. */
 const bytesAtOnce = 512 * 2 ** 10;
-const retryMs = 250;
+const retryMs = { first: 250, longest: 4_000 };
+/** A write that has taken this long means that the store is away. */
+const stalledMs = 1_000;
 
 /** The images of one or more captures of a queue, and what waits for the store to have them. */
 interface Batch {
   readonly passage: Passage;
   readonly images: Map<number, Image>;
   held: Held[];
+  sentAt: number;
   isAnswered: boolean;
   failure: HandoverError | undefined;
 }
@@ -39,6 +42,7 @@ class Passage {
   wantsCapture: boolean = false;
   /** Why the store refused the last batch. */
   trouble: HandoverError | undefined = undefined;
+  retryMs: number = retryMs.first;
 
   constructor(queue: ObjectQueue) {
     this.queue = queue;
@@ -91,6 +95,11 @@ export class Gate implements OutputGate {
     return passage !== undefined && (passage.held.length > 0 || passage.batches.some(({ held }) => held.length > 0));
   }
 
+  isStalled(queue: ObjectQueue): boolean {
+    const oldest = this.#passages.get(queue)?.batches[0];
+    return oldest !== undefined && this.#uplink.clock.now() - oldest.sentAt >= stalledMs;
+  }
+
   checkpoint(queue: ObjectQueue): void {
     this.#want(this.#passageOf(queue));
   }
@@ -130,7 +139,7 @@ export class Gate implements OutputGate {
   /** Work that may wait must not keep earlier turns from being captured, nor be captured with them half done. */
   beforeTurn(queue: ObjectQueue, work: ObjectWork): void {
     const passage = queue.isDirty ? this.#passages.get(queue) : undefined;
-    if (passage?.wantsCapture !== true) return;
+    if (passage?.wantsCapture !== true || (durabilityOf(queue) === "real-time" && this.isStalled(queue))) return;
     const name = nameOf(work);
     const waits = this.#waits.get(name);
     this.#markDue(passage);
@@ -214,7 +223,14 @@ export class Gate implements OutputGate {
 
   #unsentOf(passage: Passage): Batch {
     if (passage.unsent === undefined) {
-      passage.unsent = { passage, images: new Map(), held: [], isAnswered: false, failure: undefined };
+      passage.unsent = {
+        passage,
+        images: new Map(),
+        held: [],
+        sentAt: Infinity,
+        isAnswered: false,
+        failure: undefined,
+      };
       passage.batches.push(passage.unsent);
       this.#markDue(passage);
     }
@@ -269,13 +285,16 @@ export class Gate implements OutputGate {
       queue.turn.afterwards(() => this.checkpoint(queue));
       return (passage.wantsCapture = false);
     }
-    if (this.#resting.has(passage)) return false;
-    if (queue.captureBytes <= smallBytes) return true;
-    // A large queue has one write under way at a time, and the next gathers meanwhile.
+    const isEager = queue.captureBytes <= smallBytes && durabilityOf(queue) !== "real-time";
+    if (isEager && passage.trouble === undefined) return true;
+    // Any other queue has one write under way at a time, and the next gathers meanwhile.
     if (batches.length > (unsent === undefined ? 0 : 1)) return false;
     const until = Math.max(queue.capturesRestUntil, queue.captureMs > largeMs ? this.#largeRestsUntil : -Infinity);
-    if (now < until) this.#rest(passage, until);
-    return now >= until;
+    // An answer must not wait for the pause after a refusal: it gets an outcome of its own at once.
+    const isDue =
+      now >= until || (isEager && passage.held.some((held) => held.giveUp !== undefined && !held.isInImage));
+    if (!isDue) this.#rest(passage, until);
+    return isDue;
   }
 
   #rest(passage: Passage, until: number): void {
@@ -378,7 +397,11 @@ export class Gate implements OutputGate {
   /** The store has refused a batch. What cannot give up waits for a later one, and its images are captured anew. */
   #refuse({ passage, held, images }: Batch, error: HandoverError): void {
     const { queue } = passage;
-    const waiting = held.filter((each) => each.giveUp?.(error) !== true || void each.release());
+    const waiting: Held[] = [];
+    for (const each of held) {
+      if (each.giveUp?.(error) === true) each.release();
+      else waiting.push(each);
+    }
     const [next] = passage.batches;
     if (next === undefined) passage.held.unshift(...waiting);
     else {
@@ -391,13 +414,16 @@ export class Gate implements OutputGate {
       object.changed = queue.isDirty = true;
     }
     passage.wantsCapture = true;
-    this.#rest(passage, this.#uplink.clock.now() + retryMs);
+    queue.capturesRestUntil = this.#uplink.clock.now() + passage.retryMs;
+    passage.retryMs = Math.min(2 * passage.retryMs, retryMs.longest);
+    this.#markDue(passage);
   }
 
   #send(passage: Passage): void {
     const batch = passage.unsent;
     if (batch === undefined) return;
     passage.unsent = undefined;
+    batch.sentAt = this.#uplink.clock.now();
     const id = ++this.#lastId;
     const images = [...batch.images.values()];
     this.#sent.set(id, batch);

@@ -1,8 +1,10 @@
+import type { Lease } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { CloseReason } from "../api/self.ts";
 import { hasCode } from "../link/calls.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { Refusal } from "../refuse.ts";
 import { markChanged } from "./checkpoints.ts";
+import { durabilityOf } from "./durability.ts";
 import { mayStop, restsAtSafePoint, stopIfClear } from "./freeze.ts";
 import type { Gate } from "./gate.ts";
 import { logThrown } from "./hooks.ts";
@@ -35,6 +37,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
   readonly #gate: Gate;
   readonly #betweenTurns: BetweenTurns | undefined;
   #leasedUntil = -Infinity;
+  #playsUntil = -Infinity;
   #awaitingLease = new Set<ObjectQueue>();
 
   constructor(services: Services, gate: Gate, longTurnMs: number, betweenTurns: BetweenTurns | undefined) {
@@ -45,9 +48,9 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     this.#betweenTurns = betweenTurns;
   }
 
-  /** No turn starts after `untilMs`. */
-  setLease(untilMs: number): void {
+  setLease({ untilMs, playsUntilMs }: Pick<Lease, "untilMs" | "playsUntilMs">): void {
     this.#leasedUntil = untilMs;
+    this.#playsUntil = playsUntilMs || -Infinity;
     const waiting = this.#awaitingLease;
     this.#awaitingLease = new Set();
     for (const queue of waiting) queue.pump();
@@ -62,7 +65,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     }
     if (restsAtSafePoint(queue)) return false;
     const now = this.uplink.clock.now();
-    if (now > this.#leasedUntil) {
+    if (now > this.#leasedUntil && (now > this.#playsUntil || durabilityOf(queue) !== "real-time")) {
       this.#awaitingLease.add(queue);
       return false;
     }

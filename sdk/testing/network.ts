@@ -1,7 +1,7 @@
 import type { Clock, Random } from "../../common/clock.ts";
 import { withPeer, withSidecar } from "../../common/conversations.ts";
 import type { Log } from "../../common/log.ts";
-import { defaultGracePeriodMs, defaultTimings } from "../../sidecar/settings.ts";
+import { defaultGracePeriodMs, defaultTimings, type Timings } from "../../sidecar/settings.ts";
 import { Sidecar } from "../../sidecar/sidecar.ts";
 import { MemoryStore } from "../../sidecar/store/memory/memory-store.ts";
 import type { HostOptions } from "../api/host.ts";
@@ -22,6 +22,8 @@ export class Network {
   readonly sidecars = new Map<string, Sidecar>();
   readonly apps = new Map<string, App>();
   readonly surroundings: Surroundings;
+  /** For the sidecars that start from now on. No host falls silent, so quick renewals would only cost time. */
+  timings: Timings = { ...defaultTimings, silenceMs: defaultTimings.leaseMs };
 
   constructor(surroundings: Surroundings) {
     this.surroundings = surroundings;
@@ -38,7 +40,7 @@ export class Network {
         address: hostId,
         appVersion,
         gracePeriodMs: defaultGracePeriodMs,
-        timings: defaultTimings,
+        timings: this.timings,
       },
       {
         clock,

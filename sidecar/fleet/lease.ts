@@ -3,13 +3,18 @@ import type { Log } from "../../common/log.ts";
 import type { AppChannel } from "../app-channel.ts";
 import type { Observer } from "../environment.ts";
 import type { Scheduler } from "../scheduler.ts";
-import type { Timings } from "../settings.ts";
-import { DeathWatch } from "./death-watch.ts";
+import { paceOf, type Timings } from "../settings.ts";
+import { DeathWatch, successorsOf } from "./death-watch.ts";
 import type { HostDirectory } from "./directory.ts";
 import type { Profile } from "./profile.ts";
+import type { Pulses } from "./pulses.ts";
 import type { StoreSession } from "./store-session.ts";
 
 const retryMs = 200;
+/** Real-time units play on through an outage of the store for at most this long. */
+const outageMs = 10 * 60_000;
+/** So many peers speak for the fleet in an outage, since asking all would link every host with every other. */
+const witnesses = 14;
 
 interface LeaseNeeds {
   readonly incarnationId: string;
@@ -21,12 +26,15 @@ interface LeaseNeeds {
   readonly profile: Profile;
   readonly session: StoreSession;
   readonly directory: HostDirectory;
+  readonly pulses: Pulses;
   /** The number of objects on this host. */
   load(): number;
   /** Peers that this host cannot reach, whose leases it therefore watches. */
   troubledPeers(): string[];
   /** The lease is valid, and was not before this renewal. */
   onRegained(): void;
+  /** Real-time units may play on, although the lease may be stale. */
+  onPlayingOn(): void;
   /** The store holds units that have work waiting and no owner. */
   onWakeful(): void;
 }
@@ -34,6 +42,8 @@ interface LeaseNeeds {
 /** Keeps this incarnation's lease, and learns with each renewal what has changed in the fleet. */
 export class Lease {
   private untilMs = -Infinity;
+  private playsUntilMs = -Infinity;
+  private cancelInquiry: Cancel | undefined;
   private renewedAtMs = -Infinity;
   private failing = false;
   private renewing = false;
@@ -48,12 +58,38 @@ export class Lease {
 
   constructor(needs: LeaseNeeds) {
     this.needs = needs;
-    this.deathWatch = new DeathWatch(needs.incarnationId, needs.timings);
+    this.deathWatch = new DeathWatch(needs.incarnationId, needs.timings, {
+      allowedSilenceOf: (peer) => needs.directory.hosts.get(peer)?.info.silenceMs ?? 0,
+      ask: (peer) => needs.pulses.ask(peer),
+      silenceOf: (peer) => needs.pulses.silenceOf(peer),
+    });
   }
 
   /** While the lease is valid, nobody else can own what this host owns. */
   isValid(): boolean {
     return this.needs.scheduler.now() < this.untilMs;
+  }
+
+  /** What real-time units push is provisional, so they may go on while the store is away from the whole fleet. */
+  playsOn(): boolean {
+    return this.needs.scheduler.now() < this.playsUntilMs;
+  }
+
+  isOverdue(): boolean {
+    return this.failing || this.needs.scheduler.now() - this.renewedAtMs >= 2 * paceOf(this.needs.timings);
+  }
+
+  /** Takes in what the peers have said about the store. */
+  weighOutage(): void {
+    const { scheduler, pulses } = this.needs;
+    const nowMs = scheduler.now();
+    if (!this.isOverdue() || !pulses.isOutageShared(this.witnesses(), nowMs - this.periodMs / 2)) return;
+    const untilMs = Math.min(nowMs + this.periodMs, this.untilMs + outageMs);
+    if (untilMs < this.playsUntilMs + paceOf(this.needs.timings) / 2) return;
+    const wasPlaying = this.playsOn();
+    this.playsUntilMs = untilMs;
+    this.tellApp();
+    if (!wasPlaying) this.needs.onPlayingOn();
   }
 
   remainingMs(): number {
@@ -69,7 +105,7 @@ export class Lease {
     const gainMs = offsetMs - this.appClockOffsetMs;
     if (!(gainMs > 0)) return;
     this.appClockOffsetMs = offsetMs;
-    if (gainMs > this.needs.timings.renewMs && this.isValid()) this.tellApp();
+    if (gainMs > paceOf(this.needs.timings) && this.isValid()) this.tellApp();
   }
 
   /** Resolves once the store has this host's current info. */
@@ -85,9 +121,28 @@ export class Lease {
     else void this.renew();
   }
 
+  /** How long after a renewal the fleet may mark this host dead. */
+  private get periodMs(): number {
+    return this.needs.profile.silenceMs || this.needs.timings.leaseMs;
+  }
+
+  private witnesses(): string[] {
+    return successorsOf(this.needs.incarnationId, this.needs.directory.registered).slice(0, witnesses);
+  }
+
+  /** Runs for as long as a renewal is overdue. */
+  private inquire(): void {
+    const { scheduler, timings, pulses } = this.needs;
+    if (scheduler.now() > this.untilMs + outageMs) return;
+    this.cancelInquiry = scheduler.after(paceOf(timings), () => this.inquire());
+    for (const peer of this.witnesses()) pulses.ask(peer);
+    this.weighOutage();
+  }
+
   private async renew(): Promise<void> {
     const { scheduler, timings, session, directory, observer } = this.needs;
-    const { renewMs, leaseMs, marginMs } = timings;
+    const { leaseMs, marginMs } = timings;
+    const paceMs = paceOf(timings);
     this.cancelNext?.();
     const { infoChanged, published } = this;
     this.renewing = true;
@@ -112,14 +167,16 @@ export class Lease {
       this.deathWatch.forget();
       this.infoChanged ||= infoChanged;
       this.published.push(...published);
-      this.cancelNext = scheduler.after(Math.min(retryMs, renewMs), () => this.renewNow());
+      this.cancelNext = scheduler.after(Math.min(retryMs, paceMs), () => this.renewNow());
       return;
     }
     const nowMs = scheduler.now();
     const wasValid = this.isValid();
     this.renewedAtMs = nowMs;
-    this.untilMs = sentAtMs + leaseMs - marginMs;
-    this.cancelNext = scheduler.after(this.again ? 0 : sentAtMs + renewMs - nowMs, () => this.renewNow());
+    this.untilMs = sentAtMs + this.periodMs * (1 - marginMs / leaseMs);
+    this.cancelNext = scheduler.after(this.again ? 0 : sentAtMs + paceMs - nowMs, () => this.renewNow());
+    this.cancelInquiry?.();
+    if (this.needs.profile.offersTypes) this.cancelInquiry = scheduler.after(2 * paceMs, () => this.inquire());
     this.tellApp();
     if (!wasValid && this.isValid()) this.needs.onRegained();
     for (const resolve of published) resolve();
@@ -131,7 +188,9 @@ export class Lease {
   }
 
   private tellApp(): void {
-    this.needs.app.send({ case: "lease", value: { untilMs: this.untilMs + this.appClockOffsetMs } });
+    const untilMs = this.untilMs + this.appClockOffsetMs;
+    const playsUntilMs = this.playsOn() ? this.playsUntilMs + this.appClockOffsetMs : 0;
+    this.needs.app.send({ case: "lease", value: { untilMs, playsUntilMs } });
   }
 
   private async markDead(incarnation: string, beat: number): Promise<void> {

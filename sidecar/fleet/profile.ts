@@ -7,6 +7,8 @@ interface ProfileNeeds {
   readonly incarnationId: string;
   readonly settings: Settings;
   readonly offering: Offering;
+  /** The app holds its answers until the store has their state, so a wrong guess that it is dead loses none. */
+  readonly confirmsAnswers: boolean;
   /** The operator expects this host to go soon. */
   isDeparting(): boolean;
 }
@@ -30,11 +32,23 @@ export class Profile {
     return this.state === HostState.DRAINING || this.state === HostState.STOPPED;
   }
 
+  get offersTypes(): boolean {
+    return this.needs.offering.types.length > 0;
+  }
+
+  /** How long this host may be silent before it is marked dead, or 0 if it gets the whole lease. */
+  get silenceMs(): number {
+    const { confirmsAnswers, settings } = this.needs;
+    const { silenceMs, leaseMs } = settings.timings;
+    return confirmsAnswers && this.offersTypes && silenceMs < leaseMs ? silenceMs : 0;
+  }
+
   info(): HostInfo {
     const { incarnationId: incarnation, offering, settings } = this.needs;
     const { hostId, address, appVersion } = settings;
     const departing = this.needs.isDeparting() || this.isTerminating;
-    return createHostInfo({ incarnation, hostId, address, appVersion, offering, departing, state: this.state });
+    const { state, silenceMs } = this;
+    return createHostInfo({ incarnation, hostId, address, appVersion, offering, departing, state, silenceMs });
   }
 
   encodedInfo(): Uint8Array {

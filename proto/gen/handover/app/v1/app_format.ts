@@ -381,10 +381,12 @@ export function createLease(init: MessageInitShape<typeof LeaseSchema>): Lease {
   return {
     $typeName: "handover.app.v1.Lease",
     untilMs: init.untilMs ?? 0,
+    playsUntilMs: init.playsUntilMs ?? 0,
   };
 }
 
 export function writeLease(out: Writer, message: Lease): void {
+  if (message.playsUntilMs !== 0) { out.double(message.playsUntilMs); out.uint32(17); }
   if (message.untilMs !== 0) { out.double(message.untilMs); out.uint32(9); }
 }
 
@@ -392,11 +394,13 @@ export function readLease(input: BinaryReader, end: number): Lease {
   const message: Lease = {
     $typeName: "handover.app.v1.Lease",
     untilMs: 0,
+    playsUntilMs: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
     switch (tag) {
       case 9: message.untilMs = input.double(); break;
+      case 17: message.playsUntilMs = input.double(); break;
       default: skipField(input, tag);
     }
   }

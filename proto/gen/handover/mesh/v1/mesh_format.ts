@@ -10,7 +10,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Abort, AbortSchema, Activate, ActivateSchema, Cargo, CargoSchema, Carried, CarriedSchema, Chunk, ChunkSchema, Cutover, CutoverSchema, Frame, FrameSchema, Greeting, GreetingSchema, Joining, JoiningSchema, LinkRequest, LinkRequestSchema, LinkResponse, LinkResponseSchema, Moved, MovedSchema, MovingObject, MovingObjectSchema, MovingUnit, MovingUnitSchema, Offer, OfferAnswer, OfferAnswerSchema, OfferSchema, RefusalSeen, RefusalSeenSchema, Refused, RefusedSchema, Restored, RestoredSchema, Route, RouteSchema, Swapped, SwappedSchema } from "./mesh_pb.ts";
+import type { Abort, AbortSchema, Activate, ActivateSchema, Cargo, CargoSchema, Carried, CarriedSchema, Chunk, ChunkSchema, Cutover, CutoverSchema, Frame, FrameSchema, Greeting, GreetingSchema, Joining, JoiningSchema, LinkRequest, LinkRequestSchema, LinkResponse, LinkResponseSchema, Moved, MovedSchema, MovingObject, MovingObjectSchema, MovingUnit, MovingUnitSchema, Offer, OfferAnswer, OfferAnswerSchema, OfferSchema, Pulse, PulseSchema, RefusalSeen, RefusalSeenSchema, Refused, RefusedSchema, Restored, RestoredSchema, Route, RouteSchema, Swapped, SwappedSchema } from "./mesh_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -175,7 +175,8 @@ export function createFrame(init: MessageInitShape<typeof FrameSchema>): Frame {
       init.body?.case === "cutover" ? { case: "cutover", value: createCutover(init.body.value) } :
       init.body?.case === "swapped" ? { case: "swapped", value: createSwapped(init.body.value) } :
       init.body?.case === "abort" ? { case: "abort", value: createAbort(init.body.value) } :
-      init.body?.case === "moved" ? { case: "moved", value: createMoved(init.body.value) } : { case: undefined },
+      init.body?.case === "moved" ? { case: "moved", value: createMoved(init.body.value) } :
+      init.body?.case === "pulse" ? { case: "pulse", value: createPulse(init.body.value) } : { case: undefined },
   };
 }
 
@@ -197,6 +198,7 @@ export function writeFrame(out: Writer, message: Frame): void {
     case "swapped": { const from = out.length; writeSwapped(out, message.body.value); out.uint32(out.length - from); } out.uint32(114); break;
     case "abort": { const from = out.length; writeAbort(out, message.body.value); out.uint32(out.length - from); } out.uint32(122); break;
     case "moved": { const from = out.length; writeMoved(out, message.body.value); out.uint32(out.length - from); } out.uint32(130); break;
+    case "pulse": { const from = out.length; writePulse(out, message.body.value); out.uint32(out.length - from); } out.uint32(138); break;
   }
 }
 
@@ -224,6 +226,7 @@ export function readFrame(input: BinaryReader, end: number): Frame {
       case 114: message.body = { case: "swapped", value: readSwapped(input, endOf(input)) }; break;
       case 122: message.body = { case: "abort", value: readAbort(input, endOf(input)) }; break;
       case 130: message.body = { case: "moved", value: readMoved(input, endOf(input)) }; break;
+      case 138: message.body = { case: "pulse", value: readPulse(input, endOf(input)) }; break;
       default: skipField(input, tag);
     }
   }
@@ -234,6 +237,43 @@ export function readFrame(input: BinaryReader, end: number): Frame {
 export const FrameFormat: Format<Frame> = {
   write: writeFrame,
   decode: (bytes) => readFrame(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createPulse(init: MessageInitShape<typeof PulseSchema>): Pulse {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.mesh.v1.Pulse",
+    asks: init.asks ?? false,
+    reachesStore: init.reachesStore ?? false,
+  };
+}
+
+export function writePulse(out: Writer, message: Pulse): void {
+  if (message.reachesStore !== false) { out.bool(message.reachesStore); out.uint32(16); }
+  if (message.asks !== false) { out.bool(message.asks); out.uint32(8); }
+}
+
+export function readPulse(input: BinaryReader, end: number): Pulse {
+  const message: Pulse = {
+    $typeName: "handover.mesh.v1.Pulse",
+    asks: false,
+    reachesStore: false,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 8: message.asks = input.bool(); break;
+      case 16: message.reachesStore = input.bool(); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const PulseFormat: Format<Pulse> = {
+  write: writePulse,
+  decode: (bytes) => readPulse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createRefused(init: MessageInitShape<typeof RefusedSchema>): Refused {

@@ -19,7 +19,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file handover/mesh/v1/mesh.proto.
  */
 export const file_handover_mesh_v1_mesh: GenFile = /*@__PURE__*/
-  fileDesc("ChtoYW5kb3Zlci9tZXNoL3YxL21lc2gucHJvdG8SEGhhbmRvdmVyLm1lc2gudjEirgEKC0xpbmtSZXF1ZXN0EiwKCGdyZWV0aW5nGAEgASgLMhouaGFuZG92ZXIubWVzaC52MS5HcmVldGluZxINCgVmaXJzdBgCIAEoARInCgZmcmFtZXMYAyADKAsyFy5oYW5kb3Zlci5tZXNoLnYxLkZyYW1lEhQKDGFja25vd2xlZGdlZBgEIAEoARIQCghmYXJld2VsbBgFIAEoCBIRCgloZWFydGJlYXQYBiABKAgiRQoIR3JlZXRpbmcSEAoIcHJvdG9jb2wYASABKA0SDQoFZmxlZXQYAiABKAkSDAoEZnJvbRgDIAEoCRIKCgJ0bxgEIAEoCSJLCgxMaW5rUmVzcG9uc2USFwoPZGlhbGxlcl9pc19kZWFkGAEgASgIEg8KB2Nsb3NpbmcYAiABKAkSEQoJaGVhcnRiZWF0GAMgASgIIuoFCgVGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEisKBnJlc3VsdBgCIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLlJlc3VsdEgAEiwKB3JlZnVzZWQYAyABKAsyGS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzZWRIABI1CgxyZWZ1c2FsX3NlZW4YBCABKAsyHS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzYWxTZWVuSAASKAoFcm91dGUYBSABKAsyFy5oYW5kb3Zlci5tZXNoLnYxLlJvdXRlSAASLgoIYWN0aXZhdGUYBiABKAsyGi5oYW5kb3Zlci5tZXNoLnYxLkFjdGl2YXRlSAASLAoHY2FycmllZBgHIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuQ2FycmllZEgAEisKBm5vdGljZRgIIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLk5vdGljZUgAEigKBW9mZmVyGAkgASgLMhcuaGFuZG92ZXIubWVzaC52MS5PZmZlckgAEjUKDG9mZmVyX2Fuc3dlchgKIAEoCzIdLmhhbmRvdmVyLm1lc2gudjEuT2ZmZXJBbnN3ZXJIABIoCgVjaHVuaxgLIAEoCzIXLmhhbmRvdmVyLm1lc2gudjEuQ2h1bmtIABIuCghyZXN0b3JlZBgMIAEoCzIaLmhhbmRvdmVyLm1lc2gudjEuUmVzdG9yZWRIABIsCgdjdXRvdmVyGA0gASgLMhkuaGFuZG92ZXIubWVzaC52MS5DdXRvdmVySAASLAoHc3dhcHBlZBgOIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuU3dhcHBlZEgAEigKBWFib3J0GA8gASgLMhcuaGFuZG92ZXIubWVzaC52MS5BYm9ydEgAEigKBW1vdmVkGBAgASgLMhcuaGFuZG92ZXIubWVzaC52MS5Nb3ZlZEgAQgYKBGJvZHkiMAoHUmVmdXNlZBILCgNrZXkYASABKAkSCgoCaWQYAiABKAESDAoEZnVsbBgDIAEoCCIaCgtSZWZ1c2FsU2VlbhILCgNrZXkYASABKAkiZAoFUm91dGUSCwoDa2V5GAEgASgJEg0KBW93bmVyGAIgASgJEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEhIKCnRvb2tfZmlyc3QYBCABKAEiJAoFTW92ZWQSDAoEa2V5cxgBIAMoCRINCgVvd25lchgCIAEoCSJlCghBY3RpdmF0ZRILCgNrZXkYASABKAkSDgoGY3JlYXRlGAIgASgIEiYKBWZpcnN0GAMgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbBIUCgxmb3JfY3JlYXRpb24YBCABKAgiNQoHQ2FycmllZBILCgNpZHMYASADKAESDgoGaG9sZGVyGAIgASgJEg0KBWVwb2NoGAMgASgBIr4BCgVPZmZlchIMCgRtb3ZlGAEgASgJEjUKB29iamVjdHMYAiADKAsyJC5oYW5kb3Zlci5tZXNoLnYxLk9mZmVyLk9iamVjdHNFbnRyeRIUCgxsb2FkX2NlaWxpbmcYAyABKAESKgoHam9pbmluZxgEIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuSm9pbmluZxouCgxPYmplY3RzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASI8CgdKb2luaW5nEgwKBHNwb3QYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARIPCgdwYXlsb2FkGAMgASgMIlYKC09mZmVyQW5zd2VyEgwKBG1vdmUYASABKAkSKwoHcmVmdXNhbBgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSDAoEbG9hZBgDIAEoDSI5CgVDaHVuaxIMCgRtb3ZlGAEgASgJEg0KBWJ5dGVzGAIgASgMEhMKC3RvdGFsX2J5dGVzGAMgASgBIjQKBUNhcmdvEisKBXVuaXRzGAEgAygLMhwuaGFuZG92ZXIubWVzaC52MS5Nb3ZpbmdVbml0ImoKCk1vdmluZ1VuaXQSLwoHb2JqZWN0cxgBIAMoCzIeLmhhbmRvdmVyLm1lc2gudjEuTW92aW5nT2JqZWN0EisKB2JhY2tsb2cYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5CYWNrbG9nImwKDE1vdmluZ09iamVjdBILCgNrZXkYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARINCgVlcG9jaBgDIAEoARIMCgRzcG90GAQgASgJEg0KBWltYWdlGAUgASgMEg8KB3Vuc2F2ZWQYBiABKAgioQEKCFJlc3RvcmVkEgwKBG1vdmUYASABKAkSOgoIZmFpbHVyZXMYAiADKAsyKC5oYW5kb3Zlci5tZXNoLnYxLlJlc3RvcmVkLkZhaWx1cmVzRW50cnkaSwoNRmFpbHVyZXNFbnRyeRILCgNrZXkYASABKA0SKQoFdmFsdWUYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlOgI4ASIXCgdDdXRvdmVyEgwKBG1vdmUYASABKAkiJQoHU3dhcHBlZBIMCgRtb3ZlGAEgASgJEgwKBGxvc3QYAiADKA0iFQoFQWJvcnQSDAoEbW92ZRgBIAEoCWIGcHJvdG8z", [file_handover_model_v1_model]);
+  fileDesc("ChtoYW5kb3Zlci9tZXNoL3YxL21lc2gucHJvdG8SEGhhbmRvdmVyLm1lc2gudjEirgEKC0xpbmtSZXF1ZXN0EiwKCGdyZWV0aW5nGAEgASgLMhouaGFuZG92ZXIubWVzaC52MS5HcmVldGluZxINCgVmaXJzdBgCIAEoARInCgZmcmFtZXMYAyADKAsyFy5oYW5kb3Zlci5tZXNoLnYxLkZyYW1lEhQKDGFja25vd2xlZGdlZBgEIAEoARIQCghmYXJld2VsbBgFIAEoCBIRCgloZWFydGJlYXQYBiABKAgiRQoIR3JlZXRpbmcSEAoIcHJvdG9jb2wYASABKA0SDQoFZmxlZXQYAiABKAkSDAoEZnJvbRgDIAEoCRIKCgJ0bxgEIAEoCSJLCgxMaW5rUmVzcG9uc2USFwoPZGlhbGxlcl9pc19kZWFkGAEgASgIEg8KB2Nsb3NpbmcYAiABKAkSEQoJaGVhcnRiZWF0GAMgASgIIpQGCgVGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEisKBnJlc3VsdBgCIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLlJlc3VsdEgAEiwKB3JlZnVzZWQYAyABKAsyGS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzZWRIABI1CgxyZWZ1c2FsX3NlZW4YBCABKAsyHS5oYW5kb3Zlci5tZXNoLnYxLlJlZnVzYWxTZWVuSAASKAoFcm91dGUYBSABKAsyFy5oYW5kb3Zlci5tZXNoLnYxLlJvdXRlSAASLgoIYWN0aXZhdGUYBiABKAsyGi5oYW5kb3Zlci5tZXNoLnYxLkFjdGl2YXRlSAASLAoHY2FycmllZBgHIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuQ2FycmllZEgAEisKBm5vdGljZRgIIAEoCzIZLmhhbmRvdmVyLm1vZGVsLnYxLk5vdGljZUgAEigKBW9mZmVyGAkgASgLMhcuaGFuZG92ZXIubWVzaC52MS5PZmZlckgAEjUKDG9mZmVyX2Fuc3dlchgKIAEoCzIdLmhhbmRvdmVyLm1lc2gudjEuT2ZmZXJBbnN3ZXJIABIoCgVjaHVuaxgLIAEoCzIXLmhhbmRvdmVyLm1lc2gudjEuQ2h1bmtIABIuCghyZXN0b3JlZBgMIAEoCzIaLmhhbmRvdmVyLm1lc2gudjEuUmVzdG9yZWRIABIsCgdjdXRvdmVyGA0gASgLMhkuaGFuZG92ZXIubWVzaC52MS5DdXRvdmVySAASLAoHc3dhcHBlZBgOIAEoCzIZLmhhbmRvdmVyLm1lc2gudjEuU3dhcHBlZEgAEigKBWFib3J0GA8gASgLMhcuaGFuZG92ZXIubWVzaC52MS5BYm9ydEgAEigKBW1vdmVkGBAgASgLMhcuaGFuZG92ZXIubWVzaC52MS5Nb3ZlZEgAEigKBXB1bHNlGBEgASgLMhcuaGFuZG92ZXIubWVzaC52MS5QdWxzZUgAQgYKBGJvZHkiLAoFUHVsc2USDAoEYXNrcxgBIAEoCBIVCg1yZWFjaGVzX3N0b3JlGAIgASgIIjAKB1JlZnVzZWQSCwoDa2V5GAEgASgJEgoKAmlkGAIgASgBEgwKBGZ1bGwYAyABKAgiGgoLUmVmdXNhbFNlZW4SCwoDa2V5GAEgASgJImQKBVJvdXRlEgsKA2tleRgBIAEoCRINCgVvd25lchgCIAEoCRIrCgdmYWlsdXJlGAMgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRISCgp0b29rX2ZpcnN0GAQgASgBIiQKBU1vdmVkEgwKBGtleXMYASADKAkSDQoFb3duZXIYAiABKAkiZQoIQWN0aXZhdGUSCwoDa2V5GAEgASgJEg4KBmNyZWF0ZRgCIAEoCBImCgVmaXJzdBgDIAEoCzIXLmhhbmRvdmVyLm1vZGVsLnYxLkNhbGwSFAoMZm9yX2NyZWF0aW9uGAQgASgIIjUKB0NhcnJpZWQSCwoDaWRzGAEgAygBEg4KBmhvbGRlchgCIAEoCRINCgVlcG9jaBgDIAEoASK+AQoFT2ZmZXISDAoEbW92ZRgBIAEoCRI1CgdvYmplY3RzGAIgAygLMiQuaGFuZG92ZXIubWVzaC52MS5PZmZlci5PYmplY3RzRW50cnkSFAoMbG9hZF9jZWlsaW5nGAMgASgBEioKB2pvaW5pbmcYBCABKAsyGS5oYW5kb3Zlci5tZXNoLnYxLkpvaW5pbmcaLgoMT2JqZWN0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEiPAoHSm9pbmluZxIMCgRzcG90GAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESDwoHcGF5bG9hZBgDIAEoDCJWCgtPZmZlckFuc3dlchIMCgRtb3ZlGAEgASgJEisKB3JlZnVzYWwYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEgwKBGxvYWQYAyABKA0iOQoFQ2h1bmsSDAoEbW92ZRgBIAEoCRINCgVieXRlcxgCIAEoDBITCgt0b3RhbF9ieXRlcxgDIAEoASI0CgVDYXJnbxIrCgV1bml0cxgBIAMoCzIcLmhhbmRvdmVyLm1lc2gudjEuTW92aW5nVW5pdCJqCgpNb3ZpbmdVbml0Ei8KB29iamVjdHMYASADKAsyHi5oYW5kb3Zlci5tZXNoLnYxLk1vdmluZ09iamVjdBIrCgdiYWNrbG9nGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuQmFja2xvZyJsCgxNb3ZpbmdPYmplY3QSCwoDa2V5GAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESDQoFZXBvY2gYAyABKAESDAoEc3BvdBgEIAEoCRINCgVpbWFnZRgFIAEoDBIPCgd1bnNhdmVkGAYgASgIIqEBCghSZXN0b3JlZBIMCgRtb3ZlGAEgASgJEjoKCGZhaWx1cmVzGAIgAygLMiguaGFuZG92ZXIubWVzaC52MS5SZXN0b3JlZC5GYWlsdXJlc0VudHJ5GksKDUZhaWx1cmVzRW50cnkSCwoDa2V5GAEgASgNEikKBXZhbHVlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZToCOAEiFwoHQ3V0b3ZlchIMCgRtb3ZlGAEgASgJIiUKB1N3YXBwZWQSDAoEbW92ZRgBIAEoCRIMCgRsb3N0GAIgAygNIhUKBUFib3J0EgwKBG1vdmUYASABKAliBnByb3RvMw", [file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.mesh.v1.LinkRequest
@@ -239,6 +239,12 @@ export type Frame = Message<"handover.mesh.v1.Frame"> & {
      */
     value: Moved;
     case: "moved";
+  } | {
+    /**
+     * @generated from field: handover.mesh.v1.Pulse pulse = 17;
+     */
+    value: Pulse;
+    case: "pulse";
   } | { case: undefined; value?: undefined };
 };
 
@@ -248,6 +254,30 @@ export type Frame = Message<"handover.mesh.v1.Frame"> & {
  */
 export const FrameSchema: GenMessage<Frame> = /*@__PURE__*/
   messageDesc(file_handover_mesh_v1_mesh, 3);
+
+/**
+ * Asks for a sign of life, or gives it.
+ *
+ * @generated from message handover.mesh.v1.Pulse
+ */
+export type Pulse = Message<"handover.mesh.v1.Pulse"> & {
+  /**
+   * @generated from field: bool asks = 1;
+   */
+  asks: boolean;
+
+  /**
+   * @generated from field: bool reaches_store = 2;
+   */
+  reachesStore: boolean;
+};
+
+/**
+ * Describes the message handover.mesh.v1.Pulse.
+ * Use `create(PulseSchema)` to create a new message.
+ */
+export const PulseSchema: GenMessage<Pulse> = /*@__PURE__*/
+  messageDesc(file_handover_mesh_v1_mesh, 4);
 
 /**
  * This call was not accepted, nor is any later call for the key until RefusalSeen. A Route follows, now or later.
@@ -278,7 +308,7 @@ export type Refused = Message<"handover.mesh.v1.Refused"> & {
  * Use `create(RefusedSchema)` to create a new message.
  */
 export const RefusedSchema: GenMessage<Refused> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 4);
+  messageDesc(file_handover_mesh_v1_mesh, 5);
 
 /**
  * @generated from message handover.mesh.v1.RefusalSeen
@@ -295,7 +325,7 @@ export type RefusalSeen = Message<"handover.mesh.v1.RefusalSeen"> & {
  * Use `create(RefusalSeenSchema)` to create a new message.
  */
 export const RefusalSeenSchema: GenMessage<RefusalSeen> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 5);
+  messageDesc(file_handover_mesh_v1_mesh, 6);
 
 /**
  * Where to send what was refused, and the answer to Activate.
@@ -335,7 +365,7 @@ export type Route = Message<"handover.mesh.v1.Route"> & {
  * Use `create(RouteSchema)` to create a new message.
  */
 export const RouteSchema: GenMessage<Route> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 6);
+  messageDesc(file_handover_mesh_v1_mesh, 7);
 
 /**
  * These objects, which the receiver was the last to call, have left for `owner`. This frame spares the receiver a
@@ -360,7 +390,7 @@ export type Moved = Message<"handover.mesh.v1.Moved"> & {
  * Use `create(MovedSchema)` to create a new message.
  */
 export const MovedSchema: GenMessage<Moved> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 7);
+  messageDesc(file_handover_mesh_v1_mesh, 8);
 
 /**
  * Asks a host to become the owner of an object that has none.
@@ -398,7 +428,7 @@ export type Activate = Message<"handover.mesh.v1.Activate"> & {
  * Use `create(ActivateSchema)` to create a new message.
  */
 export const ActivateSchema: GenMessage<Activate> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 8);
+  messageDesc(file_handover_mesh_v1_mesh, 9);
 
 /**
  * These requests of the receiver's have left with their unit, and the reply will come from elsewhere.
@@ -431,7 +461,7 @@ export type Carried = Message<"handover.mesh.v1.Carried"> & {
  * Use `create(CarriedSchema)` to create a new message.
  */
 export const CarriedSchema: GenMessage<Carried> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 9);
+  messageDesc(file_handover_mesh_v1_mesh, 10);
 
 /**
  * A move is a conversation about one wave of units, named by an id that the source chose:
@@ -472,7 +502,7 @@ export type Offer = Message<"handover.mesh.v1.Offer"> & {
  * Use `create(OfferSchema)` to create a new message.
  */
 export const OfferSchema: GenMessage<Offer> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 10);
+  messageDesc(file_handover_mesh_v1_mesh, 11);
 
 /**
  * @generated from message handover.mesh.v1.Joining
@@ -499,7 +529,7 @@ export type Joining = Message<"handover.mesh.v1.Joining"> & {
  * Use `create(JoiningSchema)` to create a new message.
  */
 export const JoiningSchema: GenMessage<Joining> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 11);
+  messageDesc(file_handover_mesh_v1_mesh, 12);
 
 /**
  * @generated from message handover.mesh.v1.OfferAnswer
@@ -528,7 +558,7 @@ export type OfferAnswer = Message<"handover.mesh.v1.OfferAnswer"> & {
  * Use `create(OfferAnswerSchema)` to create a new message.
  */
 export const OfferAnswerSchema: GenMessage<OfferAnswer> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 12);
+  messageDesc(file_handover_mesh_v1_mesh, 13);
 
 /**
  * A piece of an encoded Cargo. An empty chunk only asks for an acknowledgement, as a sign of life.
@@ -559,7 +589,7 @@ export type Chunk = Message<"handover.mesh.v1.Chunk"> & {
  * Use `create(ChunkSchema)` to create a new message.
  */
 export const ChunkSchema: GenMessage<Chunk> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 13);
+  messageDesc(file_handover_mesh_v1_mesh, 14);
 
 /**
  * @generated from message handover.mesh.v1.Cargo
@@ -576,7 +606,7 @@ export type Cargo = Message<"handover.mesh.v1.Cargo"> & {
  * Use `create(CargoSchema)` to create a new message.
  */
 export const CargoSchema: GenMessage<Cargo> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 14);
+  messageDesc(file_handover_mesh_v1_mesh, 15);
 
 /**
  * @generated from message handover.mesh.v1.MovingUnit
@@ -600,7 +630,7 @@ export type MovingUnit = Message<"handover.mesh.v1.MovingUnit"> & {
  * Use `create(MovingUnitSchema)` to create a new message.
  */
 export const MovingUnitSchema: GenMessage<MovingUnit> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 15);
+  messageDesc(file_handover_mesh_v1_mesh, 16);
 
 /**
  * @generated from message handover.mesh.v1.MovingObject
@@ -642,7 +672,7 @@ export type MovingObject = Message<"handover.mesh.v1.MovingObject"> & {
  * Use `create(MovingObjectSchema)` to create a new message.
  */
 export const MovingObjectSchema: GenMessage<MovingObject> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 16);
+  messageDesc(file_handover_mesh_v1_mesh, 17);
 
 /**
  * The target has restored every unit but these, by index in the Cargo.
@@ -666,7 +696,7 @@ export type Restored = Message<"handover.mesh.v1.Restored"> & {
  * Use `create(RestoredSchema)` to create a new message.
  */
 export const RestoredSchema: GenMessage<Restored> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 17);
+  messageDesc(file_handover_mesh_v1_mesh, 18);
 
 /**
  * The target may swap the restored units. From here on the source thaws a unit only once the target or the store has
@@ -686,7 +716,7 @@ export type Cutover = Message<"handover.mesh.v1.Cutover"> & {
  * Use `create(CutoverSchema)` to create a new message.
  */
 export const CutoverSchema: GenMessage<Cutover> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 18);
+  messageDesc(file_handover_mesh_v1_mesh, 19);
 
 /**
  * The target has opened every restored unit but these, by index in the Cargo, and never will open those.
@@ -710,7 +740,7 @@ export type Swapped = Message<"handover.mesh.v1.Swapped"> & {
  * Use `create(SwappedSchema)` to create a new message.
  */
 export const SwappedSchema: GenMessage<Swapped> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 19);
+  messageDesc(file_handover_mesh_v1_mesh, 20);
 
 /**
  * @generated from message handover.mesh.v1.Abort
@@ -727,5 +757,5 @@ export type Abort = Message<"handover.mesh.v1.Abort"> & {
  * Use `create(AbortSchema)` to create a new message.
  */
 export const AbortSchema: GenMessage<Abort> = /*@__PURE__*/
-  messageDesc(file_handover_mesh_v1_mesh, 20);
+  messageDesc(file_handover_mesh_v1_mesh, 21);
 

@@ -178,10 +178,12 @@ export function createHostInfo(init: MessageInitShape<typeof HostInfoSchema>): H
     state: init.state ?? 0,
     offering: init.offering && createOffering(init.offering),
     departing: init.departing ?? false,
+    silenceMs: init.silenceMs ?? 0,
   };
 }
 
 export function writeHostInfo(out: Writer, message: HostInfo): void {
+  if (message.silenceMs !== 0) { out.double(message.silenceMs); out.uint32(65); }
   if (message.departing !== false) { out.bool(message.departing); out.uint32(56); }
   if (message.offering !== undefined) { { const from = out.length; writeOffering(out, message.offering); out.uint32(out.length - from); } out.uint32(50); }
   if (message.state !== 0) { out.uint32(message.state); out.uint32(40); }
@@ -201,6 +203,7 @@ export function readHostInfo(input: BinaryReader, end: number): HostInfo {
     state: 0,
     offering: undefined,
     departing: false,
+    silenceMs: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -212,6 +215,7 @@ export function readHostInfo(input: BinaryReader, end: number): HostInfo {
       case 40: message.state = input.uint32() as HostState; break;
       case 50: message.offering = readOffering(input, endOf(input)); break;
       case 56: message.departing = input.bool(); break;
+      case 65: message.silenceMs = input.double(); break;
       default: skipField(input, tag);
     }
   }
