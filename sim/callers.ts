@@ -52,10 +52,11 @@ export class Callers {
     const { dice, oracle, delays, timeline } = this.world;
     const stream = this.streams.get(program) ?? oracle.newStream();
     this.streams.set(program, stream);
-    const stamp = oracle.stamp(keyOf(to), { program, stream });
+    const isSend = dice.chance(0.5);
+    const stamp = oracle.stamp(keyOf(to), isSend, { program, stream });
     const ref = refTo(program.app.host, to);
     const message = { ...errand, stamp };
-    const call = dice.chance(0.5) ? ref.send("run", message, options) : ref.request("run", message, options);
+    const call = isSend ? ref.send("run", message, options) : ref.request("run", message, options);
     const { timeoutMs = 30_000, signal } = options;
     const dueAtMs = timeline.nowMs + timeoutMs * (1 - drift) - 1;
     // A call that runs out of time fails as whatever held it up.

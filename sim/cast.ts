@@ -38,6 +38,7 @@ function drawProfile(dice: Dice, kinds: readonly GameKind[]): Profile {
     crashes: faults && dice.chance(0.5),
     eras: faults && dice.chance(0.25),
     parking: dice.chance(0.5),
+    periodic: dice.chance(0.12),
     tightLimits: dice.chance(0.4) || jamsForMs > 0,
     jamsForMs,
     fillsHosts: kinds.some((kind) => kind.fillsHosts),

@@ -13,11 +13,10 @@ export function logOf(world: Scene, pod: Pod, { name }: Process): Log {
     world.trace(() => `${name} logs: ${message} ${brief(fields)}`);
   const warn = (fields: Record<string, unknown>, message: string): void => {
     const { oracle } = world;
-    const { key, code, err, elapsedMs } = fields;
+    const { err, elapsedMs } = fields;
     write(fields, message);
     if (message.includes("could not be handled"))
       oracle.fail("settling", err instanceof Error ? String(err.stack) : message);
-    if (message.includes("travelled with its sender")) oracle.onLateRefusal(key, code);
     if (message.includes("a long turn")) {
       oracle.count("warnings of a long turn");
       if (Number(elapsedMs) < longTurnMs) oracle.fail(11, `a turn of ${String(elapsedMs)} ms was called long`);

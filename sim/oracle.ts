@@ -5,13 +5,14 @@ import type { HandoverError, Self } from "../sdk/index.ts";
 import { incarnationOf, runningTwice } from "../sidecar/fixtures/insides.ts";
 import type { Sidecar } from "../sidecar/sidecar.ts";
 import type { Caller, Ending } from "../sidecar/store/store.ts";
+import { History, type Step } from "./history.ts";
 import { brief, type Pod, type Program, type StoreMethod, type World } from "./world.ts";
 
 /** What every object keeps in its state, so that the oracle can tell whether it is the state that it left. */
 export interface Trail {
   /** The number of the turn that last changed it. 0 before the first. */
   turn: number;
-  /** Its messages are numbered within this stream. A recovery starts a new one. */
+  /** Its messages are numbered within this stream. The recovery of a periodic object starts a new one. */
   stream: number;
 }
 
@@ -21,12 +22,15 @@ export interface Stamp {
   readonly stream: number;
   /** It comes from a copy that had already been replaced. */
   readonly isStale: boolean;
+  /** The turn that made it, or 0 for a caller's message. */
+  readonly turn: number;
 }
 
 /** One generation of one object. */
 interface Life {
   turn: number;
-  savedTurn: number;
+  /** Its last turn has left a state that cannot be saved. */
+  isSpoilt: boolean;
   recoveredAtTurn: number;
   isDestroyed: boolean;
 }
@@ -35,11 +39,16 @@ interface Sent {
   readonly key: string;
   readonly atTurn: number;
   readonly sender: Life | Program;
-  runs: number;
+  readonly isSend: boolean;
+  /** The sender's turn. */
+  readonly madeIn: Step | undefined;
+  /** Also those that a crash has taken back. */
+  readonly runs: Step[];
+  messageId: string | undefined;
   outcome: "accepted" | "refused" | "unknown" | undefined;
 }
 
-type Witness = Pick<Self<Trail>, "type" | "id" | "epoch" | "generation" | "state" | "recovered">;
+type Witness = Pick<Self<Trail>, "type" | "id" | "epoch" | "generation" | "state" | "recovered" | "messageId">;
 
 /** A promise by its number, a rule in the SDK's docs, or that everything comes to rest. */
 export type Rule = number | "sdk" | "settling";
@@ -60,8 +69,7 @@ export class Oracle {
   /** How often things happened, to show that the runs reach them. */
   readonly counts: Record<string, number> = {};
   readonly tickedAtMs = new Map<string, number>();
-  private readonly refusedLater = new Set<unknown>();
-  private turns = 0;
+  private readonly history = new History();
   private streams = 0;
   private readonly sent: Sent[] = [];
   private readonly lives = new Map<string, Life>();
@@ -69,7 +77,6 @@ export class Oracle {
   private readonly recoveredAtTurn = new Map<string, number>();
   private readonly owners = new Map<string, { epoch: number; connection: unknown; pod: Pod }>();
   private readonly homes = new Map<string, Set<Pod>>();
-  private readonly lastRun = new Map<string, number>();
   private readonly world: World;
 
   constructor(world: World) {
@@ -85,6 +92,11 @@ export class Oracle {
   /** Nothing has happened that may cost an object anything. */
   get isExact(): boolean {
     return !this.mayHaveCrashed && !this.isLossy;
+  }
+
+  /** No crash may take back what has been answered. */
+  get isDurable(): boolean {
+    return !this.isLossy && !(this.world.profile.periodic && this.mayHaveCrashed);
   }
 
   get mayHaveCrashed(): boolean {
@@ -145,24 +157,38 @@ export class Oracle {
     if (isRecovery) {
       this.count("recoveries");
       if (this.isExact) this.fail(5, `${key} came back from a checkpoint, and nothing crashed`);
-      if (state.turn < life.savedTurn && !this.isLossy) this.fail(7, `${key} lost what save() had confirmed`);
-      life.recoveredAtTurn = this.turns + 1;
-      this.recoveredAtTurn.set(key, this.turns + 1);
+      this.takeBack(self);
+      life.recoveredAtTurn = this.history.lastTurn + 1;
+      this.recoveredAtTurn.set(key, life.recoveredAtTurn);
+    } else if (life.isSpoilt) {
+      if (state.turn === life.turn) this.fail(9, `${key} has kept a turn that left a state that cannot be saved`);
+      this.takeBack(self);
     } else if (state.turn !== life.turn && !this.isLossy) {
       this.fail(
         this.mayHaveCrashed ? 7 : owner?.pod.isLeaving === true ? 6 : 2,
         `${key} has the state of turn ${state.turn}, not ${life.turn}, and was not told`,
       );
     }
-    if (isRecovery || state.turn !== life.turn || state.stream === 0) state.stream = this.newStream();
-    life.turn = state.turn = ++this.turns;
+    if (state.stream === 0 || ((isRecovery || state.turn !== life.turn) && !this.isDurable))
+      state.stream = this.newStream();
+    life.isSpoilt = false;
+    life.turn = state.turn = this.history.add(key, generation).turn;
     return true;
   }
 
-  onSaved({ type, id, generation }: Witness, turn: number): void {
+  /** The turn leaves a state that cannot be saved, so it has to be undone. */
+  onSpoilt({ type, id, generation }: Witness): void {
+    this.lifeOf(`${type}/${id}`, generation).isSpoilt = true;
+  }
+
+  onSaved(turn: number): void {
     this.count("saves");
-    const life = this.lifeOf(`${type}/${id}`, generation);
-    life.savedTurn = Math.max(life.savedTurn, turn);
+    this.see(turn, "was saved");
+  }
+
+  /** Something that a turn has said has got out. */
+  onHeard(turn: number, how: string): void {
+    if (!this.world.profile.periodic) this.see(turn, how);
   }
 
   onDestroyed({ type, id, generation }: Witness): void {
@@ -171,12 +197,13 @@ export class Oracle {
   }
 
   /** Numbers a message from an object, or from a caller's `stream`. */
-  stamp(key: string, from: Witness | { program: Program; stream: number }): Stamp {
-    const sender = "program" in from ? from.program : this.lifeOf(`${from.type}/${from.id}`, from.generation);
-    const id = this.sent.push({ key, atTurn: this.turns, sender, runs: 0, outcome: undefined }) - 1;
-    return "program" in from
-      ? { id, stream: from.stream, isStale: false }
-      : { id, stream: from.state.stream, isStale: this.isStale(from) };
+  stamp(key: string, isSend: boolean, from: Witness | { program: Program; stream: number }): Stamp {
+    const isCaller = "program" in from;
+    const sender = isCaller ? from.program : this.lifeOf(`${from.type}/${from.id}`, from.generation);
+    const { stream, turn } = isCaller ? { stream: from.stream, turn: 0 } : from.state;
+    const made = { key, atTurn: this.history.lastTurn, sender, isSend, madeIn: this.history.step(turn) };
+    const id = this.sent.push({ ...made, runs: [], messageId: undefined, outcome: undefined }) - 1;
+    return { id, stream, turn, isStale: !isCaller && this.isStale(from) };
   }
 
   /** Follows a send or request to its end. A reply is the stamp of the turn that made it. */
@@ -184,7 +211,8 @@ export class Oracle {
     const sent = this.sent[id] as Sent;
     try {
       const reply = await call;
-      sent.outcome = "accepted";
+      sent.outcome ??= "accepted";
+      if (reply) this.onHeard(reply.turn, `answered request ${id}`);
       if (reply && reply.id !== id) this.fail(2, `request ${id} got the reply to ${reply.id}`);
       if (reply?.isStale === true) this.fail(1, `a replaced copy of ${sent.key} answered request ${id}`);
     } catch (caught) {
@@ -198,20 +226,30 @@ export class Oracle {
     }
   }
 
-  onMessage(self: Witness, program: Program, { id, stream, isStale }: Stamp): boolean {
+  onMessage(self: Witness, program: Program, { id, stream, isStale, turn }: Stamp): boolean {
     if (!this.onTurn(self, program)) return false;
     const sent = this.sent[id] as Sent;
+    const { key, runs, isSend, sender } = sent;
+    const rule = this.mayHaveCrashed ? 7 : 2;
     this.count("messages");
-    if (isStale) this.fail(1, `message ${id} got out of a copy that had been replaced`);
-    // The first message of an Instance Spot runs again on a state that has lost it.
-    const mayRepeat = this.isLossy || (self.type === "shrine" && self.recovered !== undefined);
-    if (++sent.runs > 1 && !mayRepeat) this.fail(this.mayHaveCrashed ? 7 : 2, `message ${id} ran twice on ${sent.key}`);
-    const pair = `${stream} ${sent.key}`;
-    const last = this.lastRun.get(pair) ?? -1;
-    // A call that has failed as OutcomeUnknown may still be on its way, from an incarnation that has ended.
-    if (sent.outcome === "unknown") return true;
-    if (id < last && !mayRepeat) this.fail(2, `message ${id} ran after ${last}, from the same sender, on ${sent.key}`);
-    this.lastRun.set(pair, id);
+    if (isStale && !isSend) this.fail(1, `message ${id} got out of a copy that had been replaced`);
+    this.onHeard(turn, `sent message ${id}`);
+    if (runs.length > 0 && !this.isLossy) {
+      this.count("messages run again after a crash");
+      // The store keeps the first message of an Instance Spot, even if it is a request.
+      const mayRepeat = isSend || self.type === "shrine";
+      if (!mayRepeat || runs.some(({ isUndone }) => !isUndone)) this.fail(rule, `message ${id} ran twice on ${key}`);
+      if (isSend) this.expect("sdk", `the messageId of message ${id}`, self.messageId, sent.messageId);
+    }
+    sent.messageId = self.messageId;
+    const step = this.history.step(self.state.turn)!;
+    runs.push(step);
+    // A request whose sender has given up or crashed may still be on its way, from an incarnation that has ended.
+    const isOrphan = !isSend && "recoveredAtTurn" in sender && sender.recoveredAtTurn > sent.atTurn;
+    if (sent.outcome === "unknown" || isOrphan || this.isLossy) return true;
+    const last = this.history.of(key).findLast(({ message }) => message?.stream === stream)?.message?.id ?? -1;
+    if (id < last) this.fail(rule, `message ${id} ran after ${last}, from the same sender, on ${key}`);
+    step.message = { id, stream };
     return true;
   }
 
@@ -220,9 +258,13 @@ export class Oracle {
     this.tickedAtMs.set(key, this.world.timeline.nowMs);
   }
 
-  /** A send has failed whose sender had left by then, so that the log is the only one to tell. */
-  onLateRefusal(key: unknown, code: unknown): void {
-    if (ordinaryRefusals.has(String(code)) || this.mayHaveCrashed) this.refusedLater.add(key);
+  /** A sender has been told that its send can never be delivered. */
+  onUndelivered({ id }: Stamp, key: string, { code, mayHaveRun }: HandoverError): void {
+    const sent = this.sent[id] as Sent;
+    this.count("sends undelivered");
+    this.expect("sdk", `the receiver of the undelivered message ${id}`, key, sent.key);
+    sent.outcome = mayHaveRun ? "unknown" : "refused";
+    if (!ordinaryRefusals.has(code) && this.isExact) this.fail(2, `message ${id} was given up as ${code}`);
   }
 
   onNewEra(): void {
@@ -269,21 +311,39 @@ export class Oracle {
 
   /** A message that has yet to run or be answered, and that no crash accounts for. */
   unfinished(): string | undefined {
-    for (const [id, { key, atTurn, sender, runs, outcome }] of this.sent.entries()) {
-      if (outcome === "refused" && runs > 0 && !this.isLossy)
+    for (const [id, sent] of this.sent.entries()) {
+      const { key, sender, runs, outcome } = sent;
+      const hasRun = runs.some(({ isUndone }) => !isUndone);
+      if (outcome === "refused" && hasRun && !this.isLossy)
         this.fail(7, `message ${id} ran, and its sender was told that it had not`);
       if (outcome === undefined && "pod" in sender && sender.process.isAlive)
         return `message ${id} to ${key} has no result`;
-      if (outcome !== "accepted" || runs > 0 || this.isLossy) continue;
-      if (this.refusedLater.has(key) && !("pod" in sender)) continue;
-      const senderCrashed =
-        !("pod" in sender) && (sender.recoveredAtTurn > atTurn || (sender.isDestroyed && this.mayHaveCrashed));
-      // What a crash took may have been a new generation, or one that was destroyed before it could be told.
-      const mayBeGone = this.mayHaveCrashed && this.world.profile.parking && !/^(worker|shrine)/.test(key);
-      if (!senderCrashed && !mayBeGone && (this.recoveredAtTurn.get(key) ?? 0) <= atTurn)
-        return `message ${id} to ${key} was accepted and has not run`;
+      if (!hasRun && this.isOwed(sent)) return `message ${id} to ${key} was accepted and has not run`;
     }
     return undefined;
+  }
+
+  private isOwed({ key, atTurn, sender, isSend, madeIn, outcome }: Sent): boolean {
+    if (!isSend || !this.isDurable) return false;
+    if ("pod" in sender) return outcome === "accepted";
+    return outcome !== "refused" && outcome !== "unknown" && madeIn?.isUndone === false;
+  }
+
+  private see(turn: number, how: string): void {
+    const step = this.history.step(turn);
+    if (step === undefined) return;
+    step.seenAs ??= how;
+    if (step.isUndone && !this.isLossy) this.fail(7, `${step.key} lost turn ${turn}, which ${how}`);
+  }
+
+  private takeBack({ type, id, generation, state }: Witness): void {
+    const key = `${type}/${id}`;
+    if (this.history.step(state.turn)?.isUndone === true && !this.isLossy)
+      this.fail(1, `${key} has the state of turn ${state.turn}, which a replaced copy took`);
+    for (const { turn, seenAs } of this.history.takeBack(key, generation, state.turn)) {
+      this.count("turns taken back");
+      if (seenAs !== undefined) this.see(turn, seenAs);
+    }
   }
 
   private onEnding({ incarnation, unless }: Ending): void {
@@ -300,7 +360,7 @@ export class Oracle {
     const previous = this.lives.get(`${key} ${this.generations.get(key)}`);
     if (previous?.isDestroyed === false && !this.isLossy)
       this.fail(7, `${key} began a new generation without being destroyed`);
-    life = { turn: 0, savedTurn: 0, recoveredAtTurn: 0, isDestroyed: false };
+    life = { turn: 0, isSpoilt: false, recoveredAtTurn: 0, isDestroyed: false };
     this.lives.set(`${key} ${generation}`, life);
     this.generations.set(key, generation);
     return life;

@@ -17,7 +17,7 @@ export class Scene extends World {
 
   /** How a type's state travels. It is the same on every host. */
   carriageOf(type: string): Carriage {
-    if (!this.carriages.has(type)) this.carriages.set(type, drawCarriage(this.dice));
+    if (!this.carriages.has(type)) this.carriages.set(type, drawCarriage(this.dice, this.profile.periodic));
     return this.carriages.get(type)!;
   }
 

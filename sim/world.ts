@@ -27,6 +27,8 @@ export interface Profile {
   readonly eras: boolean;
   /** Objects are parked or destroyed, so that the store is all that knows of them. */
   readonly parking: boolean;
+  /** Types may choose periodic checkpoints, so that a crash takes back what was answered. */
+  readonly periodic: boolean;
   /** A few messages fill a mailbox, and a few bytes a chunk. */
   readonly tightLimits: boolean;
   /** How long a game keeps a mailbox full, or 0. */

@@ -7,9 +7,10 @@ import type { GameKind } from "./game.ts";
 /** Actors with the policy `recreate`. They keep their queues and timers, and load their state from a database. */
 export const caches: GameKind = {
   share: 0.06,
-  reaches: ["states recreated"],
+  reaches: ["states recreated", "repeats known by their messageId"],
   setUp({ dice, oracle }) {
     const database = new Map<string, TracedState>();
+    const recorded = new Set<string>();
     return {
       objects: actors("cache", dice.integer(1, 2)),
       serve(program) {
@@ -17,7 +18,7 @@ export const caches: GameKind = {
         const load = (self: TracedSelf): void => {
           if (program.connection?.isBroken !== false) return;
           if (self.state.turn !== 0) oracle.fail("sdk", `the state of ${keyOf(self)} was carried, and not recreated`);
-          self.state = { ...self.state, ...database.get(self.id) };
+          self.state = { ...self.state, ...database.get(self.id), running: undefined };
           database.set(self.id, self.state);
         };
         const cache = defineActor({
@@ -27,7 +28,12 @@ export const caches: GameKind = {
           // The database does not go back with a checkpoint, as the index of a tick does.
           timers: { ...traced.options.timers, beat: (self) => traced.turn(self) && oracle.onTick(keyOf(self)) },
           handlers: {
-            run: (self, errand: Errand) => traced.run(self, errand),
+            // A send whose turn a crash took back runs again, and the database has it already.
+            run(self, errand: Errand) {
+              if (recorded.has(self.messageId)) return oracle.count("repeats known by their messageId");
+              if (program.connection?.isBroken === false) recorded.add(self.messageId);
+              return traced.run(self, errand);
+            },
             audit: (self) => traced.audit(self),
           },
           onStart(self) {

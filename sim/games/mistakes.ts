@@ -22,7 +22,8 @@ export const mistakes: GameKind = {
   reaches: [...blunders.map(([, , code]) => code), "SelfRequest", "TurnEnded", "unencodable state"].map(
     (what) => `mistakes: ${what}`,
   ),
-  setUp({ dice, oracle, callers, delays }) {
+  setUp(scene) {
+    const { dice, oracle, callers, delays } = scene;
     const expectFailure = (what: string, result: unknown, code: ErrorCode): void => {
       if (result instanceof HandoverError && result.code === code) return oracle.count(`mistakes: ${code}`);
       if (result instanceof HandoverError && (oracle.excuses(result) || result.code === "DeadlineExceeded")) return;
@@ -52,12 +53,13 @@ export const mistakes: GameKind = {
             expectFailure("a late use of `self`", caught, "TurnEnded");
           }
         };
-        /** Leaves a value in the state that the codec refuses, for a while. */
+        /** Leaves a value in the state that the codec refuses, for a while unless the turn is undone. */
         const spoil = (self: Klutz): void => {
           if (!traced.turn(self)) return;
           const afterMs = dice.scale(10, 600);
           oracle.count("mistakes: unencodable state");
           self.state[onPurpose] = () => {};
+          if ((scene.carriageOf("klutz").durability ?? "confirmed") === "confirmed") return oracle.onSpoilt(self);
           self.timers.set("mend", { afterMs });
           delays.explain({ kind: "holdout" }, afterMs);
         };

@@ -1,4 +1,4 @@
-import type { Policy } from "../../sdk/api/definition.ts";
+import type { Durability, Policy } from "../../sdk/api/definition.ts";
 import type { ObjectOptions } from "../../sdk/api/options.ts";
 import { preserveStateWith } from "../../sdk/index.ts";
 import type { Dice } from "../dice.ts";
@@ -9,13 +9,16 @@ export interface Carriage {
   readonly policy: "preserve" | "adapter" | "pinned";
   /** The app version v2 has another shape of state than v1, and converts in both directions. */
   readonly migrates: boolean;
+  readonly durability?: Durability;
 }
 
 export const plainCarriage: Carriage = { policy: "preserve", migrates: false };
 
-export function drawCarriage(dice: Dice): Carriage {
+export function drawCarriage(dice: Dice, mayBePeriodic: boolean): Carriage {
   const policy = dice.chance(0.015) ? "pinned" : dice.chance(0.2) ? "adapter" : "preserve";
-  return { policy, migrates: dice.chance(0.25) };
+  const confirming = dice.pick([undefined, undefined, "confirmed", "real-time"] as const);
+  const durability = mayBePeriodic && dice.chance(0.6) ? "periodic" : confirming;
+  return { policy, migrates: dice.chance(0.25), durability };
 }
 
 /** A class that the codec is told of. */
@@ -39,7 +42,7 @@ type Saved<State> = readonly [stateVersion: number, rest: Omit<State, "badge">];
 
 type CarriageOptions<State> = Pick<
   ObjectOptions<never, string, State, never, never, never, never, never, Policy<State>, typeof Badge>,
-  "policy" | "classes" | "stateVersion" | "migrate"
+  "policy" | "durability" | "classes" | "stateVersion" | "migrate"
 >;
 
 export interface Carrier<State> {
@@ -51,7 +54,7 @@ export interface Carrier<State> {
 
 /** Any game's type can be carried in any way, so that adapters and migrations meet joins, parking and crashes. */
 export function carrier<State extends Carried>(
-  { policy, migrates }: Carriage,
+  { policy, migrates, durability }: Carriage,
   appVersion: string,
   oracle: Oracle,
 ): Carrier<State> {
@@ -71,6 +74,7 @@ export function carrier<State extends Carried>(
   };
   const options: CarriageOptions<State> = {
     policy: policy === "adapter" ? preserveStateWith({ capture, restore }) : policy,
+    durability,
     classes: [Badge],
     stateVersion,
     migrate:

@@ -1,7 +1,8 @@
 import { sleep } from "../../common/clock.ts";
 import type { ObjectOptions } from "../../sdk/api/options.ts";
-import type { Address, CloseReason, Recovery, Self, Tick } from "../../sdk/index.ts";
+import type { Address, CloseReason, HandoverError, Recovery, Self, Tick, Undelivered } from "../../sdk/index.ts";
 import { type Errand, keyOf, refTo, type Target } from "../errand.ts";
+import { onPurpose } from "../logs.ts";
 import type { Stamp, Trail } from "../oracle.ts";
 import type { HostProgram } from "../scene.ts";
 import { drift } from "../timeline.ts";
@@ -12,6 +13,8 @@ export interface TracedState extends Trail, Carried {
   tick: number;
   /** What the one-shot timer had left, and the true time then. */
   alarm: { remainingMs: number; atMs: number } | undefined;
+  /** The id of the message whose turn is waiting for something. */
+  running: string | undefined;
 }
 
 export type TracedTimers = Record<"beat" | "alarm", undefined>;
@@ -34,7 +37,7 @@ const alarmMs = 900;
 type Hooks<State> = Required<
   Pick<
     ObjectOptions<TracedSelf<State>, string, never, never, never, never, never, never, never, never>,
-    "onStart" | "onArrive" | "onRecover" | "onClose" | "checkpointMs"
+    "onStart" | "onArrive" | "onRecover" | "onUndelivered" | "onClose" | "checkpointMs"
   >
 >;
 
@@ -57,7 +60,15 @@ export class Traced<State extends object = object> {
     this.carrier = carrier(carriage, program.pod.version, scene.oracle);
     this.options = {
       ...this.carrier.options,
-      state: () => ({ turn: 0, stream: 0, tick: 0, alarm: undefined, badge: this.carrier.newBadge(), ...state() }),
+      state: () => ({
+        turn: 0,
+        stream: 0,
+        tick: 0,
+        alarm: undefined,
+        running: undefined,
+        badge: this.carrier.newBadge(),
+        ...state(),
+      }),
       checkpointMs: 400,
       idleMs: scene.profile.parking ? 600 : undefined,
       timers: { beat: (self, tick) => this.beat(self, tick), alarm: (self) => this.turn(self) },
@@ -67,6 +78,7 @@ export class Traced<State extends object = object> {
           scene.oracle.fail("sdk", `${keyOf(self)} is pinned, and has moved`);
       },
       onRecover: (self, recovery) => this.recover(self, recovery),
+      onUndelivered: (self, undelivered) => this.undelivered(self, undelivered),
       onClose: (self, reason) => this.close(self, reason),
     };
   }
@@ -91,11 +103,12 @@ export class Traced<State extends object = object> {
       self.timers.set("alarm", { afterMs: alarmMs });
       self.state.alarm = { remainingMs: alarmMs, atMs: timeline.nowMs };
     }
-    if (tell !== undefined && waits !== true)
+    if (counts && tell !== undefined && waits !== true)
       for (let count = 0; count < 2; count++) void this.message(self, tell, "send");
     const acting = counts && acts === true ? act?.() : undefined;
     const isSlow = workMs !== undefined || ask !== undefined || waits === true || saves === true;
-    if (!isSlow && !(acting instanceof Promise)) return { ...stamp, isStale: oracle.isStale(self) };
+    if (!isSlow && !(acting instanceof Promise)) return this.reply(self, stamp);
+    self.state.running = self.messageId;
     return this.slowly(self, this.finish(self, errand, acting));
   }
 
@@ -125,15 +138,25 @@ export class Traced<State extends object = object> {
     if (workMs !== undefined) await sleep(this.program.process, workMs);
     if (ask !== undefined) await this.message(self, ask, "request");
     if (tell !== undefined && waits === true) await this.message(self, tell, "send");
-    if (saves === true) await self.save().then(() => oracle.onSaved(self, began));
+    if (saves === true) await self.save().then(() => oracle.onSaved(began));
     if (self.state.turn !== began) oracle.fail(2, `two turns of ${keyOf(self)} overlapped`);
-    return { ...stamp, isStale: oracle.isStale(self) };
+    self.state.running = undefined;
+    return this.reply(self, stamp);
+  }
+
+  private reply(self: TracedSelf, stamp: Stamp): Stamp {
+    return { ...stamp, turn: self.state.turn, isStale: this.program.scene.oracle.isStale(self) };
   }
 
   private message(self: TracedSelf, to: Target, how: "send" | "request"): Promise<void> {
     const { oracle } = this.program.scene;
-    const stamp = oracle.stamp(keyOf(to), self);
-    return oracle.follow(stamp, refTo(self, to)[how]("run", { stamp }, { timeoutMs: 90_000 }) as Promise<Stamp | void>);
+    const isSpoilt = ({ message }: HandoverError): boolean => message.includes(`state.${onPurpose}`);
+    const stamp = oracle.stamp(keyOf(to), how === "send", self);
+    return oracle.follow(
+      stamp,
+      refTo(self, to)[how]("run", { stamp }, { timeoutMs: 90_000 }) as Promise<Stamp | void>,
+      isSpoilt,
+    );
   }
 
   private check(self: TracedSelf): void {
@@ -164,10 +187,22 @@ export class Traced<State extends object = object> {
     self.state.tick = index;
   }
 
-  private recover(self: TracedSelf, { checkpointAgeMs }: Recovery): void {
+  private recover(self: TracedSelf, { checkpointAgeMs, interrupted }: Recovery): void {
     const { oracle, timeline } = this.program.scene;
-    if (this.turn(self, true) && (checkpointAgeMs ?? 0) > timeline.nowMs + 1)
+    const { running } = self.state;
+    self.state.running = undefined;
+    if (!this.turn(self, true)) return;
+    if ((checkpointAgeMs ?? 0) > timeline.nowMs + 1)
       oracle.fail(7, `the checkpoint of ${keyOf(self)} is said to be older than the fleet`);
+    if (running === undefined || oracle.isLossy) return;
+    oracle.count("turns interrupted");
+    const named = [interrupted?.handler, interrupted?.messageId];
+    oracle.expect(7, `the interrupted turn of ${keyOf(self)}`, named, ["run", running]);
+  }
+
+  private undelivered(self: TracedSelf, { to, handler, payload, error }: Undelivered): void {
+    const { oracle } = this.program.scene;
+    if (this.turn(self) && handler === "run") oracle.onUndelivered((payload as Errand).stamp, keyOf(to), error);
   }
 
   private close(self: TracedSelf, reason: CloseReason): void {
