@@ -111,8 +111,7 @@ export class Callers {
         return Promise.all(Array.from({ length: burstLength }, call)).then((outcomes) => outcomes.every(Boolean));
       }
       case "tell": {
-        // Where sends may fail, the sender has to wait to learn which did.
-        const awaited = this.#workload.crashes || random() < 0.25;
+        const awaited = random() < 0.25;
         target.posted ||= !awaited;
         return this.#call(target, line, "request", awaited ? "tell" : "post");
       }

@@ -94,7 +94,7 @@ class RunningLoad implements Load {
   async #finish(): Promise<Verdict> {
     const callers = this.#callers;
     const { targets } = callers;
-    const { timeoutMs, tickMs, roomTickMs } = this.#workload;
+    const { crashes, timeoutMs, tickMs, roomTickMs } = this.#workload;
     callers.stop();
     await this.ready;
     // Every call has a deadline. A call that outlasts its deadline by this much is left to show as unanswered.
@@ -109,7 +109,8 @@ class RunningLoad implements Load {
     for (;;) {
       await forEach(due, async (target) => void audits.set(target.key, await this.#audit(target)));
       const violations = check(evidence, this.#workload);
-      const passing = violations.filter(({ kind }) => passingKinds.has(kind));
+      // After a crash, a send that has resolved may still be on its way again.
+      const passing = violations.filter(({ kind }) => passingKinds.has(kind) || (crashes && kind === "lost"));
       if (passing.length === 0 || this.#clock.now() > deadline) return verdictOf(evidence, violations, pauses);
       // Either of a room and a player may be the one that is behind.
       const everyRoom = passing.some(({ kind }) => kind !== "timer-stopped");

@@ -201,7 +201,7 @@ async function callPeer(self: LedgerSelf, how: "request" | "send"): Promise<void
   note.noteSettled(stream, number);
 }
 
-/** A recovered object has forgotten how far it had counted, so each life is a sender of its own. */
+/** Each life is a sender of its own, so that the checker knows which calls a crash cut short. */
 function streamToPeer(self: LedgerSelf): { stream: MessageSeries; peer: Ref } {
   const { peer } = setupOf(self);
   const { sent, since } = self.state.books.lives.at(-1)!;

@@ -124,9 +124,9 @@ describe.for([false, true])("with crashes allowed: %s", (crashes) => {
 });
 
 describe("a crash", () => {
-  const crashed = () => new Story().request().checkpoint().request().crash();
+  const crashed = () => new Story().request().request().checkpoint().crash();
 
-  test("may take what followed the checkpoint, and only in a run that allows crashes", () => {
+  test("may fail calls, and only in a run that allows crashes", () => {
     const story = crashed();
     story.fail("OutcomeUnknown", true);
     expect(story.request().kinds(true)).toEqual([]);
@@ -134,13 +134,17 @@ describe("a crash", () => {
   });
 
   test("may take the record of an earlier crash", () => {
-    expect(crashed().request().crash().request().kinds(true)).toEqual([]);
+    expect(crashed().crash().request().kinds(true)).toEqual([]);
   });
 
-  test("may not take what save() confirmed", () => {
-    const story = crashed().request();
-    story.stream.saved.push(2);
-    expect(story.kinds(true)).toEqual(["lost"]);
+  test("may not take what was answered", () => {
+    expect(new Story().request().checkpoint().request().crash().request().kinds(true)).toEqual(["lost"]);
+  });
+
+  test("may not take a send that resolved", () => {
+    const story = new Story().request().checkpoint();
+    story.run(story.accept());
+    expect(story.crash().kinds(true)).toEqual(["lost"]);
   });
 
   test("does not excuse a gap before the checkpoint", () => {
@@ -166,14 +170,15 @@ describe("a crash", () => {
     expect(story.kinds(true)).toEqual(["ran-unsent"]);
   });
 
-  test("of a sender leaves messages that it does not remember", () => {
+  test("of a sender leaves its last call unsettled, and no message that it does not remember", () => {
     const story = new Story();
     const sender = story.other("actor/b");
-    sender.lives[0].sent.push({ ...note.newStream("b", "actor/a"), count: 1 });
-    for (const number of [1, 2, 4]) note.noteMessage(story.books, "b", number);
-    expect(story.kinds(true)).toEqual(["ran-unsent"]);
+    sender.lives[0].sent.push({ ...note.newStream("b", "actor/a"), count: 1, unsettled: [1] });
+    expect(story.kinds(true)).toEqual(["unanswered"]);
     note.noteRecovery(sender, 2);
     expect(story.kinds(true)).toEqual([]);
+    for (const number of [1, 2]) note.noteMessage(story.books, "b", number);
+    expect(story.kinds(true)).toEqual(["ran-unsent"]);
   });
 });
 

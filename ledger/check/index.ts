@@ -11,7 +11,7 @@ export function check(evidence: Evidence, rules: Rules): Violation[] {
   for (const [key, audit] of evidence.audits) {
     const report: ReportViolation = (kind, detail) => violations.push({ kind, object: key, detail });
     const streams = incoming.get(key) ?? [];
-    for (const stream of streams) checkOutcomes(stream, rules, report);
+    for (const stream of streams) checkOutcomes(stream, cutShort.has(stream), rules, report);
     if (typeof audit === "string") {
       report("unaudited", audit);
       checkOwners(streams, undefined, report);
@@ -21,7 +21,7 @@ export function check(evidence: Evidence, rules: Rules): Violation[] {
     if (!audit.intact) report("state-changed", "its padding or generation is not the one that it started with");
     if (!rules.crashes && books.lives.length > 1) report("crashed", "it came back from a checkpoint");
     checkOrder(books, report);
-    for (const stream of streams) checkDelivery(stream, !cutShort.has(stream), books, report);
+    for (const stream of streams) checkDelivery(stream, books, report);
     checkOwners(streams, books, report);
     checkTicks(audit, report);
     checkCompany(key, audit, evidence.audits, rules, report);

@@ -4,8 +4,6 @@ import type { ReportViolation, Rules } from "./evidence.ts";
 interface Run {
   readonly first: number;
   readonly last: number;
-  /** An index into the object's lives. */
-  readonly life: number;
 }
 
 /** The ways in which a call may fail while hosts or the store come and go. */
@@ -41,35 +39,36 @@ export function checkOrder(books: Books, report: ReportViolation): void {
   }
 }
 
-/** Checks what the sender's own record shows, without the receiver's. */
-export function checkOutcomes(stream: MessageSeries, { crashes }: Rules, report: ReportViolation): void {
+/** Checks what the sender's own record shows, without the receiver's. A sender that crashed stopped waiting for its calls. */
+export function checkOutcomes(
+  stream: MessageSeries,
+  hasCrashed: boolean,
+  { crashes }: Rules,
+  report: ReportViolation,
+): void {
   const name = (number: number): string => `message ${number} from ${stream.sender}`;
-  for (const number of stream.unsettled) report("unanswered", `${name(number)} never settled`);
+  for (const number of hasCrashed ? [] : stream.unsettled) report("unanswered", `${name(number)} never settled`);
   for (const number of stream.misanswered) report("misanswered", `${name(number)} got another's reply`);
   for (const { number, code, message } of stream.failed) {
     if (!crashes || !codesOfACrash.has(code)) report("failed", `${name(number)} failed as ${code}: ${message}`);
   }
 }
 
-/** `complete` is false for the stream of a sender that crashed, which may have sent more than it remembers. */
-export function checkDelivery(stream: MessageSeries, complete: boolean, books: Books, report: ReportViolation): void {
+/** No crash excuses the loss of a request that was answered, or of a send that resolved. */
+export function checkDelivery(stream: MessageSeries, books: Books, report: ReportViolation): void {
   const { sender } = stream;
-  const failed = new Map(stream.failed.map((call) => [call.number, call]));
+  const failed = new Set(stream.failed.map(({ number }) => number));
   const saved = new Set(stream.saved);
   const runs = runsFrom(sender, books).sort(byFirst);
 
-  const end: Run = { first: stream.count + 1, last: stream.count, life: books.lives.length - 1 };
-  let before: Run = { first: 0, last: 0, life: 0 };
-  for (const after of [...runs, end]) {
-    // A crash takes the end of a life and nothing else, so only a gap between two lives can be blamed on a crash.
-    const recoveredAt = after.life > before.life ? books.lives[after.life]!.since : undefined;
+  const end: Run = { first: stream.count + 1, last: stream.count };
+  let highest = 0;
+  for (const { first, last } of [...runs, end]) {
     const lost: number[] = [];
-    for (let number = before.last + 1; number < Math.min(after.first, end.first); number++) {
-      if (failed.has(number) || stream.unsettled.includes(number)) continue;
-      if (recoveredAt === undefined || saved.has(number) || ranSince(recoveredAt, number, stream)) lost.push(number);
-    }
+    for (let number = highest + 1; number < Math.min(first, end.first); number++)
+      if (!failed.has(number) && !stream.unsettled.includes(number)) lost.push(number);
     if (lost.length > 0) report("lost", describeLoss(lost, sender, saved));
-    if (after.last >= before.last) before = after;
+    highest = Math.max(highest, last);
   }
 
   for (const { number, code, mayHaveRun } of stream.failed) {
@@ -77,11 +76,7 @@ export function checkDelivery(stream: MessageSeries, complete: boolean, books: B
       report("ran-unsent", `message ${number} from ${sender} ran, though ${code} said that it had not`);
     }
   }
-  if (complete && before.last > stream.count) report("ran-unsent", `${sender} never sent message ${before.last}`);
-}
-
-function ranSince(epoch: number, number: number, { spans }: MessageSeries): boolean {
-  return spans.some((span) => span.epoch >= epoch && span.first <= number);
+  if (highest > stream.count) report("ran-unsent", `${sender} never sent message ${highest}`);
 }
 
 function describeLoss(lost: readonly number[], sender: string, saved: ReadonlySet<number>): string {
@@ -91,7 +86,7 @@ function describeLoss(lost: readonly number[], sender: string, saved: ReadonlySe
 }
 
 function runsFrom(sender: string, { lives }: Books): Run[] {
-  return lives.flatMap(({ heard }, life) => pairsOf(heard.get(sender) ?? []).map((pair) => ({ ...pair, life })));
+  return lives.flatMap(({ heard }) => pairsOf(heard.get(sender) ?? []));
 }
 
 function byFirst(a: Run, b: Run): number {

@@ -88,7 +88,9 @@ export class Account {
     if (this.#stepped !== this.steps) this.#report("lost", `${this.#stepped} of its ${this.steps} pushes came`);
     const wanted = hasResumed ? /^connect( disconnect reconnect)*$/ : /^connect$/;
     // What happened to the Actor before the login, such as a recovery, is not part of the session.
-    const own = hooks.slice(hooks.indexOf("connect")).join(" ");
+    const since = hooks.slice(hooks.indexOf("connect"));
+    // A session goes on through a crash.
+    const own = since.filter((hook) => hook !== "recover").join(" ");
     if (!wanted.test(own)) this.#report("callback", `its hooks ran as: ${hooks.join(" ")}`);
   }
 
