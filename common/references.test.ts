@@ -14,7 +14,7 @@ test("docs/errors.md lists every code", async () => {
     "# Errors",
     "",
     "Every failure is a `HandoverError`. Branch on its `code`, never on its text. When `mayHaveRun` is false the call did",
-    "not run and never will, so it is safe to repeat. handover itself never repeats a call that may have run.",
+    "not run and never will, so it is safe to repeat. handover itself never repeats a request that may have run.",
     "",
     "| Code | Meaning |",
     "|---|---|",
