@@ -9,7 +9,7 @@ import { durabilityOf } from "./durability.ts";
 import { Attachment, type Feature, imagePart } from "./feature.ts";
 import { addChore, runHook } from "./hooks.ts";
 import type { LiveObject } from "./object.ts";
-import { bytes, flag, list, map, number, record, text } from "./schema.ts";
+import { bytes, decodeAs, encodeAs, flag, list, map, number, record, text } from "./schema.ts";
 import { sdkFailure } from "./sdk-failure.ts";
 
 // An object's two ends of exactly-once delivery: the sends that it has made, and the numbers of those that it has run.
@@ -26,6 +26,8 @@ const courierSchema = record<SavedCourier>({
   sends: ["sends", bytes],
 });
 
+const numbersSchema = map(number);
+
 const isPeriodic = ({ queue }: LiveObject): boolean => durabilityOf(queue) === "periodic";
 
 /** It plugs in like a feature. */
@@ -40,7 +42,7 @@ export const delivery: Feature = {
       (object, saved) => couriers.set(object, new Courier(object.uplink, keeperOf(object), saved)),
     ),
     lastRun: imagePart(
-      map(number),
+      numbersSchema,
       (object) => (lastRun.get(object)?.size ? lastRun.get(object) : undefined),
       (object, saved) => lastRun.set(object, saved),
     ),
@@ -93,6 +95,16 @@ export function callFrom(object: LiveObject, call: Call, codec: Codec, signal?: 
     couriers.get(object) ?? (call.wantsReply ? undefined : couriers.set(object, new Courier(uplink, keeperOf(object))));
   if (courier?.takes(call)) return courier.start(call, codec, signal);
   return uplink.calls.start(call, codec, signal, { hold: (held) => gate.hold(object.queue, held) });
+}
+
+/** What an object that is being destroyed leaves to its next generation, which a repeated send may start or reach. */
+export function legacyOf(object: LiveObject): Uint8Array | undefined {
+  const numbers = lastRun.get(object);
+  return numbers?.size ? encodeAs(numbersSchema, numbers) : undefined;
+}
+
+export function inherit(object: LiveObject, legacy: Uint8Array): void {
+  if (legacy.length > 0) lastRun.set(object, decodeAs(numbersSchema, legacy));
 }
 
 /** Whether a numbered message is to run. Throws OutOfOrder if a send that was ahead of it has not. */

@@ -85,7 +85,8 @@ export class Gate implements OutputGate {
   }
 
   follow(queue: ObjectQueue, held: Held): void {
-    const list = this.#passages.get(queue)?.lastList;
+    // `hold` lets all of a periodic queue pass, so nothing of it may wait here and be overtaken.
+    const list = durabilityOf(queue) === "periodic" ? undefined : this.#passages.get(queue)?.lastList;
     if (list === undefined) held.release();
     else list.push(held);
   }

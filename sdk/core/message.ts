@@ -1,12 +1,12 @@
 import { inspect } from "node:util";
 import { failure, type Failure, HandoverError, toFailure } from "../../common/error.ts";
-import type { Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { Done, Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Held } from "../link/held.ts";
 import { encodePayload, noBytes } from "../link/payload.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { Refusal } from "../refuse.ts";
 import { saveSoon } from "./checkpoints.ts";
-import { admit } from "./delivery.ts";
+import { admit, legacyOf } from "./delivery.ts";
 import { features, systemHandlers } from "./feature.ts";
 import { logThrown } from "./hooks.ts";
 import { startByMessage } from "./lifecycle.ts";
@@ -15,15 +15,17 @@ import type { LiveObject, ObjectTurn, ObjectWork, TurnSelf } from "./object.ts";
 import { andThen, type TraceCarrier } from "./turn.ts";
 import { decodeFor, SdkFailure, sdkFailure } from "./sdk-failure.ts";
 
+type Ending = Pick<Done, "slot" | "payload" | "retire"> & {
+  failure: Failure | undefined;
+  legacy: Uint8Array | undefined;
+};
+
 /** A Done on its way through the gate. */
 class Answer implements Held {
   readonly #uplink: Uplink;
-  readonly #done: { slot: number; payload: Uint8Array; failure: Failure | undefined; retire: boolean };
+  readonly #done: Ending;
 
-  constructor(
-    uplink: Uplink,
-    done: { slot: number; payload: Uint8Array; failure: Failure | undefined; retire: boolean },
-  ) {
+  constructor(uplink: Uplink, done: Ending) {
     this.#uplink = uplink;
     this.#done = done;
   }
@@ -104,7 +106,8 @@ export class Message implements ObjectWork {
         failed = { ...toFailure(caught), mayHaveRun: true };
       }
     }
-    const answer = new Answer(uplink, { slot: object.slot, payload, failure: failed, retire: turn.retires });
+    const legacy = turn.retires ? legacyOf(object) : undefined;
+    const answer = new Answer(uplink, { slot: object.slot, payload, failure: failed, retire: turn.retires, legacy });
     // The store keeps a first message until the next checkpoint, and a start that failed would never take one.
     if (this.#run.first && !turn.retires) {
       if (object.blank) gate.noteBlank(object);

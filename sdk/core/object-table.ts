@@ -3,6 +3,7 @@ import { typeOfKey } from "../../common/key.ts";
 import { Cause, type Drop, DropReason, type Load, type Open } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { CloseReason } from "../api/self.ts";
 import { markChanged, saveSoon } from "./checkpoints.ts";
+import { inherit } from "./delivery.ts";
 import { features } from "./feature.ts";
 import type { Gate } from "./gate.ts";
 import { watchIdleness } from "./idleness.ts";
@@ -61,6 +62,7 @@ export class ObjectTable {
         const blueprint = catalogue.types.get(typeOfKey(loaded.key));
         if (blueprint === undefined) throw new Error("this host does not serve its type");
         const object = new LiveObject(this.#services, blueprint, loaded, queue ?? this.#scheduler);
+        inherit(object, loaded.legacy);
         restoration?.restore(object, loaded);
         if (queue === undefined) queue = object.queue;
         else (queue.members ??= new Map()).set(object.key, object);

@@ -54,6 +54,8 @@ class Errand {
   /** Undefined once the caller has had its result. */
   settle: { resolve(value: unknown): void; reject(error: unknown): void } | undefined = undefined;
   promise: Promise<unknown> | undefined = undefined;
+  /** An earlier attempt may have run, whatever a later one is told. */
+  mayHaveRun = false;
   #asBacklog: Uint8Array | undefined;
 
   constructor(call: Call, codec: Codec, deadline: number, signal?: AbortSignal) {
@@ -115,7 +117,7 @@ export class Courier {
     this.#lastSequence = saved?.lastSequence ?? 0;
     for (const receiver of saved?.receivers ?? []) this.#routeTo(receiver);
     for (const call of fromBinary(BacklogSchema, saved?.sends ?? noBytes).outbox)
-      this.#add(new Errand(call, plainCodec, -Infinity));
+      this.#add(Object.assign(new Errand(call, plainCodec, -Infinity), { mayHaveRun: true }));
   }
 
   /** Some send has no receipt yet. */
@@ -297,8 +299,11 @@ export class Courier {
     }
   }
 
-  #failed(route: Route, errand: Errand, error: HandoverError): void {
+  #failed(route: Route, errand: Errand, latest: HandoverError): void {
     const { link, clock } = this.#uplink;
+    const hidesDoubt = errand.mayHaveRun && !latest.mayHaveRun;
+    const error = hidesDoubt ? new HandoverError(latest.code, latest.message, { mayHaveRun: true }) : latest;
+    errand.mayHaveRun = error.mayHaveRun;
     if (this.#isClosed) return this.#reject(errand, error);
     // The handler has had its turn, and its host has logged what it threw.
     if (errand.isSend && hasCode(error, "HandlerFailed", "Refused")) {

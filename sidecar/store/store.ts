@@ -104,9 +104,9 @@ export interface LocationStore {
   swap(caller: Caller, operation: string, from: string, swaps: readonly Swap[]): Promise<(number | undefined)[]>;
   /**
    * Removes every trace of each object that the caller owns at that epoch, its membership too, and skips the others.
-   * Members that a Spot still has go back to the Entry Spot.
+   * Members that a Spot still has go back to the Entry Spot. Only a `legacy` stays, for at least `retentionMs`.
    */
-  destroy(caller: Caller, objects: readonly Owned[]): Promise<void>;
+  destroy(caller: Caller, objects: readonly Destruction[]): Promise<void>;
   /**
    * Destroys an object that has no live owner, with the same effect as `destroy`. Returns false if the object has a
    * live owner, or is not at that epoch.
@@ -140,7 +140,7 @@ export interface RelocationStore {
   farewell(caller: Caller, from: string): Promise<Uint8Array | undefined>;
 }
 
-/** How long the store keeps farewells, the names of ended hosts, and a first message that nobody ran. */
+/** How long the store keeps farewells, the names of ended hosts, legacies, and a first message that nobody ran. */
 export const retentionMs = 60 * 60 * 1000;
 
 export interface Registration {
@@ -161,6 +161,11 @@ export interface Registration {
 export interface Owned {
   readonly key: string;
   readonly epoch: number;
+}
+
+export interface Destruction extends Owned {
+  /** For later generations of the key. It replaces any earlier legacy. */
+  readonly legacy?: Uint8Array;
 }
 
 export interface AssertedUnit {
@@ -281,6 +286,8 @@ export interface ClaimedObject {
   readonly spot: string;
   /** The age of a snapshot that is not wakeful may be up to `ageSlackMs` too high. */
   readonly snapshot?: { readonly bytes: Uint8Array; readonly ageMs: number };
+  /** Only without a snapshot: what an earlier generation left. */
+  readonly legacy?: Uint8Array;
 }
 
 export interface Swap {

@@ -212,7 +212,8 @@ export class Activations {
     if (crashes > 0) unit.stableAtMs = scheduler.now() + probationMs;
     residents.addUnit(unit);
     for (const { key } of objects) mailroom.noteWhereabouts(key);
-    const contents = objects.map(({ snapshot }, index) => ({
+    const contents = objects.map(({ snapshot, legacy }, index) => ({
+      legacy,
       image: snapshot?.bytes,
       checkpointAgeMs: snapshot?.ageMs,
       members: index === 0 ? [...members] : undefined,

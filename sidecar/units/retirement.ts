@@ -40,7 +40,11 @@ export class Retirement {
 
   private async destroy(destructions: { mail: Mail; done: Done }[]): Promise<void> {
     const { session, mailroom, lives, memberships } = this.needs;
-    const objects = destructions.map(({ mail: { to } }) => ({ key: to.key, epoch: to.epoch }));
+    const objects = destructions.map(({ mail: { to }, done: { legacy } }) => ({
+      key: to.key,
+      epoch: to.epoch,
+      legacy: legacy.length > 0 ? legacy : undefined,
+    }));
     await session.run((store, caller) => store.destroy(caller, objects));
     for (const { mail, done } of destructions) {
       const { key, unit } = mail.to;

@@ -163,6 +163,20 @@ export const ownershipCases: Cases = {
     assert(again.generation > actor.epoch);
   },
 
+  async "a legacy reaches each claim of the next generation until that has a snapshot"(s) {
+    const legacyIn = ({ objects }: { objects: readonly { legacy?: Uint8Array }[] }): string | undefined =>
+      objects[0]?.legacy && Buffer.from(objects[0].legacy).toString();
+    const old = await s.claim(s.a, "t/x");
+    await s.store.destroy(s.a, [{ ...old, legacy: Buffer.from("numbers") }]);
+    await s.store.destroy(s.b, [{ ...old, legacy: Buffer.from("of no owner") }]);
+    assert.equal(legacyIn(await s.claim(s.a, "t/x")), "numbers");
+    await s.end(s.a);
+    const recovered = await s.claim(s.b, "t/x");
+    assert.equal(legacyIn(recovered), "numbers");
+    await s.store.save(s.b, [[snapshot(recovered, "state")]]);
+    assert.equal(legacyIn(await s.claim(s.b, "t/x")), undefined);
+  },
+
   async "the members of a destroyed Spot go back to the Entry Spot"(s) {
     const room = await s.claim(s.a, "room/r");
     const members = [await s.member(s.a, "t/x", room, true), await s.member(s.a, "t/y", room, false)];

@@ -157,11 +157,14 @@ export class MemoryStore implements Contract.Store {
     return swaps.map((swap) => this.#swap(caller.incarnation, `swap ${operation}`, from, swap));
   }
 
-  async destroy(caller: Caller, objects: readonly Owned[]): Promise<void> {
-    this.#admitSettled(caller);
+  async destroy(caller: Caller, objects: readonly Contract.Destruction[]): Promise<void> {
+    const now = this.#admitSettled(caller);
+    this.#objects.expireLegacies(now);
     for (const object of objects) {
       const record = this.#objects.held(caller.incarnation, object);
-      if (record !== undefined) this.#objects.remove(record);
+      if (record === undefined) continue;
+      this.#objects.remove(record);
+      if (object.legacy !== undefined) this.#objects.keepLegacy(object.key, object.legacy, now + retentionMs);
     }
   }
 
@@ -327,6 +330,7 @@ export class MemoryStore implements Contract.Store {
         generation,
         spot,
         snapshot: snapshot && { bytes: applyPatches(snapshot.base, snapshot.patches), ageMs: now - snapshot.savedAt },
+        legacy: snapshot ? undefined : this.#objects.legacyOf(key),
       })),
       members: members.map(({ key }) => key),
       backlog: root.backlog,

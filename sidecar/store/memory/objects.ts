@@ -33,9 +33,12 @@ interface StoredSnapshot {
 export class Objects {
   readonly #records = new Map<string, ObjectRecord>();
   readonly #members = new Map<string, Set<ObjectRecord>>();
+  /** By key, the oldest first. */
+  readonly #legacies = new Map<string, { readonly bytes: Uint8Array; readonly until: number }>();
 
   copy(): Objects {
     const copy = new Objects();
+    for (const [key, legacy] of this.#legacies) copy.#legacies.set(key, legacy);
     for (const original of this.all()) {
       const record = { ...original };
       copy.#records.set(record.key, record);
@@ -86,6 +89,22 @@ export class Objects {
     this.seat(record, "", false);
     for (const member of this.membersOf(record.key)) this.seat(member, "", false);
     this.#records.delete(record.key);
+  }
+
+  legacyOf(key: string): Uint8Array | undefined {
+    return this.#legacies.get(key)?.bytes;
+  }
+
+  keepLegacy(key: string, bytes: Uint8Array, until: number): void {
+    this.#legacies.delete(key);
+    this.#legacies.set(key, { bytes: new Uint8Array(bytes), until });
+  }
+
+  expireLegacies(now: number): void {
+    for (const [key, { until }] of this.#legacies) {
+      if (until > now) return;
+      this.#legacies.delete(key);
+    }
   }
 
   seat(record: ObjectRecord, spot: string, shared: boolean): void {

@@ -19,6 +19,8 @@ export const keyNames = [
   "backlogs",
   "firsts",
   "expiries",
+  "legacies",
+  "lapses",
   "wakeful",
   "vacated",
 ] as const;

@@ -171,9 +171,9 @@ class RedisStore implements Contract.Store {
     return (await this.#run<(number | null)[]>("objects", args)).map((epoch) => epoch ?? undefined);
   }
 
-  async destroy(caller: Caller, objects: readonly Owned[]): Promise<void> {
+  async destroy(caller: Caller, objects: readonly Contract.Destruction[]): Promise<void> {
     const args = start("destroy", caller);
-    args.list(objects, ({ key, epoch }) => args.add(key, epoch));
+    args.list(objects, ({ key, epoch, legacy }) => args.add(key, epoch).optional(legacy, (bytes) => args.add(bytes)));
     await this.#run("objects", args);
   }
 

@@ -99,7 +99,8 @@ local function claimUnit(host, operation)
     local snapshot = r.savedAt and fetch(K.snapshots, r.key)
     local patches = r.patches and getMany(K.patches, patchFields(r)) or {}
     fetchedBytes = fetchedBytes + (r.patchBytes or 0)
-    unit[i] = { r.key, r.generation, r.spot, snapshot, snapshot and math.max(0, now - r.savedAt), patches }
+    local legacy = not snapshot and fetch(K.legacies, r.key)
+    unit[i] = { r.key, r.generation, r.spot, snapshot, snapshot and math.max(0, now - r.savedAt), patches, legacy }
   end
   local backlog = root.hasBacklog and fetch(K.backlogs, key)
   local keptFirst = root.firstUntil and root.firstUntil > now and { root.firstId, fetch(K.firsts, key) }
@@ -143,9 +144,18 @@ end
 
 function operations.destroy(caller)
   if not settled() then return "unsettled" end
+  for _, key in ipairs(expired(K.lapses)) do
+    call("HDEL", K.legacies, key)
+    call("ZREM", K.lapses, key)
+  end
   for _ = 1, number() do
     local object = heldBy(caller.incarnation, { owned() })[1]
+    local legacy = optional(text)
     if object then remove(object.record) end
+    if object and legacy then
+      call("HSET", K.legacies, object.key, legacy)
+      call("ZADD", K.lapses, decimal(now + ${retentionMs}), object.key)
+    end
   end
   return {}
 end

@@ -703,10 +703,12 @@ export function createDone(init: MessageInitShape<typeof DoneSchema>): Done {
     payload: init.payload ?? noBytes,
     failure: init.failure && createFailure(init.failure),
     retire: init.retire ?? false,
+    legacy: init.legacy ?? noBytes,
   };
 }
 
 export function writeDone(out: Writer, message: Done): void {
+  if (message.legacy.length > 0) { out.bytes(message.legacy); out.uint32(42); }
   if (message.retire !== false) { out.bool(message.retire); out.uint32(32); }
   if (message.failure !== undefined) { { const from = out.length; writeFailure(out, message.failure); out.uint32(out.length - from); } out.uint32(26); }
   if (message.payload.length > 0) { out.bytes(message.payload); out.uint32(18); }
@@ -720,6 +722,7 @@ export function readDone(input: BinaryReader, end: number): Done {
     payload: noBytes,
     failure: undefined,
     retire: false,
+    legacy: noBytes,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -728,6 +731,7 @@ export function readDone(input: BinaryReader, end: number): Done {
       case 18: message.payload = input.bytes(); break;
       case 26: message.failure = readFailure(input, endOf(input)); break;
       case 32: message.retire = input.bool(); break;
+      case 42: message.legacy = input.bytes(); break;
       default: skipField(input, tag);
     }
   }
@@ -800,10 +804,12 @@ export function createLoadedObject(init: MessageInitShape<typeof LoadedObjectSch
     unsaved: init.unsaved ?? false,
     checkpointAgeMs: init.checkpointAgeMs ?? 0,
     members: init.members ?? [],
+    legacy: init.legacy ?? noBytes,
   };
 }
 
 export function writeLoadedObject(out: Writer, message: LoadedObject): void {
+  if (message.legacy.length > 0) { out.bytes(message.legacy); out.uint32(66); }
   for (let i = message.members.length - 1; i >= 0; i--) { out.string(message.members[i]!); out.uint32(58); }
   if (message.checkpointAgeMs !== 0) { out.double(message.checkpointAgeMs); out.uint32(49); }
   if (message.unsaved !== false) { out.bool(message.unsaved); out.uint32(40); }
@@ -823,6 +829,7 @@ export function readLoadedObject(input: BinaryReader, end: number): LoadedObject
     unsaved: false,
     checkpointAgeMs: 0,
     members: [],
+    legacy: noBytes,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -834,6 +841,7 @@ export function readLoadedObject(input: BinaryReader, end: number): LoadedObject
       case 40: message.unsaved = input.bool(); break;
       case 49: message.checkpointAgeMs = input.double(); break;
       case 58: message.members.push(input.string(true)); break;
+      case 66: message.legacy = input.bytes(); break;
       default: skipField(input, tag);
     }
   }
