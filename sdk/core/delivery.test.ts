@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { limits } from "../../common/limits.ts";
 import { gate, recordingLog } from "../fixtures/probes.ts";
 import { defineActor } from "../index.ts";
 import { ignore } from "../link/calls.ts";
@@ -85,5 +86,31 @@ test("each send that can never be delivered is told to its sender", async () => 
   expect((await the.ann.request("read")).undelivered).toEqual(
     [1, 2].map((n) => ["bob", "missing", n, "UnknownHandler"]),
   );
-  expect(the.log.lines).toContainEqual(expect.objectContaining({ key: "trader/bob", handler: "missing" }));
+  expect(the.log.lines.filter(({ message }) => message === "a send cannot be delivered")).toHaveLength(2);
+});
+
+test("a full outbox throws in the turn", async () => {
+  const half = new Uint8Array(limits.payloadBytes / 2);
+  function flood(self) {
+    for (;;) self.actor("trader", "bob").send("read", half).catch(ignore);
+  }
+  await using the = await setUp(defineTrader({ durability: "periodic" }, { flood }));
+  await expect(the.ann.request("flood")).rejects.toThrow(/Overloaded: the object has \d+ undelivered sends/);
+});
+
+test("a request behind sends that cannot be delivered yet keeps its deadline", async () => {
+  const ask = (self) =>
+    self
+      .actor("late", "cy")
+      .request("read", undefined, { timeoutMs: 1_000 })
+      .catch(({ code }) => code);
+  await using the = await setUp(defineTrader({}, { ask }));
+  const first = await the.fleet.addHost({ actors: [defineTrader({ type: "late" })] });
+  await the.fleet.actor("late", "cy").create();
+  await the.fleet.terminate(first);
+  for (let round = 0; round < 2; round++) {
+    await the.ann.request("pay", { type: "late", to: "cy", count: 1 });
+    await the.fleet.advance(40_000);
+  }
+  expect(await the.ann.request("ask", undefined, { timeoutMs: 2_000 })).toBe("DeadlineExceeded");
 });

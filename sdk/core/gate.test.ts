@@ -105,7 +105,7 @@ describe("while the store is away", () => {
     expect(ran).toEqual([1, 2]);
     mend();
     await rig.driver.advance(2_000);
-    expect(ran.slice(2).toSorted()).toEqual(["note 1", "note 2", "reply 1", "reply 2"]);
+    expect(ran.slice(2).map(String).toSorted()).toEqual(["note 1", "note 2", "reply 1", "reply 2"]);
   });
 
   test("a request's failure names the store", async () => {

@@ -4,6 +4,7 @@ import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts"
 import type { CallOptions } from "../api/calls.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
 import { hasCode, newCall } from "../link/calls.ts";
+import { OutboxFull } from "../link/courier.ts";
 import { checkedMs, checkOptions, encodePayload } from "../link/payload.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { Blueprint } from "./blueprint.ts";
@@ -84,6 +85,7 @@ export class ObjectRef {
     try {
       return this.#message(handler, payload, false, options);
     } catch (caught) {
+      if (caught instanceof OutboxFull) throw caught;
       const failed = Promise.reject(caught);
       this.#caller.uplink.calls.reportUnawaited(failed, `${this.type}/${this.id}`, handler, caught);
       return failed;

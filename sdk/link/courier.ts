@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { HandoverError } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
@@ -18,6 +19,9 @@ const retryMs = { first: 10, longest: 5_000 };
 const receiptMs = 10 * 60_000;
 /** A receiver keeps a sender's number until the sender has been quiet for this long, and says so. */
 const forgetMs = 5_000;
+
+/** `send` throws this where it would otherwise reject, since a turn that does not await it must not go on as if it had sent. */
+export class OutboxFull extends HandoverError {}
 
 /** The object whose image holds a courier's sends. A courier without one lives only in memory. */
 export interface Keeper {
@@ -56,6 +60,7 @@ class Errand {
   promise: Promise<unknown> | undefined = undefined;
   /** An earlier attempt may have run, whatever a later one is told. */
   mayHaveRun = false;
+  stopWatching: (() => void) | undefined = undefined;
   #asBacklog: Uint8Array | undefined;
 
   constructor(call: Call, codec: Codec, deadline: number, signal?: AbortSignal) {
@@ -141,9 +146,14 @@ export class Courier {
     if (!call.wantsReply) {
       const isFull = this.#sends >= limits.outboxMessages || this.#bytes + call.payload.length > limits.outboxBytes;
       if (isFull && this.#keeper !== undefined)
-        throw new HandoverError(
+        throw new OutboxFull(
           "Overloaded",
           `the object has ${this.#sends} undelivered sends, with ${this.#bytes} bytes`,
+        );
+      if (this.#sends >= limits.pendingCalls || this.#bytes + call.payload.length > limits.pendingBytes)
+        throw new HandoverError(
+          "Overloaded",
+          `this app has ${this.#sends} undelivered sends, with ${this.#bytes} bytes`,
         );
       call.sequence = ++this.#lastSequence;
     }
@@ -187,6 +197,7 @@ export class Courier {
     const closed = new HandoverError("OutcomeUnknown", "the sender has left this host");
     for (const { errands } of this.#routes.values()) {
       for (const errand of errands) {
+        errand.stopWatching?.();
         if (isCarried && errand.isSend) this.#resolve(errand, undefined);
         else if (errand.isSend || errand.stage !== "out") this.#reject(errand, closed);
       }
@@ -258,8 +269,31 @@ export class Courier {
 
   #release(route: Route, errand: Errand): void {
     if (!route.errands.has(errand) || this.#isClosed) return;
+    if (route.isRecovering) this.#putOff(route, errand);
+    else this.#attempt(route, errand);
+  }
+
+  /** The errand goes when its route has recovered. Until then, its caller's deadline and signal are watched here. */
+  #putOff(route: Route, errand: Errand): void {
+    const { agenda } = this.#uplink;
+    const { call, signal, isSend } = errand;
     errand.stage = "ready";
-    if (!route.isRecovering) this.#attempt(route, errand);
+    if (errand.settle === undefined) return;
+    const giveUp = (code: "DeadlineExceeded" | "Aborted"): void => {
+      errand.stopWatching?.();
+      if (code === "DeadlineExceeded" && isSend && this.#keeper?.isStored() === true)
+        return this.#resolve(errand, undefined);
+      const message = `the call of ${call.handler} on ${JSON.stringify(call.key)} waited behind an undelivered send`;
+      this.#remove(route, errand);
+      this.#reject(errand, new HandoverError(code, message, { mayHaveRun: errand.mayHaveRun }));
+    };
+    const overdue = new ActionAlarm(() => giveUp("DeadlineExceeded"));
+    const listening = signal && addAbortListener(signal, () => errand.stage === "ready" && giveUp("Aborted"));
+    agenda.set(overdue, errand.deadline);
+    errand.stopWatching = () => {
+      agenda.clear(overdue);
+      listening?.[Symbol.dispose]();
+    };
   }
 
   #attempt(route: Route, errand: Errand): void {
@@ -275,6 +309,7 @@ export class Courier {
       timeoutMs: settle === undefined ? receiptMs : Math.max(1, Math.ceil(deadline - clock.now())),
     };
     errand.stage = "out";
+    errand.stopWatching?.();
     route.out++;
     if (isSend) route.lastSendOut = errand;
     const returned = (error: unknown, value?: unknown): void => {
@@ -313,15 +348,15 @@ export class Courier {
     if (errand.isSend || hasCode(error, "OutOfOrder")) route.isRecovering = true;
     if (errand.isSend && this.#keeper?.isStored() === true && mayPass(error) && clock.now() >= errand.deadline)
       this.#resolve(errand, undefined);
-    if (!link.hasEnded && this.#isWorthRepeating(errand, error)) {
-      errand.stage = "ready";
-      return;
-    }
+    if (!link.hasEnded && this.#isWorthRepeating(errand, error)) return this.#putOff(route, errand);
     this.#remove(route, errand);
     const isAwaited = errand.settle !== undefined;
     this.#reject(errand, error);
     if (!errand.isSend || link.hasEnded) return;
-    if (!isAwaited) this.#uplink.calls.reportUnawaited(Promise.resolve(), errand.call.key, errand.call.handler, error);
+    const { key, handler } = errand.call;
+    // Each is logged, since its sender has counted on it.
+    if (!isAwaited || this.#keeper !== undefined)
+      this.#uplink.log.warn({ key, handler, code: error.code, err: error }, "a send cannot be delivered");
     if (!hasCode(error, "Aborted")) this.#keeper?.onUndeliverable(errand.call, error);
   }
 
