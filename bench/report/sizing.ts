@@ -7,7 +7,7 @@ import { amount, mediansOf, table } from "./tables.ts";
 
 const hosts = 500;
 const actors = 1_000_000;
-const checkpointSeconds = 5;
+const writesPerSecond = 20_000;
 
 /** Multiplies measured costs out to a fleet of 500 hosts and a million Actors. A cost that was not measured has no row. */
 export function sizingTable(results: Results): string {
@@ -19,8 +19,8 @@ export function sizingTable(results: Results): string {
     ["Redis calls", "500 hosts that keep their leases", hosts * cost(costs.idle, costs.idleStoreCalls), "/s"],
     [
       "Redis CPU",
-      "a tenth of the Actors changing in each period of checkpoints",
-      ((actors / 10 / checkpointSeconds) * cost(messages, saveCpu)) / 1e6,
+      "20,000 confirmed writes a second, in full batches",
+      (writesPerSecond * cost(messages, saveCpu)) / 1e6,
       "cores",
     ],
     ["Sidecar memory", "an idle sidecar and 2,000 Actors", cost(costs.idle, costs.idleResident) + actorsMiB, "MiB"],
