@@ -179,6 +179,7 @@ export class Faults {
     const othersWaitMs = timeline.nowMs < this.takeoverUntilMs ? durationMs : 0;
     this.note(pod, what, Math.max(durationMs, othersWaitMs + this.beginTakeover()), "crash");
     pod.isHarmed = true;
+    this.world.oracle.count("isolations");
     if (!isFrozen) return void (pod.storeCutUntilMs = timeline.nowMs + durationMs);
     pod.sidecarProcess.stall(durationMs);
     if (dice.chance(0.5)) pod.program.process.stall(durationMs + dice.between(-50, 50));

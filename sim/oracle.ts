@@ -73,6 +73,7 @@ export class Oracle {
   private streams = 0;
   private readonly sent: Sent[] = [];
   private readonly lives = new Map<string, Life>();
+  private readonly destroyed = new Set<string>();
   private readonly generations = new Map<string, number>();
   private readonly recoveredAtTurn = new Map<string, number>();
   private readonly owners = new Map<string, { epoch: number; connection: unknown; pod: Pod }>();
@@ -193,6 +194,7 @@ export class Oracle {
 
   onDestroyed({ type, id, generation }: Witness): void {
     this.count("destructions");
+    this.destroyed.add(`${type}/${id}`);
     this.lifeOf(`${type}/${id}`, generation).isDestroyed = true;
   }
 
@@ -203,6 +205,7 @@ export class Oracle {
     const { stream, turn } = isCaller ? { stream: from.stream, turn: 0 } : from.state;
     const made = { key, atTurn: this.history.lastTurn, sender, isSend, madeIn: this.history.step(turn) };
     const id = this.sent.push({ ...made, runs: [], messageId: undefined, outcome: undefined }) - 1;
+    this.world.trace(() => `message ${id} is made for ${key}, by ${made.madeIn?.key ?? "a caller"} in turn ${turn}`);
     return { id, stream, turn, isStale: !isCaller && this.isStale(from) };
   }
 
@@ -220,6 +223,7 @@ export class Oracle {
       const { code, mayHaveRun, message } = error;
       this.expect("sdk", `the name of the error "${message}"`, error.name, "HandoverError");
       this.count(code);
+      this.world.trace(() => `message ${id} fails as ${code}: ${message}`);
       sent.outcome = mayHaveRun ? "unknown" : "refused";
       const isExcused = this.excuses(error) || ordinaryRefusals.has(code) || isDue?.(error) === true;
       if (!isExcused) this.fail(2, `message ${id} to ${sent.key} failed as ${code}: ${message}`);
@@ -232,6 +236,7 @@ export class Oracle {
     const { key, runs, isSend, sender } = sent;
     const rule = this.mayHaveCrashed ? 7 : 2;
     this.count("messages");
+    this.world.trace(() => `message ${id} runs as ${self.messageId}, in turn ${self.state.turn} of ${key}`);
     if (isStale && !isSend) this.fail(1, `message ${id} got out of a copy that had been replaced`);
     this.onHeard(turn, `sent message ${id}`);
     if (runs.length > 0 && !this.isLossy) {
@@ -326,6 +331,8 @@ export class Oracle {
   private isOwed({ key, atTurn, sender, isSend, madeIn, outcome }: Sent): boolean {
     if (!isSend || !this.isDurable) return false;
     if ("pod" in sender) return outcome === "accepted";
+    // An object that has been destroyed cannot be told that its receiver has too.
+    if (sender.isDestroyed && this.destroyed.has(key)) return false;
     return outcome !== "refused" && outcome !== "unknown" && madeIn?.isUndone === false;
   }
 

@@ -21,6 +21,11 @@ export class Scene extends World {
     return this.carriages.get(type)!;
   }
 
+  /** For a type with no quick timer. */
+  isConfirmed(type: string): boolean {
+    return (this.carriageOf(type).durability ?? "confirmed") === "confirmed";
+  }
+
   get hasPinnedType(): boolean {
     return [...this.carriages.values()].some(({ policy }) => policy === "pinned");
   }

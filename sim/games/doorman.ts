@@ -34,7 +34,7 @@ export const doorman: GameKind = {
   setUp(scene) {
     const { dice, oracle, clients, delays, timeline, profile, memberships } = scene;
     const regulars = actors("regular", dice.integer(1, 3));
-    const logins = new Logins(scene, graceMs);
+    const logins = new Logins(scene, graceMs, ["regular"]);
     const pause = (waitMs: number): Promise<void> => sleep(clients.process, waitMs);
 
     const logInTwice = async ({ id, session }: Visit): Promise<void> => {

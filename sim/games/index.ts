@@ -1,6 +1,7 @@
 import type { Dice } from "../dice.ts";
 import { arena } from "./arena.ts";
 import { background } from "./background.ts";
+import { bank } from "./bank.ts";
 import { caches } from "./caches.ts";
 import { crowd } from "./crowd.ts";
 import { doorman } from "./doorman.ts";
@@ -11,12 +12,14 @@ import { ledger } from "./ledger.ts";
 import { lobby } from "./lobby.ts";
 import { metronomes } from "./metronomes.ts";
 import { mistakes } from "./mistakes.ts";
+import { race } from "./race.ts";
 import { registry } from "./registry.ts";
 import { tables } from "./tables.ts";
 import { workers } from "./workers.ts";
 
 export const gameKinds: Readonly<Record<string, GameKind>> = {
   workers,
+  bank,
   hopping,
   arena,
   tables,
@@ -30,6 +33,7 @@ export const gameKinds: Readonly<Record<string, GameKind>> = {
   ledger,
   lobby,
   doorman,
+  race,
 };
 
 /** The games of one seed, by name. */

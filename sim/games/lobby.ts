@@ -21,7 +21,7 @@ export const lobby: GameKind = {
     const mode = dice.pick(["SpotWide", "PerActor"] as const);
     const closesWhenEmpty = profile.parking;
     const guests = actors("guest", dice.integer(1, 3));
-    const logins = new Logins(scene, graceMs);
+    const logins = new Logins(scene, graceMs, ["guest", "lobby"]);
     /** The guests whose latest join has failed, as it may if it meets a pinned type or a long drain. */
     const turnedAway = new Set<string>();
 

@@ -59,7 +59,7 @@ export const mistakes: GameKind = {
           const afterMs = dice.scale(10, 600);
           oracle.count("mistakes: unencodable state");
           self.state[onPurpose] = () => {};
-          if ((scene.carriageOf("klutz").durability ?? "confirmed") === "confirmed") return oracle.onSpoilt(self);
+          if (scene.isConfirmed("klutz")) return oracle.onSpoilt(self);
           self.timers.set("mend", { afterMs });
           delays.explain({ kind: "holdout" }, afterMs);
         };

@@ -22,17 +22,21 @@ export class Logins {
   private readonly endings = new Map<number, SessionEnd>();
   private last = 0;
   private readonly graceMs: number;
+  private readonly types: readonly string[];
   private readonly scene: Scene;
 
-  constructor(scene: Scene, graceMs: number) {
+  /** `types` are those whose objects have streams, or share a unit with one that has. */
+  constructor(scene: Scene, graceMs: number, types: readonly string[]) {
+    this.types = types;
     this.scene = scene;
     this.graceMs = graceMs;
   }
 
-  /** No host has crashed. A gateway's crash excuses nothing. */
+  /** The units are confirmed, or no host has crashed. A gateway's crash excuses nothing. */
   get isExact(): boolean {
     const { oracle, pods } = this.scene;
-    return !oracle.isLossy && !pods.some(({ serves, isHarmed }) => serves && isHarmed);
+    const areConfirmed = this.types.every((type) => this.scene.isConfirmed(type));
+    return !oracle.isLossy && (areConfirmed || !pods.some(({ serves, isHarmed }) => serves && isHarmed));
   }
 
   /** The number of a new login. `authenticate` has to pass it on as `data`. */
