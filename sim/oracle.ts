@@ -69,6 +69,8 @@ export class Oracle {
   /** How often things happened, to show that the runs reach them. */
   readonly counts: Record<string, number> = {};
   readonly tickedAtMs = new Map<string, number>();
+  /** The path of a value that cannot be saved, and that an object keeps. Its calls may fail with that path. */
+  lastingMistake: string | undefined;
   private readonly history = new History();
   private streams = 0;
   private readonly sent: Sent[] = [];
@@ -124,7 +126,8 @@ export class Oracle {
   }
 
   /** Whether a fault accounts for the failure of a call. */
-  excuses({ code }: HandoverError): boolean {
+  excuses({ code, message }: HandoverError): boolean {
+    if (this.lastingMistake !== undefined && message.includes(this.lastingMistake)) return true;
     // The store may have forgotten the farewell of a host that left.
     const isUntold = code === "OutcomeUnknown" && "eras" in this.counts && this.world.pods.some(({ isGone }) => isGone);
     return !this.isExact || isUntold;
@@ -319,7 +322,9 @@ export class Oracle {
     for (const [id, sent] of this.sent.entries()) {
       const { key, sender, runs, outcome } = sent;
       const hasRun = runs.some(({ isUndone }) => !isUndone);
-      if (outcome === "refused" && hasRun && !this.isLossy)
+      // A crash may take back what the sender was told, and it then sends again.
+      const wasToldInVain = sent.isSend && "recoveredAtTurn" in sender && sender.recoveredAtTurn > sent.atTurn;
+      if (outcome === "refused" && hasRun && !this.isLossy && !wasToldInVain)
         this.fail(7, `message ${id} ran, and its sender was told that it had not`);
       if (outcome === undefined && "pod" in sender && sender.process.isAlive)
         return `message ${id} to ${key} has no result`;
@@ -328,9 +333,10 @@ export class Oracle {
     return undefined;
   }
 
-  private isOwed({ key, atTurn, sender, isSend, madeIn, outcome }: Sent): boolean {
+  private isOwed({ key, sender, isSend, madeIn, outcome }: Sent): boolean {
     if (!isSend || !this.isDurable) return false;
-    if ("pod" in sender) return outcome === "accepted";
+    // Until its turn is confirmed, a caller's send is only in the memory of the caller and of the receiver's host.
+    if ("pod" in sender) return outcome === "accepted" && (sender.process.isAlive || !this.wasStruck(key));
     // An object that has been destroyed cannot be told that its receiver has too.
     if (sender.isDestroyed && this.destroyed.has(key)) return false;
     return outcome !== "refused" && outcome !== "unknown" && madeIn?.isUndone === false;

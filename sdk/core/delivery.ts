@@ -64,6 +64,7 @@ function keeperOf(object: LiveObject): Keeper {
   return {
     origin: object.slot,
     isStored: () => !isPeriodic(object),
+    isFrozen: () => object.queue.phase === "frozen",
     isForOwnQueue({ key, handler, generation }) {
       const { root, members } = object.queue;
       const receiver = key === root.key ? root : members?.get(key);

@@ -29,6 +29,8 @@ export interface Keeper {
   readonly origin: number;
   /** Whether a send counts as safe once it has passed the gate. */
   isStored(): boolean;
+  /** Its image has been taken for a move, and what becomes of a send meanwhile is not in that image. */
+  isFrozen(): boolean;
   /** Whether an object of the keeper's own queue will take the call. */
   isForOwnQueue(call: Call): boolean;
   hold(held: Held): void;
@@ -247,9 +249,9 @@ export class Courier {
       this.#reject(errand, new HandoverError(error.code, `the call was not sent: ${error.message}`));
       return true;
     };
-    // A send stays in the outbox, since the store may yet take the image that holds it.
+    // A send stays in the outbox, since a later image may hold it along with the change that it belongs to.
     const giveUp = (error: HandoverError): boolean => {
-      if (!errand.isSend || error.code !== "StoreUnavailable") return cancel(error);
+      if (!errand.isSend) return cancel(error);
       this.#reject(
         errand,
         new HandoverError(error.code, `the send goes once its sender is saved: ${error.message}`, { mayHaveRun: true }),
@@ -363,6 +365,7 @@ export class Courier {
   #isWorthRepeating(errand: Errand, error: HandoverError): boolean {
     if (hasCode(error, "OutOfOrder")) return true;
     if (!errand.isSend) return false;
+    if (this.#keeper?.isFrozen() === true && !hasCode(error, "Aborted")) return true;
     // A send that has resolved, or that its sender has stored, is owed.
     if (errand.settle === undefined) return mayPass(error) || hasCode(error, "Aborted");
     if (this.#keeper?.isStored() === true) return mayPass(error);

@@ -11,14 +11,15 @@ const firstGold = 1_000;
 export const bank: GameKind = {
   share: 0.15,
   reaches: ["trades", "refunds", "totals checked after a crash"],
-  setUp({ dice, oracle }) {
+  setUp({ dice, oracle, profile }) {
     const traders = actors("trader", dice.integer(2, 4));
     const trade = (self: Trader): void => {
       const amount = dice.integer(1, 50);
       // Nobody ever creates the vault.
       const payee = dice.chance(0.15) ? self.spot("vault", "0") : self.actor("trader", dice.pick(traders)!.id);
       self.state.gold -= amount;
-      void payee.send("deposit", amount, { timeoutMs: dice.pick([20, 30_000]) });
+      // Only the send of a periodic object is given up at its deadline.
+      void payee.send("deposit", amount, { timeoutMs: profile.periodic || dice.chance(0.5) ? 90_000 : 20 });
       oracle.count("trades");
     };
     const refund = (self: Trader, { to, payload }: Undelivered): void => {

@@ -10,7 +10,14 @@ import type { GameKind } from "./game.ts";
 /** Players who hop between SpotWide, PerActor and self-timed rooms, while either may be destroyed. */
 export const hopping: GameKind = {
   share: 0.3,
-  reaches: ["joins", "leaves while a move waited", "safe points relocated", "safe points continued", "onLeft closed", "sends undelivered"],
+  reaches: [
+    "joins",
+    "leaves while a move waited",
+    "safe points relocated",
+    "safe points continued",
+    "onLeft closed",
+    "sends undelivered",
+  ],
   setUp(scene) {
     const { dice, profile, callers, memberships, oracle } = scene;
     const rooms = [

@@ -7,7 +7,18 @@ import type { GameKind } from "./game.ts";
 /** Objects that only run errands: Actors that other turns wait for, Instance Spots, and Actors that destroy themselves. */
 export const workers: GameKind = {
   share: 1,
-  reaches: ["messages", "saves", "ticks", "destructions", "Aborted", "DeadlineExceeded", "OutcomeUnknown", "turns taken back", "turns interrupted", "messages run again after a crash"],
+  reaches: [
+    "messages",
+    "saves",
+    "ticks",
+    "destructions",
+    "Aborted",
+    "DeadlineExceeded",
+    "OutcomeUnknown",
+    "turns taken back",
+    "turns interrupted",
+    "messages run again after a crash",
+  ],
   setUp: ({ dice, profile, memberships }) => ({
     objects: [
       ...actors("worker", dice.integer(1, 3)),

@@ -1,8 +1,7 @@
 import { sleep } from "../../common/clock.ts";
 import type { ObjectOptions } from "../../sdk/api/options.ts";
-import type { Address, CloseReason, HandoverError, Recovery, Self, Tick, Undelivered } from "../../sdk/index.ts";
+import type { Address, CloseReason, Recovery, Self, Tick, Undelivered } from "../../sdk/index.ts";
 import { type Errand, keyOf, refTo, type Target } from "../errand.ts";
-import { onPurpose } from "../logs.ts";
 import type { Stamp, Trail } from "../oracle.ts";
 import type { HostProgram } from "../scene.ts";
 import { drift } from "../timeline.ts";
@@ -150,13 +149,8 @@ export class Traced<State extends object = object> {
 
   private message(self: TracedSelf, to: Target, how: "send" | "request"): Promise<void> {
     const { oracle } = this.program.scene;
-    const isSpoilt = ({ message }: HandoverError): boolean => message.includes(`state.${onPurpose}`);
     const stamp = oracle.stamp(keyOf(to), how === "send", self);
-    return oracle.follow(
-      stamp,
-      refTo(self, to)[how]("run", { stamp }, { timeoutMs: 90_000 }) as Promise<Stamp | void>,
-      isSpoilt,
-    );
+    return oracle.follow(stamp, refTo(self, to)[how]("run", { stamp }, { timeoutMs: 90_000 }) as Promise<Stamp | void>);
   }
 
   private check(self: TracedSelf): void {
