@@ -21,6 +21,9 @@ export function timeoutOf({ stage, lane, link }: PendingCall, links: MeshLinks, 
   if (awaits === "store" && session.trouble !== undefined) {
     return failure("StoreUnavailable", `the store could not say where ${key} is: ${session.trouble}`);
   }
+  // A host whose lease is stale turns calls away, and starts nothing.
+  if (awaits !== "host" && session.trouble !== undefined)
+    return failure("StoreUnavailable", `${key} could not take the call without the store: ${session.trouble}`);
   const cause =
     awaits === "host"
       ? `no host was serving the type ${typeOfKey(key)}`
