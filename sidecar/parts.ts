@@ -220,7 +220,8 @@ export function wireParts(materials: Materials): Parts {
   });
 
   // Units.
-  const lives = new Lives({ incarnationId, scheduler, log, app, residents, mailroom, router });
+  const hasOlderApps = (): boolean => directory.hasOlderApps;
+  const lives = new Lives({ incarnationId, scheduler, log, app, residents, mailroom, router, hasOlderApps });
   const loader = new Loader(app);
   const checkpoints = new CheckpointWriter({ scheduler, observer, app, session, residents });
   const parker = new Parker({ scheduler, observer, session, residents, mailroom, router, lives });

@@ -30,6 +30,11 @@ const numbersSchema = map(number);
 
 const isPeriodic = ({ queue }: LiveObject): boolean => durabilityOf(queue) === "periodic";
 
+/** Some send of the object has no receipt yet. */
+export function owesSends(object: LiveObject): boolean {
+  return couriers.get(object)?.hasSends === true;
+}
+
 /** It plugs in like a feature. */
 export const delivery: Feature = {
   parts: {
@@ -40,11 +45,13 @@ export const delivery: Feature = {
         return courier?.isEmpty === false && (forMove || !isPeriodic(object)) ? courier.save() : undefined;
       },
       (object, saved) => couriers.set(object, new Courier(object.uplink, keeperOf(object), saved)),
+      { isDispensable: (object) => !owesSends(object) },
     ),
     lastRun: imagePart(
       numbersSchema,
       (object) => (lastRun.get(object)?.size ? lastRun.get(object) : undefined),
       (object, saved) => lastRun.set(object, saved),
+      { isDispensable: () => true },
     ),
   },
   arrived(object, { cause }) {
@@ -56,7 +63,7 @@ export const delivery: Feature = {
     if (reason === undefined) couriers.get(object)?.outliveKeeper();
     else couriers.get(object)?.close(reason !== "lost");
   },
-  isWakeful: (object) => couriers.get(object)?.hasSends === true,
+  isWakeful: owesSends,
 };
 
 function keeperOf(object: LiveObject): Keeper {

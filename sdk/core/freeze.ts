@@ -3,6 +3,7 @@ import { Capture, type Freeze, type Image } from "../../proto/gen/handover/app/v
 import { ActionAlarm } from "../link/agenda.ts";
 import { captureImages, sizeOf } from "./capture.ts";
 import { explain, withoutFaults } from "./changes.ts";
+import { owesSends } from "./delivery.ts";
 import { durabilityOf } from "./durability.ts";
 import type { Gate } from "./gate.ts";
 import { addChore, runHook } from "./hooks.ts";
@@ -11,6 +12,9 @@ import type { PendingFreeze } from "./queue.ts";
 
 /** The longest that a real-time queue stands still for the store before it turns a Freeze down. */
 const confirmingMs = 1_000;
+
+/** The longest that a Freeze waits for receipts, and how often it looks. */
+const receiptsMs = { longest: 1_000, step: 5 };
 
 const isForMember = ({ capture }: Freeze): boolean => capture === Capture.MEMBER || capture === Capture.NOTHING;
 
@@ -26,8 +30,23 @@ export function requestFreeze(queue: ObjectQueue | undefined, frame: Freeze): vo
   }
   const ongoing = isForMember(frame) ? queue.freeze : undefined;
   const wait = ongoing ?? { deadline: root.uplink.clock.now() + frame.remainingMs, awaitsSafePoint };
-  queue.freeze = { ...wait, frame, isAnswered: false, confirmingSince: undefined };
+  queue.freeze = { ...wait, frame, isAnswered: false, confirmingSince: undefined, awaitsReceipts: false };
+  if (frame.awaitsReceipts && !awaitsSafePoint && frame.capture !== Capture.NOW) awaitReceipts(queue, queue.freeze);
   queue.pump();
+}
+
+/** The queue runs on meanwhile, since some of its sends may be for itself. */
+function awaitReceipts(queue: ObjectQueue, freeze: PendingFreeze): void {
+  const { clock, agenda } = queue.root.uplink;
+  const until = clock.now() + receiptsMs.longest;
+  const look = (): void => {
+    if (queue.freeze !== freeze) return;
+    freeze.awaitsReceipts = clock.now() < until;
+    if (freeze.awaitsReceipts) agenda.set(alarm, clock.now() + receiptsMs.step);
+    queue.pump();
+  };
+  const alarm = new ActionAlarm(look);
+  look();
 }
 
 export function withdrawFreeze(queue: ObjectQueue | undefined): void {
@@ -55,8 +74,10 @@ export function restsAtSafePoint({ freeze, root }: ObjectQueue): boolean {
 }
 
 /** Whether the queue can answer the Freeze now. It must be between turns. */
-export function mayStop({ root }: ObjectQueue, freeze: PendingFreeze): boolean {
+export function mayStop(queue: ObjectQueue, freeze: PendingFreeze): boolean {
+  const { root } = queue;
   if (freeze.isAnswered) return false;
+  if (freeze.awaitsReceipts && objectsToCapture(queue, freeze.frame)?.some(owesSends) === true) return false;
   return !freeze.awaitsSafePoint || isForMember(freeze.frame) || root.blank || root.safePoint === "continued";
 }
 

@@ -53,7 +53,9 @@ export const lifecycle: Feature = {
       (object, { checkpointAgeMs, interrupted }) =>
         (object.recovered = { checkpointAgeMs, ...(interrupted && { interrupted }) }),
     ),
-    started: imagePart(interruptedSchema, runningMessage, (object, saved) => interruptions.set(object, saved)),
+    started: imagePart(interruptedSchema, runningMessage, (object, saved) => interruptions.set(object, saved), {
+      isDispensable: () => true,
+    }),
     doomed: imagePart(
       flag,
       (object) => doomed.get(object),

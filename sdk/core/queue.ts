@@ -12,6 +12,8 @@ export interface PendingFreeze {
   readonly isAnswered: boolean;
   /** When the queue was ready to stop but for the store. */
   confirmingSince?: number;
+  /** The queue runs on for as long as the objects that are to leave have sends without a receipt. */
+  awaitsReceipts?: boolean;
 }
 
 export interface QueueDriver<Self extends AnySelf> {

@@ -34,6 +34,8 @@ export class HostDirectory {
   /** Every incarnation in the store, oldest first. */
   registered: readonly string[] = [];
   settled = false;
+  /** Some host's app does not confirm answers, as during an upgrade from 0.1.0. */
+  hasOlderApps = false;
   /** Every type that some host has offered. A type can be without a host for a while, as in a `Recreate` rollout. */
   readonly knownTypes = new Map<string, TypeInfo>();
   private readonly ended = new Set<string>();
@@ -134,6 +136,7 @@ export class HostDirectory {
       const present = new Set(this.registered);
       for (const incarnation of this.hosts.keys()) if (!present.has(incarnation)) this.markEnded(incarnation);
     }
+    this.hasOlderApps = [...this.hosts.values()].some(({ info, types }) => types.size > 0 && !info.confirmsAnswers);
     if (changed) this.needs.onFleetChanged();
   }
 

@@ -44,11 +44,21 @@ export class Profile {
   }
 
   info(): HostInfo {
-    const { incarnationId: incarnation, offering, settings } = this.needs;
+    const { incarnationId: incarnation, offering, settings, confirmsAnswers } = this.needs;
     const { hostId, address, appVersion } = settings;
     const departing = this.needs.isDeparting() || this.isTerminating;
     const { state, silenceMs } = this;
-    return createHostInfo({ incarnation, hostId, address, appVersion, offering, departing, state, silenceMs });
+    return createHostInfo({
+      incarnation,
+      hostId,
+      address,
+      appVersion,
+      offering,
+      departing,
+      state,
+      silenceMs,
+      confirmsAnswers,
+    });
   }
 
   encodedInfo(): Uint8Array {

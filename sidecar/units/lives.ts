@@ -23,6 +23,7 @@ interface LivesNeeds {
   readonly residents: Residents;
   readonly mailroom: Mailroom;
   readonly router: Router;
+  hasOlderApps(): boolean;
 }
 
 /** The one writer of every unit's life. `stepLife` decides, and this class tells the app and the tokens' listeners. */
@@ -182,7 +183,7 @@ export class Lives {
         const { capture, readers, remainingMs } = effect.request;
         const member = effect.token.member?.slot;
         const value = { unit: slot, attempt: ++this.attempts, capture, member, readers, remainingMs: remainingMs?.() };
-        return app.send({ case: "freeze", value });
+        return app.send({ case: "freeze", value: { ...value, awaitsReceipts: this.needs.hasOlderApps() } });
       }
       case "make-way":
         return app.send({ case: "freeze", value: { unit: slot, capture: Capture.LATER } });

@@ -983,10 +983,12 @@ export function createFreeze(init: MessageInitShape<typeof FreezeSchema>): Freez
     member: init.member ?? 0,
     readers: init.readers?.map((item) => createTypeInfo(item)) ?? [],
     remainingMs: init.remainingMs ?? 0,
+    awaitsReceipts: init.awaitsReceipts ?? false,
   };
 }
 
 export function writeFreeze(out: Writer, message: Freeze): void {
+  if (message.awaitsReceipts !== false) { out.bool(message.awaitsReceipts); out.uint32(56); }
   if (message.remainingMs !== 0) { out.double(message.remainingMs); out.uint32(49); }
   for (let i = message.readers.length - 1; i >= 0; i--) { { const from = out.length; writeTypeInfo(out, message.readers[i]!); out.uint32(out.length - from); } out.uint32(42); }
   if (message.member !== 0) { out.uint32(message.member); out.uint32(32); }
@@ -1004,6 +1006,7 @@ export function readFreeze(input: BinaryReader, end: number): Freeze {
     member: 0,
     readers: [],
     remainingMs: 0,
+    awaitsReceipts: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -1014,6 +1017,7 @@ export function readFreeze(input: BinaryReader, end: number): Freeze {
       case 32: message.member = input.uint32(); break;
       case 42: message.readers.push(readTypeInfo(input, endOf(input))); break;
       case 49: message.remainingMs = input.double(); break;
+      case 56: message.awaitsReceipts = input.bool(); break;
       default: skipField(input, tag);
     }
   }

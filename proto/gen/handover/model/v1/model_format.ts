@@ -179,10 +179,12 @@ export function createHostInfo(init: MessageInitShape<typeof HostInfoSchema>): H
     offering: init.offering && createOffering(init.offering),
     departing: init.departing ?? false,
     silenceMs: init.silenceMs ?? 0,
+    confirmsAnswers: init.confirmsAnswers ?? false,
   };
 }
 
 export function writeHostInfo(out: Writer, message: HostInfo): void {
+  if (message.confirmsAnswers !== false) { out.bool(message.confirmsAnswers); out.uint32(72); }
   if (message.silenceMs !== 0) { out.double(message.silenceMs); out.uint32(65); }
   if (message.departing !== false) { out.bool(message.departing); out.uint32(56); }
   if (message.offering !== undefined) { { const from = out.length; writeOffering(out, message.offering); out.uint32(out.length - from); } out.uint32(50); }
@@ -204,6 +206,7 @@ export function readHostInfo(input: BinaryReader, end: number): HostInfo {
     offering: undefined,
     departing: false,
     silenceMs: 0,
+    confirmsAnswers: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -216,6 +219,7 @@ export function readHostInfo(input: BinaryReader, end: number): HostInfo {
       case 50: message.offering = readOffering(input, endOf(input)); break;
       case 56: message.departing = input.bool(); break;
       case 65: message.silenceMs = input.double(); break;
+      case 72: message.confirmsAnswers = input.bool(); break;
       default: skipField(input, tag);
     }
   }
