@@ -8,12 +8,16 @@ import * as text from "./demo/text.ts";
 import { LocalFleet, type LocalHost } from "./local-fleet.ts";
 
 const replicas = ["a", "b", "c"];
-const workload = { actors: 1_500, inFlight: 64, thinkMs: 15 };
+const workload = { actors: 1_500, inFlight: 64, thinkMs: 15, crashes: true };
 /** The pause between the demo's steps, so that a person can follow them. */
 const beatMs = 700;
 const frameMs = 100;
+const recoveryMs = 60_000;
 
-/** Rolls a fleet from v1 to v2 under the ledger's load. Resolves with the exit code, which is 0 for a clean verdict. */
+/**
+ * Rolls a fleet from v1 to v2 under the ledger's load, and then kills a host. Resolves with the exit code, which is 0
+ * for a clean verdict.
+ */
 export async function runDemo(): Promise<number> {
   // By default the signal would skip the "exit" listeners, which remove the sockets' folder.
   process.once("SIGINT", () => process.exit(130));
@@ -30,13 +34,14 @@ class Demo {
   readonly #log: Log = { ...silentLog, error: (fields, message) => this.#say(`${message} ${JSON.stringify(fields)}`) };
   readonly #fleet = new LocalFleet(this.#log);
   readonly #hosts: LocalHost[] = [];
+  #killed: LocalHost | undefined;
   readonly #startedAt = systemClock.now();
   #frames: NodeJS.Timeout | undefined;
 
   async run(): Promise<boolean> {
     this.#screen.print(
       ...text.heading(
-        `A rolling update of ${text.count(workload.actors)} live Actors, from v1 to v2`,
+        `A rolling update of ${text.count(workload.actors)} live Actors, from v1 to v2, and then a crash`,
         "Each has 1 KiB of state and a timer, takes numbered calls and calls its neighbour.",
         "The hosts run in this process, with TCP between them and an in-memory store.",
       ),
@@ -56,12 +61,19 @@ class Demo {
       await this.#replace(old[i]!);
     }
     await sleep(systemClock, 2 * beatMs);
+    const failedInRoll = load.progress().failed;
+    this.#say(`the roll is over, and ${text.count(failedInRoll)} calls have failed`);
+
+    await sleep(systemClock, beatMs);
+    await this.#kill(this.#hosts[replicas.length]!);
+    await sleep(systemClock, 3 * beatMs);
 
     this.#stopWatching();
     this.#say("checking every Actor's books");
     const verdict = await load.stop();
     this.#screen.print(...text.summary(verdict));
-    return verdict.clean;
+    // The ledger lets a call fail where hosts crash, and a roll has no such excuse.
+    return verdict.clean && failedInRoll === 0;
   }
 
   async close(): Promise<void> {
@@ -89,6 +101,22 @@ class Demo {
     this.#say(`${name} has stopped`);
   }
 
+  async #kill(host: LocalHost): Promise<void> {
+    const { app, sidecar } = host;
+    const { actors } = sidecar.admin.status();
+    const killedAt = systemClock.now();
+    this.#killed = host;
+    this.#say(`${text.hostName(app.hostId, app.appVersion)} ${text.killed(actors)}`);
+    await this.#fleet.kill(host);
+    const running = (): number => this.#hosts.reduce((sum, each) => sum + each.sidecar.admin.status().actors, 0);
+    while (running() < workload.actors) {
+      if (systemClock.now() - killedAt > recoveryMs)
+        throw new HandoverError("DeadlineExceeded", `only ${running()} Actors are running after the crash`);
+      await sleep(systemClock, 10);
+    }
+    this.#say(text.recovered(systemClock.now() - killedAt));
+  }
+
   #watch(load: Load): void {
     const lastSecond = [{ atMs: systemClock.now(), completed: 0 }];
     this.#frames = setInterval(() => {
@@ -98,7 +126,8 @@ class Demo {
       lastSecond.push({ atMs, completed });
       const perSecond = (1_000 * (completed - since.completed)) / (atMs - since.atMs);
       const rows = this.#hosts.map(({ app, sidecar }) => {
-        return { name: app.hostId, version: app.appVersion, state: app.state, objects: sidecar.admin.status().actors };
+        const state = app === this.#killed?.app ? "Killed" : app.state;
+        return { name: app.hostId, version: app.appVersion, state, objects: sidecar.admin.status().actors };
       });
       this.#screen.show(text.panel(rows, workload.actors, { perSecond, completed, failed }));
     }, frameMs);

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { systemClock } from "../common/clock.ts";
-import type { Log } from "../common/log.ts";
+import { type Log, silentLog } from "../common/log.ts";
 import { connect, type Fleet, type Host, type HostOptions, serve } from "../sdk/index.ts";
 import { type RunningSidecar, startSidecar } from "../sidecar/edge/index.ts";
 import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
@@ -10,6 +10,8 @@ import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
 export interface LocalSidecar {
   readonly sidecar: RunningSidecar;
   readonly socket: string;
+  /** For its app. It falls silent when the host is killed. */
+  readonly log: Log;
 }
 
 export interface LocalHost {
@@ -21,7 +23,7 @@ export interface LocalHost {
 export class LocalFleet {
   readonly #store = new MemoryStore(systemClock, Math.random);
   readonly #folder = mkdtempSync(join(tmpdir(), "handover-"));
-  readonly #sidecars = new Set<RunningSidecar>();
+  readonly #sidecars = new Map<RunningSidecar, Log>();
   readonly #apps: Fleet[] = [];
   readonly #log: Log;
   readonly #removeFolder = (): void => rmSync(this.#folder, { recursive: true, force: true });
@@ -32,8 +34,8 @@ export class LocalFleet {
   }
 
   async host(hostId: string, appVersion: string, types: HostOptions): Promise<LocalHost> {
-    const { sidecar, socket } = await this.sidecar(hostId, appVersion);
-    const app = await serve({ ...types, socket, log: this.#log });
+    const { sidecar, socket, log } = await this.sidecar(hostId, appVersion);
+    const app = await serve({ ...types, socket, log });
     this.#apps.push(app);
     return { app, sidecar };
   }
@@ -48,7 +50,7 @@ export class LocalFleet {
 
   async close(): Promise<void> {
     await Promise.all(this.#apps.map((app) => app.close()));
-    await Promise.all([...this.#sidecars].map((sidecar) => sidecar.close()));
+    await Promise.all([...this.#sidecars.keys()].map((sidecar) => sidecar.close()));
     process.off("exit", this.#removeFolder);
     this.#removeFolder();
   }
@@ -56,14 +58,23 @@ export class LocalFleet {
   /** For an app that the caller starts. */
   async sidecar(hostId: string, appVersion?: string, socket?: string): Promise<LocalSidecar> {
     socket ??= join(this.#folder, `${hostId}.sock`);
-    const options = { listen: "127.0.0.1:0", socket, store: this.#store, log: this.#log, hostId, appVersion };
+    const log = { ...this.#log };
+    const options = { listen: "127.0.0.1:0", socket, store: this.#store, log, hostId, appVersion };
     const sidecar = await startSidecar(options);
-    this.#sidecars.add(sidecar);
-    return { sidecar, socket };
+    this.#sidecars.set(sidecar, log);
+    return { sidecar, socket, log };
   }
 
   async remove(sidecar: RunningSidecar): Promise<void> {
     await sidecar.close();
     this.#sidecars.delete(sidecar);
+  }
+
+  /** The fleet sees what it would after `kill -9` of the app: nothing is moved, parked or saved first. */
+  async kill({ app, sidecar }: LocalHost): Promise<void> {
+    Object.assign(this.#sidecars.get(sidecar) ?? {}, silentLog);
+    await this.remove(sidecar);
+    // The app has dropped its objects along with its sidecar, and would now dial for ever.
+    await app.close();
   }
 }

@@ -19,8 +19,10 @@ export function createProgram(): Command {
   addDevCommand(program);
   program
     .command("demo")
-    .description("Roll a fleet from v1 to v2 under load, with no Redis and no cluster.")
-    .addOption(setting("--web", "serve two games to play in a browser, with a button that rolls their fleet"))
+    .description("Roll a fleet under load and kill a host, with no Redis and no cluster.")
+    .addOption(
+      setting("--web", "serve two games to play in a browser, with buttons that roll their fleet and kill a host"),
+    )
     // Commander turns a switch on for any value of its variable.
     .on("optionEnv:web", function (this: Command) {
       this.setOptionValue("web", !/^(false|0)$/i.test(process.env["HANDOVER_WEB"] ?? ""));

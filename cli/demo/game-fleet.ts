@@ -6,7 +6,7 @@ import { arena, arenaGame } from "../../examples/arena/game.ts";
 import { game, ticTacToe } from "../../examples/tic-tac-toe/game.ts";
 import type { FleetView } from "../../examples/web/fleet-view.ts";
 import type { RunningSidecar } from "../../sidecar/edge/index.ts";
-import { problemLog as log } from "../dev/say.ts";
+import { problemLog } from "../dev/say.ts";
 import type { LocalFleet } from "../local-fleet.ts";
 
 interface GameHost {
@@ -27,18 +27,18 @@ const bothGames: HostOptions = {
   authenticate: (page) => (page === "arena" ? arenaGame : ticTacToe).authenticate(),
 };
 
-/** Hosts of the example games, and a rolling update of them as a Deployment would do it. */
+/** Hosts of the example games, which can be rolled as a Deployment would do it, or killed. */
 export class GameFleet {
   readonly #fleet: LocalFleet;
   readonly #caller: Fleet;
   readonly #hosts = new Set<GameHost>();
   #version = 1;
-  #isRolling = false;
+  #activity: FleetView["activity"] = "none";
   #news = "";
 
   /** `socket` belongs to a sidecar that outlives the hosts. */
   static async start(fleet: LocalFleet, socket: string): Promise<GameFleet> {
-    const caller = await connect({ socket, log });
+    const caller = await connect({ socket, log: problemLog });
     const games = new GameFleet(fleet, caller);
     for (const replica of replicas) await games.#start(replica);
     for (let number = 1; number <= arenas; number++) {
@@ -61,16 +61,37 @@ export class GameFleet {
       const held = rooms.filter((room) => room.hostId === hostId).map(({ id }) => id);
       return { id: hostId, version: appVersion, replica, state, rooms: held };
     });
-    return { hosts, version: `v${this.#version}`, isRolling: this.#isRolling, news: this.#news };
+    return { hosts, version: `v${this.#version}`, activity: this.#activity, news: this.#news };
   }
 
-  /** Does nothing while a roll is under way. */
   roll(): void {
-    if (this.#isRolling) return;
-    this.#isRolling = true;
-    void this.#replaceAll()
-      .catch((caught: unknown) => (this.#news = `The roll has stopped: ${messageOf(caught)}`))
-      .finally(() => (this.#isRolling = false));
+    this.#begin("roll", () => this.#replaceAll());
+  }
+
+  /** Kills the host of this id, or else the oldest, and starts another in its place. */
+  kill(hostId: string | null): void {
+    const hosts = [...this.#hosts];
+    this.#begin("crash", () => this.#crash(hosts.find(({ app }) => app.hostId === hostId) ?? hosts[0]!));
+  }
+
+  /** Does nothing while another activity is under way. */
+  #begin(activity: "roll" | "crash", run: () => Promise<void>): void {
+    if (this.#activity !== "none") return;
+    this.#activity = activity;
+    void run()
+      .catch((caught: unknown) => (this.#news = `The ${activity} has stopped: ${messageOf(caught)}`))
+      .finally(() => (this.#activity = "none"));
+  }
+
+  async #crash(victim: GameHost): Promise<void> {
+    const { hostId } = victim.app;
+    const { spots } = victim.sidecar.admin.status();
+    this.#hosts.delete(victim);
+    await this.#fleet.kill(victim);
+    this.#news = `${hostId} was killed with ${spots} rooms on it, and saved nothing first.`;
+    await sleep(systemClock, 2 * beatMs);
+    await this.#start(victim.replica);
+    this.#news = `${hostId} has started again, empty. Its rooms went on from the store.`;
   }
 
   async #replaceAll(): Promise<void> {
@@ -94,7 +115,7 @@ export class GameFleet {
 
   async #start(replica: string): Promise<GameHost> {
     const version = `v${this.#version}`;
-    const { sidecar, socket } = await this.#fleet.sidecar(`${version}-${replica}`, version);
+    const { sidecar, socket, log } = await this.#fleet.sidecar(`${version}-${replica}`, version);
     const host = { app: await serve({ ...bothGames, socket, log }), sidecar, replica };
     this.#hosts.add(host);
     return host;

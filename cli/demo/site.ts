@@ -15,7 +15,7 @@ interface Answer {
 const examples = fileURLToPath(new URL("../../examples/", import.meta.url));
 const pages = { "/": "arena", "/tic-tac-toe": "tic-tac-toe" };
 
-/** The games' pages, `GET /fleet` and `POST /roll`. */
+/** The games' pages, `GET /fleet`, `POST /roll` and `POST /kill?host=ID`. */
 export async function createSite(games: GameFleet): Promise<RequestListener> {
   const files = new Map<string, Answer>();
   for (const [path, name] of Object.entries(pages)) {
@@ -27,11 +27,13 @@ export async function createSite(games: GameFleet): Promise<RequestListener> {
   }
 
   async function answer({ method, url = "", headers }: IncomingMessage): Promise<Answer> {
-    const [path = ""] = url.split("?");
+    const [path = "", query] = url.split("?");
     if (path === "/fleet") return { type: "application/json", body: JSON.stringify(await games.view()) };
-    if (path !== "/roll" || method !== "POST") return files.get(path) ?? { status: 404, body: "Not found\n" };
+    const isAction = method === "POST" && (path === "/roll" || path === "/kill");
+    if (!isAction) return files.get(path) ?? { status: 404, body: "Not found\n" };
     if (!isAllowed([], headers.origin, headers.host)) return { status: 403, body: "Not from another site\n" };
-    games.roll();
+    if (path === "/roll") games.roll();
+    else games.kill(new URLSearchParams(query).get("host"));
     return { status: 202, body: "" };
   }
 

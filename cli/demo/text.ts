@@ -19,6 +19,7 @@ export const panelSize = { columns: 66, rows: 10 };
 
 const barWidth = 36;
 const violationsShown = 10;
+const cutOff = ": the crash came before their answers";
 
 export function count(value: number): string {
   return Math.round(value).toLocaleString("en-US");
@@ -38,6 +39,14 @@ export function hostName(name: string, version: string): string {
 
 export function drained({ moved, elapsedMs, pauseP50Ms, pauseMaxMs }: RelocateResponse): string {
   return `moved ${count(moved)} units in ${ms(elapsedMs)} (frozen: median ${ms(pauseP50Ms)}, longest ${ms(pauseMaxMs)})`;
+}
+
+export function killed(actors: number): string {
+  return `is ${emphatic("red", "killed")} with ${count(actors)} Actors on it, and saves nothing first`;
+}
+
+export function recovered(elapsedMs: number): string {
+  return `all of them run on other hosts, ${ms(elapsedMs)} later`;
 }
 
 export function panel(
@@ -60,8 +69,8 @@ export function summary(verdict: Verdict): string[] {
   const homes = Object.entries(verdict.hosts).sort(([a], [b]) => a.localeCompare(b));
   const outcome = clean
     ? [
-        `${emphatic("green", "Ledger clean.")} Every message ran once and in its sender's order, every request`,
-        "was answered, no tick repeated, and no epoch was served by two hosts.",
+        `${emphatic("green", "Ledger clean.")} Every message ran once and in its sender's order, nothing that`,
+        "was answered was lost, no tick repeated, and no epoch was served by two hosts.",
       ]
     : [
         emphatic("red", `Ledger broken: ${count(violations.length)} violations.`),
@@ -70,6 +79,10 @@ export function summary(verdict: Verdict): string[] {
   return [
     "",
     row("calls", `${count(verdict.completed)} done, ${count(verdict.failed)} failed`),
+    ...Object.entries(verdict.failures).map(([code, calls]) =>
+      row("", styleText("dim", `${count(calls)} as ${code}${code === "OutcomeUnknown" ? cutOff : ""}`)),
+    ),
+    row("recovered", `${count(verdict.recoveries)} Actors`),
     row("between Actors", `${count(verdict.peerMessages)} messages`),
     row("timer ticks", count(verdict.ticks)),
     row("Actors now on", homes.map(([name, objects]) => `${name}: ${count(objects)}`).join(", ")),

@@ -56,7 +56,7 @@ async function open(path, name) {
 }
 
 const fleetView = async () => (await fetch(`${origin}/fleet`)).json();
-const rollHasEnded = () => expect.poll(fleetView, { timeout: 60_000 }).toMatchObject({ isRolling: false });
+const fleetIsAtRest = () => expect.poll(fleetView, { timeout: 60_000 }).toMatchObject({ activity: "none" });
 
 /** Resolves with the new version, once the roll has begun. */
 async function roll({ page }) {
@@ -64,7 +64,14 @@ async function roll({ page }) {
   return (await fleetView()).version;
 }
 
-test("two pages play one game of tic-tac-toe through a roll, on the sockets that they began with", async () => {
+/** Resolves once the page's room runs on another host. */
+async function killHost({ page, text }) {
+  const host = await text(".room-host");
+  await page.getByRole("button", { name: "Kill my host" }).click();
+  await expect.poll(() => text(".room-host"), { timeout: 60_000 }).not.toBe(host);
+}
+
+test("two pages play one game of tic-tac-toe through a roll and a crash, on the sockets that they began with", async () => {
   const pages = [await open("/tic-tac-toe", "Ann"), await open("/tic-tac-toe", markup)];
   for (const { page } of pages) await page.click("#find");
   for (const { sees } of pages) await sees(".seats", "(you)");
@@ -80,8 +87,9 @@ test("two pages play one game of tic-tac-toe through a roll, on the sockets that
   await place(o, 2);
   await x.shoot("tic-tac-toe");
   await place(x, 6);
-  await rollHasEnded();
+  await fleetIsAtRest();
   expect((await fleetView()).hosts.map((host) => host.version)).toEqual([version, version, version]);
+  await killHost(o);
   await place(o, 3);
   await place(x, 7);
 
@@ -97,8 +105,8 @@ test("two pages play one game of tic-tac-toe through a roll, on the sockets that
   }
 });
 
-test("a visitor steers among bots, before a roll and after it", async () => {
-  await rollHasEnded();
+test("a visitor steers among bots, through a roll and a crash", async () => {
+  await fleetIsAtRest();
   const visitor = await open("/", markup);
   const { page, seen, sees, lastPush } = visitor;
   await sees("#scores", markup);
@@ -116,12 +124,16 @@ test("a visitor steers among bots, before a roll and after it", async () => {
   await visitor.shoot("arena");
   await flyUntil("KeyS", { x: 100, y: 100 });
   expect(await visitor.text(".moves")).toBe("1");
+
+  await fleetIsAtRest();
+  await killHost(visitor);
+  await flyUntil("KeyA", { x: 0, y: 100 });
   expect(await page.locator("img").count()).toBe(0);
   expect(seen).toEqual({ opened: 1, closed: 0, errors: [] });
 });
 
-test("another site cannot roll the fleet", async () => {
-  const { version } = await fleetView();
-  const { status } = await fetch(`${origin}/roll`, { method: "POST", headers: { origin: "https://example.com" } });
-  expect([status, (await fleetView()).version]).toEqual([403, version]);
+test.for(["roll", "kill"])("another site cannot %s the fleet", async (action) => {
+  await fleetIsAtRest();
+  const { status } = await fetch(`${origin}/${action}`, { method: "POST", headers: { origin: "https://example.com" } });
+  expect([status, (await fleetView()).activity]).toEqual([403, "none"]);
 });

@@ -14,7 +14,9 @@ export async function runWebDemo(listen: string): Promise<void> {
   const games = await GameFleet.start(fleet, socket);
   const { address } = await serveGateway({ socket, listen, log: problemLog, onRequest: await createSite(games) });
   const notes = ["The hosts run in this process, with TCP between them and an in-memory store.", "Ctrl-C stops it."];
-  console.log(heading(`Open http://${address}/ to play, and roll the fleet under your game.`, ...notes).join("\n"));
+  console.log(
+    heading(`Open http://${address}/ to play, and roll the fleet or kill a host under your game.`, ...notes).join("\n"),
+  );
   await stopping;
   // The whole fleet is in this process, and none of its state is worth parking.
   process.exit(0);

@@ -30,6 +30,15 @@ describe.each([false, true])("moving after every turn: %s", (moveAfterEveryTurn)
     await fleet.close();
   });
 
+  test("a crash takes back no move", async () => {
+    const { fleet, ann, bob, table } = await startGame();
+    await ann.request("place", 0);
+    await fleet.crash(table);
+    await fleet.advance(1_000);
+    expect(await bob.request("place", 3)).toMatchObject({ board: "X..O....." });
+    await fleet.close();
+  });
+
   test("a move against the rules is refused", async () => {
     const { fleet, ann, bob } = await startGame();
     await expect(bob.request("place", 0)).rejects.toMatchObject({ code: "Refused", message: "it is not your turn" });

@@ -104,6 +104,8 @@ export const game = defineSpot({
   type: "game",
   members: [player],
   maxMembers: 2,
+  // Its quick `show` timer would make it real-time, and a crash could then take back a move that the players have seen.
+  durability: "confirmed",
   state: (): Table => ({ board: new Board(), seats: {} }),
   policy: preserveStateWith({
     capture: (table: Table) => ({ ...table, board: table.board.toString() }),

@@ -4,7 +4,8 @@ export interface FleetView {
   readonly hosts: readonly ShownHost[];
   /** The version that the fleet runs, or is rolling to. */
   readonly version: string;
-  readonly isRolling: boolean;
+  /** The fleet does one thing at a time. */
+  readonly activity: "none" | "roll" | "crash";
   readonly news: string;
 }
 

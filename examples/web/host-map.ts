@@ -9,9 +9,12 @@ export class HostMap {
   readonly root = element("div", "hosts");
   readonly #cards = new Map<string, HTMLElement>();
   readonly #tiles = new Map<string, HTMLElement>();
+  /** A host that was killed leaves its column empty. */
+  readonly #replicas = new Set<string>();
 
   show(hosts: readonly ShownHost[], ownRoom: string | undefined): void {
-    const replicas = [...new Set(hosts.map(({ replica }) => replica))].sort();
+    for (const { replica } of hosts) this.#replicas.add(replica);
+    const replicas = [...this.#replicas].sort();
     for (const host of hosts) {
       const colour = colourOf(host.version);
       // A replacement appears beneath the host that it replaces, and moves up once that has gone.

@@ -6,7 +6,7 @@ import { HostMap } from "./host-map.ts";
 
 const pollMs = 150;
 
-/** The part beside each game: where its room runs, the fleet with the button that rolls it, and the tick gaps. */
+/** The part beside each game: where its room runs, the fleet with its buttons, and the tick gaps. */
 export class SidePanel {
   readonly #host = element("strong", "room-host", "no host yet");
   readonly #version = element("span", "room-version");
@@ -14,6 +14,7 @@ export class SidePanel {
   readonly #gap = element("b", "", "–");
   readonly #sockets = element("b", "sockets", "0");
   readonly #roll = element("button", "primary", "Roll the fleet");
+  readonly #kill = element("button", "danger", "Kill my host");
   readonly #news = element("p", "news");
   readonly #map = new HostMap();
   readonly #plot: GapPlot;
@@ -33,7 +34,7 @@ export class SidePanel {
     ];
     root.append(
       card("Your room runs on", this.#version, element("div", "figures", this.#host, ...figures)),
-      card("The fleet", this.#roll, this.#map.root, this.#news),
+      card("The fleet", element("div", "actions", this.#kill, this.#roll), this.#map.root, this.#news),
       card(
         "Tick gaps",
         element("small", "", `as this page sees them; a tick is due every ${Math.round(tickMs)} ms`),
@@ -41,6 +42,9 @@ export class SidePanel {
       ),
     );
     this.#roll.addEventListener("click", () => void fetch("/roll", { method: "POST" }));
+    this.#kill.addEventListener("click", () => {
+      void fetch(`/kill?host=${encodeURIComponent(this.#room?.host ?? "")}`, { method: "POST" });
+    });
     void this.#poll();
   }
 
@@ -64,14 +68,15 @@ export class SidePanel {
 
   async #poll(): Promise<void> {
     try {
-      const { hosts, version, isRolling, news } = (await (await fetch("/fleet")).json()) as FleetView;
+      const { hosts, version, activity, news } = (await (await fetch("/fleet")).json()) as FleetView;
       for (const host of hosts) this.#versions.set(host.id, host.version);
       this.#map.show(hosts, this.#room?.id);
-      this.#roll.disabled = isRolling;
-      setText(this.#roll, isRolling ? `Rolling to ${version}…` : "Roll the fleet");
+      this.#roll.disabled = activity !== "none";
+      this.#kill.disabled = activity !== "none" || this.#room === undefined;
+      setText(this.#roll, activity === "roll" ? `Rolling to ${version}…` : "Roll the fleet");
       setText(this.#news, news);
     } catch {
-      this.#roll.disabled = true;
+      this.#roll.disabled = this.#kill.disabled = true;
       setText(this.#news, "The demo does not answer.");
     }
     setTimeout(() => void this.#poll(), pollMs);

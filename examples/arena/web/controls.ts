@@ -26,6 +26,11 @@ export class Controls {
     addEventListener("blur", () => this.#held.clear());
   }
 
+  /** For an arena that may have lost the last heading. */
+  repeat(): void {
+    this.#send(this.#sent);
+  }
+
   /** `ship` is where the visitor's ship is on the canvas. */
   steer(ship: Point): void {
     const held = (...codes: string[]): number => Number(codes.some((code) => this.#held.has(code)));

@@ -21,6 +21,8 @@ session.on("frame", (frame) => {
   const ship = frame.ships.find(({ id }) => id === me.id);
   if (ship !== undefined) controls.steer(field.toCanvas(ship));
 });
+// A crash takes the arena back by up to a second, and the input of that second with it.
+session.onRewind(() => controls.repeat());
 session.on("turnedAway", (code) => {
   setText(byId("hint"), code === "SpotFull" ? "The arena is full. Close another tab, and reload." : `No seat: ${code}`);
 });
