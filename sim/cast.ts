@@ -37,6 +37,8 @@ function drawProfile(dice: Dice, kinds: readonly GameKind[]): Profile {
     faults,
     crashes: faults && dice.chance(0.5),
     eras: faults && dice.chance(0.25),
+    quickTakeover: dice.chance(0.4),
+    fullStore: faults && dice.chance(0.1),
     parking: dice.chance(0.5),
     periodic: dice.chance(0.12),
     tightLimits: dice.chance(0.4) || jamsForMs > 0,

@@ -50,6 +50,7 @@ export class Faults {
     ];
     // Leaving kinds out lets the others come thick.
     this.faults = possible.filter(() => dice.chance(0.7));
+    if (profile.fullStore) this.faults.push(() => this.fillStore());
     if (profile.eras) this.faults.push(() => this.newEra());
   }
 
@@ -124,6 +125,7 @@ export class Faults {
     const { dice, timeline } = this.world;
     const durationMs = dice.scale(20, 2 * timings.leaseMs);
     this.note(pod, `cut off from the mesh for ${durationMs.toFixed()} ms`, durationMs);
+    this.troubleMesh(durationMs);
     pod.meshCutUntilMs = Math.max(pod.meshCutUntilMs, timeline.nowMs + durationMs);
     if (dice.chance(0.5)) this.reset(pod);
   }
@@ -134,7 +136,24 @@ export class Faults {
     const isApp = dice.chance(0.5) || this.cutsLeft-- <= 0;
     const durationMs = dice.scale(10, isApp ? 2 * timings.leaseMs : harmlessMs);
     this.note(pod, `${isApp ? "app" : "sidecar"} stalls for ${durationMs.toFixed()} ms`, durationMs);
+    if (!isApp) this.troubleMesh(durationMs);
     (isApp ? pod.program.process : pod.sidecarProcess).stall(durationMs);
+  }
+
+  private troubleMesh(durationMs: number): void {
+    const { world } = this;
+    world.meshTroubleUntilMs = Math.max(world.meshTroubleUntilMs, world.timeline.nowMs + durationMs);
+  }
+
+  private fillStore(): void {
+    const { dice, timeline, store, oracle } = this.world;
+    if (store.isFull) return;
+    const durationMs = dice.scale(50, timings.leaseMs);
+    // Saves back off for as long again as they have been refused, and at least half a second.
+    this.note(undefined, `full for ${durationMs.toFixed()} ms`, 2 * durationMs + 500);
+    oracle.count("full stores");
+    store.isFull = true;
+    timeline.after(durationMs, () => (store.isFull = false));
   }
 
   private storeOutage(): void {

@@ -6,7 +6,7 @@ import { incarnationOf, runningTwice } from "../sidecar/fixtures/insides.ts";
 import type { Sidecar } from "../sidecar/sidecar.ts";
 import type { Caller, Ending } from "../sidecar/store/store.ts";
 import { History, type Step } from "./history.ts";
-import { brief, type Pod, type Program, type StoreMethod, type World } from "./world.ts";
+import { brief, type Pod, type Program, quickSilenceMs, type StoreMethod, timings, type World } from "./world.ts";
 
 /** What every object keeps in its state, so that the oracle can tell whether it is the state that it left. */
 export interface Trail {
@@ -63,6 +63,8 @@ export class Breach extends Error {
 /** Refusals that a message can get in any run, from an object that is destroyed or a fleet with no host. */
 const ordinaryRefusals = new Set(["NotFound", "StaleGeneration", "SpotClosing"]);
 
+type Needs = World & { readonly delays: { explain(cause: { kind: "crash" }, durationMs: number): void } };
+
 /** Sees every turn, message and store call, and knows the promises. */
 export class Oracle {
   violation: Breach | undefined;
@@ -80,9 +82,9 @@ export class Oracle {
   private readonly recoveredAtTurn = new Map<string, number>();
   private readonly owners = new Map<string, { epoch: number; connection: unknown; pod: Pod }>();
   private readonly homes = new Map<string, Set<Pod>>();
-  private readonly world: World;
+  private readonly world: Needs;
 
-  constructor(world: World) {
+  constructor(world: Needs) {
     this.world = world;
   }
 
@@ -130,7 +132,8 @@ export class Oracle {
     if (this.lastingMistake !== undefined && message.includes(this.lastingMistake)) return true;
     // The store may have forgotten the farewell of a host that left.
     const isUntold = code === "OutcomeUnknown" && "eras" in this.counts && this.world.pods.some(({ isGone }) => isGone);
-    return !this.isExact || isUntold;
+    const isOfFullStore = "full stores" in this.counts && /store is full|out of memory/.test(message);
+    return !this.isExact || isUntold || isOfFullStore;
   }
 
   newStream(): number {
@@ -363,8 +366,12 @@ export class Oracle {
     if (unless === undefined) return;
     this.count("death marks");
     const pod = this.world.pods.find(({ sidecar }) => incarnationOf(sidecar) === incarnation);
-    if (pod?.isHarmed === false && !pod.isGone)
-      this.fail(7, `${pod.name} was marked dead, and nothing was wrong with it`);
+    if (pod?.isHarmed !== false || pod.isGone) return;
+    const { profile, timeline, meshTroubleUntilMs } = this.world;
+    // A host that loses the store and the mesh at once cannot be told from a dead one.
+    pod.isHarmed = profile.quickTakeover && timeline.nowMs < meshTroubleUntilMs + quickSilenceMs;
+    if (pod.isHarmed) this.world.delays.explain({ kind: "crash" }, timings.leaseMs);
+    else this.fail(7, `${pod.name} was marked dead, and nothing was wrong with it`);
   }
 
   private lifeOf(key: string, generation: number): Life {

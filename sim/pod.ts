@@ -14,7 +14,7 @@ import { logOf, longTurnMs } from "./logs.ts";
 import { Cable } from "./network.ts";
 import type { HostProgram, Scene } from "./scene.ts";
 import { Process } from "./timeline.ts";
-import { gracePeriodMs, type Pod, type Program, timings } from "./world.ts";
+import { gracePeriodMs, type Pod, type Program, quickSilenceMs, timings } from "./world.ts";
 
 type Needs = Scene & { readonly faults: Faults; readonly games: ReadonlyMap<string, Game> };
 
@@ -48,8 +48,9 @@ export class SimulatedPod implements Pod {
   startSidecar(): void {
     const { world, name } = this;
     const process = (this.sidecarProcess = this.newProcess("sidecar"));
+    const ownTimings = world.profile.quickTakeover ? { ...timings, silenceMs: quickSilenceMs } : timings;
     this.sidecar = new Sidecar(
-      { fleet: "sim", hostId: name, address: name, appVersion: this.version, gracePeriodMs, timings },
+      { fleet: "sim", hostId: name, address: name, appVersion: this.version, gracePeriodMs, timings: ownTimings },
       {
         clock: process,
         random: world.dice.random,

@@ -103,7 +103,8 @@ async function play(world: Cast): Promise<void> {
 }
 
 /** What is still in motion, if anything. */
-function unsettled({ pods, hosts, timeline, storeDownUntilMs }: World): string | undefined {
+function unsettled({ store, pods, hosts, timeline, storeDownUntilMs }: World): string | undefined {
+  if (store.isFull) return "the store is full";
   if (hosts.length === 0 || !pods.some(({ serves, isGone }) => !serves && !isGone)) return "a pod is missing";
   for (const {
     name,

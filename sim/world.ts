@@ -12,6 +12,8 @@ import type { Cable } from "./network.ts";
 import { type Process, Timeline } from "./timeline.ts";
 
 export const timings: Timings = { leaseMs: 3_000, renewMs: 600, marginMs: 300, silenceMs: 3_000, moveTimeoutMs: 300 };
+/** In runs with `quickTakeover`, a host that is silent to the store and the mesh for this long is marked dead. */
+export const quickSilenceMs = 1_500;
 export const gracePeriodMs = 30_000;
 export const storeTimeoutMs = 400;
 
@@ -25,6 +27,10 @@ export interface Profile {
   readonly crashes: boolean;
   /** The store rolls back or is wiped. */
   readonly eras: boolean;
+  /** A silent host is marked dead before its lease is over. */
+  readonly quickTakeover: boolean;
+  /** The store runs out of memory for a while. */
+  readonly fullStore: boolean;
   /** Objects are parked or destroyed, so that the store is all that knows of them. */
   readonly parking: boolean;
   /** Types may choose periodic checkpoints, so that a crash takes back what was answered. */
@@ -81,6 +87,8 @@ export class World {
   readonly pods: Pod[] = [];
   readonly meshConnections = new Set<Cable<LinkRequest, LinkResponse>>();
   storeDownUntilMs = 0;
+  /** Until then, some sidecar may not hear another. */
+  meshTroubleUntilMs = -Infinity;
   /** An unreachable store swallows calls and runs them later, rather than refusing them. */
   readonly storeHangs: boolean;
   /** The longest that a frame or a store call is on its way. */

@@ -1,37 +1,60 @@
 import { z } from "zod";
 import { sleep } from "../../common/clock.ts";
 import { type ClientSession, SessionError } from "../../sdk/client/index.ts";
-import { defineActor, defineEvents, payload } from "../../sdk/index.ts";
+import { type AnyActor, defineActor, defineEvents, payload } from "../../sdk/index.ts";
+import type { Program } from "../world.ts";
 import type { GameKind } from "./game.ts";
 
 const tickMs = 100;
 const events = defineEvents({ lap: payload<number>() });
 
-const racer = defineActor({
-  type: "racer",
-  state: () => ({ laps: 0, boosts: [] as number[] }),
-  timers: { lap: (self): void => self.push(events.lap, ++self.state.laps) },
-  handlers: {
-    boost(self, number: number): number[] {
-      self.state.boosts.push(number);
-      return self.state.boosts;
-    },
-  },
-  client: { calls: { boost: z.number() }, graceMs: 120_000 },
-  onConnect: (self) => self.timers.set("lap", { everyMs: tickMs }),
-  onSessionEnd: (self) => self.timers.clear("lap"),
-  onRecover() {},
-});
+/** When a lap was run, and whether the store could have confirmed those before it. */
+interface Lap {
+  readonly atMs: number;
+  readonly wasCalm: boolean;
+}
 
 /** Real-time Actors, whose pushes a crash may undo and whose replies it may not. */
 export const race: GameKind = {
-  share: 0.08,
+  share: 0.1,
   hasClients: true,
-  reaches: ["rewinds", "rewinds of at most a second", "races lost for want of a listener"],
-  setUp({ dice, oracle, clients, delays, pods, timeline, slowestMs }) {
+  reaches: ["rewinds", "laps taken back in calm", "races lost for want of a listener"],
+  setUp({ dice, oracle, clients, delays, pods, timeline }) {
     const hasHostCrashed = (): boolean => pods.some(({ serves, isHarmed }) => serves && isHarmed);
     const fail = (rule: number, id: string, what: string): void =>
       void (oracle.isLossy || oracle.fail(rule, `racer/${id} ${what}`));
+
+    const laps = new Map<string, Lap[]>();
+    const checkLoss = (id: string, kept: number): void => {
+      const lost = laps.get(id)?.splice(kept) ?? [];
+      if (lost.at(-1)?.wasCalm !== true) return;
+      oracle.count("laps taken back in calm");
+      const lostMs = lost.at(-1)!.atMs - lost[0]!.atMs;
+      if (lostMs > 1_000) fail(7, id, `went back by ${lostMs.toFixed()} ms`);
+    };
+    const racerOn = (program: Program): AnyActor =>
+      defineActor({
+        type: "racer",
+        state: () => ({ laps: 0, boosts: [] as number[] }),
+        timers: {
+          lap(self): void {
+            self.push(events.lap, ++self.state.laps);
+            if (program.connection?.isBroken !== false) return;
+            const wasCalm = !delays.hasSeen(timeline.nowMs - 1_000, "fault") && !("isolations" in oracle.counts);
+            laps.set(self.id, [...(laps.get(self.id) ?? []), { atMs: timeline.nowMs, wasCalm }]);
+          },
+        },
+        handlers: {
+          boost(self, number: number): number[] {
+            self.state.boosts.push(number);
+            return self.state.boosts;
+          },
+        },
+        client: { calls: { boost: z.number() }, graceMs: 120_000 },
+        onConnect: (self) => self.timers.set("lap", { everyMs: tickMs }),
+        onSessionEnd: (self) => self.timers.clear("lap"),
+        onRecover: (self) => checkLoss(self.id, self.state.laps),
+      });
 
     const watchLaps = (session: ClientSession, id: string, listens: boolean): void => {
       let last = 0;
@@ -39,10 +62,6 @@ export const race: GameKind = {
       session.on("lap", (value) => {
         const lap = value as number;
         if (!isRewound && lap !== last + 1) fail(4, id, `got lap ${lap} after lap ${last}, and was not told`);
-        if (isRewound && !delays.hasSeen(0, "fault") && !("isolations" in oracle.counts)) {
-          oracle.count("rewinds of at most a second");
-          if ((last - lap + 1) * tickMs > 1_000 + 4 * slowestMs) fail(7, id, `went back from lap ${last} to ${lap}`);
-        }
         [last, isRewound] = [lap, false];
       });
       if (!listens) return;
@@ -54,6 +73,13 @@ export const race: GameKind = {
       });
     };
 
+    const watchWait = (session: ClientSession, request: Promise<unknown>): void => {
+      const cancel = clients.process.after(50, () =>
+        oracle.expect("sdk", "the wait that a client sees", Math.round(session.waitingMs), 50),
+      );
+      request.then(cancel, cancel);
+    };
+
     const play = async (id: string, untilMs: number): Promise<void> => {
       const listens = dice.chance(0.8);
       const answered: number[] = [];
@@ -63,7 +89,9 @@ export const race: GameKind = {
         watchLaps(session, id, listens);
         do {
           answered.push(answered.length + 1);
-          const boosts = String(await session.actor("racer").request("boost", answered.length));
+          const boosting = session.actor("racer").request("boost", answered.length);
+          watchWait(session, boosting);
+          const boosts = String(await boosting);
           if (boosts !== String(answered)) fail(7, id, `has the boosts ${boosts} after ${answered.length} answers`);
           await sleep(clients.process, dice.scale(10, 1_200));
         } while (timeline.nowMs < untilMs);
@@ -81,7 +109,7 @@ export const race: GameKind = {
         for (let id = dice.integer(1, 3); id > 0; id--)
           clients.after(dice.between(0, durationMs / 4), () => play(String(id), durationMs + 300));
       },
-      serve: () => ({ actors: [racer], authenticate: (id) => ({ actors: [{ type: "racer", id: String(id) }] }) }),
+      serve: (program) => ({ actors: [racerOn(program)], authenticate: (id) => ({ actors: [{ type: "racer", id: String(id) }] }) }),
     };
   },
 };

@@ -15,7 +15,7 @@ export const workers: GameKind = {
     "Aborted",
     "DeadlineExceeded",
     "OutcomeUnknown",
-    "turns taken back",
+    "full stores", "turns taken back",
     "turns interrupted",
     "messages run again after a crash",
   ],
