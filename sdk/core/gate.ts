@@ -175,10 +175,14 @@ export class Gate implements OutputGate {
     if (passage.trouble === undefined && (passage.held.length > 0 || (mustConfirm && queue.isDirty)))
       this.#capture(passage);
     this.#send(passage);
-    // A full store must not keep a host from being emptied. The images go along with the unit.
-    if (passage.trouble !== undefined && passage.batches.length === 0)
-      for (const held of passage.held.splice(0)) if (held.isInImage !== true) held.release();
-    return mustConfirm ? passage.batches.length === 0 : !this.isHolding(queue);
+    if (passage.trouble === undefined || passage.batches.length > 0)
+      return mustConfirm ? passage.batches.length === 0 : !this.isHolding(queue);
+    // A full store must not keep a host from being emptied, so the images go along with the unit. What they hold goes on
+    // waiting here too, since the unit may stay after all.
+    const { held } = passage;
+    passage.held = held.filter(({ isInImage }) => isInImage === true);
+    for (const each of held) if (each.isInImage !== true) each.release();
+    return true;
   }
 
   settle({ id, failure }: Saved): void {

@@ -411,7 +411,7 @@ export class Courier {
     const now = clock.now();
     for (const { receiver, errands, out, quietSince } of this.#routes.values()) {
       if (errands.size > 0) continue;
-      if (out > 0 || now < quietSince + afterMs) {
+      if (out > 0 || now < quietSince + afterMs || this.#keeper?.isFrozen() === true) {
         agenda.setAtLatest(this.#forgetting, now + forgetMs);
         continue;
       }

@@ -11,9 +11,9 @@ import type { DefinedEvent } from "./events.ts";
 import { follow, tellRoom } from "./following.ts";
 import { sessionsSchema } from "./formats.ts";
 import { issueTicket } from "./login.ts";
-import { forgetAudience, sessionsOf } from "./outlet.ts";
+import { forgetAudience, ownOutlet, sessionsOf } from "./outlet.ts";
 import { broadcast, push, pushToMember } from "./pushes.ts";
-import { closeRoomStream, confirmStream, listen, openRoomStream, stopWaiting } from "./rooms.ts";
+import { closeRoomStream, confirmStream, inviteAgain, listen, openRoomStream, stopWaiting } from "./rooms.ts";
 import { announceEnd, sessionOf } from "./streams.ts";
 import { Switchboard } from "./switchboard.ts";
 
@@ -52,7 +52,12 @@ export const sessions: Feature = {
       linkLost: () => switchboard.linkLost(),
     };
   },
-  arrived: resumeSessions,
+  arrived(object, arrival) {
+    resumeSessions(object, arrival);
+    if (arrival.cause !== "crashed") return;
+    for (const outlet of sessionsOf.get(object)?.outlets.values() ?? []) inviteAgain(outlet);
+    if (ownOutlet(object)?.kept.unconfirmed) tellRoom(object);
+  },
   destroyed: announceEnd,
   forgotten: unplugSessions,
   isWakeful: (object) => !!sessionsOf.get(object)?.outlets.size,

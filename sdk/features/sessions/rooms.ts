@@ -12,7 +12,8 @@ import { addOutlet, awaitClient, close, remove } from "./streams.ts";
 // The members of a PerActor Spot may be on any host, so the Spot has a stream of its own to each member's client. It
 // opens one as the member joins, so as to miss nothing. The member says whether it has a session (`$listen`), passes
 // the stream's token on to its client (`$follow`), and says when that client is gone (`$unfollow`). A crash can lose
-// any of these, so at its gateway's next check the member asks once more (`$confirm`), until it has an answer.
+// any of these, so a side that recovers says its part again, and at its gateway's next check the member asks once more
+// (`$confirm`), until it has an answer.
 
 function tokenOf(spot: LiveObject, secret: string): string {
   return formatToken({ key: spot.key, toSpot: true, secret });
@@ -39,7 +40,7 @@ export function listen({ object: spot }: TurnSelf, payload: Uint8Array): void {
   const { member, session } = decodeAs(listenSchema, payload);
   let outlet = sessionsOf.get(spot)?.open.get(member);
   if (session === "" || !isPresent(spot, member)) return closeRoomStream(spot, member);
-  if (outlet?.kept.session === session) return;
+  if (outlet?.kept.session === session) return inviteAgain(outlet);
   if (outlet?.kept.session !== "") {
     closeRoomStream(spot, member);
     outlet = openRoomStream(spot, member);
@@ -54,6 +55,12 @@ function invite(outlet: Outlet, session: string): void {
   notify(spot, systemCall(spot, kept.member, false, "$follow", follow), {
     onMissing: () => outlet.later("$follow", () => remove(outlet)),
   });
+}
+
+/** Repeats `$follow` for a room's stream that its client has yet to attach. */
+export function inviteAgain(outlet: Outlet): void {
+  const { member, session, attempt } = outlet.kept;
+  if (member !== "" && session !== "" && attempt === 0) invite(outlet, session);
 }
 
 /** `$unfollow`. */
@@ -71,5 +78,7 @@ export function confirmStream({ object: spot }: TurnSelf, payload: Uint8Array): 
   const { member, session } = decodeAs(listenSchema, payload);
   if (!isPresent(spot, member)) return undefined;
   const kept = sessionsOf.get(spot)?.open.get(member)?.kept;
+  // A crash has taken the first `$listen`, and the stream has kept every push since the join.
+  if (kept?.session === "") kept.session = session;
   return tokenOf(spot, kept?.session === session ? kept.secret : newSecret());
 }
