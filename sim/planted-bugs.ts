@@ -44,6 +44,11 @@ export const bugs = {
     right: "noteShared(objects, images, inventory);",
     wrong: ";",
   },
+  "2-next-generation-runs-a-repeat": {
+    file: "sdk/core/object-table.ts",
+    right: "inherit(object, loaded.legacy);",
+    wrong: "",
+  },
   "3-timer-starts-over": {
     file: "sdk/features/timers/timers.ts",
     right: "dueAt: this.upcoming(now),",
@@ -98,6 +103,26 @@ export const bugs = {
     file: "sidecar/mesh/links.ts",
     right: "saidFarewell ? link.acknowledged : link.everWritten",
     wrong: "link.acknowledged",
+  },
+  "7-gate-lets-answers-pass": {
+    file: "sdk/core/message.ts",
+    right: "gate.hold(object.queue, answer);",
+    wrong: "gate.follow(object.queue, answer);",
+  },
+  "7-recovery-resends-nothing": {
+    file: "sdk/core/delivery.ts",
+    right: 'cause === "crashed" && isPeriodic(object)',
+    wrong: 'cause === "crashed"',
+  },
+  "7-repeat-is-run": {
+    file: "sdk/core/delivery.ts",
+    right: "if (sequence > 0 && sequence <= last) return false;",
+    wrong: "",
+  },
+  "7-fenced-save-is-confirmed": {
+    file: "sidecar/store/memory/memory-store.ts",
+    right: 'if (held.length < group.length) return "fenced";',
+    wrong: 'if (held.length < group.length) return "saved";',
   },
   "8-kick-waits-for-a-join": {
     file: "sdk/features/membership/wishes.ts",

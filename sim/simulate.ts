@@ -88,7 +88,7 @@ async function play(world: Cast): Promise<void> {
     await runFor(patienceMs, () => answer !== undefined);
     return answer === undefined ? "an audit was never answered" : (answer.amiss ?? delays.unfinished());
   };
-  await settle(2, askAll);
+  await settle(oracle.mayHaveCrashed ? 7 : 2, askAll);
   await settle("settling", () => unsettled(world));
 
   world.trace(() => "*** every host terminates");

@@ -109,7 +109,10 @@ export const race: GameKind = {
         for (let id = dice.integer(1, 3); id > 0; id--)
           clients.after(dice.between(0, durationMs / 4), () => play(String(id), durationMs + 300));
       },
-      serve: (program) => ({ actors: [racerOn(program)], authenticate: (id) => ({ actors: [{ type: "racer", id: String(id) }] }) }),
+      serve: (program) => ({
+        actors: [racerOn(program)],
+        authenticate: (id) => ({ actors: [{ type: "racer", id: String(id) }] }),
+      }),
     };
   },
 };
