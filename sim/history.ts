@@ -4,6 +4,8 @@ export interface Step {
   readonly turn: number;
   readonly key: string;
   readonly generation: number;
+  /** It started its generation. */
+  readonly isFirst: boolean;
   /** The message that it ran. Those of one `stream` have to run in the order of their ids. */
   message?: { readonly id: number; readonly stream: number };
   /** What got out of it, so that it must never be taken back. */
@@ -32,7 +34,8 @@ export class History {
   }
 
   add(key: string, generation: number): Step {
-    const step = { turn: this.lastTurn + 1, key, generation, isUndone: false };
+    const isFirst = this.of(key).at(-1)?.generation !== generation;
+    const step = { turn: this.lastTurn + 1, key, generation, isFirst, isUndone: false };
     this.steps.push(step);
     this.of(key).push(step);
     return step;

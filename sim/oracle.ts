@@ -32,7 +32,7 @@ interface Life {
   /** Its last turn has left a state that cannot be saved. */
   isSpoilt: boolean;
   recoveredAtTurn: number;
-  isDestroyed: boolean;
+  destroyedOn: Pod | undefined;
 }
 
 interface Sent {
@@ -71,7 +71,7 @@ export class Oracle {
   /** How often things happened, to show that the runs reach them. */
   readonly counts: Record<string, number> = {};
   readonly tickedAtMs = new Map<string, number>();
-  /** The path of a value that cannot be saved, and that an object keeps. Its calls may fail with that path. */
+  /** An object keeps a value that cannot be saved, and its calls may fail with these words. */
   lastingMistake: string | undefined;
   private readonly history = new History();
   private streams = 0;
@@ -132,7 +132,7 @@ export class Oracle {
     if (this.lastingMistake !== undefined && message.includes(this.lastingMistake)) return true;
     // The store may have forgotten the farewell of a host that left.
     const isUntold = code === "OutcomeUnknown" && "eras" in this.counts && this.world.pods.some(({ isGone }) => isGone);
-    const isOfFullStore = "full stores" in this.counts && /store is full|out of memory/.test(message);
+    const isOfFullStore = "full stores" in this.counts && message.includes("the store is full");
     return !this.isExact || isUntold || isOfFullStore;
   }
 
@@ -165,6 +165,7 @@ export class Oracle {
       this.count("recoveries");
       if (this.isExact) this.fail(5, `${key} came back from a checkpoint, and nothing crashed`);
       this.takeBack(self);
+      life.destroyedOn = undefined;
       life.recoveredAtTurn = this.history.lastTurn + 1;
       this.recoveredAtTurn.set(key, life.recoveredAtTurn);
     } else if (life.isSpoilt) {
@@ -201,7 +202,7 @@ export class Oracle {
   onDestroyed({ type, id, generation }: Witness): void {
     this.count("destructions");
     this.destroyed.add(`${type}/${id}`);
-    this.lifeOf(`${type}/${id}`, generation).isDestroyed = true;
+    this.lifeOf(`${type}/${id}`, generation).destroyedOn = this.owners.get(`${type}/${id}`)?.pod;
   }
 
   /** Numbers a message from an object, or from a caller's `stream`. */
@@ -270,12 +271,15 @@ export class Oracle {
   }
 
   /** A sender has been told that its send can never be delivered. */
-  onUndelivered({ id }: Stamp, key: string, { code, mayHaveRun }: HandoverError): void {
+  onUndelivered({ id }: Stamp, key: string, error: HandoverError): void {
+    const { code, mayHaveRun } = error;
     const sent = this.sent[id] as Sent;
     this.count("sends undelivered");
     this.expect("sdk", `the receiver of the undelivered message ${id}`, key, sent.key);
     sent.outcome = mayHaveRun ? "unknown" : "refused";
-    if (!ordinaryRefusals.has(code) && this.isExact) this.fail(2, `message ${id} was given up as ${code}`);
+    const isPeriodicsLoss = this.world.profile.periodic && this.excuses(error);
+    if (!ordinaryRefusals.has(code) && code !== "SetAside" && !isPeriodicsLoss && !this.isLossy)
+      this.fail(2, `message ${id} was given up as ${code}`);
   }
 
   onNewEra(): void {
@@ -338,10 +342,12 @@ export class Oracle {
 
   private isOwed({ key, sender, isSend, madeIn, outcome }: Sent): boolean {
     if (!isSend || !this.isDurable) return false;
+    const hasEnded = this.destroyed.has(key);
     // Until its turn is confirmed, a caller's send is only in the memory of the caller and of the receiver's host.
-    if ("pod" in sender) return outcome === "accepted" && (sender.process.isAlive || !this.wasStruck(key));
-    // An object that has been destroyed cannot be told that its receiver has too.
-    if (sender.isDestroyed && this.destroyed.has(key)) return false;
+    if ("pod" in sender)
+      return outcome === "accepted" && !(this.wasStruck(key) && (hasEnded || !sender.process.isAlive));
+    // What a destroyed object has left to send is only in its last host's memory, and nobody is told if it fails.
+    if (sender.destroyedOn !== undefined && (hasEnded || sender.destroyedOn.isHarmed)) return false;
     return outcome !== "refused" && outcome !== "unknown" && madeIn?.isUndone === false;
   }
 
@@ -378,9 +384,11 @@ export class Oracle {
     let life = this.lives.get(`${key} ${generation}`);
     if (life !== undefined) return life;
     const previous = this.lives.get(`${key} ${this.generations.get(key)}`);
-    if (previous?.isDestroyed === false && !this.isLossy)
+    // A full store fails a creation after `onStart`, and no hook tells of that.
+    const wasStillborn = "full stores" in this.counts && this.history.step(previous?.turn ?? 0)?.isFirst === true;
+    if (previous !== undefined && previous.destroyedOn === undefined && !wasStillborn && !this.isLossy)
       this.fail(7, `${key} began a new generation without being destroyed`);
-    life = { turn: 0, isSpoilt: false, recoveredAtTurn: 0, isDestroyed: false };
+    life = { turn: 0, isSpoilt: false, recoveredAtTurn: 0, destroyedOn: undefined };
     this.lives.set(`${key} ${generation}`, life);
     this.generations.set(key, generation);
     return life;

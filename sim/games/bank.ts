@@ -22,10 +22,11 @@ export const bank: GameKind = {
       void payee.send("deposit", amount, { timeoutMs: profile.periodic || dice.chance(0.5) ? 90_000 : 20 });
       oracle.count("trades");
     };
-    const refund = (self: Trader, { to, payload }: Undelivered): void => {
+    const refund = (self: Trader, { to, payload, error }: Undelivered): void => {
       oracle.count("refunds");
       self.state.gold += payload as number;
-      if (to.type !== "vault" && oracle.isExact) oracle.fail(2, `a deposit with trader/${to.id} was given up`);
+      if (to.type !== "vault" && !profile.periodic && !oracle.isLossy && error.code !== "SetAside")
+        oracle.fail(2, `a deposit with trader/${to.id} was given up`);
     };
 
     return {

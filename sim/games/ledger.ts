@@ -39,8 +39,9 @@ function judge({ oracle, pods }: Scene, verdict: SessionVerdict, isRealTime: boo
   const hasCrashed = pods.some(({ serves, isHarmed }) => serves && isHarmed);
   // These clients do not listen for a room that goes back.
   const mayGoBack = hasCrashed && isRealTime;
+  const mayFail = hasCrashed || "full stores" in oracle.counts;
   // A host that is waiting for its replacement takes no joins, for longer than these clients try.
-  const unexcused = losses.filter(({ kind }) => kind !== "membership" && !(hasCrashed && kind === "failed"));
+  const unexcused = losses.filter(({ kind }) => kind !== "membership" && !(mayFail && kind === "failed"));
   const [fault] = mayGoBack ? violations : [...violations, ...unexcused];
   if (fault !== undefined) oracle.fail(4, `${fault.object}: ${fault.detail}`);
   if (codes.some((code) => !mayGoBack || code !== "SessionLost")) oracle.fail(4, `sessions ended as ${codes.join()}`);

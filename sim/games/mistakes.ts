@@ -60,7 +60,7 @@ export const mistakes: GameKind = {
           oracle.count("mistakes: unencodable state");
           self.state[onPurpose] = () => {};
           if (scene.isConfirmed("klutz")) return oracle.onSpoilt(self);
-          oracle.lastingMistake = `state.${onPurpose}`;
+          oracle.lastingMistake = `.${onPurpose} is a function`;
           self.timers.set("mend", { afterMs });
           delays.explain({ kind: "holdout" }, afterMs);
         };
