@@ -21,8 +21,9 @@ export const race: GameKind = {
   reaches: ["rewinds", "laps taken back in calm", "races lost for want of a listener"],
   setUp({ dice, oracle, clients, delays, pods, timeline }) {
     const hasHostCrashed = (): boolean => pods.some(({ serves, isHarmed }) => serves && isHarmed);
-    const fail = (rule: number, id: string, what: string): void =>
-      void (oracle.isLossy || oracle.fail(rule, `racer/${id} ${what}`));
+    const fail = (rule: number, id: string, what: string): void => {
+      if (!oracle.isLossy) oracle.fail(rule, `racer/${id} ${what}`);
+    };
 
     const laps = new Map<string, Lap[]>();
     const checkLoss = (id: string, kept: number): void => {
@@ -32,8 +33,8 @@ export const race: GameKind = {
       const lostMs = lost.at(-1)!.atMs - lost[0]!.atMs;
       if (lostMs > 1_000) fail(7, id, `went back by ${lostMs.toFixed()} ms`);
     };
-    const racerOn = (program: Program): AnyActor =>
-      defineActor({
+    const racerOn = (program: Program): AnyActor => {
+      const racer = defineActor({
         type: "racer",
         state: () => ({ laps: 0, boosts: [] as number[] }),
         timers: {
@@ -55,6 +56,8 @@ export const race: GameKind = {
         onSessionEnd: (self) => self.timers.clear("lap"),
         onRecover: (self) => checkLoss(self.id, self.state.laps),
       });
+      return racer;
+    };
 
     const watchLaps = (session: ClientSession, id: string, listens: boolean): void => {
       let last = 0;
