@@ -5,7 +5,7 @@ import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { features, imageParts } from "./feature.ts";
 import { isWakeful } from "./idleness.ts";
-import { contents, versionOf, withPart, writeHead, writeVersions } from "./image.ts";
+import { annexPart, contents, versionOf, withPart, writeHead, writeVersions } from "./image.ts";
 import type { LiveObject } from "./object.ts";
 import { findShared, type Inventory, pathsOfShared, sharedPart, sharedSchema, splitMessage } from "./sharing.ts";
 
@@ -91,10 +91,14 @@ function capture(
   const { blueprint, blank } = object;
   const now = object.uplink.clock.now();
   let parts = object.unknownParts && { ...object.unknownParts };
+  let annex: Record<string, unknown> | undefined;
   for (const [name, part] of imageParts) {
     const written = part.write(object, now, readers !== undefined);
-    if (written !== undefined) (parts ??= {})[name] = written;
+    if (written === undefined) continue;
+    if (!blank && part.isDispensable?.(object) === true) (annex ??= {})[name] = written;
+    else (parts ??= {})[name] = written;
   }
+  if (annex !== undefined) (parts ??= {})[annexPart] = annex;
   if (blank || blueprint.policy === "recreate")
     return writeHead({ content: blank ? contents.blank : contents.stateless, version: blueprint.stateVersion, parts });
 

@@ -76,14 +76,18 @@ export interface ImagePart {
   /** Undefined when there is nothing to keep. An image that is not for a move is a checkpoint. */
   write(object: LiveObject, now: number, forMove: boolean): unknown;
   read(object: LiveObject, written: unknown, now: number): void;
+  /** Whether an SDK that does not know the part may run the object without it. */
+  readonly isDispensable: ((object: LiveObject) => boolean) | undefined;
 }
 
 export function imagePart<Saved>(
   schema: Schema<Saved>,
   save: (object: LiveObject, now: number, forMove: boolean) => Saved | undefined,
   restore: (object: LiveObject, saved: Saved) => void,
+  { isDispensable }: Partial<Pick<ImagePart, "isDispensable">> = {},
 ): ImagePart {
   return {
+    isDispensable,
     write(object, now, forMove) {
       const saved = save(object, now, forMove);
       return saved === undefined ? undefined : schema.write(saved, now);

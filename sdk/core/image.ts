@@ -17,6 +17,12 @@ const format = 1;
 const headerBytes = 10;
 export const contents = { blank: 0, stateless: 1, state: 2, versions: 3 } as const;
 
+/**
+ * The 0.1.0 SDK refuses an image with a part that it does not know, but it never looks into this one, which means nothing
+ * for an object that has started. So a record under this name holds the parts that a reader can do without.
+ */
+export const annexPart = "wasInUse";
+
 export interface Head {
   readonly content: number;
   readonly version: number;
@@ -42,9 +48,15 @@ export function readImage(bytes: Uint8Array): Head & { readonly body: Uint8Array
   return {
     content: image.readUInt8(1),
     version: image.readUInt32BE(2),
-    parts: parts as Head["parts"],
+    parts: withAnnexOpened(parts as Head["parts"]),
     body: image.subarray(bodyAt),
   };
+}
+
+function withAnnexOpened(parts: Head["parts"]): Head["parts"] {
+  if (typeof parts?.[annexPart] !== "object") return parts;
+  const { [annexPart]: annex, ...others } = parts;
+  return { ...others, ...annex };
 }
 
 export function versionOf(image: Uint8Array): number {

@@ -73,6 +73,7 @@ export const membership: Feature = {
       staysSchema,
       (actor, _now, forMove) => (forMove ? staysOf.get(actor) : undefined),
       (actor, saved) => staysOf.set(actor, saved),
+      { isDispensable: () => true },
     ),
   },
   install({ options, services, objectIn }) {
