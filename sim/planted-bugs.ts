@@ -35,9 +35,9 @@ export const bugs = {
     wrong: "this.written === last",
   },
   "2-outbox-stays-behind": {
-    file: "sidecar/routing/outbox.ts",
-    right: 'stage !== "held" || (call.wantsReply && lanes?.has(lane) !== true)',
-    wrong: "true",
+    file: "sdk/core/delivery.ts",
+    right: "(forMove || !isPeriodic(object))",
+    wrong: "!forMove && !isPeriodic(object)",
   },
   "2-shared-value-is-split": {
     file: "sdk/core/capture.ts",
@@ -119,10 +119,14 @@ export const bugs = {
     right: "if (sequence > 0 && sequence <= last) return false;",
     wrong: "",
   },
-  "7-fenced-save-is-confirmed": {
+  "7-save-has-no-fence": {
     file: "sidecar/store/memory/memory-store.ts",
-    right: 'if (held.length < group.length) return "fenced";',
-    wrong: 'if (held.length < group.length) return "saved";',
+    right: `this.#admit(caller);
+    return groups.map((group) => {
+      const held = this.#held(caller.incarnation, group);`,
+    wrong: `this.#enter();
+    return groups.map((group) => {
+      const held = group.map((each) => [this.#objects.get(each.key), each]).filter(([record]) => record);`,
   },
   "8-kick-waits-for-a-join": {
     file: "sdk/features/membership/wishes.ts",
