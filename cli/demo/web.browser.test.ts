@@ -127,7 +127,7 @@ test("a visitor steers among bots, through a roll and a crash", async () => {
 
   await fleetIsAtRest();
   await killHost(visitor);
-  await flyUntil("KeyA", { x: 0, y: 100 });
+  await flyUntil("KeyA", { x: 0 });
   expect(await page.locator("img").count()).toBe(0);
   expect(seen).toEqual({ opened: 1, closed: 0, errors: [] });
 });
