@@ -88,13 +88,16 @@ export class Operations {
     return new Promise((resolve) => {
       if (!process.isAlive) return resolve();
       const failed = (error: unknown): void => {
-        // An app has no sidecar before its first connection, and after its host has stopped.
+        // An app has no sidecar between two connections, and after its host has stopped.
         const isCutOff = pod.isHarmed || pod.isLeaving || app.host.state === "Preparing";
         if (!(error instanceof HandoverError) || !isCutOff)
           oracle.fail("sdk", `${pod.name}'s handle: ${String(error)}`);
       };
       process.onDeath.add(resolve);
-      process.defer(() => void use(app.host).catch(failed).then(resolve));
+      // `serve` gives an app its handle only once the host is serving.
+      process.defer(() =>
+        app.host.state === "Preparing" ? resolve() : void use(app.host).catch(failed).then(resolve),
+      );
     });
   }
 

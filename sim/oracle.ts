@@ -26,6 +26,7 @@ export interface Stamp {
 /** One generation of one object. */
 interface Life {
   turn: number;
+  turnsTaken: number;
   savedTurn: number;
   recoveredAtTurn: number;
   isDestroyed: boolean;
@@ -79,7 +80,10 @@ export class Oracle {
   /** The store has forgotten writes that nobody else knew of. That is outside what the promises assume. */
   get isLossy(): boolean {
     const { counts } = this;
-    return "eras" in counts && (this.world.profile.parking || this.mayHaveCrashed || "parks" in counts);
+    return (
+      "eras" in counts &&
+      (this.world.profile.parking || this.mayHaveCrashed || "parks" in counts || "removals" in counts)
+    );
   }
 
   /** Nothing has happened that may cost an object anything. */
@@ -156,6 +160,7 @@ export class Oracle {
     }
     if (isRecovery || state.turn !== life.turn || state.stream === 0) state.stream = this.newStream();
     life.turn = state.turn = ++this.turns;
+    life.turnsTaken++;
     return true;
   }
 
@@ -249,6 +254,7 @@ export class Oracle {
   beforeStoreCall(method: StoreMethod, parameters: unknown[]): (answer: unknown) => void {
     const { world } = this;
     if (method === "park") this.count("parks");
+    if (method === "destroy") this.count("removals");
     if (method === "swap")
       this.count(parameters[2] === (parameters[0] as Caller).incarnation ? "fences and local joins" : "swaps");
     return (answer) => {
@@ -298,9 +304,11 @@ export class Oracle {
     let life = this.lives.get(`${key} ${generation}`);
     if (life !== undefined) return life;
     const previous = this.lives.get(`${key} ${this.generations.get(key)}`);
-    if (previous?.isDestroyed === false && !this.isLossy)
+    // An object whose host crashed while it was being created does not come back.
+    const wasStillborn = previous?.turnsTaken === 1 && this.wasStruck(key);
+    if (previous?.isDestroyed === false && !this.isLossy && !wasStillborn)
       this.fail(7, `${key} began a new generation without being destroyed`);
-    life = { turn: 0, savedTurn: 0, recoveredAtTurn: 0, isDestroyed: false };
+    life = { turn: 0, turnsTaken: 0, savedTurn: 0, recoveredAtTurn: 0, isDestroyed: false };
     this.lives.set(`${key} ${generation}`, life);
     this.generations.set(key, generation);
     return life;
