@@ -91,7 +91,10 @@ export class Oracle {
   /** The store has forgotten writes that nobody else knew of. That is outside what the promises assume. */
   get isLossy(): boolean {
     const { counts } = this;
-    return "eras" in counts && (this.world.profile.parking || this.mayHaveCrashed || "parks" in counts);
+    return (
+      "eras" in counts &&
+      (this.world.profile.parking || this.mayHaveCrashed || "parks" in counts || "removals" in counts)
+    );
   }
 
   /** Nothing has happened that may cost an object anything. */
@@ -306,6 +309,7 @@ export class Oracle {
   beforeStoreCall(method: StoreMethod, parameters: unknown[]): (answer: unknown) => void {
     const { world } = this;
     if (method === "park") this.count("parks");
+    if (method === "destroy") this.count("removals");
     if (method === "swap")
       this.count(parameters[2] === (parameters[0] as Caller).incarnation ? "fences and local joins" : "swaps");
     return (answer) => {
@@ -384,8 +388,9 @@ export class Oracle {
     let life = this.lives.get(`${key} ${generation}`);
     if (life !== undefined) return life;
     const previous = this.lives.get(`${key} ${this.generations.get(key)}`);
-    // A full store fails a creation after `onStart`, and no hook tells of that.
-    const wasStillborn = "full stores" in this.counts && this.history.step(previous?.turn ?? 0)?.isFirst === true;
+    // A full store or a crash fails a creation after `onStart`, and no hook tells of that.
+    const mayHaveFailed = "full stores" in this.counts || this.wasStruck(key);
+    const wasStillborn = mayHaveFailed && this.history.step(previous?.turn ?? 0)?.isFirst === true;
     if (previous !== undefined && previous.destroyedOn === undefined && !wasStillborn && !this.isLossy)
       this.fail(7, `${key} began a new generation without being destroyed`);
     life = { turn: 0, isSpoilt: false, recoveredAtTurn: 0, destroyedOn: undefined };
