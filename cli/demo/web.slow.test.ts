@@ -7,7 +7,7 @@ import { until } from "../../sidecar/store/fixtures/redis-server.ts";
 test("the web demo kills a pilot's host, and every arena goes on elsewhere", async () => {
   const main = fileURLToPath(new URL("../main.ts", import.meta.url));
   const demo = new Child(["--import", "tsx", main, "demo", "--web", "--port", "0"]);
-  onTestFinished(async () => void (await demo.kill()));
+  onTestFinished(() => demo.kill());
   const [, address] = /http:\/\/([\d.:]+)/.exec(await demo.line("Open http"));
   const session = await connect(`ws://${address}`, { credentials: "arena" });
   onTestFinished(() => session.close());

@@ -299,7 +299,7 @@ export class Calls {
   #fail(pending: Pending, error: HandoverError): void {
     const { call } = pending;
     this.#remove(pending);
-    if (!call.wantsReply) this.reportUnawaited(pending.promise, call.key, call.handler, error);
+    if (!call.wantsReply && !pending.isAside) this.reportUnawaited(pending.promise, call.key, call.handler, error);
     pending.reject(error);
   }
 
