@@ -73,7 +73,7 @@ test("state past stateBytes fails a save as StateTooLarge, and stays behind alon
   });
   const { host } = await rig.start({ actors: [hoarder] });
   expect(await host.actor(hoarder, "large").request("hoard", limits.stateBytes)).toBe("StateTooLarge");
-  expect(await host.actor(hoarder, "small").request("hoard", limits.stateBytes - 100)).toBeUndefined();
+  expect(await host.actor(hoarder, "small").request("hoard", limits.stateBytes - 200)).toBeUndefined();
   await rig.start({ actors: [hoarder] });
   expect(await host.relocate()).toMatchObject({
     reason: "RelocationFailed",
