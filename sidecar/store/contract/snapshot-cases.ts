@@ -201,6 +201,19 @@ export const snapshotCases: Cases = {
     assert.equal(await kept("t/parked", false, true), false);
   },
 
+  async "a destruction drops the legacies that have expired"(s) {
+    await s.store.destroy(s.a, [{ ...(await s.claim(s.a, "t/old")), legacy: bytes("old") }]);
+    await s.subject.advance(retentionMs - leaseMs);
+    await s.store.destroy(s.a, [{ ...(await s.claim(s.a, "t/new")), legacy: bytes("new") }]);
+    await s.subject.advance(leaseMs);
+    await s.store.destroy(s.a, [await s.claim(s.a, "t/other")]);
+    const claimed = [await s.claim(s.a, "t/old"), await s.claim(s.a, "t/new")];
+    assert.deepEqual(
+      claimed.map(({ objects }) => text(objects[0]?.legacy)),
+      [undefined, "new"],
+    );
+  },
+
   async "a first message that nobody ran expires"(s) {
     for (const key of ["t/x", "t/y"]) await s.claim(s.a, key, { first });
     await s.end(s.a);
