@@ -33,9 +33,11 @@ export class Cast extends Scene {
 function drawProfile(dice: Dice, kinds: readonly GameKind[]): Profile {
   const faults = dice.chance(0.85);
   const jamsForMs = Math.max(...kinds.map((kind) => kind.jamsForMs ?? 0));
+  const crashes = faults && dice.chance(0.5);
   return {
     faults,
-    crashes: faults && dice.chance(0.5),
+    crashes,
+    lateCrash: crashes && kinds.some((kind) => kind.wantsCrash),
     eras: faults && dice.chance(0.25),
     quickTakeover: dice.chance(0.4),
     fullStore: faults && dice.chance(0.1),

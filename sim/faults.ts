@@ -62,6 +62,11 @@ export class Faults {
     };
     plan(dice.integer(0, 4), durationMs);
     if (profile.jamsForMs > 0) plan(dice.integer(0, 3), profile.jamsForMs);
+    if (profile.lateCrash)
+      timeline.after(dice.between(0.6, 1) * durationMs, () => {
+        const host = dice.pick(this.world.hosts);
+        if (host !== undefined) this.crash(host);
+      });
     this.isActive = true;
     timeline.after(durationMs, () => (this.isActive = false));
   }
@@ -95,6 +100,8 @@ export class Faults {
 
   /** `lastsMs` is how long the fault may hold anything up. */
   private note(pod: Pod | undefined, what: string, lastsMs: number, kind: Cause["kind"] = "fault"): void {
+    const { timeline, faultsLastUntilMs } = this.world;
+    if (kind === "fault") this.world.faultsLastUntilMs = Math.max(faultsLastUntilMs, timeline.nowMs + lastsMs);
     this.world.delays.explain({ kind }, lastsMs);
     this.world.trace(() => `*** ${pod?.name ?? "store"}: ${what}`);
   }

@@ -14,6 +14,8 @@ export interface Trail {
   turn: number;
   /** Its messages are numbered within this stream. The recovery of a periodic object starts a new one. */
   stream: number;
+  /** The id of the message whose turn is waiting for something. */
+  running: string | undefined;
 }
 
 export interface Stamp {
@@ -42,6 +44,8 @@ interface Sent {
   readonly isSend: boolean;
   /** The sender's turn. */
   readonly madeIn: Step | undefined;
+  /** That turn may have been confirmed without it, since it had already waited for something. */
+  readonly isLate: boolean;
   /** Also those that a crash has taken back. */
   readonly runs: Step[];
   messageId: string | undefined;
@@ -214,7 +218,8 @@ export class Oracle {
     const sender = isCaller ? from.program : this.lifeOf(`${from.type}/${from.id}`, from.generation);
     const { stream, turn } = isCaller ? { stream: from.stream, turn: 0 } : from.state;
     const made = { key, atTurn: this.history.lastTurn, sender, isSend, madeIn: this.history.step(turn) };
-    const id = this.sent.push({ ...made, runs: [], messageId: undefined, outcome: undefined }) - 1;
+    const isLate = !isCaller && from.state.running !== undefined;
+    const id = this.sent.push({ ...made, isLate, runs: [], messageId: undefined, outcome: undefined }) - 1;
     this.world.trace(() => `message ${id} is made for ${key}, by ${made.madeIn?.key ?? "a caller"} in turn ${turn}`);
     return { id, stream, turn, isStale: !isCaller && this.isStale(from) };
   }
@@ -344,7 +349,7 @@ export class Oracle {
     return undefined;
   }
 
-  private isOwed({ key, sender, isSend, madeIn, outcome }: Sent): boolean {
+  private isOwed({ key, sender, isSend, madeIn, isLate, outcome }: Sent): boolean {
     if (!isSend || !this.isDurable) return false;
     const hasEnded = this.destroyed.has(key);
     // Until its turn is confirmed, a caller's send is only in the memory of the caller and of the receiver's host.
@@ -352,7 +357,7 @@ export class Oracle {
       return outcome === "accepted" && !(this.wasStruck(key) && (hasEnded || !sender.process.isAlive));
     // What a destroyed object has left to send is only in its last host's memory, and nobody is told if it fails.
     if (sender.destroyedOn !== undefined && (hasEnded || sender.destroyedOn.isHarmed)) return false;
-    return outcome !== "refused" && outcome !== "unknown" && madeIn?.isUndone === false;
+    return (outcome === "accepted" || (outcome === undefined && !isLate)) && madeIn?.isUndone === false;
   }
 
   private see(turn: number, how: string): void {

@@ -25,6 +25,8 @@ export interface Profile {
   readonly faults: boolean;
   /** Processes die, or are cut off for longer than a lease. */
   readonly crashes: boolean;
+  /** A host dies late in the run, whatever else happens. */
+  readonly lateCrash: boolean;
   /** The store rolls back or is wiped. */
   readonly eras: boolean;
   /** A silent host is marked dead before its lease is over. */
@@ -87,6 +89,8 @@ export class World {
   readonly pods: Pod[] = [];
   readonly meshConnections = new Set<Cable<LinkRequest, LinkResponse>>();
   storeDownUntilMs = 0;
+  /** Until then, some fault other than a crash may hold a save up. */
+  faultsLastUntilMs = -Infinity;
   /** Until then, some sidecar may not hear another. */
   meshTroubleUntilMs = -Infinity;
   /** An unreachable store swallows calls and runs them later, rather than refusing them. */

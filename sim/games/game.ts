@@ -21,6 +21,8 @@ export interface GameKind {
   readonly reaches: readonly string[];
   /** Its callers are also gateways. */
   readonly hasClients?: boolean;
+  /** It is about crashes, so a run that allows them has one more. */
+  readonly wantsCrash?: boolean;
   /** It limits whole hosts, so no other game plays beside it. */
   readonly fillsHosts?: boolean;
   /** It has turns that outlast a grace period and mailboxes that fill, for this long. No host is replaced meanwhile. */

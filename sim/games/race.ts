@@ -18,8 +18,10 @@ interface Lap {
 export const race: GameKind = {
   share: 0.1,
   hasClients: true,
+  wantsCrash: true,
   reaches: ["rewinds", "laps taken back in calm", "races lost for want of a listener"],
-  setUp({ dice, oracle, clients, delays, pods, timeline }) {
+  setUp(scene) {
+    const { dice, oracle, clients, pods, timeline } = scene;
     const hasHostCrashed = (): boolean => pods.some(({ serves, isHarmed }) => serves && isHarmed);
     const fail = (rule: number, id: string, what: string): void => {
       if (!oracle.isLossy) oracle.fail(rule, `racer/${id} ${what}`);
@@ -41,7 +43,7 @@ export const race: GameKind = {
           lap(self): void {
             self.push(events.lap, ++self.state.laps);
             if (program.connection?.isBroken !== false) return;
-            const wasCalm = !delays.hasSeen(timeline.nowMs - 1_000, "fault") && !("isolations" in oracle.counts);
+            const wasCalm = timeline.nowMs > scene.faultsLastUntilMs + 1_500 && !("isolations" in oracle.counts);
             laps.set(self.id, [...(laps.get(self.id) ?? []), { atMs: timeline.nowMs, wasCalm }]);
           },
         },
@@ -84,7 +86,7 @@ export const race: GameKind = {
     };
 
     const play = async (id: string, untilMs: number): Promise<void> => {
-      const listens = dice.chance(0.8);
+      const listens = dice.chance(0.7);
       const answered: number[] = [];
       let session: ClientSession | undefined;
       try {

@@ -12,8 +12,6 @@ export interface TracedState extends Trail, Carried {
   tick: number;
   /** What the one-shot timer had left, and the true time then. */
   alarm: { remainingMs: number; atMs: number } | undefined;
-  /** The id of the message whose turn is waiting for something. */
-  running: string | undefined;
 }
 
 export type TracedTimers = Record<"beat" | "alarm", undefined>;
