@@ -14,6 +14,7 @@ import type { Loader } from "./units/loader.ts";
 import type { Mailroom } from "./units/mailroom.ts";
 import type { Parker } from "./units/parking.ts";
 import type { Residents } from "./units/residents.ts";
+import type { Resident } from "./units/unit.ts";
 
 /** Frames that carry no effect of any object, and so pass even while the lease is stale. */
 const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "vitals", "control"]);
@@ -44,6 +45,8 @@ export class AppInbox {
   private readonly outsideCalls = new Map<number, AppFrame>();
   /** Traced objects that are in a turn, the latest last. */
   private readonly inTurn = new Set<number>();
+  /** The traced object whose turn began after the app's last call and checkpoint, and so may never have yielded. */
+  private justBegun: number | undefined;
   private readonly needs: AppInboxNeeds;
 
   constructor(needs: AppInboxNeeds) {
@@ -77,9 +80,13 @@ export class AppInbox {
       if (frame.body.case === "notice" && this.withheld.delete(frame)) this.pass(frame.body.value);
   }
 
-  /** The root of the unit that most likely killed the app, if it has been under suspicion. */
+  /**
+   * The root of the unit that most likely killed the app, if it has been under suspicion. A turn that was waiting for the
+   * store or for another object ran no code.
+   */
   suspect(): string | undefined {
-    return this.needs.residents.inSlot([...this.inTurn].at(-1) ?? 0)?.unit.root.key;
+    const objects = [...this.inTurn].flatMap((slot) => this.needs.residents.inSlot(slot) ?? []);
+    return objects.findLast((object) => object.slot === this.justBegun || !isWaiting(object))?.unit.root.key;
   }
 
   /**
@@ -97,6 +104,7 @@ export class AppInbox {
 
   private dispatch({ body }: AppFrame, nowMs: number): void {
     const { needs } = this;
+    if (body.case === "call" || body.case === "checkpoint") this.justBegun = undefined;
     switch (body.case) {
       case "call":
         return needs.router.submit(body.value, nowMs);
@@ -121,7 +129,7 @@ export class AppInbox {
         return needs.observer?.reported(body.value);
       case "trace":
         this.inTurn.delete(body.value.slot);
-        if (body.value.running) this.inTurn.add(body.value.slot);
+        if (body.value.running) this.inTurn.add((this.justBegun = body.value.slot));
         return;
       case "notice":
         return this.pass(body.value);
@@ -141,4 +149,8 @@ export class AppInbox {
       link.send({ case: "notice", value: { payload } }, payload.length);
     }
   }
+}
+
+function isWaiting({ unsavedImage, outbound = new Set() }: Resident): boolean {
+  return unsavedImage !== undefined || [...outbound].some(({ countsAsAccepted }) => !countsAsAccepted);
 }

@@ -212,12 +212,15 @@ export interface Ending {
   readonly farewells?: ReadonlyMap<string, Uint8Array>;
   /**
    * The root of the unit whose turn was running when the app died. If the host still owns it, that is a strike, and
-   * `strikesToSetAside` of them set the unit aside for this app version.
+   * `strikesToSetAside` of them in a row set the unit aside for this app version. A crash that was not the unit's breaks
+   * the row, since any unit can be in a turn when its app is killed from outside.
    */
   readonly blame?: { readonly key: string; readonly appVersion: string };
 }
 
 export const strikesToSetAside = 2;
+/** A strike sets a unit's crashes to this, and its next claim adds one. Any more show that a later crash was not its own. */
+export const crashesAtStrike = 1;
 
 export interface Location {
   readonly key: string;

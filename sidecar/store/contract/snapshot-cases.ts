@@ -169,6 +169,16 @@ export const snapshotCases: Cases = {
     await s.expectAt(s.b, "t/x", { setAsideFor: undefined });
   },
 
+  async "strikes count only in a row"(s) {
+    await strike(s, "t/x", "first");
+    await s.claim(s.a, "t/x");
+    await s.end(s.a);
+    await strike(s, "t/x", "second");
+    await s.expectAt(s.c, "t/x", { setAsideFor: undefined });
+    await strike(s, "t/x", "third");
+    await s.expectAt(s.c, "t/x", { setAsideFor: "v1" });
+  },
+
   async "a stable save forgets strikes, and blame for what a host does not own is none"(s) {
     await strike(s, "t/x", "first");
     const object = await s.claim(s.a, "t/x");

@@ -2,7 +2,7 @@ import type { Clock, Random } from "../../../common/clock.ts";
 import { limits } from "../../../common/limits.ts";
 import { epochJump } from "../eras.ts";
 import { applyPatches } from "../patch.ts";
-import { StoreRefusal, retentionMs, strikesToSetAside } from "../store.ts";
+import { StoreRefusal, crashesAtStrike, retentionMs, strikesToSetAside } from "../store.ts";
 import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
 import { Hosts } from "./hosts.ts";
@@ -124,7 +124,11 @@ export class MemoryStore implements Contract.Store {
     if (host !== undefined && unless !== undefined && host.beat !== unless.beat) return false;
     if (host !== undefined && blame !== undefined) {
       const record = this.#objects.get(blame.key);
-      if (record?.owner === incarnation && ++record.strikes >= strikesToSetAside) record.setAsideFor = blame.appVersion;
+      if (record?.owner === incarnation) {
+        record.strikes = record.crashes > crashesAtStrike + 1 ? 1 : record.strikes + 1;
+        record.crashes = crashesAtStrike;
+        if (record.strikes >= strikesToSetAside) record.setAsideFor = blame.appVersion;
+      }
     }
     this.#hosts.end(incarnation, now, farewells);
     return true;

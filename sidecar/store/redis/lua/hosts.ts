@@ -1,5 +1,5 @@
 import { anyReturningHost, epochJump } from "../../eras.ts";
-import { retentionMs, strikesToSetAside } from "../../store.ts";
+import { crashesAtStrike, retentionMs, strikesToSetAside } from "../../store.ts";
 import { formats } from "../keys.ts";
 
 /** The operations on hosts. Each returns its reply as a table, or the reason for a refusal as a string. */
@@ -97,7 +97,8 @@ operations["end"] = function()
   if host and beat and host.beat ~= beat then return { 0 } end
   local blamed = host and blame and find(blame.key)
   if blamed and blamed.owner == incarnation then
-    blamed.strikes = blamed.strikes + 1
+    blamed.strikes = blamed.crashes > ${crashesAtStrike + 1} and 1 or blamed.strikes + 1
+    blamed.crashes = ${crashesAtStrike}
     if blamed.strikes >= ${strikesToSetAside} then blamed.setAsideFor = blame.appVersion end
     change(blamed)
   end
