@@ -1,45 +1,46 @@
 import { limits } from "../../common/limits.ts";
-import type { PrototypeName } from "./classes.ts";
-import { bufferKind, earlyShapeTag, formatVersion, inlineRange, Lock, Tag, viewClasses } from "./format.ts";
+import type { Definitions, Walk } from "./definitions.ts";
+import { bufferKind, formatVersion, Lock, Tag, viewClasses } from "./format.ts";
+import { Numbering } from "./numbering.ts";
 import { type Placement, placeOverlapping } from "./overlaps.ts";
 import { cannotCarry, mapValueStep, propertyStep, Uncarriable, unknownClass } from "./uncarriable.ts";
 import { ByteWriter } from "./writer.ts";
 
-interface Shape {
-  readonly prototype: object | null;
-  readonly keys: readonly string[];
-  readonly number: number;
+export interface EncodeOptions {
+  /** The result begins with it, which saves the caller a copy. */
+  readonly prefix?: Uint8Array;
+  /** Gets every object within the value, in the order of the numbers that `Unify` is given. */
+  readonly list?: (objects: ReadonlySet<object>) => void;
+  /**
+   * Does not look for properties that the format has no place for, which is most of the cost of encoding. A property
+   * that is hidden, has a symbol for its key or was added to a built-in is then left out, and a getter gives its value.
+   */
+  readonly skims?: boolean;
 }
 
-const keysPerShape = 64;
-const shapesPerFirstKey = 16;
 const viewKinds = new Map(viewClasses.flatMap((view, kind) => (view ? [[view.prototype, kind] as const] : [])));
 
 // A Proxy's trap can encode while an encoding is under way, and then finds no idle writer.
 let idleWriter: ByteWriter | undefined;
+let walks = 0;
 
-export function encode(
-  value: unknown,
-  rootName: string,
-  names: ReadonlyMap<object | null, PrototypeName>,
-  prefix: Uint8Array | undefined,
-  list: ((objects: ReadonlySet<object>) => void) | undefined,
-): Uint8Array {
+export function encode(value: unknown, rootName: string, definitions: Definitions, options: EncodeOptions): Uint8Array {
+  const { prefix, list, skims = false } = options;
   const out = idleWriter ?? new ByteWriter();
   idleWriter = undefined;
   try {
     begin(out, prefix);
     if (typeof value !== "object" || value === null) writePrimitive(out, value);
     else {
-      let encoder = new Encoder(out, names);
+      let encoder = new Encoder(out, definitions, skims);
       const placements = encoder.root(value);
       if (placements !== undefined && placements.size > 0) {
         out.reset();
         begin(out, prefix);
-        encoder = new Encoder(out, names, placements);
+        encoder = new Encoder(out, definitions, skims, placements);
         encoder.root(value);
       }
-      list?.(encoder.seen);
+      list?.(encoder.seen.objects);
     }
     return out.result();
   } catch (caught) {
@@ -70,25 +71,24 @@ function writePrimitive(out: ByteWriter, value: unknown): void {
 /** One walk over one value. */
 class Encoder {
   private readonly out: ByteWriter;
-  private readonly names: ReadonlyMap<object | null, PrototypeName>;
+  private readonly definitions: Definitions;
+  private readonly skims: boolean;
   private readonly placements: ReadonlyMap<object, Placement> | undefined;
-  readonly seen: Set<object> = new Set();
-  // Most values share nothing, so objects get their numbers, from the order of `seen`, only once one recurs.
-  private numbering: { readonly numbers: Map<object, number>; readonly rest: Iterator<object> } | undefined;
-  private shapes: Map<string | undefined, Shape[]> | undefined;
-  private shapeCount = 0;
+  readonly seen: Numbering = new Numbering();
+  private readonly walk: Walk = { id: ++walks, shapes: 0 };
   private looseBuffers: Uint8Array[] | undefined;
 
-  constructor(out: ByteWriter, names: Encoder["names"], placements?: ReadonlyMap<object, Placement>) {
+  constructor(out: ByteWriter, definitions: Definitions, skims: boolean, placements?: ReadonlyMap<object, Placement>) {
     this.out = out;
-    this.names = names;
+    this.definitions = definitions;
+    this.skims = skims;
     this.placements = placements;
   }
 
   /** Returns the Buffers that turned out to share bytes. If there are any, the walk has to be made again with them. */
   root(value: object): Map<object, Placement> | undefined {
     this.object(value, 1);
-    return this.looseBuffers && placeOverlapping(this.looseBuffers, this.seen);
+    return this.looseBuffers && placeOverlapping(this.looseBuffers, this.seen.objects);
   }
 
   private value(value: unknown, depth: number): void {
@@ -99,9 +99,8 @@ class Encoder {
   }
 
   private object(value: object, depth: number): void {
-    const { seen } = this;
-    const before = seen.size;
-    if (seen.add(value).size === before) return this.reference(value);
+    const number = this.seen.meet(value);
+    if (number >= 0) return this.reference(number);
     if (depth > limits.nestingLevels) throw new Uncarriable(`is nested more than ${limits.nestingLevels} levels deep`);
 
     const prototype = Object.getPrototypeOf(value) as object | null;
@@ -109,15 +108,14 @@ class Encoder {
     if (Array.isArray(value)) {
       if (prototype !== Array.prototype) throw cannotCarry("an array with another prototype than Array's");
       this.array(value, depth);
-    } else if (prototype === Object.prototype || this.names.has(prototype)) this.record(value, prototype, lock, depth);
+    } else if (prototype === Object.prototype || this.definitions.names.has(prototype))
+      this.record(value, prototype, lock, depth);
     else this.builtIn(value, prototype!, depth);
   }
 
-  private reference(value: object): void {
-    const { numbers, rest } = (this.numbering ??= { numbers: new Map<object, number>(), rest: this.seen.values() });
-    while (!numbers.has(value)) numbers.set(rest.next().value as object, numbers.size);
+  private reference(number: number): void {
     this.out.byte(Tag.reference);
-    this.out.count(numbers.get(value)!);
+    this.out.count(number);
   }
 
   private lock(value: object): number {
@@ -132,57 +130,28 @@ class Encoder {
   }
 
   private record(value: object, prototype: object | null, lock: number | undefined, depth: number): void {
-    refuseSymbolKeys(value);
-    const keys = Object.getOwnPropertyNames(value);
-    const shaped = this.triedShape(prototype, keys);
-    if (!shaped) this.recordHead(Tag.dictionary, prototype, keys);
+    const { skims, out } = this;
+    if (!skims) refuseSymbolKeys(value);
+    const keys = skims ? Object.keys(value) : Object.getOwnPropertyNames(value);
+    const shaped = this.definitions.writeHead(out, this.walk, prototype, keys);
     let i = 0;
     try {
       for (; i < keys.length; i++) {
         const key = keys[i]!;
-        const property = Object.getOwnPropertyDescriptor(value, key)!;
-        if (!(property.writable && property.enumerable && property.configurable)) checkAttributes(property, lock);
-        if (!shaped) this.out.text(key);
-        this.value(property.value, depth);
+        if (!shaped) out.text(key);
+        this.value(skims ? (value as Record<string, unknown>)[key] : plainValue(value, key, lock), depth);
       }
     } catch (caught) {
       throw Uncarriable.under(propertyStep(keys[i]!), caught);
     }
   }
 
-  private triedShape(prototype: object | null, keys: readonly string[]): boolean {
-    if (keys.length > keysPerShape) return false;
-    const { out } = this;
-    const shapes = (this.shapes ??= new Map<string | undefined, Shape[]>());
-    let candidates = shapes.get(keys[0]);
-    if (candidates === undefined) shapes.set(keys[0], (candidates = []));
-    for (const shape of candidates) {
-      if (shape.prototype !== prototype || !sameKeys(shape.keys, keys)) continue;
-      if (shape.number < inlineRange) out.byte(earlyShapeTag + shape.number);
-      else {
-        out.byte(Tag.shape);
-        out.count(shape.number);
-      }
-      return true;
-    }
-    if (candidates.length === shapesPerFirstKey) return false;
-    candidates.push({ prototype, keys, number: this.shapeCount++ });
-    this.recordHead(Tag.newShape, prototype, keys);
-    for (const key of keys) out.text(key);
-    return true;
-  }
-
-  private recordHead(tag: number, prototype: object | null, keys: readonly string[]): void {
-    this.out.byte(tag);
-    writePrimitive(this.out, this.names.get(prototype));
-    this.out.count(keys.length);
-  }
-
   private array(value: readonly unknown[], depth: number): void {
-    refuseSymbolKeys(value);
+    const { skims } = this;
+    if (!skims) refuseSymbolKeys(value);
     const { length } = value;
     // Listing an array's keys makes a string of each index. Counting its values finds holes and named properties too.
-    if (Object.values(value).length !== length || hasHole(value)) return this.sparseArray(value, depth);
+    if ((!skims && Object.values(value).length !== length) || hasHole(value)) return this.sparseArray(value, depth);
     this.out.byte(Tag.array);
     this.out.count(length);
     let i = 0;
@@ -224,7 +193,7 @@ class Encoder {
     else if (prototype === Date.prototype) this.out.float(Tag.date, (value as Date).getTime());
     else if (prototype === ArrayBuffer.prototype) this.bytes(Tag.arrayBuffer, bytesOf(value as ArrayBuffer));
     else throw unknownClass(prototype);
-    refuseKeys(Reflect.ownKeys(value), "a property added to a built-in object");
+    if (!this.skims) refuseKeys(Reflect.ownKeys(value), "a property added to a built-in object");
   }
 
   private map(value: ReadonlyMap<unknown, unknown>, depth: number): void {
@@ -280,12 +249,6 @@ class Encoder {
   }
 }
 
-function sameKeys(a: readonly string[], b: readonly string[]): boolean {
-  if (a.length !== b.length) return false;
-  for (let i = 1; i < a.length; i++) if (a[i] !== b[i]) return false;
-  return true;
-}
-
 function hasHole(array: readonly unknown[]): boolean {
   for (let i = 0; i < array.length; i++) if (array[i] === undefined && !(i in array)) return true;
   return false;
@@ -297,6 +260,12 @@ function refuseSymbolKeys(value: object): void {
 
 function refuseKeys(keys: readonly (string | symbol)[], what: string): void {
   if (keys.length > 0) throw Uncarriable.under(propertyStep(keys[0]!), cannotCarry(what));
+}
+
+function plainValue(record: object, key: string, lock: number | undefined): unknown {
+  const property = Reflect.getOwnPropertyDescriptor(record, key)!;
+  if (!(property.writable && property.enumerable && property.configurable)) checkAttributes(property, lock);
+  return property.value;
 }
 
 /** Passes only a property that locking the whole object would make again. */

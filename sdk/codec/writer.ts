@@ -38,6 +38,14 @@ export class ByteWriter {
     return copy;
   }
 
+  get size(): number {
+    return this.at;
+  }
+
+  copyFrom(start: number): Uint8Array {
+    return this.bytes.slice(start, this.at);
+  }
+
   reset(): void {
     this.at = 0;
     if (this.bytes.length > keptBytes) this.resize(keptBytes);
