@@ -25,6 +25,8 @@ async function measure(options: Options): Promise<Results> {
   const environment = describeEnvironment(peers);
   await using baseline = options.against === undefined ? undefined : await buildBaseline(options.against);
   if (baseline !== undefined) environment["baseline"] = `handover at ${options.against}`;
+  if (options.durability !== undefined)
+    process.env["BENCH_DURABILITY"] = environment["durability"] = options.durability;
   const ours: Contender[] = baseline === undefined ? ["handover"] : ["handover", "baseline"];
   const plan: Plan = { ...options, baseline: baseline?.path, contenders: [...ours, "bare", ...peers] };
   const interruption = new AbortController();

@@ -8,6 +8,7 @@ export interface Options {
   readonly scenarios: readonly Scenario[];
   readonly peers: readonly Peer[];
   readonly against?: string;
+  readonly durability?: string;
   readonly repeats?: number;
   readonly seed: number;
   readonly scale: number;
@@ -57,6 +58,11 @@ export function readOptions(): Options {
     )
     .addOption(
       new Option("--against <commit>", "also run handover as it was at this commit, in turns").conflicts("docs"),
+    )
+    .addOption(
+      new Option("--durability <class>", "for all of handover's types, in place of the default")
+        .choices(["confirmed", "real-time", "periodic"])
+        .conflicts("docs"),
     )
     .option("--repeats <count>", "trials of each contender (default: 3 where there are goals, else 1)", wholeFrom(1))
     .addOption(

@@ -7,6 +7,7 @@ import {
   defineActor,
   defineSpot,
   type Directory,
+  type Durability,
   type Ref,
   type Self,
   type Tick,
@@ -65,7 +66,7 @@ export function refTo(directory: Directory, { type, id }: Address): Ref {
 export function ledgerTypes(
   host: string,
   onTick?: (key: string) => void,
-  { notesArrivals = false } = {},
+  { notesArrivals = false, durability }: { notesArrivals?: boolean; durability?: Durability } = {},
 ): { actors: AnyActor[]; spots: AnySpot[] } {
   function record({ state: { books }, epoch }: LedgerSelf, { from, number, text }: LedgerMessage): Receipt {
     note.noteMessage(books, from, number);
@@ -96,6 +97,7 @@ export function ledgerTypes(
   }
 
   const shared = {
+    durability,
     state: (): State => ({ books: note.newBooks(), ticking: false }),
     timers: {
       tick(self: LedgerSelf, tick: Tick): void {

@@ -7,6 +7,7 @@ import { closedLoop } from "../load/loop.ts";
 import type { TickLog } from "../load/ticks.ts";
 import { nowMs, type Timing } from "../load/time.ts";
 import { expose, given } from "../rig/worker.ts";
+import { durability } from "./durability.ts";
 import { type Rally, rally, striker, wall } from "./rally.ts";
 import { inn, type Tour, tour, traveller } from "./tour.ts";
 
@@ -36,7 +37,7 @@ function noteTick(key: string): void {
   ticks.get(key)!.push(nowMs());
 }
 
-const ledger = ledgerTypes(name, noteTick);
+const ledger = ledgerTypes(name, noteTick, { durability });
 const fleet = serves
   ? await serve({ socket, actors: [...ledger.actors, traveller, striker, wall], spots: [...ledger.spots, inn] })
   : await connect({ socket });

@@ -2,11 +2,13 @@
 import { z } from "zod";
 import { type Admission, defineActor, defineEvents, defineSpot, type LoginRequest, payload } from "../../sdk/index.ts";
 import type { Heard, Line } from "../load/players.ts";
+import { durability } from "./durability.ts";
 
 const events = defineEvents({ heard: payload<Heard>() });
 
 const room = defineSpot({
   type: "chat-room",
+  durability,
   state: () => ({ lines: 0 }),
   handlers: {
     say: (self, { id, text }: Line): void => self.broadcast(events.heard, { id, text, number: ++self.state.lines }),
@@ -15,6 +17,7 @@ const room = defineSpot({
 
 const player = defineActor({
   type: "chat-player",
+  durability,
   state: () => ({}),
   handlers: {
     seated: (self): boolean => self.currentSpot !== undefined,
