@@ -14,7 +14,9 @@ export class Progress {
   readonly parkedKeys = new Map<string, Set<string>>();
   /** What the relocation waits for at the moment. */
   waitingFor: Obstacle | undefined;
-  private readonly pausesMs: number[] = [];
+  private moved = 0;
+  /** How many units paused for each time. The times are rounded, so that a report stays cheap in a large drain. */
+  private readonly pauses = new Map<number, number>();
   private readonly targets = new Map<string, number>();
   private readonly startedAtMs: number;
 
@@ -30,18 +32,23 @@ export class Progress {
   }
 
   countMove(target: string, pauseMs: number): void {
-    this.pausesMs.push(pauseMs);
+    const roundedMs = Math.ceil(10 * pauseMs) / 10;
+    this.moved++;
+    this.pauses.set(roundedMs, (this.pauses.get(roundedMs) ?? 0) + 1);
     this.targets.set(target, (this.targets.get(target) ?? 0) + 1);
   }
 
   report(nowMs: number, remaining: number, outcome: Outcome, obstacle: Obstacle | undefined): RelocateResponse {
-    const pauses = Float64Array.from(this.pausesMs).sort();
-    const percentile = (fraction: number): number => pauses[Math.ceil(fraction * pauses.length) - 1] ?? 0;
+    const pauses = [...this.pauses].sort(([a], [b]) => a - b);
+    const percentile = (fraction: number): number => {
+      let left = Math.ceil(fraction * this.moved);
+      return pauses.find(([, count]) => (left -= count) <= 0)?.[0] ?? 0;
+    };
     return createRelocateResponse({
       outcome,
       reason: obstacle?.reason,
       detail: obstacle?.detail,
-      moved: pauses.length,
+      moved: this.moved,
       parked: this.parked,
       remaining,
       elapsedMs: nowMs - this.startedAtMs,

@@ -249,7 +249,9 @@ function next<Token>(
   change: Partial<Life<NoInfer<Token>>>,
   ...effects: LifeEffect<NoInfer<Token>>[]
 ): LifeStep<Token> {
-  return { life: { ...life, ...change }, effects };
+  // Every life has the same shape this way, which a drain of many units notices.
+  const { phase, holder, stop, successor, suspended, changes, isHurried } = life;
+  return { life: Object.assign({ phase, holder, stop, successor, suspended, changes, isHurried }, change), effects };
 }
 
 function tell<Token>(token: Token | undefined, reason?: Failure): LifeEffect<Token>[] {
