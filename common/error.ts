@@ -80,3 +80,20 @@ export function fromFailure({ code, message, mayHaveRun }: Failure): HandoverErr
   // A peer that is one release ahead may know more codes.
   return new HandoverError(Object.hasOwn(errorCodes, code) ? (code as ErrorCode) : "Internal", message, { mayHaveRun });
 }
+
+const transientCodes: ReadonlySet<string> = new Set<ErrorCode>([
+  "DeadlineExceeded",
+  "OutcomeUnknown",
+  "Overloaded",
+  "FleetFull",
+  "StateIncompatible",
+  "StoreUnavailable",
+  "SidecarUnavailable",
+  "TargetUnavailable",
+  "Closed",
+]);
+
+/** Whether a later attempt at a send that failed with this code may do better. */
+export function isTransient(code: string): boolean {
+  return transientCodes.has(code);
+}

@@ -109,7 +109,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
         return gate.settle(body.value);
       case "resave":
         for (const object of objects.all()) saveSoon(object);
-        return;
+        return uplink.postbag.rewrite();
       default:
         for (const installation of installations) installation.receive?.(body);
     }
@@ -137,7 +137,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       abort();
     },
     activity: () => ({
-      waiting: lingering || calls.isWaiting || control.isWaiting,
+      waiting: lingering || calls.isWaiting || control.isWaiting || (link.isOpen && uplink.postbag.isWaiting),
       working: (lingering || !link.hasEnded) && vitals.working > 0,
     }),
   };

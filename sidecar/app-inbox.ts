@@ -4,6 +4,7 @@ import type { Notice } from "../proto/gen/handover/model/v1/model_pb.ts";
 import type { AppChannel } from "./app-channel.ts";
 import type { Observer } from "./environment.ts";
 import type { Lease } from "./fleet/lease.ts";
+import type { LetterWriter } from "./letters/letter-writer.ts";
 import type { JoinRequests } from "./membership/join-requests.ts";
 import type { MeshLinks } from "./mesh/links.ts";
 import type { Router } from "./routing/router.ts";
@@ -31,6 +32,7 @@ interface AppInboxNeeds {
   readonly lives: Lives;
   readonly loader: Loader;
   readonly checkpoints: CheckpointWriter;
+  readonly letters: LetterWriter;
   readonly parker: Parker;
   readonly joinRequests: JoinRequests;
   /** The app offers types. A plain caller has no objects, and so nothing to withhold. */
@@ -118,6 +120,12 @@ export class AppInbox {
         return needs.lives.onFrozen(body.value);
       case "checkpoint":
         return needs.checkpoints.onCheckpoint(body.value);
+      case "letters":
+        return needs.letters.onLetters(body.value);
+      case "abandon": {
+        const unit = needs.residents.inSlot(body.value.unit)?.unit;
+        return unit && needs.lives.abandon(unit, body.value.reason);
+      }
       case "join":
         return needs.joinRequests.onJoin(body.value);
       case "idle":

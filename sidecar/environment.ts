@@ -25,5 +25,6 @@ export interface Observer {
   saved(objects: number, waitedMs: number): void;
   /** `wakeful` is the fleet's count of parked or orphaned units that have work waiting. */
   renewed(succeeded: boolean, wakeful: number): void;
+  undelivered(sends: number): void;
   reported(vitals: Vitals): void;
 }

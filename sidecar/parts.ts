@@ -10,6 +10,8 @@ import { Lease } from "./fleet/lease.ts";
 import { Profile } from "./fleet/profile.ts";
 import { Pulses } from "./fleet/pulses.ts";
 import { StoreSession } from "./fleet/store-session.ts";
+import { LetterWriter } from "./letters/letter-writer.ts";
+import { Postman } from "./letters/postman.ts";
 import { Closing } from "./lifecycle/closing.ts";
 import { Drain, type DrainPlan } from "./lifecycle/drain.ts";
 import { Lifecycle } from "./lifecycle/lifecycle.ts";
@@ -149,6 +151,7 @@ export function wireParts(materials: Materials): Parts {
     },
     onPlayingOn: () => appInbox.releaseNotices(),
     onWakeful: () => waker.wake(),
+    onLettersLeft: (writers) => postman.onLettersLeft(writers),
   });
   const links: MeshLinks = new MeshLinks({
     incarnationId,
@@ -218,12 +221,21 @@ export function wireParts(materials: Materials): Parts {
     onNeverStarted: ({ unit, key }) => lives.abandon(unit, `${key} never started`),
     onTurnWithLeavers: (unit) => joinRequests.nextLeaver(unit),
   });
+  const letters = new LetterWriter({ incarnationId, app, session });
+  const postman = new Postman({ incarnationId, scheduler, log, observer, session, directory, router });
 
   // Units.
   const hasOlderApps = (): boolean => directory.hasOlderApps;
   const lives = new Lives({ incarnationId, scheduler, log, app, residents, mailroom, router, hasOlderApps });
   const loader = new Loader(app);
-  const checkpoints = new CheckpointWriter({ scheduler, observer, app, session, residents });
+  const checkpoints = new CheckpointWriter({
+    scheduler,
+    observer,
+    app,
+    session,
+    residents,
+    onDone: (done) => mailroom.onDone(done),
+  });
   const parker = new Parker({ scheduler, observer, session, residents, mailroom, router, lives });
   const waker = new Waker({ scheduler, log, profile, session, residents, locator });
   const memberships = new Memberships({
@@ -237,7 +249,7 @@ export function wireParts(materials: Materials): Parts {
     router,
     lives,
   });
-  const retirement = new Retirement({ scheduler, session, residents, mailroom, lives, memberships });
+  const retirement = new Retirement({ scheduler, session, residents, mailroom, lives, memberships, letters });
   const activations = new Activations({
     incarnationId,
     appVersion,
@@ -358,6 +370,7 @@ export function wireParts(materials: Materials): Parts {
     lives,
     loader,
     checkpoints,
+    letters,
     parker,
     joinRequests,
     onControl,

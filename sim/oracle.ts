@@ -352,11 +352,11 @@ export class Oracle {
   private isOwed({ key, sender, isSend, madeIn, isLate, outcome }: Sent): boolean {
     if (!isSend || !this.isDurable) return false;
     const hasEnded = this.destroyed.has(key);
-    // Until its turn is confirmed, a caller's send is only in the memory of the caller and of the receiver's host.
+    // A crash can leave the send to be repeated after its receiver has ended, and then nobody is told.
     if ("pod" in sender)
-      return outcome === "accepted" && !(this.wasStruck(key) && (hasEnded || !sender.process.isAlive));
-    // What a destroyed object has left to send is only in its last host's memory, and nobody is told if it fails.
-    if (sender.destroyedOn !== undefined && (hasEnded || sender.destroyedOn.isHarmed)) return false;
+      return outcome === "accepted" && !(hasEnded && (this.wasStruck(key) || !sender.process.isAlive));
+    // A destroyed object cannot be told that its receiver has ended too.
+    if (sender.destroyedOn !== undefined && hasEnded) return false;
     return (outcome === "accepted" || (outcome === undefined && !isLate)) && madeIn?.isUndone === false;
   }
 

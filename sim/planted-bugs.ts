@@ -119,6 +119,11 @@ export const bugs = {
     right: "if (sequence > 0 && sequence <= last) return false;",
     wrong: "",
   },
+  "7-letters-are-not-delivered": {
+    file: "sidecar/letters/postman.ts",
+    right: "await this.deliver(call);",
+    wrong: "",
+  },
   "7-save-has-no-fence": {
     file: "sidecar/store/memory/memory-store.ts",
     right: `this.#admit(caller);

@@ -6,8 +6,8 @@ import { CallBuffer } from "./call-buffer.ts";
 import { newStream, type ClientStream } from "./stream.ts";
 import { type ClientSession, type Game, SessionError, type SessionOptions, type SessionStatus } from "./types.ts";
 
-/** Acknowledgements only free memory on the host, so one is sent only after this time or this many bytes. */
-const ackAfter = { ms: 1_000, bytes: 128 * 2 ** 10 };
+/** A host saves the frames that have no acknowledgement with each change, so one goes after whichever comes first. */
+const ackAfter = { ms: 1_000, frames: 16, bytes: 32 * 2 ** 10 };
 /** How long the end of a session waits for the last pushes of its Actor's rooms. */
 const lastPushesMs = 3_000;
 
@@ -44,6 +44,7 @@ class Session {
   #lastStream = 0;
   #cancelAck: Cancel | undefined;
   #unacknowledgedBytes = 0;
+  #unacknowledgedFrames = 0;
   /** An Actor's stream has ended the session, and the streams of its rooms have yet to end. */
   #parting: { readonly actor: Address; readonly error: SessionError; readonly cancel: Cancel } | undefined;
   #ending: SessionError | undefined;
@@ -63,7 +64,8 @@ class Session {
         },
         received: (frame) => this.#receive(frame),
         read: (bytes) => {
-          if ((this.#unacknowledgedBytes += bytes) >= ackAfter.bytes) this.#acknowledge();
+          const isDue = (this.#unacknowledgedBytes += bytes) >= ackAfter.bytes;
+          if (isDue || this.#unacknowledgedFrames >= ackAfter.frames) this.#acknowledge();
         },
         dropped: () => {
           for (const stream of this.#streams.values()) stream.isAttached = false;
@@ -152,6 +154,7 @@ class Session {
     if (stream === undefined) return;
     if (frame[1] > 0) {
       stream.received = frame[1];
+      this.#unacknowledgedFrames++;
       this.#cancelAck ??= this.#clock.after(ackAfter.ms, () => this.#acknowledge());
     }
     switch (frame[2]) {
@@ -226,7 +229,7 @@ class Session {
   #acknowledge(): void {
     this.#cancelAck?.();
     this.#cancelAck = undefined;
-    this.#unacknowledgedBytes = 0;
+    this.#unacknowledgedBytes = this.#unacknowledgedFrames = 0;
     for (const stream of this.#streams.values()) {
       if (stream.acknowledged === stream.received) continue;
       stream.acknowledged = stream.received;

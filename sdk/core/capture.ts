@@ -2,6 +2,7 @@ import { HandoverError, messageOf } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { EncodeOptions } from "../codec/index.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { ticksQuickly } from "./durability.ts";
 import { imageParts } from "./feature.ts";
@@ -10,20 +11,21 @@ import { annexPart, contents, versionOf, withPart, writeHead, writeVersions } fr
 import type { LiveObject } from "./object.ts";
 import { findShared, type Inventory, pathsOfShared, sharedPart, sharedSchema, splitMessage } from "./sharing.ts";
 
-/**
- * The images of objects of one queue, in versions that `readers` can read. Without `readers` they are for a checkpoint.
- * Nobody knows who will read a stored image, so that also has every version that `migrate.to` writes, as far as the
- * limit allows. Throws NotSerializable, StateIncompatible or StateTooLarge, and names the object.
- */
-export function captureImages(
-  objects: readonly LiveObject[],
-  readers?: readonly TypeInfo[],
-  mayBeStored: boolean = readers === undefined,
-): Image[] {
+export interface CapturePlan {
+  /** The types of the host that the objects move to. Without them the images are for a checkpoint. */
+  readonly readers?: readonly TypeInfo[];
+  /** Nobody knows who will read a stored image, so it has every version that `migrate.to` writes, if the limit allows. */
+  readonly mayBeStored: boolean;
+  /** As in the codec's options. */
+  readonly skims?: boolean;
+}
+
+/** The images of objects of one queue. Throws NotSerializable, StateIncompatible or StateTooLarge, and names the object. */
+export function captureImages(objects: readonly LiveObject[], plan: CapturePlan): Image[] {
   const inventory: Inventory | undefined = objects.length > 1 && objects[0]!.queue.mayShare ? new Map() : undefined;
   const images = objects.map((object): Image => {
     try {
-      const bytes = capture(object, readers, mayBeStored, inventory);
+      const bytes = capture(object, plan, inventory);
       return {
         $typeName: "handover.app.v1.Image",
         slot: object.slot,
@@ -42,10 +44,10 @@ export function captureImages(
   if (inventory !== undefined) noteShared(objects, images, inventory);
   const bytes = sizeOf(images);
   if (bytes <= limits.stateBytes) return images;
-  const converted = mayBeStored ? objects.find(({ blueprint }) => blueprint.migrateTo.size > 0) : undefined;
+  const converted = plan.mayBeStored ? objects.find(({ blueprint }) => blueprint.migrateTo.size > 0) : undefined;
   if (converted !== undefined) {
     warnOfMissingVersion(converted, `together they pass the limit of ${limits.stateBytes} bytes`);
-    return captureImages(objects, readers, false);
+    return captureImages(objects, { ...plan, mayBeStored: false });
   }
   throw new HandoverError(
     "StateTooLarge",
@@ -84,12 +86,8 @@ function refuseSplit(objects: readonly LiveObject[], images: readonly Image[]): 
   }
 }
 
-function capture(
-  object: LiveObject,
-  readers: readonly TypeInfo[] | undefined,
-  mayBeStored: boolean,
-  inventory: Inventory | undefined,
-): Uint8Array {
+function capture(object: LiveObject, plan: CapturePlan, inventory: Inventory | undefined): Uint8Array {
+  const { readers, mayBeStored, skims } = plan;
   const { blueprint, blank } = object;
   const now = object.uplink.clock.now();
   let parts = object.unknownParts && { ...object.unknownParts };
@@ -105,10 +103,15 @@ function capture(
     return writeHead({ content: blank ? contents.blank : contents.stateless, version: blueprint.stateVersion, parts });
 
   const version = versionFor(blueprint, readers);
+  const list = inventory && ((values: ReadonlySet<object>): unknown => inventory.set(object, values));
   if (!mayBeStored || blueprint.migrateTo.size === 0)
-    return encodeState(object, version, inventory, writeHead({ content: contents.state, version, parts }));
+    return encodeState(object, version, {
+      list,
+      skims,
+      prefix: writeHead({ content: contents.state, version, parts }),
+    });
   const head = writeHead({ content: contents.versions, version, parts });
-  return Buffer.concat([head, encodeVersions(object, version, inventory)]);
+  return Buffer.concat([head, encodeVersions(object, version, { list, skims })]);
 }
 
 function versionFor({ type, stateVersion, migrateTo }: Blueprint, readers: readonly TypeInfo[] | undefined): number {
@@ -122,24 +125,28 @@ function versionFor({ type, stateVersion, migrateTo }: Blueprint, readers: reado
   );
 }
 
-function encodeState(object: LiveObject, version: number, inventory?: Inventory, head?: Uint8Array): Uint8Array {
+function encodeState(object: LiveObject, version: number, options: EncodeOptions = {}): Uint8Array {
   const { blueprint, state } = object;
   const { adapter, codec, migrateTo, stateVersion } = blueprint;
   const migrate = migrateTo.get(version);
   // A conversion may well edit its argument, and the object runs on.
+  const { prefix } = options;
   if (migrate !== undefined)
-    return codec.encode(migrate(blueprint.decodeState(encodeState(object, stateVersion), stateVersion)), "state", head);
-  if (adapter !== undefined) return codec.encode(adapter.capture(state), "state", head);
-  return codec.encode(state, "state", head, inventory && ((values) => inventory.set(object, values)));
+    return codec.encode(migrate(blueprint.decodeState(encodeState(object, stateVersion), stateVersion)), "state", {
+      prefix,
+    });
+  return adapter === undefined
+    ? codec.encode(state, "state", options)
+    : codec.encode(adapter.capture(state), "state", { prefix });
 }
 
 /** A conversion that fails must not cost the object its checkpoint. */
-function encodeVersions(object: LiveObject, first: number, inventory: Inventory | undefined): Uint8Array {
+function encodeVersions(object: LiveObject, first: number, options: EncodeOptions): Uint8Array {
   const { stateVersion, migrateTo } = object.blueprint;
-  const versions = new Map([[first, encodeState(object, first, inventory)]]);
+  const versions = new Map([[first, encodeState(object, first, options)]]);
   for (const version of [stateVersion, ...migrateTo.keys()]) {
     try {
-      if (version !== first) versions.set(version, encodeState(object, version, inventory));
+      if (version !== first) versions.set(version, encodeState(object, version, options));
     } catch (caught) {
       warnOfMissingVersion(object, messageOf(caught));
     }

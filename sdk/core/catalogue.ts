@@ -25,7 +25,7 @@ export class Catalogue {
   /** A developer is watching, so mistakes in the types' code are looked for, and fail. */
   readonly isStrict: boolean;
   readonly #options: HostOptions;
-  readonly #warnings = new Set<string>();
+  readonly #warnings = new Map<string, Set<Blueprint>>();
 
   constructor(options: HostOptions, isStrict: boolean) {
     this.isStrict = isStrict;
@@ -40,13 +40,15 @@ export class Catalogue {
     return offeringOf(this.#options, [...this.types.values()], services);
   }
 
-  hasWarned({ type }: Blueprint, topic: string): boolean {
-    return this.#warnings.has(`${type} ${topic}`);
+  hasWarned(type: Blueprint, topic: string): boolean {
+    return this.#warnings.get(topic)?.has(type) === true;
   }
 
   /** True the first time for each type and topic, for a warning that every object of the type would repeat. */
-  warnsOnce({ type }: Blueprint, topic: string): boolean {
-    return this.#warnings.size < this.#warnings.add(`${type} ${topic}`).size;
+  warnsOnce(type: Blueprint, topic: string): boolean {
+    if (this.hasWarned(type, topic)) return false;
+    this.#warnings.set(topic, (this.#warnings.get(topic) ?? new Set<Blueprint>()).add(type));
+    return true;
   }
 
   /** A type that is known only by name has no classes. */

@@ -2,7 +2,9 @@ import { HandoverError, messageOf } from "../../common/error.ts";
 import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { prune } from "../codec/prune.ts";
 import { captureImages, sizeOf } from "./capture.ts";
+import { durabilityOf } from "./durability.ts";
 import { contents, readImage } from "./image.ts";
+import { keepImage, lastImageOf } from "./last-image.ts";
 import { unstart } from "./lifecycle.ts";
 import type { LiveObject, ObjectQueue } from "./object.ts";
 import { stateIn } from "./restore.ts";
@@ -13,6 +15,8 @@ import { SharedValues } from "./sharing.ts";
 /** Looking at an object that has not changed costs about as much as encoding this many bytes. */
 const lookBytes = 8;
 const faultsNamed = 20;
+/** A queue that is saved without its bad values anyway is searched for the rarer kinds in one capture of this many. */
+const capturesPerSearch = 16;
 
 /** Any turn of the queue can change a state that is lent, so that is compared whenever something else has changed. */
 function changedIn({ objects }: ObjectQueue): LiveObject[] {
@@ -26,7 +30,14 @@ function changedIn({ objects }: ObjectQueue): LiveObject[] {
  */
 export function captureChanges(queue: ObjectQueue): Image[] {
   const objects = changedIn(queue);
-  const images = captureImages(objects);
+  const maySkim = durabilityOf(queue) !== "confirmed" && !queue.root.services.catalogue.isStrict;
+  const images = captureImages(objects, {
+    mayBeStored: true,
+    skims: maySkim && queue.captures % capturesPerSearch > 0,
+  });
+  queue.captures++;
+  queue.uncapturedTurns = 0;
+  queue.undoings = undefined;
   queue.captureBytes = sizeOf(images) + lookBytes * (queue.members?.size ?? 0);
   if (queue.turn === undefined) {
     queue.isDirty = false;
@@ -37,9 +48,7 @@ export function captureChanges(queue: ObjectQueue): Image[] {
 
 /** A wakeful object's image is always news, since it holds times that count from its capture. */
 function isNews(object: LiveObject, { bytes, wakeful }: Image): boolean {
-  const { lastImage, isStored } = object;
-  if (isStored && !wakeful && lastImage !== undefined && Buffer.compare(lastImage, bytes) === 0) return false;
-  object.rememberImage(bytes);
+  if (!keepImage(object, bytes) && object.isStored && !wakeful) return false;
   object.isStored = true;
   return true;
 }
@@ -70,10 +79,12 @@ export function withoutFaults<Result>(objects: readonly LiveObject[], capture: (
 
 /** Gives every changed object the state of its last capture. It must be between turns. */
 export function rollBack(queue: ObjectQueue): void {
+  for (const undo of queue.undoings?.toReversed() ?? []) undo();
   const values = new SharedValues();
   for (const object of changedIn(queue)) {
     if (object.blueprint.policy === "recreate") continue;
-    const image = object.lastImage && readImage(object.lastImage);
+    const last = lastImageOf(object);
+    const image = last && readImage(last);
     // `local` may point into the state that is being replaced.
     object.local = undefined;
     if (image === undefined || image.content === contents.blank) unstart(object);

@@ -1,6 +1,8 @@
 import { Alarm } from "../link/agenda.ts";
 import { durabilityOf } from "./durability.ts";
+import { type Feature, imagePart } from "./feature.ts";
 import type { LiveObject, ObjectQueue } from "./object.ts";
+import { timeAgo } from "./schema.ts";
 
 // When the changes that nothing waits for are saved. The gate saves a confirmed queue after every turn.
 
@@ -8,6 +10,18 @@ import type { LiveObject, ObjectQueue } from "./object.ts";
 const realTimeMs = 800;
 /** The moments in one interval at which checkpoints are taken. Those of one moment share a call to the store. */
 const moments = 50;
+
+/** It plugs in like a feature, so that the age of an object's oldest unsaved change moves with it. */
+export const checkpoints: Feature = {
+  parts: {
+    changedAgo: imagePart(
+      timeAgo,
+      (object, _now, forMove) => (forMove && object.changed ? object.changedAt : undefined),
+      (object, changedAt) => (object.changedAt = Math.floor(changedAt)),
+      { isDispensable: () => true },
+    ),
+  },
+};
 
 class CheckpointAlarm extends Alarm {
   readonly #queue: ObjectQueue;
@@ -39,7 +53,16 @@ export function markChanged(object: LiveObject): void {
   // Units are spread over the interval. Multiples of the golden ratio fall evenly, however many slots are in use.
   const offsetMs = (Math.floor(((queue.root.slot * 0.618033988749895) % 1) * moments) / moments) * intervalMs;
   const at = (Math.floor((now - offsetMs) / intervalMs + 1e-9) + 1) * intervalMs + offsetMs;
-  agenda.setAtLatest((queue.checkpointAlarm ??= new CheckpointAlarm(queue)), at);
+  // The moment differs from host to host, and an object that keeps moving must not keep missing it.
+  agenda.setAtLatest(
+    (queue.checkpointAlarm ??= new CheckpointAlarm(queue)),
+    Math.min(at, object.changedAt + intervalMs),
+  );
+}
+
+/** Runs `undo` if the running turn is undone for leaving a state that cannot be saved. */
+export function ifUndone({ queue }: LiveObject, undo: () => void): void {
+  if (durabilityOf(queue) === "confirmed") (queue.undoings ??= []).push(undo);
 }
 
 /** Has an object saved without waiting for its interval, although its image may be the same as the last. */

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { limits } from "../../common/limits.ts";
 import { gate, recordingLog } from "../fixtures/probes.ts";
 import { defineActor } from "../index.ts";
@@ -113,4 +113,50 @@ test("a request behind sends that cannot be delivered yet keeps its deadline", a
     await the.fleet.advance(40_000);
   }
   expect(await the.ann.request("ask", undefined, { timeoutMs: 2_000 })).toBe("DeadlineExceeded");
+});
+
+describe("a send that no object's state holds", () => {
+  /** Bob takes no turn until the host that he is on has crashed. */
+  async function withBusyBob(own = {}) {
+    let isFirst = true;
+    const stall = () => (isFirst ? ((isFirst = false), gate().opened) : undefined);
+    const the = await setUp(defineTrader(own, { stall }));
+    the.bob.request("stall").catch(ignore);
+    await the.fleet.until(() => !isFirst);
+    return the;
+  }
+
+  test("runs once and in order, although the caller crashes along with the receiver", async () => {
+    await using the = await withBusyBob();
+    const host = the.fleet.hostOf(the.bob);
+    for (const number of [1, 2, 3]) await host.actor("trader", "bob").send("take", number);
+    await the.fleet.crash(host);
+    await the.fleet.advance(20_000);
+    expect((await the.bob.request("read")).got).toEqual([1, 2, 3]);
+  });
+
+  test("runs although its sender has been destroyed, and both hosts crash", async () => {
+    await using the = await withBusyBob({
+      onClose: (self, why) => void (why === "destroyed" && self.actor("trader", "bob").send("take", 9)),
+    });
+    const hosts = [the.ann, the.bob].map((ref) => the.fleet.hostOf(ref));
+    await the.ann.request("pay", { to: "bob", count: 1 });
+    await the.ann.destroy();
+    for (const host of hosts) await the.fleet.crash(host);
+    await the.fleet.advance(20_000);
+    expect((await the.bob.request("read")).got).toEqual([1, 9]);
+  });
+
+  test("is not repeated when its caller crashes long after it has run", async () => {
+    const held = gate();
+    await using the = await setUp(defineTrader({}, { stall: () => held.opened }));
+    const host = the.fleet.hostOf(the.ann);
+    await host.actor("trader", "bob").send("stall");
+    await host.actor("trader", "bob").send("take", 1);
+    held.open();
+    await the.fleet.advance(20_000);
+    await the.fleet.crash(host);
+    await the.fleet.advance(20_000);
+    expect((await the.bob.request("read")).got).toEqual([1]);
+  });
 });

@@ -2,7 +2,9 @@ import { limits } from "../../common/limits.ts";
 import type { Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Codec } from "../codec/index.ts";
-import { Courier, type Keeper, type Receiver, type SavedCourier } from "../link/courier.ts";
+import { Courier } from "../link/courier.ts";
+import type { Receiver } from "../link/errand.ts";
+import type { Keeper, SavedCourier } from "../link/keeper.ts";
 import { addressOf, decodePayload } from "../link/payload.ts";
 import { markChanged } from "./checkpoints.ts";
 import { durabilityOf } from "./durability.ts";
@@ -109,6 +111,11 @@ export function callFrom(object: LiveObject, call: Call, codec: Codec, signal?: 
 export function legacyOf(object: LiveObject): Uint8Array | undefined {
   const numbers = lastRun.get(object);
   return numbers?.size ? encodeAs(numbersSchema, numbers) : undefined;
+}
+
+/** Takes the sends that a destroyed object has left, for the store to keep. */
+export function lettersOf(object: LiveObject): Call[] {
+  return couriers.get(object)?.leaveLetters() ?? [];
 }
 
 export function inherit(object: LiveObject, legacy: Uint8Array): void {

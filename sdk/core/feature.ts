@@ -34,6 +34,8 @@ export interface Feature {
   leftQueue?(root: LiveObject, member: LiveObject): void;
   /** The object has asked for its own destruction. */
   doomed?(object: LiveObject): void;
+  /** The turn in which it asked has been undone. */
+  spared?(object: LiveObject): void;
   /** The object is to be destroyed, and cannot be yet because some feature `holdsOpen`. */
   closing?(object: LiveObject): void;
   /** The object's last turn, before `onClose`. A promise is awaited. */

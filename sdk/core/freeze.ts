@@ -119,7 +119,7 @@ function answerFreeze(queue: ObjectQueue, freeze: PendingFreeze): void {
     // A self-timed unit is parked at its safe point if it then has nowhere to go.
     const mayBeStored = frame.capture === Capture.NOW || (awaitsSafePoint && !isForMember(frame));
     if (queue.isDirty) for (const object of objects) object.changed ||= object.lent;
-    images = captureToLeave(queue, frame, () => captureImages(objects, frame.readers, mayBeStored));
+    images = captureToLeave(queue, frame, () => captureImages(objects, { readers: frame.readers, mayBeStored }));
   } catch (caught) {
     uplink.log.error({ key, err: caught }, "this state cannot be moved");
     return refuseFreeze(queue, freeze, toFailure(caught));

@@ -3,55 +3,22 @@ import type { Image, Saved } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { ActionAlarm } from "../link/agenda.ts";
 import type { Held } from "../link/held.ts";
 import type { Uplink } from "../link/uplink.ts";
+import { CaptureBudget, isSmall } from "./capture-budget.ts";
 import { captureImages, sizeOf } from "./capture.ts";
-import { captureChanges, explain, rollBack, withoutFaults } from "./changes.ts";
 import { durabilityOf } from "./durability.ts";
+import { keepImage } from "./last-image.ts";
+import { captureOrMend } from "./mending.ts";
 import type { LiveObject, ObjectQueue, ObjectWork, OutputGate } from "./object.ts";
+import { type Batch, Passage } from "./passage.ts";
 
-/** A confirmed queue up to this size is captured after every turn. The turns of a larger one share their captures. */
-const smallBytes = 4 * 2 ** 10;
-/** After a capture that took longer than this, the host takes no other such capture for as long again. */
-const largeMs = 1;
-/** A real-time queue spends at most one part in this many on captures. */
-const realTimeParts = 10;
-const tooLarge = { ms: 20, bytes: 2 ** 20 };
 /** So much is captured in one turn of the event loop. */
 const bytesAtOnce = 512 * 2 ** 10;
-const retryMs = { first: 250, longest: 4_000 };
 /** A write that has taken this long means that the store is away. */
 const stalledMs = 1_000;
-
-/** The images of one or more captures of a queue, and what waits for the store to have them. */
-interface Batch {
-  readonly passage: Passage;
-  readonly images: Map<number, Image>;
-  held: Held[];
-  sentAt: number;
-  isAnswered: boolean;
-  failure: HandoverError | undefined;
-}
-
-/** All that one queue has at the gate. A queue with nothing there has no passage. */
-class Passage {
-  readonly queue: ObjectQueue;
-  /** The oldest first. Each has been sent, except that the last may be `unsent`. */
-  readonly batches: Batch[] = [];
-  unsent: Batch | undefined = undefined;
-  /** What waits for the next capture. */
-  held: Held[] = [];
-  wantsCapture: boolean = false;
-  /** Why the store refused the last batch. */
-  trouble: HandoverError | undefined = undefined;
-  retryMs: number = retryMs.first;
-
-  constructor(queue: ObjectQueue) {
-    this.queue = queue;
-  }
-
-  get lastList(): Held[] | undefined {
-    return this.held.length > 0 ? this.held : this.batches.at(-1)?.held;
-  }
-}
+/** A rest lasts this much longer than it has to, so that several captures follow each. */
+const restSlackMs = 3;
+/** How long a unit is captured after every turn, once some turn of it has left a state that cannot be saved. */
+const suspicionMs = 10 * 60_000;
 
 /**
  * Holds back what objects say until the store has the state that produced it. Later turns do not wait, and all that
@@ -67,7 +34,9 @@ export class Gate implements OutputGate {
   readonly #restEnd = new ActionAlarm(() => this.#endRest());
   /** By type and name, for work that has followed uncaptured turns: whether it has outlasted a turn of the event loop. */
   readonly #waits = new Map<string, boolean>();
-  #largeRestsUntil = -Infinity;
+  /** By the key of a unit's root, until when it is under suspicion. */
+  readonly #suspects = new Map<string, number>();
+  readonly #budget = new CaptureBudget();
   #flushIsDue = false;
   #lastId = 0;
 
@@ -91,18 +60,15 @@ export class Gate implements OutputGate {
     else list.push(held);
   }
 
-  isHolding(queue: ObjectQueue): boolean {
-    const passage = this.#passages.get(queue);
-    return passage !== undefined && (passage.held.length > 0 || passage.batches.some(({ held }) => held.length > 0));
-  }
-
   isStalled(queue: ObjectQueue): boolean {
     const oldest = this.#passages.get(queue)?.batches[0];
     return oldest !== undefined && this.#uplink.clock.now() - oldest.sentAt >= stalledMs;
   }
 
   checkpoint(queue: ObjectQueue): void {
-    this.#want(this.#passageOf(queue));
+    const passage = this.#passageOf(queue);
+    passage.isOverdue = true;
+    this.#want(passage);
   }
 
   save(object: LiveObject): Promise<void> {
@@ -121,10 +87,12 @@ export class Gate implements OutputGate {
   }
 
   noteBlank(object: LiveObject): void {
-    const [image] = captureImages([object]) as [Image];
+    const [image] = captureImages([object], { mayBeStored: true }) as [Image];
     object.storedBlank = true;
-    object.rememberImage(image.bytes);
-    this.#unsentOf(this.#passageOf(object.queue)).images.set(image.slot, image);
+    keepImage(object, image.bytes);
+    const passage = this.#passageOf(object.queue);
+    passage.addImage(image);
+    this.#markDue(passage);
   }
 
   /**
@@ -133,29 +101,39 @@ export class Gate implements OutputGate {
    */
   admitsTurn(queue: ObjectQueue, now: number): boolean {
     if (now >= queue.turnsRestUntil) return true;
-    this.#rest(this.#passageOf(queue), queue.turnsRestUntil);
+    if (queue.turnsRestUntil < Infinity) this.#rest(this.#passageOf(queue), queue.turnsRestUntil);
     return false;
   }
 
-  /** Work that may wait must not keep earlier turns from being captured, nor be captured with them half done. */
-  beforeTurn(queue: ObjectQueue, work: ObjectWork): void {
+  /**
+   * Work that may wait must not keep earlier turns from being captured, nor be captured with them half done. Returns
+   * whether the turn may still take place.
+   */
+  beforeTurn(queue: ObjectQueue, work: ObjectWork): boolean {
     const passage = queue.isDirty ? this.#passages.get(queue) : undefined;
-    if (passage?.wantsCapture !== true || (durabilityOf(queue) === "real-time" && this.isStalled(queue))) return;
+    if (passage?.wantsCapture !== true || (durabilityOf(queue) === "real-time" && this.isStalled(queue))) return true;
     const name = nameOf(work);
     const waits = this.#waits.get(name);
     this.#markDue(passage);
-    if (waits === false) return;
+    if (waits === false) return true;
     if (waits === undefined) this.#waits.set(name, false);
     this.#capture(passage);
-    if (waits && queue.captureMs > largeMs) queue.turnsRestUntil = this.#largeRestsUntil;
+    if (waits) this.#restTurns(queue);
+    return passage.ruin === undefined;
   }
 
   afterTurn(queue: ObjectQueue): void {
     const isConfirmed = queue.isDirty && durabilityOf(queue) === "confirmed";
     const passage = isConfirmed ? this.#passageOf(queue) : this.#passages.get(queue);
     if (passage === undefined || !(isConfirmed || passage.held.length > 0)) return;
-    if (isConfirmed && queue.captureBytes <= smallBytes) this.#capture(passage);
-    else this.#want(passage);
+    if (!isConfirmed || !(isSmall(queue) || this.#isSuspect(queue))) return this.#want(passage);
+    this.#capture(passage);
+    this.#restTurns(queue);
+  }
+
+  /** Finds out at once whether the turn that has just ended has to be undone. */
+  check(queue: ObjectQueue): void {
+    if (queue.isDirty && durabilityOf(queue) === "confirmed") this.#capture(this.#passageOf(queue));
   }
 
   /** Captures at once what an object's last turn has left, since the object is about to be forgotten. */
@@ -175,13 +153,12 @@ export class Gate implements OutputGate {
     if (passage.trouble === undefined && (passage.held.length > 0 || (mustConfirm && queue.isDirty)))
       this.#capture(passage);
     this.#send(passage);
+    if (passage.ruin !== undefined) return false;
     if (passage.trouble === undefined || passage.batches.length > 0)
-      return mustConfirm ? passage.batches.length === 0 : !this.isHolding(queue);
+      return mustConfirm ? passage.batches.length === 0 : !passage.isHolding;
     // A full store must not keep a host from being emptied, so the images go along with the unit. What they hold goes on
     // waiting here too, since the unit may stay after all.
-    const { held } = passage;
-    passage.held = held.filter(({ isInImage }) => isInImage === true);
-    for (const each of held) if (each.isInImage !== true) each.release();
+    passage.releaseUnlessInImage();
     return true;
   }
 
@@ -192,12 +169,8 @@ export class Gate implements OutputGate {
     answered.isAnswered = true;
     answered.failure = failure && fromFailure(failure);
     const { passage } = answered;
-    while (passage.batches[0]?.isAnswered === true) {
-      const batch = passage.batches.shift()!;
-      passage.trouble = batch.failure;
-      if (batch.failure === undefined) for (const held of batch.held) held.release();
-      else this.#refuse(batch, batch.failure);
-    }
+    passage.takeAnswers(this.#uplink.clock.now());
+    if (passage.trouble !== undefined) this.#markDue(passage);
     if (passage.queue.freeze !== undefined) passage.queue.pump();
     this.#review(passage);
   }
@@ -209,10 +182,7 @@ export class Gate implements OutputGate {
     this.#passages.delete(queue);
     this.#due.delete(passage);
     this.#resting.delete(passage);
-    const error = new HandoverError("OutcomeUnknown", `${JSON.stringify(queue.root.key)} has left this host`);
-    passage.unsent = undefined;
-    for (const list of [...passage.batches.splice(0).map(({ held }) => held), passage.held.splice(0)])
-      for (const held of list) held.drop?.(error);
+    passage.dropAll(new HandoverError("OutcomeUnknown", `${JSON.stringify(queue.root.key)} has left this host`));
   }
 
   discardAll(): void {
@@ -226,20 +196,12 @@ export class Gate implements OutputGate {
     return passage;
   }
 
-  #unsentOf(passage: Passage): Batch {
-    if (passage.unsent === undefined) {
-      passage.unsent = {
-        passage,
-        images: new Map(),
-        held: [],
-        sentAt: Infinity,
-        isAnswered: false,
-        failure: undefined,
-      };
-      passage.batches.push(passage.unsent);
-      this.#markDue(passage);
-    }
-    return passage.unsent;
+  #isSuspect({ root }: ObjectQueue): boolean {
+    return this.#suspects.size > 0 && (this.#suspects.get(root.key) ?? -Infinity) > this.#uplink.clock.now();
+  }
+
+  #restTurns(queue: ObjectQueue): void {
+    queue.turnsRestUntil = Math.max(queue.turnsRestUntil, this.#budget.restsUntil(queue));
   }
 
   #want(passage: Passage): void {
@@ -256,9 +218,18 @@ export class Gate implements OutputGate {
 
   #review(passage: Passage): void {
     if (passage.batches.length > 0 || this.#resting.has(passage)) return;
-    if (passage.wantsCapture) this.#markDue(passage);
+    if (passage.ruin !== undefined) this.#abandon(passage.queue, passage.ruin);
+    else if (passage.wantsCapture) this.#markDue(passage);
     else if (passage.held.length === 0 && this.#passages.get(passage.queue) === passage)
       this.#passages.delete(passage.queue);
+  }
+
+  /** Has the sidecar start the unit again, now that all that was confirmed has got out. */
+  #abandon({ root: { key, slot } }: ObjectQueue, { message }: HandoverError): void {
+    const now = this.#uplink.clock.now();
+    for (const [suspect, until] of this.#suspects) if (until <= now) this.#suspects.delete(suspect);
+    this.#suspects.set(key, now + suspicionMs);
+    this.#uplink.link.send({ case: "abandon", value: { unit: slot, reason: message } });
   }
 
   readonly #flush = (): void => {
@@ -290,11 +261,14 @@ export class Gate implements OutputGate {
       queue.turn.afterwards(() => this.checkpoint(queue));
       return (passage.wantsCapture = false);
     }
-    const isEager = queue.captureBytes <= smallBytes && durabilityOf(queue) !== "real-time";
+    const isRealTime = durabilityOf(queue) === "real-time";
+    const isEager = isSmall(queue) && !isRealTime;
     if (isEager && passage.trouble === undefined) return true;
     // Any other queue has one write under way at a time, and the next gathers meanwhile.
     if (batches.length > (unsent === undefined ? 0 : 1)) return false;
-    const until = Math.max(queue.capturesRestUntil, queue.captureMs > largeMs ? this.#largeRestsUntil : -Infinity);
+    // How far a real-time queue goes back must not depend on how many answers the others owe.
+    const hostRestsUntil = isRealTime && passage.isOverdue ? -Infinity : this.#budget.restsUntil(queue);
+    const until = Math.max(queue.capturesRestUntil, hostRestsUntil);
     // An answer must not wait for the pause after a refusal: it gets an outcome of its own at once.
     const isDue =
       now >= until || (isEager && passage.held.some((held) => held.giveUp !== undefined && !held.isInImage));
@@ -304,7 +278,7 @@ export class Gate implements OutputGate {
 
   #rest(passage: Passage, until: number): void {
     this.#resting.add(passage);
-    this.#uplink.agenda.setAtLatest(this.#restEnd, until);
+    this.#uplink.agenda.setAtLatest(this.#restEnd, until + restSlackMs);
   }
 
   #endRest(): void {
@@ -319,109 +293,27 @@ export class Gate implements OutputGate {
   /** Moves what waits for a capture behind that capture's images. */
   #capture(passage: Passage): void {
     const { queue } = passage;
-    passage.wantsCapture = false;
+    passage.wantsCapture = passage.isOverdue = false;
+    if (passage.ruin !== undefined) return;
     const images = queue.phase === "gone" ? [] : this.#timedCapture(passage);
-    if (images === undefined) return;
-    if (images.length > 0) {
-      const batch = this.#unsentOf(passage);
-      for (const image of images) batch.images.set(image.slot, image);
+    if (passage.ruin !== undefined) {
+      queue.turnsRestUntil = Infinity;
+      return this.#markDue(passage);
     }
-    const { held } = passage;
-    const last = passage.batches.at(-1);
-    passage.held = [];
-    if (last === undefined) for (const each of held) each.release();
-    else if (last.held.length === 0) last.held = held;
-    else for (const each of held) last.held.push(each);
-    if (last === undefined) this.#review(passage);
+    if (images === undefined) return;
+    for (const image of images) passage.addImage(image);
+    if (images.length > 0) this.#markDue(passage);
+    passage.passCaptured();
+    if (passage.batches.length === 0) this.#review(passage);
   }
 
   #timedCapture(passage: Passage): Image[] | undefined {
-    const { queue } = passage;
-    const { clock, log } = this.#uplink;
-    const isTimed = queue.captureBytes > smallBytes;
-    const startedAt = isTimed ? clock.now() : 0;
-    const images = this.#captureOrMend(passage);
-    queue.captureMs = isTimed ? clock.now() - startedAt : 0;
-    if (!isTimed) return images;
-    const { root, captureMs, captureBytes } = queue;
-    const durability = durabilityOf(queue);
-    if (captureMs > largeMs) this.#largeRestsUntil = startedAt + 2 * captureMs;
-    if (durability === "real-time") queue.capturesRestUntil = startedAt + realTimeParts * captureMs;
-    const isTooLarge = durability !== "periodic" && captureMs >= tooLarge.ms && captureBytes >= tooLarge.bytes;
-    if (isTooLarge && root.services.catalogue.warnsOnce(root.blueprint, "too large")) {
-      const advice = 'split it, or give its type `durability: "periodic"`';
-      log.warn({ key: root.key, bytes: captureBytes, captureMs }, `every answer waits for a large state; ${advice}`);
-    }
+    if (isSmall(passage.queue)) return captureOrMend(passage);
+    const { clock } = this.#uplink;
+    const startedAt = clock.now();
+    const images = captureOrMend(passage);
+    this.#budget.charge(passage.queue, startedAt, clock.now() - startedAt);
     return images;
-  }
-
-  /** Undefined if the queue cannot be captured as it is now. */
-  #captureOrMend(passage: Passage): Image[] | undefined {
-    const { queue } = passage;
-    const { log } = this.#uplink;
-    const { key } = queue.root;
-    // The object whose turn it is gets its mark only when the turn ends.
-    if (queue.turn !== undefined) queue.turn.work.object.changed = true;
-    try {
-      return captureChanges(queue);
-    } catch (caught) {
-      const error = explain(queue.objects, caught);
-      try {
-        // A turn that is still running may yet put its state in order.
-        if (queue.turn !== undefined) return this.#giveUp(passage, error);
-        if (durabilityOf(queue) !== "confirmed") {
-          const images = withoutFaults(queue.objects, () => captureChanges(queue));
-          log.error({ key, err: error }, "this state is saved without the values that cannot be carried");
-          return images;
-        }
-        log.error({ key, err: error }, "a turn left a state that cannot be saved, and has been undone");
-        const message = `${error.message}; the turn has been undone`;
-        for (const held of passage.held) held.undo?.(new HandoverError(error.code, message, { mayHaveRun: true }));
-        rollBack(queue);
-        return captureChanges(queue);
-      } catch (again) {
-        log.error({ key, err: again }, "this state can be neither saved nor moved");
-        passage.trouble = error;
-        return this.#giveUp(passage, error);
-      }
-    }
-  }
-
-  #giveUp(passage: Passage, error: HandoverError): undefined {
-    // An answer must not pass the answers that are ahead of it.
-    const ahead = passage.batches.at(-1)?.held;
-    passage.held = passage.held.filter((held) => {
-      if (held.giveUp?.(error) !== true) return true;
-      if (ahead === undefined) held.release();
-      else ahead.push(held);
-      return false;
-    });
-    return undefined;
-  }
-
-  /** The store has refused a batch. What cannot give up waits for a later one, and its images are captured anew. */
-  #refuse({ passage, held, images }: Batch, error: HandoverError): void {
-    const { queue } = passage;
-    const waiting: Held[] = [];
-    for (const each of held) {
-      if (each.giveUp?.(error) === true) each.release();
-      else waiting.push(each);
-    }
-    const [next] = passage.batches;
-    if (next === undefined) passage.held.unshift(...waiting);
-    else {
-      next.held.unshift(...waiting);
-      next.failure ??= error;
-    }
-    for (const object of queue.objects) {
-      if (!images.has(object.slot)) continue;
-      object.isStored = false;
-      object.changed = queue.isDirty = true;
-    }
-    passage.wantsCapture = true;
-    queue.capturesRestUntil = this.#uplink.clock.now() + passage.retryMs;
-    passage.retryMs = Math.min(2 * passage.retryMs, retryMs.longest);
-    this.#markDue(passage);
   }
 
   #send(passage: Passage): void {
@@ -431,8 +323,10 @@ export class Gate implements OutputGate {
     batch.sentAt = this.#uplink.clock.now();
     const id = ++this.#lastId;
     const images = [...batch.images.values()];
+    const dones = batch.delegate();
+    const replyBytes = dones.reduce((sum, { payload }) => sum + payload.length, 0);
     this.#sent.set(id, batch);
-    this.#uplink.link.send({ case: "checkpoint", value: { id, images } }, sizeOf(images));
+    this.#uplink.link.send({ case: "checkpoint", value: { id, images, dones } }, sizeOf(images) + replyBytes);
   }
 }
 

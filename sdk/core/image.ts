@@ -30,7 +30,7 @@ export interface Head {
 }
 
 export function writeHead({ content, version, parts }: Head): Buffer {
-  const encodedParts = parts === undefined ? noBytes : plainCodec.encode(parts, "image");
+  const encodedParts = parts === undefined ? noBytes : plainCodec.encode(parts, "image", { skims: true });
   const head = Buffer.allocUnsafe(headerBytes + encodedParts.length);
   head[0] = format;
   head[1] = content;

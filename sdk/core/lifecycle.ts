@@ -1,5 +1,6 @@
 import type { Recovery } from "../api/self.ts";
 import { ignore } from "../link/calls.ts";
+import { ifUndone } from "./checkpoints.ts";
 import { durabilityOf } from "./durability.ts";
 import { Attachment, type Feature, features, imagePart } from "./feature.ts";
 import { foundSchema } from "./found.ts";
@@ -22,7 +23,11 @@ const doomed = new Attachment<true>();
 function doom(object: LiveObject): void {
   doomed.set(object, true);
   for (const feature of features) feature.doomed?.(object);
-  retire(object);
+}
+
+function spare(object: LiveObject): void {
+  doomed.clear(object);
+  for (const feature of features) feature.spared?.(object);
 }
 
 function runningMessage(object: LiveObject): Interrupted | undefined {
@@ -36,11 +41,17 @@ export const lifecycle: Feature = {
   handlers: { $create: create, $getOrCreate: getOrCreate, $find: find, $destroy: destroy, $expire: expire },
   self: {
     destroy(): void {
-      doom(this.live);
+      const { live, turn } = this;
+      if (doomed.get(live) === undefined) ifUndone(live, () => spare(live));
+      doom(live);
+      turn.startsMore = true;
+      turn.afterwards(() => doomed.get(live) && retire(live));
     },
   },
   arrived(object, { cause }) {
-    if (cause === "crashed" && doomed.get(object)) doom(object);
+    if (cause !== "crashed" || !doomed.get(object)) return;
+    doom(object);
+    retire(object);
   },
   isWakeful: (object) => doomed.get(object) === true,
   parts: {

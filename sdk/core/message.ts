@@ -1,12 +1,12 @@
 import { inspect } from "node:util";
 import { failure, type Failure, HandoverError, toFailure } from "../../common/error.ts";
+import { createDone } from "../../proto/gen/handover/app/v1/app_format.ts";
 import type { Done, Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Held } from "../link/held.ts";
 import { encodePayload, noBytes } from "../link/payload.ts";
-import type { Uplink } from "../link/uplink.ts";
 import { Refusal } from "../refuse.ts";
 import { saveSoon } from "./checkpoints.ts";
-import { admit, legacyOf } from "./delivery.ts";
+import { admit, legacyOf, lettersOf } from "./delivery.ts";
 import { features, systemHandlers } from "./feature.ts";
 import { logThrown } from "./hooks.ts";
 import { startByMessage } from "./lifecycle.ts";
@@ -15,23 +15,24 @@ import type { LiveObject, ObjectTurn, ObjectWork, TurnSelf } from "./object.ts";
 import { andThen, type TraceCarrier } from "./turn.ts";
 import { decodeFor, SdkFailure, sdkFailure } from "./sdk-failure.ts";
 
-type Ending = Pick<Done, "slot" | "payload" | "retire"> & {
-  failure: Failure | undefined;
-  legacy: Uint8Array | undefined;
-};
-
 /** A Done on its way through the gate. */
 class Answer implements Held {
-  readonly #uplink: Uplink;
-  readonly #done: Ending;
+  readonly #object: LiveObject;
+  readonly #done: Done;
 
-  constructor(uplink: Uplink, done: Ending) {
-    this.#uplink = uplink;
+  constructor(object: LiveObject, done: Done) {
+    this.#object = object;
     this.#done = done;
   }
 
+  get done(): Done | undefined {
+    return this.#done.retire ? undefined : this.#done;
+  }
+
   release(): void {
-    this.#uplink.link.send({ case: "done", value: this.#done }, this.#done.payload.length);
+    const done = this.#done;
+    const value = done.retire ? { ...done, letters: lettersOf(this.#object) } : done;
+    this.#object.uplink.link.send({ case: "done", value }, done.payload.length);
   }
 
   giveUp(error: HandoverError): boolean {
@@ -96,7 +97,7 @@ export class Message implements ObjectWork {
   finish(turn: ObjectTurn): void {
     const { object } = this;
     if (object.gone) return;
-    const { uplink, gate } = object.services;
+    const { gate } = object.services;
     let payload: Uint8Array = noBytes;
     let failed = turn.failed ? this.#failureOf(turn.error) : undefined;
     if (failed === undefined && this.#isRequest) {
@@ -107,7 +108,10 @@ export class Message implements ObjectWork {
       }
     }
     const legacy = turn.retires ? legacyOf(object) : undefined;
-    const answer = new Answer(uplink, { slot: object.slot, payload, failure: failed, retire: turn.retires, legacy });
+    const answer = new Answer(
+      object,
+      createDone({ slot: object.slot, payload, failure: failed, retire: turn.retires, legacy }),
+    );
     // The store keeps a first message until the next checkpoint, and a start that failed would never take one.
     if (this.#run.first && !turn.retires) {
       if (object.blank) gate.noteBlank(object);

@@ -2,7 +2,7 @@ import { failure, messageOf } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
 import { Cause, type Drop, DropReason, type Load, type Open } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { CloseReason } from "../api/self.ts";
-import { markChanged, saveSoon } from "./checkpoints.ts";
+import { markChanged } from "./checkpoints.ts";
 import { inherit } from "./delivery.ts";
 import { features } from "./feature.ts";
 import type { Gate } from "./gate.ts";
@@ -103,8 +103,7 @@ export class ObjectTable {
       if (object !== root) (queue.members ??= new Map()).set(object.key, object);
     }
     queue.durability = undefined;
-    // An object that keeps moving must not keep missing its checkpoint.
-    for (const object of opened) if (object.changed) (object.arrival === undefined ? markChanged : saveSoon)(object);
+    for (const object of opened) if (object.changed) markChanged(object);
     // A Spot's hooks may call its members, so the members' hooks come first.
     for (const object of opened) if (object !== root) welcome(object);
     if (opened.includes(root)) {

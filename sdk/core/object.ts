@@ -15,8 +15,6 @@ import type { Vitals } from "./vitals.ts";
 
 // An object, and the `self` that its turns see.
 
-const copiedBytes = 4 * 2 ** 10;
-
 export type ObjectQueue = TurnQueue<TurnSelf>;
 export type ObjectTurn = Turn<TurnSelf>;
 export type ObjectWork = Work<TurnSelf>;
@@ -30,7 +28,8 @@ export interface OutputGate {
   hold(queue: ObjectQueue, held: Held, isUrgent?: boolean): void;
   /** Releases `held` after all that the queue has at the gate. It tells nothing of the state, so it needs no capture. */
   follow(queue: ObjectQueue, held: Held): void;
-  isHolding(queue: ObjectQueue): boolean;
+  /** The store has left a write of the queue unanswered for so long that it must be away. */
+  isStalled(queue: ObjectQueue): boolean;
   /** Has the queue's changes saved soon. */
   checkpoint(queue: ObjectQueue): void;
   /** Saves in mid-turn, and resolves once the store has it. */
@@ -84,8 +83,8 @@ export class LiveObject {
   lent: boolean = false;
   /** Its `onCreate` or `onStart` is running. What it has by then is no state to come back to. */
   isStarting: boolean = false;
-  /** The image of its last capture, or the one that it came in. */
-  lastImage: Uint8Array | undefined = undefined;
+  /** last-image.ts reads and writes it. */
+  lastImage: Uint8Array | string | undefined = undefined;
   /** The store has `lastImage`, or is about to. */
   isStored: boolean = false;
   /** Set until the object is opened. */
@@ -119,13 +118,6 @@ export class LiveObject {
 
   get uplink(): Uplink {
     return this.services.uplink;
-  }
-
-  /** A small image is cut from memory that others share, and would keep all of that alive, so it is copied. */
-  rememberImage(image: Uint8Array): void {
-    if (image.length > copiedBytes && image.buffer.byteLength <= 2 * image.length) this.lastImage = image;
-    else if (image.length <= copiedBytes && this.lastImage?.length === image.length) this.lastImage.set(image);
-    else this.lastImage = new Uint8Array(image);
   }
 }
 

@@ -40,9 +40,12 @@ export class TurnQueue<Self extends AnySelf> {
   durability: Durability | undefined = undefined;
   /** One of its objects has changed since the last capture. */
   isDirty: boolean = false;
-  /** What the last capture cost. */
+  /** The turns that have ended since then, and how to take back what they did besides changing state. */
+  uncapturedTurns: number = 0;
+  undoings: (() => void)[] | undefined = undefined;
+  captures: number = 0;
+  /** The size of the last capture. */
   captureBytes: number = 0;
-  captureMs: number = 0;
   /** These keep capturing to a bounded share of the host's time. */
   capturesRestUntil: number = 0;
   turnsRestUntil: number = 0;

@@ -2,6 +2,7 @@ import { typeOfKey } from "../../common/key.ts";
 import { Cause, type Load, type LoadedObject } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { imageParts } from "./feature.ts";
 import { contents, readImage, statesIn, versionOf } from "./image.ts";
+import { keepArrivedImage } from "./last-image.ts";
 import type { LiveObject } from "./object.ts";
 import { pathsOfShared, type Shared, sharedPart, sharedSchema, SharedValues, splitMessage } from "./sharing.ts";
 
@@ -23,6 +24,7 @@ export class Restoration {
   restore(object: LiveObject, { image, checkpointAgeMs, unsaved, members }: LoadedObject): void {
     const { cause } = this.#load;
     const crashed = cause === Cause.CRASHED;
+    object.changedAt = Math.floor(this.#now);
     // Time stands still for an object that was put away, but a crashed object ran on after its checkpoint.
     const hasParts =
       image.length > 0 && this.#fill(object, readImage(image), this.#now - (crashed ? checkpointAgeMs : 0));
@@ -31,10 +33,9 @@ export class Restoration {
     const isOutdated = (): boolean =>
       (hasParts && cause !== Cause.MOVED) || versionOf(image) !== object.blueprint.stateVersion;
     object.changed = !object.blank && (unsaved || isOutdated());
-    if (image.length > 0) object.rememberImage(image);
+    if (image.length > 0) keepArrivedImage(object, image);
     object.isStored = !object.changed;
     object.queue.captureBytes += image.length;
-    object.changedAt = Math.floor(this.#now);
     object.arrival = { cause: crashed ? "crashed" : cause === Cause.PARKED ? "parked" : "moved", members };
   }
 

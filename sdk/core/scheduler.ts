@@ -72,7 +72,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     if (!this.#gate.admitsTurn(queue, now)) return false;
     const work = queue.takeChore() ?? safePointOutcome(root) ?? queue.takeTickOrMessage();
     if (work === undefined) return true;
-    this.#gate.beforeTurn(queue, work);
+    if (!this.#gate.beforeTurn(queue, work)) return false;
     const turn = (queue.turn = this.#newTurn(work, now));
     this.#trace(turn, true);
     beginInTrace(new TurnSelf(turn, work.object));
@@ -87,10 +87,15 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     if (queue.turn === turn) {
       queue.turn = undefined;
       queue.lastTurnAt = turn.endedAt;
+      queue.uncapturedTurns++;
       this.#trace(turn, false);
     }
     if (work.finish !== undefined) work.finish(turn);
     else if (turn.failed && !(turn.error instanceof Refusal)) logThrown(work.object, work.name, turn.error);
+    if (turn.startsMore && queue.turn === undefined) {
+      this.#gate.check(queue);
+      markChanged(work.object);
+    }
     turn.runAfterwards();
     if (queue.turn === undefined) this.#gate.afterTurn(queue);
     if (this.#betweenTurns !== undefined && !work.object.gone) this.#hold(queue, work, this.#betweenTurns);

@@ -56,6 +56,8 @@ export class Turn<Self extends AnySelf> extends Alarm {
   error: unknown = undefined;
   /** The object is gone once the turn ends. */
   retires: boolean = false;
+  /** What follows the turn cannot be taken back, so it must first be known whether the turn is undone. */
+  startsMore: boolean = false;
   /** The turn has called `save`. */
   saved: boolean = false;
   /** The app's handler that it runs, if any, and the id of that message once it is known. */

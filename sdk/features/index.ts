@@ -1,3 +1,4 @@
+import { checkpoints } from "../core/checkpoints.ts";
 import { delivery } from "../core/delivery.ts";
 import { plugIn } from "../core/feature.ts";
 import { lifecycle } from "../core/lifecycle.ts";
@@ -12,6 +13,7 @@ export { features } from "../core/feature.ts";
 // Features hear of each event in this order.
 plugIn(lifecycle);
 plugIn(delivery);
+plugIn(checkpoints);
 plugIn(safePoints);
 plugIn(timers);
 plugIn(background);

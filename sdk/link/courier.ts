@@ -1,20 +1,22 @@
 import { addAbortListener } from "node:events";
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
-import { HandoverError } from "../../common/error.ts";
+import { fromBinary } from "@bufbuild/protobuf";
+import { HandoverError, isTransient } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import { BacklogSchema, type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
 import { ActionAlarm } from "./agenda.ts";
 import { hasCode, ignore, newCall } from "./calls.ts";
+import { Errand, type Receiver, retryMs, Route } from "./errand.ts";
 import type { Held } from "./held.ts";
+import type { Keeper, SavedCourier } from "./keeper.ts";
 import { noBytes } from "./payload.ts";
+import type { Letter } from "./postbag.ts";
 import type { Uplink } from "./uplink.ts";
 
 // Each send has a number, and its sender keeps it until the receiver reports that its turn is confirmed. The receiver
 // stores the last number with that turn's effect, so a repeat changes nothing. A call also names the last send ahead of
 // it, and a receiver that has not run that send turns the call down as OutOfOrder. So none can pass one that was lost.
 
-const retryMs = { first: 10, longest: 5_000 };
 /** A repeat waits this long for its receipt. A receiver that is only slow then gets few of them. */
 const receiptMs = 10 * 60_000;
 /** A receiver keeps a sender's number until the sender has been quiet for this long, and says so. */
@@ -22,85 +24,6 @@ const forgetMs = 5_000;
 
 /** `send` throws this where it would otherwise reject, since a turn that does not await it must not go on as if it had sent. */
 export class OutboxFull extends HandoverError {}
-
-/** The object whose image holds a courier's sends. A courier without one lives only in memory. */
-export interface Keeper {
-  /** The slot that its calls come from. */
-  readonly origin: number;
-  /** Whether a send counts as safe once it has passed the gate. */
-  isStored(): boolean;
-  /** Its image has been taken for a move, and what becomes of a send meanwhile is not in that image. */
-  isFrozen(): boolean;
-  /** Whether an object of the keeper's own queue will take the call. */
-  isForOwnQueue(call: Call): boolean;
-  hold(held: Held): void;
-  changed(): void;
-  onUndeliverable(call: Call, error: HandoverError): void;
-}
-
-/** A courier as it goes into an image. */
-export interface SavedCourier {
-  readonly id: string;
-  readonly lastSequence: number;
-  /** A `Backlog`, whose outbox has the sends. */
-  readonly sends: Buffer;
-  /** The receivers that have yet to be told to forget this sender. */
-  readonly receivers: Receiver[];
-}
-
-export type Receiver = Pick<Call, "key" | "toSpot">;
-
-/** A send until its receipt, or a request that is behind such a send. */
-class Errand {
-  readonly call: Call;
-  readonly codec: Codec;
-  readonly deadline: number;
-  signal: AbortSignal | undefined;
-  stage: "held" | "ready" | "out" = "held";
-  /** Undefined once the caller has had its result. */
-  settle: { resolve(value: unknown): void; reject(error: unknown): void } | undefined = undefined;
-  promise: Promise<unknown> | undefined = undefined;
-  /** An earlier attempt may have run, whatever a later one is told. */
-  mayHaveRun = false;
-  stopWatching: (() => void) | undefined = undefined;
-  #asBacklog: Uint8Array | undefined;
-
-  constructor(call: Call, codec: Codec, deadline: number, signal?: AbortSignal) {
-    this.call = call;
-    this.codec = codec;
-    this.deadline = deadline;
-    this.signal = signal;
-  }
-
-  get isSend(): boolean {
-    return this.call.sequence > 0;
-  }
-
-  /** Backlogs that are put end to end read as one, so a send is encoded once however often it is saved. */
-  get asBacklog(): Uint8Array {
-    return (this.#asBacklog ??= toBinary(BacklogSchema, {
-      $typeName: "handover.model.v1.Backlog",
-      mailbox: [],
-      outbox: [this.call],
-    }));
-  }
-}
-
-/** All that one sender has under way to one receiver, in order. */
-class Route {
-  readonly receiver: Receiver;
-  readonly errands = new Set<Errand>();
-  lastSendOut: Errand | undefined = undefined;
-  out = 0;
-  /** An attempt has failed. Nothing more goes until all have returned, and then the rest go again in order. */
-  isRecovering = false;
-  retryMs = retryMs.first;
-  quietSince = 0;
-
-  constructor({ key, toSpot }: Receiver) {
-    this.receiver = { key, toSpot };
-  }
-}
 
 /** Has one sender's sends run exactly once and in order, whichever host crashes. */
 export class Courier {
@@ -141,7 +64,10 @@ export class Courier {
     return !wantsReply || !!this.#routes.get(key)?.errands.size;
   }
 
-  /** A send resolves once it is accepted, or at its deadline if its sender has stored it. Throws if the outbox is full. */
+  /**
+   * An object's send resolves once it is accepted, or at its deadline if the object has stored it. Any other send
+   * resolves with its receipt, or once it is accepted and the store has its letter. Throws if the outbox is full.
+   */
   start(call: Call, codec: Codec, signal: AbortSignal | undefined): Promise<unknown> {
     const { clock, calls } = this.#uplink;
     calls.check(call, signal);
@@ -187,9 +113,21 @@ export class Courier {
     return { id: this.#id, lastSequence: this.#lastSequence, receivers, sends: Buffer.concat(sends) };
   }
 
-  /** Its object has been destroyed. What is left is still delivered, for as long as this app runs. */
+  /** Its object has been destroyed. What is left is still delivered. */
   outliveKeeper(): void {
     this.#keeper = undefined;
+  }
+
+  /** The sends that have no receipt, for the store to keep along with the destruction of their sender. */
+  leaveLetters(): Call[] {
+    return [...this.#routes.values()].flatMap((route) =>
+      [...route.errands].flatMap((errand) => {
+        if (!errand.isSend) return [];
+        const letter = this.#letterFor(route, errand);
+        this.#uplink.postbag.noteKept(letter);
+        return letter.call;
+      }),
+    );
   }
 
   /** Its object has left this host. With `isCarried`, the sends have gone along. */
@@ -212,7 +150,8 @@ export class Courier {
     const { calls, clock } = this.#uplink;
     const errands = [...this.#routes.values()].flatMap((route) => [...route.errands]);
     await Promise.allSettled(errands.flatMap(({ promise }) => promise ?? []));
-    for (const until = clock.now() + waitMs; this.hasSends && clock.now() < until;) await calls.pause(retryMs.first);
+    const isOwing = (): boolean => this.hasSends || [...this.#routes.values()].some(({ letters }) => letters > 0);
+    for (const until = clock.now() + waitMs; isOwing() && clock.now() < until;) await calls.pause(retryMs.first);
     this.#forgetQuiet(0);
   }
 
@@ -226,13 +165,37 @@ export class Courier {
     const route = this.#routeTo(errand.call);
     route.errands.add(errand);
     if (errand.isSend) this.#count(errand, 1);
+    if (errand.isSend && this.#keeper === undefined) route.unlettered.add(errand);
     return route;
   }
 
   #remove(route: Route, errand: Errand): void {
     if (!route.errands.delete(errand)) return;
     if (errand.isSend) this.#count(errand, -1);
+    if (errand.letter === undefined) route.unlettered.delete(errand);
+    else this.#uplink.postbag.drop(errand.letter, () => route.letters--);
     this.#noteIfQuiet(route);
+  }
+
+  #letterFor(route: Route, errand: Errand): Letter {
+    if (errand.letter !== undefined) return errand.letter;
+    route.letters++;
+    route.unlettered.delete(errand);
+    return (errand.letter = {
+      call: { ...errand.call, sender: this.#id },
+      onKept: () => this.#resolve(errand, undefined),
+      onLeftBehind: () => (route.isLeftBehind = true),
+    });
+  }
+
+  #accepted(route: Route, accepted: Errand): void {
+    if (this.#keeper !== undefined) return this.#resolve(accepted, undefined);
+    const { postbag } = this.#uplink;
+    // Whoever delivers a letter must have the earlier sends too, or the receiver would take them for repeats.
+    for (const errand of route.unlettered) {
+      if (errand.call.sequence > accepted.call.sequence) break;
+      postbag.keep(this.#letterFor(route, errand));
+    }
   }
 
   #count({ call }: Errand, sign: 1 | -1): void {
@@ -325,7 +288,7 @@ export class Courier {
       if (route.isRecovering && route.out === 0) this.#recoverLater(route);
     };
     try {
-      const onAccepted = isSend ? () => this.#resolve(errand, undefined) : undefined;
+      const onAccepted = isSend ? () => this.#accepted(route, errand) : undefined;
       calls
         .start(call, isSend ? undefined : errand.codec, errand.signal, { onAccepted })
         .then((value) => returned(undefined, value), returned);
@@ -348,7 +311,7 @@ export class Courier {
       return this.#resolve(errand, undefined);
     }
     if (errand.isSend || hasCode(error, "OutOfOrder")) route.isRecovering = true;
-    if (errand.isSend && this.#keeper?.isStored() === true && mayPass(error) && clock.now() >= errand.deadline)
+    if (errand.isSend && this.#keeper?.isStored() === true && isTransient(error.code) && clock.now() >= errand.deadline)
       this.#resolve(errand, undefined);
     if (!link.hasEnded && this.#isWorthRepeating(errand, error)) return this.#putOff(route, errand);
     this.#remove(route, errand);
@@ -367,8 +330,8 @@ export class Courier {
     if (!errand.isSend) return false;
     if (this.#keeper?.isFrozen() === true && !hasCode(error, "Aborted")) return true;
     // A send that has resolved, or that its sender has stored, is owed.
-    if (errand.settle === undefined) return mayPass(error) || hasCode(error, "Aborted");
-    if (this.#keeper?.isStored() === true) return mayPass(error);
+    if (errand.settle === undefined) return isTransient(error.code) || hasCode(error, "Aborted");
+    if (this.#keeper?.isStored() === true) return isTransient(error.code);
     return hasCode(error, "OutcomeUnknown") && this.#uplink.clock.now() < errand.deadline;
   }
 
@@ -409,9 +372,9 @@ export class Courier {
   #forgetQuiet(afterMs: number): void {
     const { agenda, calls, clock, link } = this.#uplink;
     const now = clock.now();
-    for (const { receiver, errands, out, quietSince } of this.#routes.values()) {
-      if (errands.size > 0) continue;
-      if (out > 0 || now < quietSince + afterMs || this.#keeper?.isFrozen() === true) {
+    for (const { receiver, errands, out, letters, quietSince, isLeftBehind } of this.#routes.values()) {
+      if (errands.size > 0 || isLeftBehind) continue;
+      if (out + letters > 0 || now < quietSince + afterMs || this.#keeper?.isFrozen() === true) {
         agenda.setAtLatest(this.#forgetting, now + forgetMs);
         continue;
       }
@@ -430,20 +393,4 @@ export class Courier {
       else this.#keeper.hold({ release });
     }
   }
-}
-
-/** Whether a later attempt may do better. */
-function mayPass(error: HandoverError): boolean {
-  return hasCode(
-    error,
-    "DeadlineExceeded",
-    "OutcomeUnknown",
-    "Overloaded",
-    "FleetFull",
-    "StateIncompatible",
-    "StoreUnavailable",
-    "SidecarUnavailable",
-    "TargetUnavailable",
-    "Closed",
-  );
 }

@@ -7,6 +7,7 @@ import { Agenda } from "./agenda.ts";
 import { Calls, ignore } from "./calls.ts";
 import { Control } from "./control.ts";
 import type { LinkEnvironment } from "./environment.ts";
+import { Postbag } from "./postbag.ts";
 import { SidecarLink } from "./sidecar-link.ts";
 
 export interface UplinkListener {
@@ -27,6 +28,7 @@ export class Uplink {
   readonly link: SidecarLink;
   readonly calls: Calls;
   readonly control: Control;
+  readonly postbag: Postbag;
   /** Resolves once the sidecar has welcomed the process. */
   readonly ready: Promise<void>;
   hostState: HostState = HostState.PREPARING;
@@ -37,6 +39,7 @@ export class Uplink {
     let neverReady: (error: HandoverError) => void = ignore;
     const lose = (reason: string, state: HostState): void => {
       this.hostState = state;
+      this.postbag.linkLost();
       listener.lost(reason);
       this.calls.linkLost(reason);
       this.control.linkLost(reason);
@@ -51,12 +54,14 @@ export class Uplink {
       opened: () => {
         this.hostState = HostState.SERVING;
         this.calls.linkOpened();
+        this.postbag.linkOpened();
         becomeReady();
       },
       received: (body) => {
         if (body.case === "result") this.calls.settle(body.value);
         else if (body.case === "accepted") this.calls.accepted(body.value.id);
         else if (body.case === "controlResult") this.control.settle(body.value);
+        else if (body.case === "saved" && body.value.id < 0) this.postbag.settle(body.value.id);
         else if (body.case === "stateChanged") this.hostState = body.value.state;
         else listener.received(body);
       },
@@ -70,6 +75,7 @@ export class Uplink {
     });
     this.calls = new Calls(this.link, this.agenda, clock, log);
     this.control = new Control(this.link, this.agenda, clock);
+    this.postbag = new Postbag(this.link, this.agenda, clock);
   }
 
   /** 20 characters with 100 random bits. */

@@ -87,6 +87,7 @@ export function createMetrics(): Metrics {
         renewals.labels(succeeded ? "succeeded" : "failed").inc();
         if (succeeded) wakeful.set(count);
       },
+      undelivered: (sends) => undelivered.inc(sends),
       reported(vitals) {
         turns.inc(vitals.turns);
         undelivered.inc(vitals.undelivered);

@@ -37,6 +37,7 @@ interface LeaseNeeds {
   onPlayingOn(): void;
   /** The store holds units that have work waiting and no owner. */
   onWakeful(): void;
+  onLettersLeft(writers: readonly string[]): void;
 }
 
 /** Keeps this incarnation's lease, and learns with each renewal what has changed in the fleet. */
@@ -182,6 +183,7 @@ export class Lease {
     for (const resolve of published) resolve();
     directory.notice(renewed.version, renewed.settled);
     if (renewed.wakeful > 0) this.needs.onWakeful();
+    if (renewed.lettersLeftBy.length > 0) this.needs.onLettersLeft(renewed.lettersLeftBy);
     for (const { incarnation, beat } of this.deathWatch.observe(session.era, watch, renewed.beats, nowMs)) {
       void this.markDead(incarnation, beat);
     }

@@ -138,6 +138,19 @@ export interface RelocationStore {
    * it left some but none for the caller. Farewells expire after `retentionMs`.
    */
   farewell(caller: Caller, from: string): Promise<Uint8Array | undefined>;
+  /**
+   * Keeps and drops letters of `writer`, which is the caller or, to drop them, a host that has ended. Letters never
+   * expire. A host that returns in a new era has none, since the store may have forgotten that it dropped some.
+   */
+  writeLetters(caller: Caller, writer: string, kept: readonly Letter[], dropped: readonly string[]): Promise<void>;
+  /** One page of a writer's letters, in the byte order of their ids, after the id `after`. */
+  letters(caller: Caller, writer: string, after: string, limit: number): Promise<Letter[]>;
+}
+
+/** A send that no object's snapshot holds. Its id is ASCII. */
+export interface Letter {
+  readonly id: string;
+  readonly bytes: Uint8Array;
 }
 
 /** How long the store keeps farewells, the names of ended hosts, legacies, and a first message that nobody ran. */
@@ -166,6 +179,8 @@ export interface Owned {
 export interface Destruction extends Owned {
   /** For later generations of the key. It replaces any earlier legacy. */
   readonly legacy?: Uint8Array;
+  /** They become the caller's, if the object is destroyed. */
+  readonly letters?: readonly Letter[];
 }
 
 export interface AssertedUnit {
@@ -189,6 +204,8 @@ export interface Renewed {
   readonly beats: readonly (number | undefined)[];
   /** About how many parked or orphaned units are wakeful: 0 exactly when `wakeful` would return none. */
   readonly wakeful: number;
+  /** The hosts that have ended and still have letters, in byte order. */
+  readonly lettersLeftBy: readonly string[];
 }
 
 export interface HostTable {

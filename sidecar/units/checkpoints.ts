@@ -1,5 +1,5 @@
 import { type Failure, failure } from "../../common/error.ts";
-import type { Checkpoint, Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { Checkpoint, Done, Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { AppChannel } from "../app-channel.ts";
 import { batchItems } from "../batcher.ts";
 import type { Observer } from "../environment.ts";
@@ -10,12 +10,14 @@ import { Patcher } from "./patcher.ts";
 import type { Residents } from "./residents.ts";
 import type { Resident, Unit } from "./unit.ts";
 
+type Waiting = Pick<Checkpoint, "id" | "dones">;
+
 /** Objects of one unit that are to be written together, and the Checkpoint frames that wait for it. */
 interface Group {
   readonly unit: Unit;
   objects: readonly Resident[];
   /** Oldest first. */
-  ids: number[];
+  frames: Waiting[];
   sinceMs: number;
   /** How long the group was last put off, or 0 if the store has not refused it. */
   pauseMs: number;
@@ -47,6 +49,7 @@ interface CheckpointsNeeds {
   readonly app: AppChannel;
   readonly session: StoreSession;
   readonly residents: Residents;
+  onDone(done: Done): void;
 }
 
 /**
@@ -72,7 +75,7 @@ export class CheckpointWriter implements Flushable {
     this.patcher = new Patcher(needs);
   }
 
-  onCheckpoint({ id, images }: Checkpoint): void {
+  onCheckpoint({ id, images, dones }: Checkpoint): void {
     const { residents, scheduler } = this.needs;
     const objects: Resident[] = [];
     for (const image of images) {
@@ -82,10 +85,10 @@ export class CheckpointWriter implements Flushable {
       residents.learnFrom(object, image);
       objects.push(object);
     }
-    const ids = id === 0 ? [] : [id];
+    const frames = id === 0 ? [] : [{ id, dones }];
     const unit = objects[0]?.unit;
-    if (unit === undefined) this.answer(ids, images.length === 0 ? undefined : hasLeft);
-    else this.enqueue({ unit, objects, ids, sinceMs: scheduler.now(), pauseMs: 0 });
+    if (unit === undefined) this.answer(frames, images.length === 0 ? undefined : hasLeft);
+    else this.enqueue({ unit, objects, frames, sinceMs: scheduler.now(), pauseMs: 0 });
   }
 
   /** The longest that a change has been waiting, in the app or here. A store call takes the oldest first. */
@@ -106,10 +109,10 @@ export class CheckpointWriter implements Flushable {
     if (waiting !== undefined) {
       this.putOff.delete(unit);
       absorb(waiting, group);
-      if (waiting.ids.length > 0) this.periodic.delete(unit);
+      if (waiting.frames.length > 0) this.periodic.delete(unit);
     }
     const merged = waiting ?? group;
-    (merged.ids.length > 0 ? this.awaited : this.periodic).set(unit, merged);
+    (merged.frames.length > 0 ? this.awaited : this.periodic).set(unit, merged);
     this.needs.scheduler.requestFlush(this);
   }
 
@@ -163,7 +166,7 @@ export class CheckpointWriter implements Flushable {
     scheduler.requestFlush(this);
   }
 
-  private onSaved({ ids, objects }: Group, writes: readonly Write[], era: string): void {
+  private onSaved({ frames, objects }: Group, writes: readonly Write[], era: string): void {
     const { residents } = this.needs;
     for (const { slot, image, patch } of writes) {
       const object = residents.inSlot(slot);
@@ -172,7 +175,7 @@ export class CheckpointWriter implements Flushable {
       this.patcher.onSaved(object, image.bytes, patch, era);
     }
     const isSaved = writes.length > 0 || objects.some((object) => residents.holds(object));
-    this.answer(ids, isSaved ? undefined : hasLeft);
+    this.answer(frames, isSaved ? undefined : hasLeft);
   }
 
   private onRefused(group: Group, writes: readonly Write[], outcome: Exclude<SaveOutcome, "saved">): void {
@@ -185,7 +188,7 @@ export class CheckpointWriter implements Flushable {
     }
     if (outcome === "full") {
       // The turn has run, and its state may yet be stored.
-      this.answer(group.ids.splice(0), session.reportFull(`the state of ${unit.root.key} is not saved yet`, true));
+      this.answer(group.frames.splice(0), session.reportFull(`the state of ${unit.root.key} is not saved yet`, true));
     }
     const isOutdated = writes.some(({ slot, epoch }) => residents.inSlot(slot)?.epoch !== epoch);
     if (isOutdated || this.awaited.has(unit) || this.periodic.has(unit)) return this.enqueue(group);
@@ -198,8 +201,11 @@ export class CheckpointWriter implements Flushable {
     });
   }
 
-  private answer(ids: readonly number[], failed: Failure | undefined): void {
-    for (const id of ids) this.needs.app.send({ case: "saved", value: { id, failure: failed } });
+  private answer(frames: readonly Waiting[], failed: Failure | undefined): void {
+    for (const { id, dones } of frames) {
+      if (failed === undefined) for (const done of dones) this.needs.onDone(done);
+      this.needs.app.send({ case: "saved", value: { id, failure: failed } });
+    }
   }
 }
 
@@ -208,7 +214,7 @@ function absorb(group: Group, other: Group): void {
   const isSameObject = other.objects.length === 1 && other.objects[0] === group.objects[0];
   if (!isSameObject) group.objects = [...new Set([...group.objects, ...other.objects])];
   // The app numbers its frames in rising order, and a group that comes back from the store has the earlier ones.
-  if ((other.ids[0] ?? Infinity) < (group.ids[0] ?? 0)) group.ids = other.ids.concat(group.ids);
-  else for (const id of other.ids) group.ids.push(id);
+  if ((other.frames[0]?.id ?? Infinity) < (group.frames[0]?.id ?? 0)) group.frames = other.frames.concat(group.frames);
+  else for (const frame of other.frames) group.frames.push(frame);
   group.sinceMs = Math.min(group.sinceMs, other.sinceMs);
 }

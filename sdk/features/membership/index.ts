@@ -20,7 +20,7 @@ import {
 } from "./members.ts";
 import { MemberList, Neighbour } from "./neighbours.ts";
 import { checkMembersAreServed, seating } from "./options.ts";
-import { beginClosing, forgetClosing, restoreRoster, rosters } from "./roster.ts";
+import { beginClosing, cancelClosing, forgetClosing, restoreRoster, rosters } from "./roster.ts";
 import { approve, keepsSeat, releaseSeat, reserve } from "./seats.ts";
 import { staysOf } from "./stays.ts";
 import { joinFailed, kicked, resumeWishes, visibleSpot, wishesOf, wishToJoin, wishToLeave } from "./wishes.ts";
@@ -102,6 +102,7 @@ export const membership: Feature = {
   doomed(object) {
     if (object.blueprint.takesMembers) beginClosing(object);
   },
+  spared: cancelClosing,
   closing: sendMembersAway,
   destroying: leaveForGood,
   forgotten: forgetClosing,

@@ -59,6 +59,14 @@ export function beginClosing(spot: LiveObject): void {
   closingSpots.set(spot.services, closing.set(spot.key, spot));
 }
 
+/** Takes back `beginClosing`, unless the members have been told to go. */
+export function cancelClosing(spot: LiveObject): void {
+  const roster = rosters.get(spot);
+  if (roster === undefined || roster.emptyingAt !== undefined) return;
+  roster.closing = false;
+  forgetClosing(spot);
+}
+
 export function forgetClosing(spot: LiveObject): void {
   const closing = closingSpots.get(spot.services);
   if (closing?.get(spot.key) === spot) closing.delete(spot.key);

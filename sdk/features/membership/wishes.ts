@@ -1,6 +1,7 @@
 import { type Failure, fromFailure, HandoverError, toFailure } from "../../../common/error.ts";
 import { Start } from "../../../proto/gen/handover/model/v1/model_pb.ts";
 import type { JoinOptions } from "../../api/self.ts";
+import { ifUndone } from "../../core/checkpoints.ts";
 import { Attachment } from "../../core/feature.ts";
 import { addChore, runHook } from "../../core/hooks.ts";
 import type { LiveObject, TurnSelf } from "../../core/object.ts";
@@ -79,7 +80,11 @@ export function ensureWishes(actor: LiveObject): Wishes {
 function addWish(self: TurnSelf, wish: Wish): void {
   const actor = self.live;
   if (actor.blueprint.kind !== "actor") throw new HandoverError("WrongType", "only an Actor can join or leave a Spot");
-  fresh.add((ensureWishes(actor).next = wish));
+  const wishes = ensureWishes(actor);
+  const replaced = wishes.next;
+  fresh.add((wishes.next = wish));
+  ifUndone(actor, () => (wishes.next = replaced));
+  self.turn.startsMore = true;
   self.turn.afterwards(() => {
     fresh.delete(wish);
     advance(actor);

@@ -59,10 +59,10 @@ function recover(outlet: Outlet): void {
   outlet.expireAt(Math.min(kept.expiresAt, attachedBy));
 }
 
-/** The object has left this host. If it is parked, no new host is about to tell its gateways. */
+/** The object has left this host. Unless it has moved, no new host is about to tell its gateways. */
 export function unplugSessions(object: LiveObject, reason: CloseReason | undefined): void {
   for (const outlet of sessionsOf.get(object)?.outlets.values() ?? []) {
-    if (reason === "parked") outlet.reportAbsence();
+    if (reason === "parked" || reason === "lost") outlet.reportAbsence();
     outlet.unplug();
   }
 }

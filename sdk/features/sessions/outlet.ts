@@ -1,4 +1,4 @@
-import type { StreamFrame } from "../../../proto/handover/client/v1/client.ts";
+import { callWindow, type StreamFrame } from "../../../proto/handover/client/v1/client.ts";
 import type { SessionEnd } from "../../api/sessions.ts";
 import { markChanged } from "../../core/checkpoints.ts";
 import { durabilityOf } from "../../core/durability.ts";
@@ -15,6 +15,8 @@ import { type GatewayLine, GatewayLines, type ReportBody } from "./line.ts";
 
 /** Frame numbers travel in 32 bits. */
 const lastNumber = 2 ** 32 - 1;
+/** So many later calls may run while an answer waits for a store that is away. */
+const owedCalls = callWindow.calls / 2;
 const voidText = JSON.stringify(["void"] satisfies StreamFrame).slice(1);
 
 /** What an Actor, or a PerActor Spot, has to do with clients. */
@@ -117,21 +119,13 @@ export class Outlet extends Alarm implements InboxStream {
   answer(call: number, text: string | undefined): void {
     const { kept, object } = this;
     kept.running = undefined;
+    this.#giveUpOldAnswers();
     if (text === undefined) return;
     if (durabilityOf(object.queue) !== "real-time")
       return this.emit(text, undefined, failText(call, "HandlerFailed", "the server could not complete the call"));
     // The pushes of a real-time object do not wait, and must not be held up by a frame that does.
     (kept.owed ??= []).push([call, text]);
-    const release = (): void => {
-      kept.owed?.shift();
-      if (kept.owed?.length === 0) kept.owed = undefined;
-      // The answer is in the checkpoint as owed, so sending it is no change that needs another.
-      const { changed, queue } = object;
-      const { isDirty } = queue;
-      this.emit(text);
-      [object.changed, queue.isDirty] = [changed, isDirty];
-    };
-    object.services.gate.hold(object.queue, { release }, false);
+    object.services.gate.hold(object.queue, { release: () => this.#payAnswer(call, text) }, false);
   }
 
   say(...frame: StreamFrame): void {
@@ -192,6 +186,26 @@ export class Outlet extends Alarm implements InboxStream {
   ring(): void {
     const { clock } = this.object.uplink;
     this.later("onSessionEnd", (self) => this.kept.expiresAt <= clock.now() && this.#giveUp(self, this, "expired"));
+  }
+
+  #payAnswer(call: number, text: string): void {
+    const { kept, object } = this;
+    if (kept.owed?.[0]?.[0] !== call) return;
+    kept.owed.shift();
+    if (kept.owed.length === 0) kept.owed = undefined;
+    // The answer is in the checkpoint as owed, so sending it is no change that needs another.
+    const { changed, queue } = object;
+    const { isDirty } = queue;
+    this.emit(text);
+    [object.changed, queue.isDirty] = [changed, isDirty];
+  }
+
+  /** An owed answer keeps all later calls in the client's window, which would stop its input while the store is away. */
+  #giveUpOldAnswers(): void {
+    const { kept, object } = this;
+    if (kept.owed === undefined || !object.services.gate.isStalled(object.queue)) return;
+    for (const [call] of kept.owed.filter(([number]) => number + owedCalls <= kept.handled))
+      this.#payAnswer(call, failText(call, "OutcomeUnknown", "the call has run, and the store has not confirmed it"));
   }
 
   /** The gateway keeps a call whose answer is unconfirmed, since a crash could have it run again. */

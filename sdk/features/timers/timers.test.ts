@@ -70,7 +70,7 @@ test.each([
 ])("a 100 ms timer with %j that is held up for 350 ms", async (options, expected) => {
   await using test = await setUp();
   await test.ref.request("set", { everyMs: 100, ...options });
-  await test.ref.send("block");
+  void test.ref.send("block");
   await test.fleet.advance(350);
   test.open();
   await test.fleet.settle();

@@ -2,6 +2,7 @@ import { HandoverError } from "../../../common/error.ts";
 import { limits } from "../../../common/limits.ts";
 import type { Tick, TimerOptions } from "../../api/timers.ts";
 import { type Blueprint, type Callback, callbacks, TypeOptions } from "../../core/blueprint.ts";
+import { ifUndone } from "../../core/checkpoints.ts";
 import { Attachment } from "../../core/feature.ts";
 import { logThrown } from "../../core/hooks.ts";
 import type { LiveObject, ObjectTurn, ObjectWork, TurnSelf } from "../../core/object.ts";
@@ -182,6 +183,20 @@ export function restoreTimers(object: LiveObject, saved: readonly SavedTimer[]):
     timers.set(timerId(each.name, each.key), new Timer(object, handlerOf(object.blueprint, each.name), each));
 }
 
+/** Has a timer put back as it is now, if the running turn is undone. */
+function noteTimer(object: LiveObject, name: string, key: string): void {
+  const timer = timersOf.get(object)?.get(timerId(name, key));
+  const settings = timer && { schedule: timer.schedule, payload: timer.payload };
+  // A timer that is neither set nor ticking has a tick waiting in the queue.
+  const needsAlarm = timer?.isSet === true || object.queue.turn?.work === timer;
+  ifUndone(object, () => {
+    clearTimer(object, name, key);
+    if (timer === undefined) return;
+    timersOf.get(object)?.set(timerId(name, key), Object.assign(timer, settings));
+    if (needsAlarm) timer.arm();
+  });
+}
+
 /** `self.timers`. */
 export class ObjectTimers {
   readonly #self: TurnSelf;
@@ -191,10 +206,12 @@ export class ObjectTimers {
   }
 
   set(name: string, options: TimerOptions): void {
+    noteTimer(this.#self.live, name, options?.key ?? "");
     setTimer(this.#self.live, name, options);
   }
 
   clear(name: string, key: string = ""): boolean {
+    noteTimer(this.#self.live, name, key);
     return clearTimer(this.#self.live, name, key);
   }
 

@@ -1,5 +1,6 @@
 import { eraCases } from "./era-cases.ts";
 import { hostCases } from "./host-cases.ts";
+import { letterCases } from "./letter-cases.ts";
 import { ownershipCases } from "./ownership-cases.ts";
 import { patchCases } from "./patch-cases.ts";
 import { ContractScene } from "./scene.ts";
@@ -7,6 +8,13 @@ import type { ContractCase } from "./scene.ts";
 import { snapshotCases } from "./snapshot-cases.ts";
 
 /** What every store provider has to pass, under any test runner. */
-export const storeContract: readonly ContractCase[] = [hostCases, ownershipCases, snapshotCases, patchCases, eraCases]
+export const storeContract: readonly ContractCase[] = [
+  hostCases,
+  ownershipCases,
+  snapshotCases,
+  patchCases,
+  letterCases,
+  eraCases,
+]
   .flatMap((cases) => Object.entries(cases))
   .map(([name, play]) => ({ name, run: async (subject) => play(await ContractScene.open(subject)) }));

@@ -6,6 +6,7 @@ import { StoreRefusal, crashesAtStrike, retentionMs, strikesToSetAside } from ".
 import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
 import { Hosts } from "./hosts.ts";
+import { Letters } from "./letters.ts";
 import {
   Objects,
   compareKeys,
@@ -22,6 +23,7 @@ import type { ObjectRecord } from "./objects.ts";
 export interface MemoryCopy {
   readonly hosts: Hosts;
   readonly objects: Objects;
+  readonly letters: Letters;
 }
 
 /** The store of a fleet that lives in one process. Each call takes effect before it returns its promise. */
@@ -35,6 +37,7 @@ export class MemoryStore implements Contract.Store {
   readonly #connected = new Set<string>();
   #hosts = new Hosts();
   #objects = new Objects();
+  #letters = new Letters();
   // These two outlast a restart, as a server's clock does.
   #epoch = 0;
   #restarts = 0;
@@ -45,7 +48,7 @@ export class MemoryStore implements Contract.Store {
   }
 
   copy(): MemoryCopy {
-    return { hosts: this.#hosts.copy(), objects: this.#objects.copy() };
+    return { hosts: this.#hosts.copy(), objects: this.#objects.copy(), letters: this.#letters.copy() };
   }
 
   /** Rolls back to `from`, or without it wipes the store, and runs the reconnect listeners. The next call begins an era. */
@@ -54,6 +57,7 @@ export class MemoryStore implements Contract.Store {
     this.#hosts = from?.hosts.copy() ?? new Hosts();
     this.#hosts.version = version + 1;
     this.#objects = from?.objects.copy() ?? new Objects();
+    this.#letters = from?.letters.copy() ?? new Letters();
     this.#restarts++;
     for (const listener of this.#listeners) listener();
   }
@@ -76,6 +80,7 @@ export class MemoryStore implements Contract.Store {
     const { returning } = registration;
     if (this.#hosts.register(registration, this.#enter()) && returning !== undefined) {
       this.#epoch = Math.max(this.#epoch, returning.highestEpoch + epochJump);
+      this.#letters.dropAll(registration.incarnation);
     }
     this.#connected.add(registration.incarnation);
     return { era: this.#hosts.era };
@@ -106,6 +111,7 @@ export class MemoryStore implements Contract.Store {
       settled: this.#hosts.settled(now),
       beats: watch.map((incarnation) => this.#hosts.registered.get(incarnation)?.beat),
       wakeful: this.#wakefulRoots(now).length,
+      lettersLeftBy: this.#letters.writers.filter((writer) => !this.#hosts.registered.has(writer)),
     };
   }
 
@@ -168,6 +174,7 @@ export class MemoryStore implements Contract.Store {
       const record = this.#objects.held(caller.incarnation, object);
       if (record === undefined) continue;
       this.#objects.remove(record);
+      this.#letters.write(caller.incarnation, object.letters ?? [], []);
       if (object.legacy !== undefined) this.#objects.keepLegacy(object.key, object.legacy, now + retentionMs);
     }
   }
@@ -240,6 +247,21 @@ export class MemoryStore implements Contract.Store {
   async farewell(caller: Caller, from: string): Promise<Uint8Array | undefined> {
     const farewells = this.#hosts.ended(from, this.#admit(caller))?.farewells;
     return farewells && (farewells.get(caller.incarnation) ?? new Uint8Array());
+  }
+
+  async writeLetters(
+    caller: Caller,
+    writer: string,
+    kept: readonly Contract.Letter[],
+    dropped: readonly string[],
+  ): Promise<void> {
+    this.#admit(caller);
+    this.#letters.write(writer, kept, dropped);
+  }
+
+  async letters(caller: Caller, writer: string, after: string, limit: number): Promise<Contract.Letter[]> {
+    this.#admit(caller);
+    return this.#letters.page(writer, after, limit);
   }
 
   /** Every call starts here. Returns the time. */

@@ -23,6 +23,9 @@ export const keyNames = [
   "lapses",
   "wakeful",
   "vacated",
+  "letters",
+  "letterIndex",
+  "letterWriters",
 ] as const;
 
 /** What the scripts run, by the least number of arguments that each takes. */

@@ -112,8 +112,10 @@ class RedisStore implements Contract.Store {
   async renew(caller: Caller, { load, info, watch }: Contract.Renewal): Promise<Contract.Renewed> {
     const args = start("renew", caller).add(load);
     args.optional(info, (bytes) => args.add(bytes)).texts(watch);
-    const [version, settled, beats, wakeful] = await this.#run<[number, Bit, (number | null)[], number]>("hosts", args);
-    return { version, settled: settled === 1, beats: beats.map((beat) => beat ?? undefined), wakeful };
+    const reply = await this.#run<[number, Bit, (number | null)[], number, Buffer[]]>("hosts", args);
+    const [version, settled, beats, wakeful, writers] = reply;
+    const lettersLeftBy = writers.map(String).sort();
+    return { version, settled: settled === 1, beats: beats.map((beat) => beat ?? undefined), wakeful, lettersLeftBy };
   }
 
   async hosts(caller: Caller, since: number): Promise<Contract.HostTable> {
@@ -138,6 +140,21 @@ class RedisStore implements Contract.Store {
   async farewell(caller: Caller, from: string): Promise<Uint8Array | undefined> {
     const [bytes] = await this.#run<[Buffer | null]>("hosts", start("farewell", caller).add(from));
     return bytes ?? undefined;
+  }
+
+  async writeLetters(
+    caller: Caller,
+    writer: string,
+    kept: readonly Contract.Letter[],
+    dropped: readonly string[],
+  ): Promise<void> {
+    const args = start("writeLetters", caller).add(writer);
+    await this.#run("snapshots", args.list(kept, ({ id, bytes }) => args.add(id, bytes)).texts(dropped));
+  }
+
+  async letters(caller: Caller, writer: string, after: string, limit: number): Promise<Contract.Letter[]> {
+    const rows = await this.#run<[Buffer, Buffer][]>("lookups", start("letters", caller).add(writer, after, limit));
+    return rows.map(([id, bytes]) => ({ id: id.toString(), bytes }));
   }
 
   async lookup(caller: Caller, keys: readonly string[]): Promise<Contract.Lookup> {
@@ -173,7 +190,10 @@ class RedisStore implements Contract.Store {
 
   async destroy(caller: Caller, objects: readonly Contract.Destruction[]): Promise<void> {
     const args = start("destroy", caller);
-    args.list(objects, ({ key, epoch, legacy }) => args.add(key, epoch).optional(legacy, (bytes) => args.add(bytes)));
+    args.list(objects, ({ key, epoch, legacy, letters = [] }) => {
+      args.add(key, epoch).optional(legacy, (bytes) => args.add(bytes));
+      args.list(letters, ({ id, bytes }) => args.add(id, bytes));
+    });
     await this.#run("objects", args);
   }
 

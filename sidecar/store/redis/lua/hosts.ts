@@ -21,6 +21,7 @@ local function endHost(incarnation, farewells)
     call("SADD", K.vacated, incarnation)
   end
   registered[incarnation] = false
+  if hasLetters(incarnation) then call("SADD", K.letterWriters, incarnation) end
   call("SREM", K.awaited, incarnation)
   call("ZADD", K.ended, decimal(now + ${retentionMs}), incarnation)
   if farewells then
@@ -47,6 +48,7 @@ function operations.register()
   call(returning and "SADD" or "SREM", K.awaited, incarnation)
   if not returning then return { meta.era } end
 
+  dropLettersOf(incarnation)
   meta.uptimeAtBeginning = 0
   call("SREM", K.awaited, "${anyReturningHost}")
   raise("epoch", returning.highestEpoch + ${epochJump})
@@ -75,7 +77,7 @@ function operations.renew(caller)
     call("HDEL", K.farewells, incarnation)
   end
   local _, wakeful = vacatedStretches()
-  return { meta.version, bit(settled()), beats, wakeful }
+  return { meta.version, bit(settled()), beats, wakeful, lettersLeftBy() }
 end
 
 function operations.hosts()

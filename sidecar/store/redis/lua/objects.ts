@@ -150,8 +150,11 @@ function operations.destroy(caller)
   end
   for _ = 1, number() do
     local object = heldBy(caller.incarnation, { owned() })[1]
-    local legacy = optional(text)
-    if object then remove(object.record) end
+    local legacy, letters = optional(text), list(letter)
+    if object then
+      remove(object.record)
+      keepLetters(caller.incarnation, letters)
+    end
     if object and legacy then
       call("HSET", K.legacies, object.key, legacy)
       call("ZADD", K.lapses, decimal(now + ${retentionMs}), object.key)

@@ -3,6 +3,7 @@ import { channelCommands, formats, scriptCommands } from "../keys.ts";
 import { callersLua } from "./callers.ts";
 import { fleetLua } from "./fleet.ts";
 import { hostsLua } from "./hosts.ts";
+import { lettersLua } from "./letters.ts";
 import { objectsLua } from "./objects.ts";
 import { patchesLua } from "./patches.ts";
 import { recordsLua } from "./records.ts";
@@ -65,6 +66,7 @@ const parts = [
   routineSavesLua,
   patchesLua,
   recordsLua,
+  lettersLua,
   hostsLua,
   objectsLua,
   savesLua,

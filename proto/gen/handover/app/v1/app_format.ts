@@ -9,7 +9,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
+import type { Abandon, AbandonSchema, Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Letters, LettersSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -68,7 +68,9 @@ export function createAppFrame(init: MessageInitShape<typeof AppFrameSchema>): A
       init.body?.case === "trace" ? { case: "trace", value: createTrace(init.body.value) } :
       init.body?.case === "notice" ? { case: "notice", value: createNotice(init.body.value) } :
       init.body?.case === "control" ? { case: "control", value: createControl(init.body.value) } :
-      init.body?.case === "vitals" ? { case: "vitals", value: createVitals(init.body.value) } : { case: undefined },
+      init.body?.case === "vitals" ? { case: "vitals", value: createVitals(init.body.value) } :
+      init.body?.case === "abandon" ? { case: "abandon", value: createAbandon(init.body.value) } :
+      init.body?.case === "letters" ? { case: "letters", value: createLetters(init.body.value) } : { case: undefined },
   };
 }
 
@@ -88,6 +90,8 @@ export function writeAppFrame(out: Writer, message: AppFrame): void {
     case "notice": { const from = out.length; writeNotice(out, message.body.value); out.uint32(out.length - from); } out.uint32(98); break;
     case "control": { const from = out.length; writeControl(out, message.body.value); out.uint32(out.length - from); } out.uint32(106); break;
     case "vitals": { const from = out.length; writeVitals(out, message.body.value); out.uint32(out.length - from); } out.uint32(114); break;
+    case "abandon": { const from = out.length; writeAbandon(out, message.body.value); out.uint32(out.length - from); } out.uint32(122); break;
+    case "letters": { const from = out.length; writeLetters(out, message.body.value); out.uint32(out.length - from); } out.uint32(130); break;
   }
 }
 
@@ -113,6 +117,8 @@ export function readAppFrame(input: BinaryReader, end: number): AppFrame {
       case 98: message.body = { case: "notice", value: readNotice(input, endOf(input)) }; break;
       case 106: message.body = { case: "control", value: readControl(input, endOf(input)) }; break;
       case 114: message.body = { case: "vitals", value: readVitals(input, endOf(input)) }; break;
+      case 122: message.body = { case: "abandon", value: readAbandon(input, endOf(input)) }; break;
+      case 130: message.body = { case: "letters", value: readLetters(input, endOf(input)) }; break;
       default: skipField(input, tag);
     }
   }
@@ -704,10 +710,12 @@ export function createDone(init: MessageInitShape<typeof DoneSchema>): Done {
     failure: init.failure && createFailure(init.failure),
     retire: init.retire ?? false,
     legacy: init.legacy ?? noBytes,
+    letters: init.letters?.map((item) => createCall(item)) ?? [],
   };
 }
 
 export function writeDone(out: Writer, message: Done): void {
+  for (let i = message.letters.length - 1; i >= 0; i--) { { const from = out.length; writeCall(out, message.letters[i]!); out.uint32(out.length - from); } out.uint32(50); }
   if (message.legacy.length > 0) { out.bytes(message.legacy); out.uint32(42); }
   if (message.retire !== false) { out.bool(message.retire); out.uint32(32); }
   if (message.failure !== undefined) { { const from = out.length; writeFailure(out, message.failure); out.uint32(out.length - from); } out.uint32(26); }
@@ -723,6 +731,7 @@ export function readDone(input: BinaryReader, end: number): Done {
     failure: undefined,
     retire: false,
     legacy: noBytes,
+    letters: [],
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -732,6 +741,7 @@ export function readDone(input: BinaryReader, end: number): Done {
       case 26: message.failure = readFailure(input, endOf(input)); break;
       case 32: message.retire = input.bool(); break;
       case 42: message.legacy = input.bytes(); break;
+      case 50: message.letters.push(readCall(input, endOf(input))); break;
       default: skipField(input, tag);
     }
   }
@@ -742,6 +752,84 @@ export function readDone(input: BinaryReader, end: number): Done {
 export const DoneFormat: Format<Done> = {
   write: writeDone,
   decode: (bytes) => readDone(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createLetters(init: MessageInitShape<typeof LettersSchema>): Letters {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.app.v1.Letters",
+    id: init.id ?? 0,
+    kept: init.kept?.map((item) => createCall(item)) ?? [],
+    dropped: init.dropped?.map((item) => createCall(item)) ?? [],
+  };
+}
+
+export function writeLetters(out: Writer, message: Letters): void {
+  for (let i = message.dropped.length - 1; i >= 0; i--) { { const from = out.length; writeCall(out, message.dropped[i]!); out.uint32(out.length - from); } out.uint32(26); }
+  for (let i = message.kept.length - 1; i >= 0; i--) { { const from = out.length; writeCall(out, message.kept[i]!); out.uint32(out.length - from); } out.uint32(18); }
+  if (message.id !== 0) { out.double(message.id); out.uint32(9); }
+}
+
+export function readLetters(input: BinaryReader, end: number): Letters {
+  const message: Letters = {
+    $typeName: "handover.app.v1.Letters",
+    id: 0,
+    kept: [],
+    dropped: [],
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 9: message.id = input.double(); break;
+      case 18: message.kept.push(readCall(input, endOf(input))); break;
+      case 26: message.dropped.push(readCall(input, endOf(input))); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const LettersFormat: Format<Letters> = {
+  write: writeLetters,
+  decode: (bytes) => readLetters(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createAbandon(init: MessageInitShape<typeof AbandonSchema>): Abandon {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.app.v1.Abandon",
+    unit: init.unit ?? 0,
+    reason: init.reason ?? "",
+  };
+}
+
+export function writeAbandon(out: Writer, message: Abandon): void {
+  if (message.reason !== "") { out.string(message.reason); out.uint32(18); }
+  if (message.unit !== 0) { out.uint32(message.unit); out.uint32(8); }
+}
+
+export function readAbandon(input: BinaryReader, end: number): Abandon {
+  const message: Abandon = {
+    $typeName: "handover.app.v1.Abandon",
+    unit: 0,
+    reason: "",
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 8: message.unit = input.uint32(); break;
+      case 18: message.reason = input.string(true); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const AbandonFormat: Format<Abandon> = {
+  write: writeAbandon,
+  decode: (bytes) => readAbandon(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createLoad(init: MessageInitShape<typeof LoadSchema>): Load {
@@ -1196,10 +1284,12 @@ export function createCheckpoint(init: MessageInitShape<typeof CheckpointSchema>
     $typeName: "handover.app.v1.Checkpoint",
     id: init.id ?? 0,
     images: init.images?.map((item) => createImage(item)) ?? [],
+    dones: init.dones?.map((item) => createDone(item)) ?? [],
   };
 }
 
 export function writeCheckpoint(out: Writer, message: Checkpoint): void {
+  for (let i = message.dones.length - 1; i >= 0; i--) { { const from = out.length; writeDone(out, message.dones[i]!); out.uint32(out.length - from); } out.uint32(26); }
   for (let i = message.images.length - 1; i >= 0; i--) { { const from = out.length; writeImage(out, message.images[i]!); out.uint32(out.length - from); } out.uint32(18); }
   if (message.id !== 0) { out.double(message.id); out.uint32(9); }
 }
@@ -1209,12 +1299,14 @@ export function readCheckpoint(input: BinaryReader, end: number): Checkpoint {
     $typeName: "handover.app.v1.Checkpoint",
     id: 0,
     images: [],
+    dones: [],
   };
   while (input.pos < end) {
     const tag = input.uint32();
     switch (tag) {
       case 9: message.id = input.double(); break;
       case 18: message.images.push(readImage(input, endOf(input))); break;
+      case 26: message.dones.push(readDone(input, endOf(input))); break;
       default: skipField(input, tag);
     }
   }

@@ -20,7 +20,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/app/v1/app.proto.
  */
 export const file_handover_app_v1_app: GenFile = /*@__PURE__*/
-  fileDesc("ChloYW5kb3Zlci9hcHAvdjEvYXBwLnByb3RvEg9oYW5kb3Zlci5hcHAudjEiNQoIQXBwQmF0Y2gSKQoGZnJhbWVzGAEgAygLMhkuaGFuZG92ZXIuYXBwLnYxLkFwcEZyYW1lIusECghBcHBGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEiUKBGRvbmUYAiABKAsyFS5oYW5kb3Zlci5hcHAudjEuRG9uZUgAEicKBWhlbGxvGAMgASgLMhYuaGFuZG92ZXIuYXBwLnYxLkhlbGxvSAASKQoGY2FuY2VsGAQgASgLMhcuaGFuZG92ZXIuYXBwLnYxLkNhbmNlbEgAEikKBmxvYWRlZBgFIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5Mb2FkZWRIABIpCgZmcm96ZW4YBiABKAsyFy5oYW5kb3Zlci5hcHAudjEuRnJvemVuSAASMQoKY2hlY2twb2ludBgHIAEoCzIbLmhhbmRvdmVyLmFwcC52MS5DaGVja3BvaW50SAASJQoEam9pbhgIIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Kb2luSAASJQoEaWRsZRgJIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5JZGxlSAASLgoFY2xvY2sYCiABKAsyHS5oYW5kb3Zlci5hcHAudjEuQ2xvY2tSZWFkaW5nSAASJwoFdHJhY2UYCyABKAsyFi5oYW5kb3Zlci5hcHAudjEuVHJhY2VIABIrCgZub3RpY2UYDCABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIrCgdjb250cm9sGA0gASgLMhguaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xIABIpCgZ2aXRhbHMYDiABKAsyFy5oYW5kb3Zlci5hcHAudjEuVml0YWxzSABCBgoEYm9keSI9CgxTaWRlY2FyQmF0Y2gSLQoGZnJhbWVzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLlNpZGVjYXJGcmFtZSLCBgoMU2lkZWNhckZyYW1lEiMKA3J1bhgBIAEoCzIULmhhbmRvdmVyLmFwcC52MS5SdW5IABIrCgZyZXN1bHQYAiABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5SZXN1bHRIABIrCgd3ZWxjb21lGAMgASgLMhguaGFuZG92ZXIuYXBwLnYxLldlbGNvbWVIABInCgVsZWFzZRgEIAEoCzIWLmhhbmRvdmVyLmFwcC52MS5MZWFzZUgAEiUKBGxvYWQYBSABKAsyFS5oYW5kb3Zlci5hcHAudjEuTG9hZEgAEiUKBG9wZW4YBiABKAsyFS5oYW5kb3Zlci5hcHAudjEuT3BlbkgAEikKBmZyZWV6ZRgHIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5GcmVlemVIABItCgh1bmZyZWV6ZRgIIAEoCzIZLmhhbmRvdmVyLmFwcC52MS5VbmZyZWV6ZUgAEiUKBGRyb3AYCSABKAsyFS5oYW5kb3Zlci5hcHAudjEuRHJvcEgAEicKBXNhdmVkGAogASgLMhYuaGFuZG92ZXIuYXBwLnYxLlNhdmVkSAASKQoGcmVzYXZlGAsgASgLMhcuaGFuZG92ZXIuYXBwLnYxLlJlc2F2ZUgAEjIKC2pvaW5fZmFpbGVkGAwgASgLMhsuaGFuZG92ZXIuYXBwLnYxLkpvaW5GYWlsZWRIABIrCgZub3RpY2UYDSABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIwCgpob3N0X2VuZGVkGA4gASgLMhouaGFuZG92ZXIuYXBwLnYxLkhvc3RFbmRlZEgAEjgKDmNvbnRyb2xfcmVzdWx0GA8gASgLMh4uaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xSZXN1bHRIABI2Cg1zdGF0ZV9jaGFuZ2VkGBAgASgLMh0uaGFuZG92ZXIuYXBwLnYxLlN0YXRlQ2hhbmdlZEgAEisKB2dvb2RieWUYESABKAsyGC5oYW5kb3Zlci5hcHAudjEuR29vZGJ5ZUgAEi0KCGFjY2VwdGVkGBIgASgLMhkuaGFuZG92ZXIuYXBwLnYxLkFjY2VwdGVkSABCBgoEYm9keSJ2CgVIZWxsbxIQCghwcm90b2NvbBgBIAEoDRItCghvZmZlcmluZxgCIAEoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLk9mZmVyaW5nEhwKFHByZXZpb3VzX2luY2FybmF0aW9uGAMgASgJEg4KBm5vd19tcxgEIAEoASJTCgdXZWxjb21lEhMKC2luY2FybmF0aW9uGAEgASgJEg8KB2hvc3RfaWQYAiABKAkSEwoLYXBwX3ZlcnNpb24YAyABKAkSDQoFZmxlZXQYBCABKAkiVgoHR29vZGJ5ZRIrCgdmYWlsdXJlGAEgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRIPCgdzdG9wcGVkGAIgASgIEg0KBWZpbmFsGAMgASgIIjEKBUxlYXNlEhAKCHVudGlsX21zGAEgASgBEhYKDnBsYXlzX3VudGlsX21zGAIgASgBIh4KDENsb2NrUmVhZGluZxIOCgZub3dfbXMYASABKAEifgoGVml0YWxzEg0KBXR1cm5zGAEgASgNEg0KBXRpY2tzGAIgASgNEhUKDXNraXBwZWRfdGlja3MYAyABKA0SEwoLdGlja19sYWdfbXMYBCABKA0SFQoNdW5jYXB0dXJlZF9tcxgFIAEoDRITCgt1bmRlbGl2ZXJlZBgGIAEoDSIWCghBY2NlcHRlZBIKCgJpZBgBIAEoASIUCgZDYW5jZWwSCgoCaWQYASABKAEiswEKA1J1bhIMCgRzbG90GAEgASgNEg8KB2hhbmRsZXIYAiABKAkSDwoHcGF5bG9hZBgDIAEoDBITCgt3YW50c19yZXBseRgEIAEoCBITCgt0cmFjZXBhcmVudBgFIAEoCRISCgp0cmFjZXN0YXRlGAYgASgJEg0KBWZpcnN0GAcgASgIEg4KBnNlbmRlchgIIAEoCRIQCghzZXF1ZW5jZRgJIAEoARINCgVhZnRlchgKIAEoASKbAQoKTWVtYmVyc2hpcBIOCgZtZW1iZXIYASABKAkSDAoEc3BvdBgCIAEoCRIVCg1wcmV2aW91c19zcG90GAMgASgJEg8KB21lbWJlcnMYBCADKAkSDwoHcGF5bG9hZBgFIAEoDBIRCglkZXN0cm95ZWQYBiABKAgSDwoHY2xvc2luZxgHIAEoCBISCgpnZW5lcmF0aW9uGAggASgBInIKBERvbmUSDAoEc2xvdBgBIAEoDRIPCgdwYXlsb2FkGAIgASgMEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg4KBnJldGlyZRgEIAEoCBIOCgZsZWdhY3kYBSABKAwilgEKBExvYWQSLgoHb2JqZWN0cxgBIAMoCzIdLmhhbmRvdmVyLmFwcC52MS5Mb2FkZWRPYmplY3QSJQoFY2F1c2UYAiABKA4yFi5oYW5kb3Zlci5hcHAudjEuQ2F1c2USDgoGdHJhY2VkGAMgASgIEhQKDGF3YWl0c19maXJzdBgEIAEoCBIRCgl1bnN0YXJ0ZWQYBSABKAgimQEKDExvYWRlZE9iamVjdBIMCgRzbG90GAEgASgNEgsKA2tleRgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEg0KBWltYWdlGAQgASgMEg8KB3Vuc2F2ZWQYBSABKAgSGQoRY2hlY2twb2ludF9hZ2VfbXMYBiABKAESDwoHbWVtYmVycxgHIAMoCRIOCgZsZWdhY3kYCCABKAwiUgoGTG9hZGVkEgwKBHVuaXQYASABKA0SKwoHZmFpbHVyZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSDQoFYmxhbmsYAyABKAgiRAoET3BlbhIMCgR1bml0GAEgASgNEi4KB29iamVjdHMYAiADKAsyHS5oYW5kb3Zlci5hcHAudjEuT3BlbmVkT2JqZWN0IjkKDE9wZW5lZE9iamVjdBIMCgRzbG90GAEgASgNEg0KBWVwb2NoGAIgASgBEgwKBHNwb3QYAyABKAkivwEKBkZyZWV6ZRIMCgR1bml0GAEgASgNEg8KB2F0dGVtcHQYAiABKA0SKQoHY2FwdHVyZRgDIAEoDjIYLmhhbmRvdmVyLmFwcC52MS5DYXB0dXJlEg4KBm1lbWJlchgEIAEoDRIsCgdyZWFkZXJzGAUgAygLMhsuaGFuZG92ZXIubW9kZWwudjEuVHlwZUluZm8SFAoMcmVtYWluaW5nX21zGAYgASgBEhcKD2F3YWl0c19yZWNlaXB0cxgHIAEoCCIYCghVbmZyZWV6ZRIMCgR1bml0GAEgASgNImsKBkZyb3plbhIMCgR1bml0GAEgASgNEiYKBmltYWdlcxgCIAMoCzIWLmhhbmRvdmVyLmFwcC52MS5JbWFnZRIrCgdmYWlsdXJlGAMgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSJVCgVJbWFnZRIMCgRzbG90GAEgASgNEg0KBWJ5dGVzGAIgASgMEg8KB3dha2VmdWwYAyABKAgSDwoHdW5zYXZlZBgEIAEoCBINCgV0aWNrcxgFIAEoCCJBCgREcm9wEgwKBHNsb3QYASABKA0SKwoGcmVhc29uGAIgASgOMhsuaGFuZG92ZXIuYXBwLnYxLkRyb3BSZWFzb24iQAoKQ2hlY2twb2ludBIKCgJpZBgBIAEoARImCgZpbWFnZXMYAiADKAsyFi5oYW5kb3Zlci5hcHAudjEuSW1hZ2UiQAoFU2F2ZWQSCgoCaWQYASABKAESKwoHZmFpbHVyZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUiCAoGUmVzYXZlIlsKBEpvaW4SDAoEc2xvdBgBIAEoDRIMCgRzcG90GAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESDwoHcGF5bG9hZBgEIAEoDBISCgp0aW1lb3V0X21zGAUgASgBIkcKCkpvaW5GYWlsZWQSDAoEc2xvdBgBIAEoDRIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSIUCgRJZGxlEgwKBHVuaXQYASABKA0iJgoFVHJhY2USDAoEc2xvdBgBIAEoDRIPCgdydW5uaW5nGAIgASgIIiAKCUhvc3RFbmRlZBITCgtpbmNhcm5hdGlvbhgBIAEoCSI7CgxTdGF0ZUNoYW5nZWQSKwoFc3RhdGUYASABKA4yHC5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0U3RhdGUiowMKB0NvbnRyb2wSCgoCaWQYASABKAESNgoIcmVsb2NhdGUYAiABKAsyIi5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlcXVlc3RIABI2CghzaHV0ZG93bhgDIAEoCzIiLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVxdWVzdEgAEjIKBnJlc3VtZRgEIAEoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlcXVlc3RIABIyCgZzdGF0dXMYBSABKAsyIC5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXF1ZXN0SAASOQoKbGlzdF9ob3N0cxgGIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RIb3N0c1JlcXVlc3RIABI9CgxsaXN0X29iamVjdHMYByABKAsyJS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1JlcXVlc3RIABIvCgl0ZXJtaW5hdGUYCCABKAsyGi5oYW5kb3Zlci5hcHAudjEuVGVybWluYXRlSABCCQoHcmVxdWVzdCILCglUZXJtaW5hdGUirgMKDUNvbnRyb2xSZXN1bHQSCgoCaWQYASABKAESNwoIcmVsb2NhdGUYAiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlSAASNwoIc2h1dGRvd24YAyABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlc3BvbnNlSAASMwoGcmVzdW1lGAQgASgLMiEuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVzcG9uc2VIABIzCgZzdGF0dXMYBSABKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXNwb25zZUgAEjoKCmxpc3RfaG9zdHMYBiABKAsyJC5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXNwb25zZUgAEj4KDGxpc3Rfb2JqZWN0cxgHIAEoCzImLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RPYmplY3RzUmVzcG9uc2VIABItCgdmYWlsdXJlGAggASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZUgAQgoKCHJlc3BvbnNlKmMKBUNhdXNlEhUKEUNBVVNFX1VOU1BFQ0lGSUVEEAASDQoJQ0FVU0VfTkVXEAESDwoLQ0FVU0VfTU9WRUQQAhIQCgxDQVVTRV9QQVJLRUQQAxIRCg1DQVVTRV9DUkFTSEVEEAQqbwoHQ2FwdHVyZRIXChNDQVBUVVJFX1VOU1BFQ0lGSUVEEAASDwoLQ0FQVFVSRV9OT1cQARISCg5DQVBUVVJFX01FTUJFUhACEhMKD0NBUFRVUkVfTk9USElORxADEhEKDUNBUFRVUkVfTEFURVIQBCqGAQoKRHJvcFJlYXNvbhIbChdEUk9QX1JFQVNPTl9VTlNQRUNJRklFRBAAEhUKEURST1BfUkVBU09OX01PVkVEEAESFgoSRFJPUF9SRUFTT05fUEFSS0VEEAISFgoSRFJPUF9SRUFTT05fVU5VU0VEEAMSFAoQRFJPUF9SRUFTT05fTE9TVBAEYgZwcm90bzM", [file_handover_admin_v1_admin, file_handover_model_v1_model]);
+  fileDesc("ChloYW5kb3Zlci9hcHAvdjEvYXBwLnByb3RvEg9oYW5kb3Zlci5hcHAudjEiNQoIQXBwQmF0Y2gSKQoGZnJhbWVzGAEgAygLMhkuaGFuZG92ZXIuYXBwLnYxLkFwcEZyYW1lIsUFCghBcHBGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEiUKBGRvbmUYAiABKAsyFS5oYW5kb3Zlci5hcHAudjEuRG9uZUgAEicKBWhlbGxvGAMgASgLMhYuaGFuZG92ZXIuYXBwLnYxLkhlbGxvSAASKQoGY2FuY2VsGAQgASgLMhcuaGFuZG92ZXIuYXBwLnYxLkNhbmNlbEgAEikKBmxvYWRlZBgFIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5Mb2FkZWRIABIpCgZmcm96ZW4YBiABKAsyFy5oYW5kb3Zlci5hcHAudjEuRnJvemVuSAASMQoKY2hlY2twb2ludBgHIAEoCzIbLmhhbmRvdmVyLmFwcC52MS5DaGVja3BvaW50SAASJQoEam9pbhgIIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Kb2luSAASJQoEaWRsZRgJIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5JZGxlSAASLgoFY2xvY2sYCiABKAsyHS5oYW5kb3Zlci5hcHAudjEuQ2xvY2tSZWFkaW5nSAASJwoFdHJhY2UYCyABKAsyFi5oYW5kb3Zlci5hcHAudjEuVHJhY2VIABIrCgZub3RpY2UYDCABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIrCgdjb250cm9sGA0gASgLMhguaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xIABIpCgZ2aXRhbHMYDiABKAsyFy5oYW5kb3Zlci5hcHAudjEuVml0YWxzSAASKwoHYWJhbmRvbhgPIAEoCzIYLmhhbmRvdmVyLmFwcC52MS5BYmFuZG9uSAASKwoHbGV0dGVycxgQIAEoCzIYLmhhbmRvdmVyLmFwcC52MS5MZXR0ZXJzSABCBgoEYm9keSI9CgxTaWRlY2FyQmF0Y2gSLQoGZnJhbWVzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLlNpZGVjYXJGcmFtZSLCBgoMU2lkZWNhckZyYW1lEiMKA3J1bhgBIAEoCzIULmhhbmRvdmVyLmFwcC52MS5SdW5IABIrCgZyZXN1bHQYAiABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5SZXN1bHRIABIrCgd3ZWxjb21lGAMgASgLMhguaGFuZG92ZXIuYXBwLnYxLldlbGNvbWVIABInCgVsZWFzZRgEIAEoCzIWLmhhbmRvdmVyLmFwcC52MS5MZWFzZUgAEiUKBGxvYWQYBSABKAsyFS5oYW5kb3Zlci5hcHAudjEuTG9hZEgAEiUKBG9wZW4YBiABKAsyFS5oYW5kb3Zlci5hcHAudjEuT3BlbkgAEikKBmZyZWV6ZRgHIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5GcmVlemVIABItCgh1bmZyZWV6ZRgIIAEoCzIZLmhhbmRvdmVyLmFwcC52MS5VbmZyZWV6ZUgAEiUKBGRyb3AYCSABKAsyFS5oYW5kb3Zlci5hcHAudjEuRHJvcEgAEicKBXNhdmVkGAogASgLMhYuaGFuZG92ZXIuYXBwLnYxLlNhdmVkSAASKQoGcmVzYXZlGAsgASgLMhcuaGFuZG92ZXIuYXBwLnYxLlJlc2F2ZUgAEjIKC2pvaW5fZmFpbGVkGAwgASgLMhsuaGFuZG92ZXIuYXBwLnYxLkpvaW5GYWlsZWRIABIrCgZub3RpY2UYDSABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIwCgpob3N0X2VuZGVkGA4gASgLMhouaGFuZG92ZXIuYXBwLnYxLkhvc3RFbmRlZEgAEjgKDmNvbnRyb2xfcmVzdWx0GA8gASgLMh4uaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xSZXN1bHRIABI2Cg1zdGF0ZV9jaGFuZ2VkGBAgASgLMh0uaGFuZG92ZXIuYXBwLnYxLlN0YXRlQ2hhbmdlZEgAEisKB2dvb2RieWUYESABKAsyGC5oYW5kb3Zlci5hcHAudjEuR29vZGJ5ZUgAEi0KCGFjY2VwdGVkGBIgASgLMhkuaGFuZG92ZXIuYXBwLnYxLkFjY2VwdGVkSABCBgoEYm9keSJ2CgVIZWxsbxIQCghwcm90b2NvbBgBIAEoDRItCghvZmZlcmluZxgCIAEoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLk9mZmVyaW5nEhwKFHByZXZpb3VzX2luY2FybmF0aW9uGAMgASgJEg4KBm5vd19tcxgEIAEoASJTCgdXZWxjb21lEhMKC2luY2FybmF0aW9uGAEgASgJEg8KB2hvc3RfaWQYAiABKAkSEwoLYXBwX3ZlcnNpb24YAyABKAkSDQoFZmxlZXQYBCABKAkiVgoHR29vZGJ5ZRIrCgdmYWlsdXJlGAEgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRIPCgdzdG9wcGVkGAIgASgIEg0KBWZpbmFsGAMgASgIIjEKBUxlYXNlEhAKCHVudGlsX21zGAEgASgBEhYKDnBsYXlzX3VudGlsX21zGAIgASgBIh4KDENsb2NrUmVhZGluZxIOCgZub3dfbXMYASABKAEifgoGVml0YWxzEg0KBXR1cm5zGAEgASgNEg0KBXRpY2tzGAIgASgNEhUKDXNraXBwZWRfdGlja3MYAyABKA0SEwoLdGlja19sYWdfbXMYBCABKA0SFQoNdW5jYXB0dXJlZF9tcxgFIAEoDRITCgt1bmRlbGl2ZXJlZBgGIAEoDSIWCghBY2NlcHRlZBIKCgJpZBgBIAEoASIUCgZDYW5jZWwSCgoCaWQYASABKAEiswEKA1J1bhIMCgRzbG90GAEgASgNEg8KB2hhbmRsZXIYAiABKAkSDwoHcGF5bG9hZBgDIAEoDBITCgt3YW50c19yZXBseRgEIAEoCBITCgt0cmFjZXBhcmVudBgFIAEoCRISCgp0cmFjZXN0YXRlGAYgASgJEg0KBWZpcnN0GAcgASgIEg4KBnNlbmRlchgIIAEoCRIQCghzZXF1ZW5jZRgJIAEoARINCgVhZnRlchgKIAEoASKbAQoKTWVtYmVyc2hpcBIOCgZtZW1iZXIYASABKAkSDAoEc3BvdBgCIAEoCRIVCg1wcmV2aW91c19zcG90GAMgASgJEg8KB21lbWJlcnMYBCADKAkSDwoHcGF5bG9hZBgFIAEoDBIRCglkZXN0cm95ZWQYBiABKAgSDwoHY2xvc2luZxgHIAEoCBISCgpnZW5lcmF0aW9uGAggASgBIpwBCgREb25lEgwKBHNsb3QYASABKA0SDwoHcGF5bG9hZBgCIAEoDBIrCgdmYWlsdXJlGAMgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRIOCgZyZXRpcmUYBCABKAgSDgoGbGVnYWN5GAUgASgMEigKB2xldHRlcnMYBiADKAsyFy5oYW5kb3Zlci5tb2RlbC52MS5DYWxsImYKB0xldHRlcnMSCgoCaWQYASABKAESJQoEa2VwdBgCIAMoCzIXLmhhbmRvdmVyLm1vZGVsLnYxLkNhbGwSKAoHZHJvcHBlZBgDIAMoCzIXLmhhbmRvdmVyLm1vZGVsLnYxLkNhbGwiJwoHQWJhbmRvbhIMCgR1bml0GAEgASgNEg4KBnJlYXNvbhgCIAEoCSKWAQoETG9hZBIuCgdvYmplY3RzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLkxvYWRlZE9iamVjdBIlCgVjYXVzZRgCIAEoDjIWLmhhbmRvdmVyLmFwcC52MS5DYXVzZRIOCgZ0cmFjZWQYAyABKAgSFAoMYXdhaXRzX2ZpcnN0GAQgASgIEhEKCXVuc3RhcnRlZBgFIAEoCCKZAQoMTG9hZGVkT2JqZWN0EgwKBHNsb3QYASABKA0SCwoDa2V5GAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESDQoFaW1hZ2UYBCABKAwSDwoHdW5zYXZlZBgFIAEoCBIZChFjaGVja3BvaW50X2FnZV9tcxgGIAEoARIPCgdtZW1iZXJzGAcgAygJEg4KBmxlZ2FjeRgIIAEoDCJSCgZMb2FkZWQSDAoEdW5pdBgBIAEoDRIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRINCgVibGFuaxgDIAEoCCJECgRPcGVuEgwKBHVuaXQYASABKA0SLgoHb2JqZWN0cxgCIAMoCzIdLmhhbmRvdmVyLmFwcC52MS5PcGVuZWRPYmplY3QiOQoMT3BlbmVkT2JqZWN0EgwKBHNsb3QYASABKA0SDQoFZXBvY2gYAiABKAESDAoEc3BvdBgDIAEoCSK/AQoGRnJlZXplEgwKBHVuaXQYASABKA0SDwoHYXR0ZW1wdBgCIAEoDRIpCgdjYXB0dXJlGAMgASgOMhguaGFuZG92ZXIuYXBwLnYxLkNhcHR1cmUSDgoGbWVtYmVyGAQgASgNEiwKB3JlYWRlcnMYBSADKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5UeXBlSW5mbxIUCgxyZW1haW5pbmdfbXMYBiABKAESFwoPYXdhaXRzX3JlY2VpcHRzGAcgASgIIhgKCFVuZnJlZXplEgwKBHVuaXQYASABKA0iawoGRnJvemVuEgwKBHVuaXQYASABKA0SJgoGaW1hZ2VzGAIgAygLMhYuaGFuZG92ZXIuYXBwLnYxLkltYWdlEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlIlUKBUltYWdlEgwKBHNsb3QYASABKA0SDQoFYnl0ZXMYAiABKAwSDwoHd2FrZWZ1bBgDIAEoCBIPCgd1bnNhdmVkGAQgASgIEg0KBXRpY2tzGAUgASgIIkEKBERyb3ASDAoEc2xvdBgBIAEoDRIrCgZyZWFzb24YAiABKA4yGy5oYW5kb3Zlci5hcHAudjEuRHJvcFJlYXNvbiJmCgpDaGVja3BvaW50EgoKAmlkGAEgASgBEiYKBmltYWdlcxgCIAMoCzIWLmhhbmRvdmVyLmFwcC52MS5JbWFnZRIkCgVkb25lcxgDIAMoCzIVLmhhbmRvdmVyLmFwcC52MS5Eb25lIkAKBVNhdmVkEgoKAmlkGAEgASgBEisKB2ZhaWx1cmUYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlIggKBlJlc2F2ZSJbCgRKb2luEgwKBHNsb3QYASABKA0SDAoEc3BvdBgCIAEoCRISCgpnZW5lcmF0aW9uGAMgASgBEg8KB3BheWxvYWQYBCABKAwSEgoKdGltZW91dF9tcxgFIAEoASJHCgpKb2luRmFpbGVkEgwKBHNsb3QYASABKA0SKwoHZmFpbHVyZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUiFAoESWRsZRIMCgR1bml0GAEgASgNIiYKBVRyYWNlEgwKBHNsb3QYASABKA0SDwoHcnVubmluZxgCIAEoCCIgCglIb3N0RW5kZWQSEwoLaW5jYXJuYXRpb24YASABKAkiOwoMU3RhdGVDaGFuZ2VkEisKBXN0YXRlGAEgASgOMhwuaGFuZG92ZXIubW9kZWwudjEuSG9zdFN0YXRlIqMDCgdDb250cm9sEgoKAmlkGAEgASgBEjYKCHJlbG9jYXRlGAIgASgLMiIuaGFuZG92ZXIuYWRtaW4udjEuUmVsb2NhdGVSZXF1ZXN0SAASNgoIc2h1dGRvd24YAyABKAsyIi5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlcXVlc3RIABIyCgZyZXN1bWUYBCABKAsyIC5oYW5kb3Zlci5hZG1pbi52MS5SZXN1bWVSZXF1ZXN0SAASMgoGc3RhdHVzGAUgASgLMiAuaGFuZG92ZXIuYWRtaW4udjEuU3RhdHVzUmVxdWVzdEgAEjkKCmxpc3RfaG9zdHMYBiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXF1ZXN0SAASPQoMbGlzdF9vYmplY3RzGAcgASgLMiUuaGFuZG92ZXIuYWRtaW4udjEuTGlzdE9iamVjdHNSZXF1ZXN0SAASLwoJdGVybWluYXRlGAggASgLMhouaGFuZG92ZXIuYXBwLnYxLlRlcm1pbmF0ZUgAQgkKB3JlcXVlc3QiCwoJVGVybWluYXRlIq4DCg1Db250cm9sUmVzdWx0EgoKAmlkGAEgASgBEjcKCHJlbG9jYXRlGAIgASgLMiMuaGFuZG92ZXIuYWRtaW4udjEuUmVsb2NhdGVSZXNwb25zZUgAEjcKCHNodXRkb3duGAMgASgLMiMuaGFuZG92ZXIuYWRtaW4udjEuU2h1dGRvd25SZXNwb25zZUgAEjMKBnJlc3VtZRgEIAEoCzIhLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlc3BvbnNlSAASMwoGc3RhdHVzGAUgASgLMiEuaGFuZG92ZXIuYWRtaW4udjEuU3RhdHVzUmVzcG9uc2VIABI6CgpsaXN0X2hvc3RzGAYgASgLMiQuaGFuZG92ZXIuYWRtaW4udjEuTGlzdEhvc3RzUmVzcG9uc2VIABI+CgxsaXN0X29iamVjdHMYByABKAsyJi5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1Jlc3BvbnNlSAASLQoHZmFpbHVyZRgIIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmVIAEIKCghyZXNwb25zZSpjCgVDYXVzZRIVChFDQVVTRV9VTlNQRUNJRklFRBAAEg0KCUNBVVNFX05FVxABEg8KC0NBVVNFX01PVkVEEAISEAoMQ0FVU0VfUEFSS0VEEAMSEQoNQ0FVU0VfQ1JBU0hFRBAEKm8KB0NhcHR1cmUSFwoTQ0FQVFVSRV9VTlNQRUNJRklFRBAAEg8KC0NBUFRVUkVfTk9XEAESEgoOQ0FQVFVSRV9NRU1CRVIQAhITCg9DQVBUVVJFX05PVEhJTkcQAxIRCg1DQVBUVVJFX0xBVEVSEAQqhgEKCkRyb3BSZWFzb24SGwoXRFJPUF9SRUFTT05fVU5TUEVDSUZJRUQQABIVChFEUk9QX1JFQVNPTl9NT1ZFRBABEhYKEkRST1BfUkVBU09OX1BBUktFRBACEhYKEkRST1BfUkVBU09OX1VOVVNFRBADEhQKEERST1BfUkVBU09OX0xPU1QQBGIGcHJvdG8z", [file_handover_admin_v1_admin, file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.app.v1.AppBatch
@@ -132,6 +132,18 @@ export type AppFrame = Message<"handover.app.v1.AppFrame"> & {
      */
     value: Vitals;
     case: "vitals";
+  } | {
+    /**
+     * @generated from field: handover.app.v1.Abandon abandon = 15;
+     */
+    value: Abandon;
+    case: "abandon";
+  } | {
+    /**
+     * @generated from field: handover.app.v1.Letters letters = 16;
+     */
+    value: Letters;
+    case: "letters";
   } | { case: undefined; value?: undefined };
 };
 
@@ -690,6 +702,13 @@ export type Done = Message<"handover.app.v1.Done"> & {
    * @generated from field: bytes legacy = 5;
    */
   legacy: Uint8Array;
+
+  /**
+   * With `retire`: the object's sends that have no receipt. They are kept, as by Letters, along with the destruction.
+   *
+   * @generated from field: repeated handover.model.v1.Call letters = 6;
+   */
+  letters: Call[];
 };
 
 /**
@@ -698,6 +717,64 @@ export type Done = Message<"handover.app.v1.Done"> & {
  */
 export const DoneSchema: GenMessage<Done> = /*@__PURE__*/
   messageDesc(file_handover_app_v1_app, 14);
+
+/**
+ * A letter is a numbered send that no object's image holds: a plain caller's, or one that a destroyed object has left.
+ * The store keeps it until the app drops it. If this incarnation ends first, another delivers it. Answered by Saved.
+ *
+ * @generated from message handover.app.v1.Letters
+ */
+export type Letters = Message<"handover.app.v1.Letters"> & {
+  /**
+   * Below 0, which tells its Saved from a Checkpoint's.
+   *
+   * @generated from field: double id = 1;
+   */
+  id: number;
+
+  /**
+   * @generated from field: repeated handover.model.v1.Call kept = 2;
+   */
+  kept: Call[];
+
+  /**
+   * Only `sender` and `sequence` count.
+   *
+   * @generated from field: repeated handover.model.v1.Call dropped = 3;
+   */
+  dropped: Call[];
+};
+
+/**
+ * Describes the message handover.app.v1.Letters.
+ * Use `create(LettersSchema)` to create a new message.
+ */
+export const LettersSchema: GenMessage<Letters> = /*@__PURE__*/
+  messageDesc(file_handover_app_v1_app, 15);
+
+/**
+ * The unit's memory can no longer be used. The sidecar drops it as lost, and it starts again from the store.
+ *
+ * @generated from message handover.app.v1.Abandon
+ */
+export type Abandon = Message<"handover.app.v1.Abandon"> & {
+  /**
+   * @generated from field: uint32 unit = 1;
+   */
+  unit: number;
+
+  /**
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+};
+
+/**
+ * Describes the message handover.app.v1.Abandon.
+ * Use `create(AbandonSchema)` to create a new message.
+ */
+export const AbandonSchema: GenMessage<Abandon> = /*@__PURE__*/
+  messageDesc(file_handover_app_v1_app, 16);
 
 /**
  * Restores a unit, which runs nothing before Open. Answered by Loaded, unless the cause is NEW.
@@ -744,7 +821,7 @@ export type Load = Message<"handover.app.v1.Load"> & {
  * Use `create(LoadSchema)` to create a new message.
  */
 export const LoadSchema: GenMessage<Load> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 15);
+  messageDesc(file_handover_app_v1_app, 17);
 
 /**
  * @generated from message handover.app.v1.LoadedObject
@@ -802,7 +879,7 @@ export type LoadedObject = Message<"handover.app.v1.LoadedObject"> & {
  * Use `create(LoadedObjectSchema)` to create a new message.
  */
 export const LoadedObjectSchema: GenMessage<LoadedObject> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 16);
+  messageDesc(file_handover_app_v1_app, 18);
 
 /**
  * After a failure the app has forgotten the unit.
@@ -833,7 +910,7 @@ export type Loaded = Message<"handover.app.v1.Loaded"> & {
  * Use `create(LoadedSchema)` to create a new message.
  */
 export const LoadedSchema: GenMessage<Loaded> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 17);
+  messageDesc(file_handover_app_v1_app, 19);
 
 /**
  * From now on these objects take their turns in `unit`, with these epochs. An object leaves the unit that it was in. If
@@ -858,7 +935,7 @@ export type Open = Message<"handover.app.v1.Open"> & {
  * Use `create(OpenSchema)` to create a new message.
  */
 export const OpenSchema: GenMessage<Open> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 18);
+  messageDesc(file_handover_app_v1_app, 20);
 
 /**
  * @generated from message handover.app.v1.OpenedObject
@@ -887,7 +964,7 @@ export type OpenedObject = Message<"handover.app.v1.OpenedObject"> & {
  * Use `create(OpenedObjectSchema)` to create a new message.
  */
 export const OpenedObjectSchema: GenMessage<OpenedObject> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 19);
+  messageDesc(file_handover_app_v1_app, 21);
 
 /**
  * Asks a unit to stop after its current turn. Answered by exactly one Frozen. While that answer is due, a second Freeze
@@ -948,7 +1025,7 @@ export type Freeze = Message<"handover.app.v1.Freeze"> & {
  * Use `create(FreezeSchema)` to create a new message.
  */
 export const FreezeSchema: GenMessage<Freeze> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 20);
+  messageDesc(file_handover_app_v1_app, 22);
 
 /**
  * Withdraws a Freeze. If its answer is still due, the app gives it at once, as a failure with the code Aborted.
@@ -968,7 +1045,7 @@ export type Unfreeze = Message<"handover.app.v1.Unfreeze"> & {
  * Use `create(UnfreezeSchema)` to create a new message.
  */
 export const UnfreezeSchema: GenMessage<Unfreeze> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 21);
+  messageDesc(file_handover_app_v1_app, 23);
 
 /**
  * The unit has stopped, timers too. The app has discarded the Runs that had no turn, and discards further Runs until
@@ -998,7 +1075,7 @@ export type Frozen = Message<"handover.app.v1.Frozen"> & {
  * Use `create(FrozenSchema)` to create a new message.
  */
 export const FrozenSchema: GenMessage<Frozen> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 22);
+  messageDesc(file_handover_app_v1_app, 24);
 
 /**
  * An object's state, timers and whatever else the SDK keeps with it. Sidecars never look inside.
@@ -1043,7 +1120,7 @@ export type Image = Message<"handover.app.v1.Image"> & {
  * Use `create(ImageSchema)` to create a new message.
  */
 export const ImageSchema: GenMessage<Image> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 23);
+  messageDesc(file_handover_app_v1_app, 25);
 
 /**
  * Forget this object. A root takes its whole unit with it.
@@ -1067,7 +1144,7 @@ export type Drop = Message<"handover.app.v1.Drop"> & {
  * Use `create(DropSchema)` to create a new message.
  */
 export const DropSchema: GenMessage<Drop> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 24);
+  messageDesc(file_handover_app_v1_app, 26);
 
 /**
  * The changed objects of one unit, to be stored together. Answered by Saved unless `id` is 0. The sidecar keeps trying
@@ -1085,6 +1162,13 @@ export type Checkpoint = Message<"handover.app.v1.Checkpoint"> & {
    * @generated from field: repeated handover.app.v1.Image images = 2;
    */
   images: Image[];
+
+  /**
+   * If the store takes the images, these count as having come just before the Saved went. Otherwise they are dropped.
+   *
+   * @generated from field: repeated handover.app.v1.Done dones = 3;
+   */
+  dones: Done[];
 };
 
 /**
@@ -1092,7 +1176,7 @@ export type Checkpoint = Message<"handover.app.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 25);
+  messageDesc(file_handover_app_v1_app, 27);
 
 /**
  * @generated from message handover.app.v1.Saved
@@ -1114,10 +1198,10 @@ export type Saved = Message<"handover.app.v1.Saved"> & {
  * Use `create(SavedSchema)` to create a new message.
  */
 export const SavedSchema: GenMessage<Saved> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 26);
+  messageDesc(file_handover_app_v1_app, 28);
 
 /**
- * The store may have lost checkpoints. Every object counts as changed.
+ * The store may have lost checkpoints. Every object counts as changed, and no letter as kept.
  *
  * @generated from message handover.app.v1.Resave
  */
@@ -1129,7 +1213,7 @@ export type Resave = Message<"handover.app.v1.Resave"> & {
  * Use `create(ResaveSchema)` to create a new message.
  */
 export const ResaveSchema: GenMessage<Resave> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 27);
+  messageDesc(file_handover_app_v1_app, 29);
 
 /**
  * Makes an Actor a member of `spot` (empty for the Entry Spot), which has approved. It ends in a `$entered` message to
@@ -1173,7 +1257,7 @@ export type Join = Message<"handover.app.v1.Join"> & {
  * Use `create(JoinSchema)` to create a new message.
  */
 export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 28);
+  messageDesc(file_handover_app_v1_app, 30);
 
 /**
  * @generated from message handover.app.v1.JoinFailed
@@ -1195,7 +1279,7 @@ export type JoinFailed = Message<"handover.app.v1.JoinFailed"> & {
  * Use `create(JoinFailedSchema)` to create a new message.
  */
 export const JoinFailedSchema: GenMessage<JoinFailed> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 29);
+  messageDesc(file_handover_app_v1_app, 31);
 
 /**
  * The unit has been idle for its type's time. The sidecar parks it, unless it has work by then.
@@ -1214,7 +1298,7 @@ export type Idle = Message<"handover.app.v1.Idle"> & {
  * Use `create(IdleSchema)` to create a new message.
  */
 export const IdleSchema: GenMessage<Idle> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 30);
+  messageDesc(file_handover_app_v1_app, 32);
 
 /**
  * A turn of a traced unit starts or has ended. The app writes the start to the socket before it runs the turn.
@@ -1238,7 +1322,7 @@ export type Trace = Message<"handover.app.v1.Trace"> & {
  * Use `create(TraceSchema)` to create a new message.
  */
 export const TraceSchema: GenMessage<Trace> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 31);
+  messageDesc(file_handover_app_v1_app, 33);
 
 /**
  * An incarnation with which this host exchanged frames is gone.
@@ -1257,7 +1341,7 @@ export type HostEnded = Message<"handover.app.v1.HostEnded"> & {
  * Use `create(HostEndedSchema)` to create a new message.
  */
 export const HostEndedSchema: GenMessage<HostEnded> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 32);
+  messageDesc(file_handover_app_v1_app, 34);
 
 /**
  * @generated from message handover.app.v1.StateChanged
@@ -1274,7 +1358,7 @@ export type StateChanged = Message<"handover.app.v1.StateChanged"> & {
  * Use `create(StateChangedSchema)` to create a new message.
  */
 export const StateChangedSchema: GenMessage<StateChanged> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 33);
+  messageDesc(file_handover_app_v1_app, 35);
 
 /**
  * The admin service, for the host's own app. Answered by one ControlResult, when the operation has ended.
@@ -1342,7 +1426,7 @@ export type Control = Message<"handover.app.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 34);
+  messageDesc(file_handover_app_v1_app, 36);
 
 /**
  * @generated from message handover.app.v1.Terminate
@@ -1355,7 +1439,7 @@ export type Terminate = Message<"handover.app.v1.Terminate"> & {
  * Use `create(TerminateSchema)` to create a new message.
  */
 export const TerminateSchema: GenMessage<Terminate> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 35);
+  messageDesc(file_handover_app_v1_app, 37);
 
 /**
  * @generated from message handover.app.v1.ControlResult
@@ -1419,7 +1503,7 @@ export type ControlResult = Message<"handover.app.v1.ControlResult"> & {
  * Use `create(ControlResultSchema)` to create a new message.
  */
 export const ControlResultSchema: GenMessage<ControlResult> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 36);
+  messageDesc(file_handover_app_v1_app, 38);
 
 /**
  * @generated from enum handover.app.v1.Cause
