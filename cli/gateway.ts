@@ -74,4 +74,6 @@ async function runGateway({ heartbeat, drainDelay, drainSpread, logLevel, ...res
   log.info({ address: gateway.address, httpAddress: gateway.httpAddress }, "listening");
   await gateway.stopped;
   log.info({}, "stopped");
+  // A drain that its sidecar has cut short still has timers.
+  process.exit(0);
 }

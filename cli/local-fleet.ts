@@ -5,6 +5,7 @@ import { systemClock } from "../common/clock.ts";
 import { type Log, silentLog } from "../common/log.ts";
 import { connect, type Fleet, type Host, type HostOptions, serve } from "../sdk/index.ts";
 import { type RunningSidecar, startSidecar } from "../sidecar/edge/index.ts";
+import { defaultTimings } from "../sidecar/settings.ts";
 import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
 
 export interface LocalSidecar {
@@ -18,6 +19,9 @@ export interface LocalHost {
   readonly app: Host;
   readonly sidecar: RunningSidecar;
 }
+
+/** An app that stands at a breakpoint keeps its objects. */
+const timings = { ...defaultTimings, hangLimitMs: Infinity };
 
 /** A fleet within this process: real unix sockets, real TCP on loopback, and one in-memory store. */
 export class LocalFleet {
@@ -59,7 +63,7 @@ export class LocalFleet {
   async sidecar(hostId: string, appVersion?: string, socket?: string): Promise<LocalSidecar> {
     socket ??= join(this.#folder, `${hostId}.sock`);
     const log = { ...this.#log };
-    const options = { listen: "127.0.0.1:0", socket, store: this.#store, log, hostId, appVersion };
+    const options = { listen: "127.0.0.1:0", socket, store: this.#store, log, hostId, appVersion, timings };
     const sidecar = await startSidecar(options);
     this.#sidecars.set(sidecar, log);
     return { sidecar, socket, log };

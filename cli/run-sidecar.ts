@@ -3,7 +3,7 @@ import { HandoverError } from "../common/error.ts";
 import type { Log } from "../common/log.ts";
 import type { Security } from "../common/security.ts";
 import { startSidecar, type RunningSidecar } from "../sidecar/edge/index.ts";
-import { checkTimings } from "../sidecar/settings.ts";
+import { checkTimings, defaultTimings } from "../sidecar/settings.ts";
 import { openRedisStore } from "../sidecar/store/redis/redis-store.ts";
 import type { Store } from "../sidecar/store/store.ts";
 import { tuneCollector } from "./collector.ts";
@@ -26,6 +26,7 @@ export interface SidecarFlags {
   readonly margin: number;
   readonly silence: number;
   readonly moveTimeout: number;
+  readonly hangLimit: number;
   readonly prestopToken?: string;
   readonly enrolAddress?: string;
   readonly enrolTokenFile?: string;
@@ -55,6 +56,8 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
     marginMs: flags.margin,
     silenceMs: flags.silence,
     moveTimeoutMs: flags.moveTimeout,
+    hungMs: defaultTimings.hungMs,
+    hangLimitMs: flags.hangLimit,
   };
   checkTimings(timings);
   const log = await openLog(flags.logLevel);

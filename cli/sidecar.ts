@@ -33,6 +33,7 @@ export function addSidecarCommand(program: Command): void {
     .addOption(timing("--margin", "how long before its lease ends a host stops by itself", defaultTimings.marginMs))
     .addOption(timing("--silence", "the lease of a host that its peers do not hear either", defaultTimings.silenceMs))
     .addOption(timing("--move-timeout", "how long a move waits for a sign of life", defaultTimings.moveTimeoutMs))
+    .addOption(timing("--hang-limit", "how long a blocked app keeps its objects", defaultTimings.hangLimitMs))
     .optionsGroup("Set by the operator:")
     .addOption(setting("--prestop-token <token>", "guards /prestop, and keeps the sidecar until its own SIGTERM"))
     .addOption(addressSetting("--enrol-address <host:port>", "where to get certificates and the store's settings"))

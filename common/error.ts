@@ -20,7 +20,8 @@ export const errorCodes = {
   RelocationDisabled: "The object is `pinned`, and the operation would move it.",
   RelocationFailed: "A move was given up. The object goes on running where it was.",
   TargetUnavailable: "No host could take the object.",
-  SetAside: "The object crashed host after host. It starts again on another app version.",
+  SetAside: "The object's code killed or blocked its host. It is tried again later, or at once by another app version.",
+  FatalSend: "The turn of this send killed or blocked its host, so it is not tried again.",
   Overloaded: "A queue on the way is full. The call did not run.",
   Busy: "The object is in the middle of another move or join.",
   SelfRequest: "A turn made a request into its own queue, which could never be answered.",
@@ -42,6 +43,8 @@ export interface Failure {
   readonly code: string;
   readonly message: string;
   readonly mayHaveRun?: boolean;
+  /** With SetAside: the id of the send whose turn was the cause, if any. */
+  readonly fatalSend?: string;
 }
 
 /** A failure reported by handover. Branch on `code`, never on the text. */
@@ -55,6 +58,12 @@ export class HandoverError extends Error {
     super(message, options);
     this.code = code;
     this.mayHaveRun = options.mayHaveRun === true || code === "OutcomeUnknown" || code === "HandlerFailed";
+  }
+
+  /** A process can hold two copies of the SDK, and each has to know the other's errors. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    if (this !== HandoverError) return Object.prototype.isPrototypeOf.call(this.prototype, value as object);
+    return value instanceof Error && value.name === "HandoverError" && "mayHaveRun" in value;
   }
 }
 
@@ -87,6 +96,7 @@ const transientCodes: ReadonlySet<string> = new Set<ErrorCode>([
   "Overloaded",
   "FleetFull",
   "StateIncompatible",
+  "SetAside",
   "StoreUnavailable",
   "SidecarUnavailable",
   "TargetUnavailable",

@@ -22,6 +22,11 @@ export function keyOf(type: string, id: string): string {
   return `${type}/${id}`;
 }
 
+/** Names a numbered send in the whole fleet. */
+export function sendId({ sender, sequence }: { readonly sender: string; readonly sequence: number }): string {
+  return `${sender}#${sequence}`;
+}
+
 export function typeOfKey(key: string): string {
   return key.slice(0, key.indexOf("/"));
 }

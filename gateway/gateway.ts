@@ -80,7 +80,9 @@ export class Gateway implements ConnectionHub {
 
   /** What SIGTERM does: goes on serving for a while, sends the clients elsewhere, and stops. */
   terminate(): Promise<void> {
-    if (this.#phase === "serving") void this.#drain();
+    // Without its sidecar it has no clients to wait for.
+    if (!this.uplink.link.isOpen) this.close();
+    else if (this.#phase === "serving") void this.#drain();
     return this.stopped;
   }
 

@@ -26,7 +26,7 @@ export interface GatewayOptions extends Partial<GatewaySettings> {
 export interface RunningGateway {
   readonly address: string;
   readonly httpAddress: string | undefined;
-  /** Resolves when it has stopped, which it also does when its sidecar is shut down. */
+  /** Resolves when it has stopped, which it also does when its sidecar is shut down or exits. */
   readonly stopped: Promise<void>;
   /** Goes on serving for a while, sends the clients elsewhere, and stops. */
   terminate(): Promise<void>;
@@ -45,6 +45,7 @@ export async function serveGateway(options: GatewayOptions): Promise<RunningGate
       log,
       sidecarName: `the sidecar at ${socket}`,
       waitMs: 8_000,
+      endsWithSidecar: true,
     },
   );
   const clients = createServer(onRequest);

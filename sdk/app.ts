@@ -9,6 +9,7 @@ import { Message } from "./core/message.ts";
 import { ObjectTable } from "./core/object-table.ts";
 import { type BetweenTurns, TurnScheduler } from "./core/scheduler.ts";
 import { Vitals } from "./core/vitals.ts";
+import type { WatchCallbacks } from "./core/witness.ts";
 import { features } from "./features/index.ts";
 import { HostHandle } from "./host-handle.ts";
 import { ignore } from "./link/calls.ts";
@@ -23,6 +24,10 @@ export interface AppEnvironment extends LinkEnvironment {
   /** A developer is watching, so the app spends time on finding mistakes, and fails on them. */
   readonly isStrict?: boolean;
   readonly betweenTurns?: BetweenTurns;
+  /** For an app that has its process to itself. */
+  readonly watchCallbacks?: WatchCallbacks;
+  /** `Date.now` unless given. */
+  readonly dateNow?: () => number;
 }
 
 export interface Activity {
@@ -42,6 +47,10 @@ export interface App {
   abort(): void;
   /** What a crash does: as `abort`, and no hook runs. */
   kill(): void;
+  /** The sidecar has said that the app's container is being ended. */
+  isToExit(): boolean;
+  /** In a strict app, logs each state that has been changed outside a turn. */
+  checkStates(): void;
   /** For whoever drives a fake clock. */
   activity(): Activity;
 }
@@ -66,6 +75,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       for (const installation of installations) installation.linkLost?.();
     },
     ended(error) {
+      scheduler.witness.linkEnded();
       if (error && link.welcome) log.error({ err: error }, "the sidecar will not take this app back");
       if (aborted || scheduler.closing.size === 0) return stop();
       lingering = true;
@@ -78,8 +88,8 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
   const { link, log, clock, calls, control } = uplink;
   const vitals = new Vitals();
   const gate = new Gate(uplink);
-  const services = { uplink, catalogue, gate, vitals, callFrom };
-  const scheduler = new TurnScheduler(services, gate, longTurnMs, environment.betweenTurns);
+  const services = { uplink, catalogue, gate, vitals, callFrom, dateNow: environment.dateNow ?? Date.now };
+  const scheduler = new TurnScheduler(services, gate, { ...environment, longTurnMs });
   const objects = new ObjectTable(services, scheduler, gate);
   const host = new HostHandle(uplink, catalogue, stopped);
   const starting = { options, services, fleet: host, objectIn: (slot: number) => objects.object(slot) };
@@ -136,6 +146,8 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       objects.forgetAll();
       abort();
     },
+    isToExit: () => link.goodbye?.killsApp === true,
+    checkStates: () => scheduler.stateWatch?.checkAll(objects.all()),
     activity: () => ({
       waiting: lingering || calls.isWaiting || control.isWaiting || (link.isOpen && uplink.postbag.isWaiting),
       working: (lingering || !link.hasEnded) && vitals.working > 0,

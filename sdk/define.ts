@@ -18,14 +18,13 @@ import type {
 } from "./api/options.ts";
 import type { ActorSelf, SpotSelf } from "./api/self.ts";
 import type { Gate, MatchingGates, SessionOptions } from "./api/sessions.ts";
-import type { Class } from "./codec/index.ts";
-import { Blueprint, type TypeOptions } from "./core/blueprint.ts";
-import { features } from "./features/index.ts";
+import type { Class, Registered, StoredClass } from "./codec/index.ts";
+import { define } from "./core/definitions.ts";
+// oxlint-disable-next-line import/no-unassigned-import -- It plugs the features in.
+import "./features/index.ts";
 import { EntrySpot } from "./features/membership/entry-spot.ts";
 
 type None = Record<never, never>;
-
-const addedOptions = (): TypeOptions<unknown>[] => features.flatMap(({ options }) => options ?? []);
 
 /** Defines a type of Actor. Throws InvalidDefinition for options that contradict each other. */
 export function defineActor<
@@ -37,7 +36,7 @@ export function defineActor<
   Own extends Handlers<ActorSelf<State, Local, TimerPayloads<Name, Declared>>> = None,
   Args = undefined,
   Chosen extends Policy<State> = "preserve",
-  Classes extends Class = never,
+  Classes extends Registered = never,
   Open extends Record<string, Gate> = None,
 >(
   options: ObjectOptions<
@@ -59,7 +58,7 @@ export function defineActor<
     } & NoInfer<CarriableState<State, Chosen, Classes>>,
 ): ActorDefinition<Type, { state: State; handlers: Own; args: Args; join: never; gates: Open }>;
 export function defineActor(options: object): object {
-  return new Blueprint("actor", options, addedOptions());
+  return define("actor", options);
 }
 
 /** Defines a type of User Spot or Instance Spot. Throws InvalidDefinition for options that contradict each other. */
@@ -76,7 +75,7 @@ export function defineSpot<
   Request = undefined,
   Reply = undefined,
   Chosen extends Policy<State> = "preserve",
-  Classes extends Class = never,
+  Classes extends Registered = never,
 >(
   options: ObjectOptions<
     SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>,
@@ -99,7 +98,7 @@ export function defineSpot<
   { state: State; handlers: Own; args: Args; join: { request: Request; reply: Awaited<Reply> } }
 >;
 export function defineSpot(options: object): object {
-  return new Blueprint("spot", options, addedOptions());
+  return define("spot", options);
 }
 
 /** Defines the callbacks of a host's Entry Spot. It goes in `spots`, with the others. */
@@ -116,4 +115,18 @@ export function preserveStateWith<State, Saved>(adapter: {
   restore(saved: Saved): State;
 }): StateAdapter<State> {
   return adapter;
+}
+
+/**
+ * For a type's `classes`. The class is stored under `name`, whatever a bundler or a rename makes of its own. With
+ * `encode` and `decode`, an instance is stored as what `encode` returns, which is anything that the codec carries.
+ */
+export function defineClass<Of extends Class, Saved = never>(
+  of: Of,
+  options: { readonly name: string } & (
+    | { encode(instance: Of["prototype"]): Saved; decode(saved: Saved): Of["prototype"] }
+    | { encode?: never; decode?: never }
+  ),
+): StoredClass<Of["prototype"]> {
+  return { ...options, class: of, prototype: of.prototype as object };
 }

@@ -18,6 +18,7 @@ const stateNames = new Map<WireState | undefined, HostState>([
   [WireState.RELOCATED, "Relocated"],
   [WireState.DRAINING, "Draining"],
   [WireState.STOPPED, "Stopped"],
+  [WireState.HUNG, "Hung"],
 ]);
 
 /** What `serve` and `connect` return. */

@@ -27,7 +27,7 @@ export type {
 } from "./api/self.ts";
 export type { Admission, Authenticate, ClientEvent, LoginRequest, Session, SessionEnd } from "./api/sessions.ts";
 export { payload, type Tick, type TimerOptions, type Timers } from "./api/timers.ts";
-export { defineActor, defineEntrySpot, defineSpot, preserveStateWith } from "./define.ts";
+export { defineActor, defineClass, defineEntrySpot, defineSpot, preserveStateWith } from "./define.ts";
 export { refuse } from "./refuse.ts";
 export { defineEvents, latest } from "./features/sessions/events.ts";
 export { connect, type ConnectOptions, serve } from "./serve.ts";

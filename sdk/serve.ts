@@ -1,14 +1,19 @@
-import { pino } from "pino";
-import { systemClock } from "../common/clock.ts";
+import { type Clock, systemClock } from "../common/clock.ts";
 import { HandoverError } from "../common/error.ts";
 import { withSidecar } from "../common/conversations.ts";
 import { dialFramed } from "../common/framed-socket.ts";
-import { type Log, silentLog } from "../common/log.ts";
+import { obeySigtermAsFirstProcess } from "../common/first-process.ts";
+import type { Log } from "../common/log.ts";
 import type { Fleet, Host, HostOptions } from "./api/host.ts";
 import { type App, startApp } from "./app.ts";
 import { hostOptions } from "./core/catalogue.ts";
+import { inCleanContext, watchCallbacks } from "./core/turn-context.ts";
 import { checkOptions } from "./link/payload.ts";
-import { holdSigterm } from "./sigterm.ts";
+import { jsonLog, textLog } from "./process/default-log.ts";
+import { guardProcess } from "./process/hosts.ts";
+
+// An app may take long to get to `serve`, and its pod can be deleted meanwhile.
+obeySigtermAsFirstProcess();
 
 export interface ConnectOptions {
   /** The sidecar's socket. HANDOVER_SOCKET unless given. */
@@ -19,11 +24,18 @@ export interface ConnectOptions {
   readonly log?: Log;
 }
 
+/** What the SDK schedules is nobody's turn, whichever turn happens to cause it. */
+const ownClock: Clock = {
+  now: () => systemClock.now(),
+  after: (delayMs, action) => inCleanContext(() => systemClock.after(delayMs, action)),
+  defer: (action) => inCleanContext(() => systemClock.defer(action)),
+};
+
 const connectOptions: readonly (keyof ConnectOptions)[] = ["socket", "waitMs", "log"];
 
 /**
  * Makes this process a host, and resolves once it is serving. From then on SIGTERM first empties the host, and only
- * afterwards reaches the app's own listeners or ends the process.
+ * afterwards reaches the app's own listeners or ends the process. So does an uncaught error that stems from no turn.
  */
 export async function serve(options: HostOptions & ConnectOptions): Promise<Host> {
   if ((options.actors?.length ?? 0) + (options.spots?.length ?? 0) === 0) {
@@ -31,7 +43,7 @@ export async function serve(options: HostOptions & ConnectOptions): Promise<Host
   }
   checkOptions("serve()", options, [...hostOptions, ...connectOptions]);
   const app = start(options, options, 8_000);
-  holdSigterm(() => app.terminate(), app.host.stopped);
+  guardProcess(app);
   await app.ready;
   return app.host;
 }
@@ -53,10 +65,11 @@ function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: numb
     );
   }
   return startApp(served, {
-    connect: (incoming) => dialFramed(socket, withSidecar, incoming),
-    clock: systemClock,
+    connect: (incoming) => inCleanContext(() => dialFramed(socket, withSidecar, incoming)),
+    clock: ownClock,
+    watchCallbacks,
     random: Math.random,
-    log: options.log ?? defaultLog(),
+    log: options.log ?? (isUnderDev() ? textLog() : jsonLog()),
     sidecarName: `the sidecar at ${socket}`,
     waitMs: options.waitMs ?? defaultWaitMs,
     isStrict: isUnderDev(),
@@ -65,11 +78,4 @@ function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: numb
 
 function isUnderDev(): boolean {
   return process.env["HANDOVER_DEV_PID"] !== undefined;
-}
-
-function defaultLog(): Log {
-  if (!isUnderDev()) return pino({ name: "handover" }, process.stderr);
-  // A person is reading, who needs a stack as lines.
-  const write: Log["error"] = (fields, message) => console.error("[handover]", message, fields);
-  return { ...silentLog, info: write, warn: write, error: write };
 }

@@ -2,6 +2,7 @@ import { limits } from "../common/limits.ts";
 import type { AppBatch, AppFrame, Control } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Notice } from "../proto/gen/handover/model/v1/model_pb.ts";
 import type { AppChannel } from "./app-channel.ts";
+import type { AppWatch } from "./app-watch.ts";
 import type { Observer } from "./environment.ts";
 import type { Lease } from "./fleet/lease.ts";
 import type { LetterWriter } from "./letters/letter-writer.ts";
@@ -9,21 +10,23 @@ import type { JoinRequests } from "./membership/join-requests.ts";
 import type { MeshLinks } from "./mesh/links.ts";
 import type { Router } from "./routing/router.ts";
 import type { Scheduler } from "./scheduler.ts";
+import type { Evidence } from "./units/blame.ts";
 import type { CheckpointWriter } from "./units/checkpoints.ts";
 import type { Lives } from "./units/lives.ts";
 import type { Loader } from "./units/loader.ts";
 import type { Mailroom } from "./units/mailroom.ts";
 import type { Parker } from "./units/parking.ts";
 import type { Residents } from "./units/residents.ts";
-import type { Resident } from "./units/unit.ts";
 
 /** Frames that carry no effect of any object, and so pass even while the lease is stale. */
-const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "vitals", "control"]);
+const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "vitals", "busy", "control"]);
 
 interface AppInboxNeeds {
   readonly scheduler: Scheduler;
   readonly observer: Observer | undefined;
   readonly app: AppChannel;
+  readonly appWatch: AppWatch;
+  readonly evidence: Evidence;
   readonly lease: Lease;
   readonly links: MeshLinks;
   readonly residents: Residents;
@@ -45,10 +48,8 @@ export class AppInbox {
   private readonly withheld = new Set<AppFrame>();
   /** The withheld frames that are calls from outside any object, by id. */
   private readonly outsideCalls = new Map<number, AppFrame>();
-  /** Traced objects that are in a turn, the latest last. */
-  private readonly inTurn = new Set<number>();
-  /** The traced object whose turn began after the app's last call and checkpoint, and so may never have yielded. */
-  private justBegun: number | undefined;
+  /** The app has background work whose outcome is not yet safe. */
+  isAppBusy = false;
   private readonly needs: AppInboxNeeds;
 
   constructor(needs: AppInboxNeeds) {
@@ -58,6 +59,7 @@ export class AppInbox {
   /** Throws if the app breaks the protocol. */
   receive({ frames }: AppBatch): void {
     const { needs } = this;
+    needs.appWatch.onHeard();
     const withholds = needs.serves && !needs.lease.isValid();
     const nowMs = needs.scheduler.now();
     for (const frame of frames) {
@@ -83,15 +85,6 @@ export class AppInbox {
   }
 
   /**
-   * The root of the unit that most likely killed the app, if it has been under suspicion. A turn that was waiting for the
-   * store or for another object ran no code.
-   */
-  suspect(): string | undefined {
-    const objects = [...this.inTurn].flatMap((slot) => this.needs.residents.inSlot(slot) ?? []);
-    return objects.findLast((object) => object.slot === this.justBegun || !isWaiting(object))?.unit.root.key;
-  }
-
-  /**
    * Objects stop with the lease, but the rest of the app goes on calling, so the calls that it cancels must not pile up
    * here.
    */
@@ -106,7 +99,6 @@ export class AppInbox {
 
   private dispatch({ body }: AppFrame, nowMs: number): void {
     const { needs } = this;
-    if (body.case === "call" || body.case === "checkpoint") this.justBegun = undefined;
     switch (body.case) {
       case "call":
         return needs.router.submit(body.value, nowMs);
@@ -136,9 +128,9 @@ export class AppInbox {
         needs.checkpoints.uncapturedMs = body.value.uncapturedMs;
         return needs.observer?.reported(body.value);
       case "trace":
-        this.inTurn.delete(body.value.slot);
-        if (body.value.running) this.inTurn.add((this.justBegun = body.value.slot));
-        return;
+        return needs.evidence.onTrace(body.value);
+      case "busy":
+        return void (this.isAppBusy = body.value.isBusy);
       case "notice":
         return this.pass(body.value);
       case "control":
@@ -157,8 +149,4 @@ export class AppInbox {
       link.send({ case: "notice", value: { payload } }, payload.length);
     }
   }
-}
-
-function isWaiting({ unsavedImage, outbound = new Set() }: Resident): boolean {
-  return unsavedImage !== undefined || [...outbound].some(({ countsAsAccepted }) => !countsAsAccepted);
 }

@@ -14,6 +14,8 @@ export interface Surroundings {
   readonly settings: Settings;
   readonly environment: Environment;
   readonly advice: OperatorAdvice;
+  readonly isClosed: boolean;
+  readonly isAppBeingKilled: boolean;
   /** Keeps trying until the store has recorded the ending. */
   recordEnding(ending: Ending): Promise<void>;
   onControl(incarnation: Incarnation, control: Control): void;
@@ -32,6 +34,8 @@ export class Incarnation {
   readonly parts: Parts;
   isWelcomed = false;
   private readonly surroundings: Surroundings;
+  private readonly tracesCode: boolean;
+  private blame: Ending["blame"];
   private onClosed: () => void = () => {};
   private readonly closed = new Promise<void>((resolve) => (this.onClosed = resolve));
   private readonly closeListeners = new Set<() => void>();
@@ -39,6 +43,7 @@ export class Incarnation {
   constructor(id: string, hello: Hello, appWire: Wire<SidecarBatch>, surroundings: Surroundings) {
     this.id = id;
     this.surroundings = surroundings;
+    this.tracesCode = hello.protocol > 1;
     this.parts = wireParts({
       incarnationId: id,
       offering: hello.offering ?? createOffering({}),
@@ -50,6 +55,7 @@ export class Incarnation {
       onControl: (control) => surroundings.onControl(this, control),
       // The fleet has gone on without this incarnation, so nothing more of it may get out.
       onDead: () => void this.finish(failure("SidecarUnavailable", "the fleet has marked this host dead"), false),
+      onAppGivenUp: (reason) => void this.loseApp(reason),
       stopIncarnation: (waitMs) => this.finish(undefined, true, waitMs),
     });
     this.parts.lease.readAppClock(hello.nowMs);
@@ -82,6 +88,7 @@ export class Incarnation {
     await lease.publish();
     const { hostId, appVersion, fleet } = settings;
     this.isWelcomed = true;
+    if (residents.types.size > 0) this.parts.appWatch.start();
     app.send({ case: "welcome", value: { incarnation: this.id, hostId, appVersion, fleet } });
     environment.log.info({ incarnation: this.id, types: [...residents.types.keys()] }, "an app has connected");
   }
@@ -97,25 +104,33 @@ export class Incarnation {
     return this.finish(reason, true);
   }
 
+  /** Like `end`, for an app that has died or hangs, which the code of one of its units may have caused. */
+  loseApp(reason: string): Promise<void> {
+    const { settings, environment } = this.surroundings;
+    // An older app reports a turn that only waits as running.
+    const blame = this.hasEnded || !this.tracesCode ? undefined : this.parts.evidence.blame();
+    if (blame !== undefined) environment.log.error({ key: blame.key }, "the app was running this unit's code when it ended");
+    this.blame = blame && { ...blame, appVersion: settings.appVersion };
+    return this.end(failure("SidecarUnavailable", reason));
+  }
+
   /** Without a reason, the host has been shut down. The store gets up to `waitMs` to take the farewells. */
   private async finish(reason: Failure | undefined, mayStillSpeak: boolean, waitMs: number = endingMs): Promise<void> {
     if (this.hasEnded) return this.closed;
     const hasStopped = reason === undefined;
     const { id: incarnation, surroundings } = this;
-    const { scheduler, links, app, appInbox, residents } = this.parts;
+    const { scheduler, links, app, residents } = this.parts;
     const { log, clock } = surroundings.environment;
     const objects = residents.size;
     log[objects > 0 ? "error" : "info"]({ incarnation, objects, cause: reason?.message }, "an incarnation has ended");
     scheduler.stop();
-    const suspect = appInbox.suspect();
-    const blame = suspect === undefined ? undefined : { key: suspect, appVersion: surroundings.settings.appVersion };
     const recorded = surroundings.recordEnding({
       incarnation,
-      blame,
+      blame: this.blame,
       farewells: mayStillSpeak ? links.farewells() : undefined,
     });
     const sayGoodbye = (): void => {
-      app.send({ case: "goodbye", value: { failure: reason, stopped: hasStopped } });
+      app.send({ case: "goodbye", value: { failure: reason, stopped: hasStopped, exits: surroundings.isClosed, killsApp: surroundings.isAppBeingKilled } });
       app.close(reason?.message ?? "the host has stopped");
     };
     if (!hasStopped) sayGoodbye();

@@ -3,6 +3,7 @@ import type { Control, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.
 import type { Offering } from "../proto/gen/handover/model/v1/model_pb.ts";
 import { AppChannel } from "./app-channel.ts";
 import { AppInbox } from "./app-inbox.ts";
+import { AppWatch } from "./app-watch.ts";
 import type { Environment } from "./environment.ts";
 import { assertOwnership } from "./fleet/assertion.ts";
 import { HostDirectory } from "./fleet/directory.ts";
@@ -29,6 +30,7 @@ import { Router } from "./routing/router.ts";
 import { Scheduler } from "./scheduler.ts";
 import type { Settings } from "./settings.ts";
 import { Activations } from "./units/activation.ts";
+import { Evidence } from "./units/blame.ts";
 import { CheckpointWriter } from "./units/checkpoints.ts";
 import { Lives } from "./units/lives.ts";
 import { Loader } from "./units/loader.ts";
@@ -50,6 +52,7 @@ interface Materials {
   readonly onControl: (control: Control) => void;
   /** The fleet has marked the incarnation dead. */
   readonly onDead: () => void;
+  readonly onAppGivenUp: (reason: string) => void;
   readonly stopIncarnation: (waitMs: number) => Promise<void>;
 }
 
@@ -70,6 +73,8 @@ export interface Parts {
   readonly arrivals: Arrivals;
   readonly lifecycle: Lifecycle;
   readonly appInbox: AppInbox;
+  readonly appWatch: AppWatch;
+  readonly evidence: Evidence;
   readonly newDrain: (plan: DrainPlan) => Drain;
 }
 
@@ -332,6 +337,7 @@ export function wireParts(materials: Materials): Parts {
     arrivals,
     departures,
     stopIncarnation,
+    isAppBusy: () => appInbox.isAppBusy,
     newClosing: () => new Closing({ scheduler, log, residents, mailroom, router, lives, parker }),
     newRelocation: (order) =>
       new RelocateOperation(
@@ -357,7 +363,21 @@ export function wireParts(materials: Materials): Parts {
 
   // Frames from outside.
   const peerInbox = new PeerInbox({ pulses, app, router, mailroom, activations, arrivals, departures });
-  const appInbox = new AppInbox({
+  const appWatch = new AppWatch({
+    scheduler,
+    log,
+    hungMs: timings.hungMs,
+    limitMs: timings.hangLimitMs,
+    isTerminating: () => profile.isTerminating || profile.isClosing,
+    largestImageBytes: () => Math.max(0, ...residents.typicalBytes.values()),
+    ask: () => lease.tellApp(),
+    onHung: (isHung) => lifecycle.onHung(isHung),
+    onGivenUp: materials.onAppGivenUp,
+  });
+  const evidence = new Evidence(scheduler, residents);
+  const appInbox: AppInbox = new AppInbox({
+    appWatch,
+    evidence,
     serves: offering.types.length > 0,
     scheduler,
     observer,
@@ -392,6 +412,8 @@ export function wireParts(materials: Materials): Parts {
     arrivals,
     lifecycle,
     appInbox,
+    appWatch,
+    evidence,
     newDrain,
   };
 }

@@ -23,6 +23,10 @@ export interface Timings {
   readonly silenceMs: number;
   /** How long a move waits for a sign of life from the other side. */
   readonly moveTimeoutMs: number;
+  /** How long the app may leave its sidecar unanswered before the host takes nothing new. */
+  readonly hungMs: number;
+  /** How long it may do so before its objects start elsewhere. With Infinity the app is not watched. */
+  readonly hangLimitMs: number;
 }
 
 export const defaultTimings: Timings = {
@@ -31,6 +35,8 @@ export const defaultTimings: Timings = {
   marginMs: 2_000,
   silenceMs: 2_500,
   moveTimeoutMs: 3_000,
+  hungMs: 3_000,
+  hangLimitMs: 40_000,
 };
 export const defaultGracePeriodMs = 30_000;
 
@@ -40,7 +46,7 @@ export function paceOf({ renewMs, silenceMs }: Timings): number {
 }
 
 /** Throws InvalidArgument for timings that contradict each other. */
-export function checkTimings({ leaseMs, renewMs, marginMs, silenceMs, moveTimeoutMs }: Timings): void {
+export function checkTimings({ leaseMs, renewMs, marginMs, silenceMs, moveTimeoutMs, hungMs, hangLimitMs }: Timings): void {
   const require = (holds: boolean, rule: string): void => {
     if (holds) return;
     const given = `lease ${leaseMs} ms, renewal ${renewMs} ms, margin ${marginMs} ms`;
@@ -48,6 +54,7 @@ export function checkTimings({ leaseMs, renewMs, marginMs, silenceMs, moveTimeou
   };
   require(renewMs > 0 && moveTimeoutMs > 0, "the renewal interval and the move timeout must be above zero");
   require(silenceMs > 0, "the silence must be above zero");
+  require(hangLimitMs >= hungMs, `the hang limit must be at least ${hungMs} ms`);
   require(marginMs >= leaseMs / 20, "the margin must be at least a twentieth of the lease, to cover clock drift");
   require(leaseMs - marginMs >= 3 * renewMs, "the lease less its margin must hold at least three renewals");
 }

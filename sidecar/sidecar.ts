@@ -32,9 +32,12 @@ export class Sidecar implements Surroundings, Administered {
    * The process is going to exit, so no app may begin to serve. Otherwise an app may, as after a failed liveness probe.
    */
   isExiting = false;
+  /** It has begun to end its last incarnations. */
+  isClosed = false;
+  /** The kubelet has called the preStop hook of the app's container, since an app last began to serve. */
+  isAppBeingKilled = false;
   private readonly incarnations = new Map<string, Incarnation>();
   private readonly endings = new Map<string, Cancel>();
-  private isClosed = false;
 
   constructor(settings: Settings, environment: Environment) {
     this.settings = settings;
@@ -55,7 +58,6 @@ export class Sidecar implements Surroundings, Administered {
   acceptApp(app: Wire<SidecarBatch>): Wire<AppBatch> {
     let incarnation: Incarnation | undefined;
     let isRefused = false;
-    const end = (reason: string): void => void incarnation?.end(failure("SidecarUnavailable", reason));
     return {
       send: (batch) => {
         if (isRefused || incarnation?.hasEnded === true) return;
@@ -71,10 +73,10 @@ export class Sidecar implements Surroundings, Administered {
           incarnation.parts.appInbox.receive(batch);
         } catch (error) {
           this.environment.log.error({ err: error }, "a frame from the app could not be handled");
-          end(messageOf(error));
+          void incarnation.end(failure("SidecarUnavailable", messageOf(error)));
         }
       },
-      close: (reason) => end(`the link to the app ended: ${reason}`),
+      close: (reason) => void incarnation?.loseApp(`the link to the app ended: ${reason}`),
     };
   }
 
@@ -146,6 +148,7 @@ export class Sidecar implements Surroundings, Administered {
     if (serves) {
       this.served = incarnation;
       this.shutdown = undefined;
+      this.isAppBeingKilled = false;
     }
     void incarnation.start().then(() => this.endPredecessors(incarnation));
     return incarnation;

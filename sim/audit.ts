@@ -22,7 +22,7 @@ export async function auditAll(world: Cast, calmAtMs: number): Promise<string | 
       return audit.beats && (tickedAtMs.get(key) ?? 0) < calmAtMs ? `the timer of ${key} has stopped` : undefined;
     } catch (caught) {
       const { code, message } = caught as HandoverError;
-      return code === "NotFound" || code === "SetAside" ? undefined : `${key} does not answer: ${code}: ${message}`;
+      return code === "NotFound" ? undefined : `${key} does not answer: ${code}: ${message}`;
     }
   };
   const findings = await Promise.all([

@@ -23,6 +23,10 @@ export class Cast extends Scene {
     return [...this.games.values()].flatMap(({ objects = [] }) => objects);
   }
 
+  killApp(pod: Pod): void {
+    this.faults.crash(pod, "app");
+  }
+
   addPod(serves: boolean, version: string = "v1"): Pod {
     const pod = new SimulatedPod(this, `${serves ? "host" : "caller"}${this.pods.length}`, version, serves);
     this.pods.push(pod);

@@ -33,6 +33,7 @@ export class Faults {
   private readonly faults: Fault[];
   private cutsLeft = 2;
   private erasLeft = 2;
+  private hangsLeft = 1;
   private takeoverUntilMs = 0;
   private readonly world: Needs;
 
@@ -46,7 +47,7 @@ export class Faults {
       (pod) => this.partition(pod),
       (pod) => this.stall(pod),
       () => this.storeOutage(),
-      ...(profile.crashes ? [(pod: Pod) => this.crash(pod), (pod: Pod) => this.isolate(pod)] : []),
+      ...(profile.crashes ? [(pod: Pod) => this.crash(pod), (pod: Pod) => this.isolate(pod), (pod: Pod) => this.hang(pod)] : []),
     ];
     // Leaving kinds out lets the others come thick.
     this.faults = possible.filter(() => dice.chance(0.7));
@@ -211,9 +212,17 @@ export class Faults {
     if (dice.chance(0.5)) pod.program.process.stall(durationMs + dice.between(-50, 50));
   }
 
-  private crash(pod: Pod): void {
+  /** Blocks the app's event loop for longer than its sidecar puts up with. */
+  private hang(pod: Pod): void {
+    if (!pod.serves || this.hangsLeft-- <= 0) return;
+    const durationMs = timings.hangLimitMs + this.world.dice.scale(100, 3_000);
+    this.note(pod, `app hangs for ${durationMs.toFixed()} ms`, durationMs, "crash");
+    pod.isHarmed = true;
+    pod.program.process.stall(durationMs);
+  }
+
+  crash(pod: Pod, victim: string | undefined = this.world.dice.pick(["app", "sidecar", "both", "pod", "link"])): void {
     const { dice, timeline } = this.world;
-    const victim = dice.pick(["app", "sidecar", "both", "pod", "link"]);
     this.note(pod, `${victim} dies`, this.beginTakeover(), "crash");
     pod.isHarmed = true;
     const restart = (isAlive: () => boolean, start: () => void): void => {

@@ -21,6 +21,13 @@ export function logOf(world: Scene, pod: Pod, { name }: Process): Log {
       oracle.count("warnings of a long turn");
       if (Number(elapsedMs) < longTurnMs) oracle.fail(11, `a turn of ${String(elapsedMs)} ms was called long`);
     }
+    if (String(fields["cause"]).startsWith("the app has not answered")) {
+      oracle.count("hung apps given up");
+      // A pod that is being deleted cannot wait for its app.
+      if (!pod.isHarmed && !pod.isLeaving) oracle.fail(9, `${name} gave up an app that was only busy`);
+      pod.isHarmed = true;
+      world.delays.explain({ kind: "crash" }, 0);
+    }
     // State that cannot be encoded is neither saved nor moved, so a host that has to stop gives it up.
     if (message.includes("cannot be parked") && brief(fields).includes(onPurpose)) {
       pod.isHarmed = true;

@@ -286,7 +286,7 @@ export class Oracle {
     this.expect("sdk", `the receiver of the undelivered message ${id}`, key, sent.key);
     sent.outcome = mayHaveRun ? "unknown" : "refused";
     const isPeriodicsLoss = this.world.profile.periodic && this.excuses(error);
-    if (!ordinaryRefusals.has(code) && code !== "SetAside" && !isPeriodicsLoss && !this.isLossy)
+    if (!ordinaryRefusals.has(code) && !isPeriodicsLoss && !this.isLossy)
       this.fail(2, `message ${id} was given up as ${code}`);
   }
 

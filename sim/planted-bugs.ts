@@ -145,8 +145,28 @@ export const bugs = {
   },
   "9-self-outlives-its-turn": {
     file: "sdk/core/object.ts",
-    right: "if (!this.turn.ended) return this.object;",
+    right: "if (this.#isValid) return this.object;",
     wrong: "return this.object;",
+  },
+  "9-late-code-keeps-the-state": {
+    file: "sdk/core/scheduler.ts",
+    right: "if (!object.gone) detachStates(object);",
+    wrong: "",
+  },
+  "9-context-is-inherited": {
+    file: "sdk/core/turn-context.ts",
+    right: 'clean.runInAsyncScope(() => new AsyncResource("handover").runInAsyncScope(action))',
+    wrong: "action()",
+  },
+  "9-nobody-is-blamed": {
+    file: "sidecar/units/blame.ts",
+    right: "isCertain || isRepeat || trace.exits",
+    wrong: "false",
+  },
+  "9-on-connect-fails-open": {
+    file: "sdk/features/sessions/admission.ts",
+    right: "if (!outlet.isSession) return;",
+    wrong: "return;",
   },
   "10-migration-gets-the-live-state": {
     file: "sdk/core/capture.ts",

@@ -4,16 +4,18 @@ import { Delays } from "./delays.ts";
 import { Memberships } from "./memberships.ts";
 import { Oracle } from "./oracle.ts";
 import { type Carriage, drawCarriage } from "./parts/policies.ts";
-import { type Program, World } from "./world.ts";
+import { type Pod, type Program, World } from "./world.ts";
 
 /** What a game is played in: a world, those who call into it, and those who check it. */
-export class Scene extends World {
+export abstract class Scene extends World {
   readonly oracle: Oracle = new Oracle(this);
   readonly delays: Delays = new Delays(this);
   readonly memberships: Memberships = new Memberships(this);
   readonly callers: Callers = new Callers(this);
   readonly clients: Clients = new Clients(this);
   private readonly carriages = new Map<string, Carriage>();
+
+  abstract killApp(pod: Pod): void;
 
   /** How a type's state travels. It is the same on every host. */
   carriageOf(type: string): Carriage {

@@ -57,6 +57,9 @@ export function addFleetCommands(program: Command): Command[] {
           parts.withFleet(flags, (fleet) => parts.destroy(fleet, key, flags.generation)),
         ),
       ),
+    command("release <type/id>", "Let an object that is set aside start again now.").action(
+      perform((parts, flags: Flags, key: string) => parts.withFleet(flags, (fleet) => parts.release(fleet, key))),
+    ),
     command("rebalance", "Move objects until each host has its share by weight.")
       .option("--dry-run", "print the plan, and move nothing")
       .addOption(timeout("how long each step may take", "30s"))

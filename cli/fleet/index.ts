@@ -1,6 +1,6 @@
 export { drain } from "./drain.ts";
 export { withFleet } from "./fleet.ts";
 export { hosts, status } from "./hosts.ts";
-export { destroy, inspect, move, objects } from "./objects.ts";
+export { destroy, inspect, move, objects, release } from "./objects.ts";
 export { rebalance } from "./rebalance.ts";
 export { print } from "./text.ts";

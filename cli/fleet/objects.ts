@@ -119,6 +119,12 @@ export async function destroy(fleet: FleetAdmin, given: string, wanted: number |
   return { json: { key, generation }, lines: [`${quoted(key)} destroyed`] };
 }
 
+export async function release(fleet: FleetAdmin, given: string): Promise<CommandReport> {
+  const { key } = await locate(fleet, readKey(given));
+  const { released } = await fleet.entry.admin.release({ key }, promptly);
+  return { json: { key, released }, lines: [`${quoted(key)} ${released ? "released" : "is not set aside"}`] };
+}
+
 async function* everyObject(fleet: FleetAdmin, types: readonly string[]): AsyncGenerator<ObjectRow> {
   for (const type of types) {
     let cursor = "";

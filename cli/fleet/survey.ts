@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import { type HandoverError, messageOf } from "../../common/error.ts";
 import { Outcome, type StatusResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { hostStateName } from "../../sidecar/edge/host-state.ts";
+import { hangOf, hostStateName } from "../../sidecar/edge/host-state.ts";
 import { weightOf } from "../../sidecar/routing/placement.ts";
 import { type Destination, type FleetAdmin, promptly, type Registered, typesOf } from "./fleet.ts";
 
@@ -68,7 +68,9 @@ async function look(fleet: FleetAdmin, hostId: string, registered: Registered | 
   };
 }
 
-function problemOf({ storeReachable, relocation, host }: StatusResponse): string | undefined {
+function problemOf(status: StatusResponse): string | undefined {
+  const { storeReachable, relocation, host, hungMs } = status;
+  if (hungMs > 0) return hangOf(status);
   if (!storeReachable && typesOf(host).length > 0) return "it cannot reach the store. Check Redis";
   const isHeld = relocation?.outcome === Outcome.UNSPECIFIED && relocation.reason !== "";
   return isHeld ? `its drain waits on ${relocation.reason}: ${relocation.detail}` : undefined;

@@ -146,8 +146,10 @@ function sidecarContainer(
       { name: meshPortName, containerPort: ports.mesh },
       { name: "handover-http", containerPort: ports.http },
     ],
-    // The app starts once this passes. There is no liveness probe, since a restart would cost the host its objects.
+    // The app starts once this passes.
     startupProbe: { ...probe, httpGet: { path: "/livez", port: ports.http }, failureThreshold: 600 },
+    // A restart costs the host its objects, so it comes only long after the fleet has given a silent sidecar up.
+    livenessProbe: { ...probe, httpGet: { path: "/livez", port: ports.http }, periodSeconds: 10, failureThreshold: 6 },
     readinessProbe: { ...probe, httpGet: { path: "/readyz", port: ports.http } },
     resources,
     volumeMounts: [socketMount, tokenMount, identityMount],

@@ -20,7 +20,7 @@ export interface HostOptions {
   readonly longTurnMs?: number;
 }
 
-export type HostState = "Preparing" | "Serving" | "Relocating" | "Relocated" | "Draining" | "Stopped";
+export type HostState = "Preparing" | "Serving" | "Relocating" | "Relocated" | "Draining" | "Stopped" | "Hung";
 
 export interface HostSummary {
   readonly hostId: string;

@@ -1,5 +1,5 @@
 import type { HandoverError } from "../../common/error.ts";
-import type { Carriable, Class } from "../codec/index.ts";
+import type { Carriable, Registered } from "../codec/index.ts";
 import type { Address } from "./calls.ts";
 import type { AnyActor, Durability, SpotMode, StateOf } from "./definition.ts";
 import type {
@@ -18,7 +18,7 @@ import type { PayloadType, Tick } from "./timers.ts";
 type InstanceOf<Classes> = Classes extends { readonly prototype: infer Instance } ? Instance : never;
 
 /** Makes state that the codec is sure to refuse a type error, under the policies that give it to the codec. */
-export type CarriableState<State, Chosen, Classes extends Class> = Chosen extends "preserve" | "pinned"
+export type CarriableState<State, Chosen, Classes extends Registered> = Chosen extends "preserve" | "pinned"
   ? { readonly state: () => Carriable<State, InstanceOf<Classes>> }
   : unknown;
 
@@ -45,7 +45,7 @@ export interface ObjectOptions<Self, Type, State, Local, Name extends string, De
 
   /** "preserve" unless given. */
   readonly policy?: Chosen;
-  /** Classes whose instances may be in the state and in payloads. */
+  /** Classes whose instances may be in the state and in payloads, as they are or through `defineClass`. */
   readonly classes?: readonly Classes[];
   /** 1 unless given. */
   readonly stateVersion?: number;
@@ -64,6 +64,8 @@ export interface ObjectOptions<Self, Type, State, Local, Name extends string, De
    * is 5 minutes, and never for an object that has members, `local`, or the policy `recreate` or `pinned`.
    */
   readonly idleMs?: number;
+  /** A turn that takes longer fails, and the object goes on with its queue. 60 s unless given. */
+  readonly turnTimeoutMs?: number;
   /** The most objects of this type on one host. */
   readonly capacity?: number;
 

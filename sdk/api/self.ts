@@ -42,13 +42,15 @@ export interface Self<State = unknown, Local = unknown, Payloads = object> exten
   readonly timers: Timers<Payloads>;
   /** The latest recovery from a crash, if this generation has had one. */
   readonly recovered: Recovery | undefined;
+  /** Like `Date.now()`, but the test kit's clock drives it. */
+  now(): number;
   /** Resolves once the store holds the state as it is now. */
   save(): Promise<void>;
   /** Destroys this object after the messages that it has already accepted. */
   destroy(): void;
   /**
    * Runs `work` outside the turn, and calls `handler` with its outcome on whichever host the object then is. If none
-   * comes within `timeoutMs` (30 s), as when this host stops first, the handler gets a failure. `type` is the object's
+   * comes within `timeoutMs` (30 s), as when this host crashes, the handler gets a failure. `type` is the object's
    * own definition.
    */
   background<Of extends Definition, Name extends HandlerName<Of>>(

@@ -3,7 +3,7 @@ export interface NotCarriable<Why extends string> {
   readonly "handover cannot carry": Why;
 }
 
-type Whole = string | number | boolean | bigint | null | undefined | void | Date | ArrayBuffer | ArrayBufferView;
+type Whole = string | number | boolean | bigint | null | undefined | void | Date | RegExp | ArrayBuffer | ArrayBufferView;
 
 /**
  * `T`, with each part that the codec is sure to refuse replaced by a `NotCarriable`, so that `T` is assignable to
@@ -26,8 +26,6 @@ export type Carriable<T, Registered = never> = unknown extends T
               ? ReadonlySet<Carriable<Member, Registered>>
               : T extends WeakMap<WeakKey, unknown> | WeakSet<WeakKey> | WeakRef<WeakKey>
                 ? NotCarriable<"a weak reference or collection">
-                : T extends RegExp
-                  ? NotCarriable<"a RegExp">
                   : T extends readonly unknown[]
                     ? CarriableList<T, Registered>
                     : { [Key in keyof T]: Carriable<T[Key], Registered> };

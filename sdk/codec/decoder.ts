@@ -1,7 +1,7 @@
-import { HandoverError } from "../../common/error.ts";
+import { HandoverError, messageOf } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import { builderFor, type Source } from "./builders.ts";
-import type { PrototypeName } from "./classes.ts";
+import type { Classes } from "./classes.ts";
 import * as format from "./format.ts";
 import { bufferKind, formatVersion, locks, viewClasses, viewNames } from "./format.ts";
 import { malformed, Reader } from "./reader.ts";
@@ -21,7 +21,7 @@ const longestArray = 2 ** 32 - 1;
 
 export function decode(
   bytes: Uint8Array,
-  prototypes: ReadonlyMap<PrototypeName, object | null>,
+  classes: Classes,
   knownShapes: KnownShapes,
   unify: Unify | undefined,
 ): unknown {
@@ -29,8 +29,8 @@ export function decode(
   const version = input.byte();
   if (version !== formatVersion) throw malformed(`their format is ${version}, and this release reads ${formatVersion}`);
   const decoder = unify
-    ? new UnifyingDecoder(input, prototypes, knownShapes, unify)
-    : new Decoder(input, prototypes, knownShapes);
+    ? new UnifyingDecoder(input, classes, knownShapes, unify)
+    : new Decoder(input, classes, knownShapes);
   const value = decoder.value(1);
   if (input.left > 0) throw malformed("more follows the value");
   return value;
@@ -39,16 +39,16 @@ export function decode(
 /** One walk over one input. Whatever its counts claim, time and memory stay in proportion to its length. */
 class Decoder implements Source {
   private readonly input: Reader;
-  private readonly prototypes: ReadonlyMap<PrototypeName, object | null>;
+  private readonly classes: Classes;
   private readonly knownShapes: KnownShapes;
   protected readonly objects: (object | undefined)[] = [];
   private readonly shapes: Shape[] = [];
   // Each element of an array takes at least a byte.
   private elementsLeft: number;
 
-  constructor(input: Reader, prototypes: Decoder["prototypes"], knownShapes: KnownShapes) {
+  constructor(input: Reader, classes: Classes, knownShapes: KnownShapes) {
     this.input = input;
-    this.prototypes = prototypes;
+    this.classes = classes;
     this.knownShapes = knownShapes;
     this.elementsLeft = input.left;
   }
@@ -120,6 +120,12 @@ class Decoder implements Source {
         const memory = this.memory();
         return this.begin(viewOf(bufferKind, memory, 0, memory.byteLength));
       }
+      case Tag.regExp:
+        return this.regExp(depth);
+      case Tag.error:
+        return this.error(depth);
+      case Tag.encoded:
+        return this.encoded(depth);
       case Tag.view:
         return this.view();
       default:
@@ -157,13 +163,47 @@ class Decoder implements Source {
     const tag = this.input.byte();
     if (tag === Tag.true) return Object.prototype;
     if (tag === Tag.null) return null;
+    return this.registered(this.classes.records.byName, tag);
+  }
+
+  /** Reads the name of a class. */
+  private registered<Known>(known: Pick<ReadonlyMap<string, Known>, "get">, tag?: number): Known {
     const name = this.text(tag);
-    const prototype = this.prototypes.get(name);
-    if (prototype !== undefined) return prototype;
-    throw new HandoverError(
-      "NotSerializable",
-      `the value holds a ${quote(name)}, which is not a registered class here`,
-    );
+    const found = known.get(name);
+    if (found !== undefined) return found;
+    throw new HandoverError("NotSerializable", `the value holds a ${quote(name)}, which is not a registered class here`);
+  }
+
+  private encoded(depth: number): object {
+    const stored = this.registered(this.classes.encoding);
+    const number = this.objects.push(undefined) - 1;
+    const saved = this.value(depth + 1);
+    try {
+      return (this.objects[number] = stored.decode(saved));
+    } catch (caught) {
+      throw new HandoverError("NotSerializable", `the class ${stored.name} cannot decode: ${messageOf(caught)}`, { cause: caught });
+    }
+  }
+
+  private error(depth: number): Error {
+    const error = this.begin(Object.setPrototypeOf(new Error(), this.registered(this.classes.errors.byName)) as Error);
+    delete error.stack;
+    for (let left = this.input.count(); left > 0; left--) {
+      const [key, enumerable] = [this.text(), this.input.byte() === 1];
+      Object.defineProperty(error, key, { value: this.value(depth + 1), enumerable, writable: true, configurable: true });
+    }
+    return error;
+  }
+
+  private regExp(depth: number): RegExp {
+    const [source, flags] = [this.text(), this.text()];
+    let pattern: RegExp;
+    try {
+      pattern = this.begin(new RegExp(source, flags));
+    } catch (caught) {
+      throw malformed(messageOf(caught));
+    }
+    return Object.assign(pattern, { lastIndex: this.value(depth + 1) });
   }
 
   private newShape(): Shape {
@@ -253,8 +293,8 @@ class Decoder implements Source {
 class UnifyingDecoder extends Decoder {
   private readonly unify: Unify;
 
-  constructor(input: Reader, prototypes: Decoder["prototypes"], knownShapes: KnownShapes, unify: Unify) {
-    super(input, prototypes, knownShapes);
+  constructor(input: Reader, classes: Classes, knownShapes: KnownShapes, unify: Unify) {
+    super(input, classes, knownShapes);
     this.unify = unify;
   }
 

@@ -1,4 +1,4 @@
-import type { PrototypeName } from "./classes.ts";
+import type { Classes } from "./classes.ts";
 import { earlyShapeTag, inlineRange, Tag } from "./format.ts";
 import type { ByteWriter } from "./writer.ts";
 
@@ -24,11 +24,11 @@ const longestKept = 2 ** 10;
 
 /** The shapes that one codec has written. Every value defines its own, and most values repeat those of earlier ones. */
 export class Definitions {
-  readonly names: ReadonlyMap<object | null, PrototypeName>;
+  readonly classes: Classes;
   private readonly byFirstKey = new Map<string | undefined, Definition[]>();
 
-  constructor(names: ReadonlyMap<object | null, PrototypeName>) {
-    this.names = names;
+  constructor(classes: Classes) {
+    this.classes = classes;
   }
 
   /** Begins a record. Returns false if it has no shape, and each key has to go before its value. */
@@ -70,7 +70,7 @@ export class Definitions {
   }
 
   private writeCount(out: ByteWriter, tag: number, prototype: object | null, keys: readonly string[]): void {
-    const name = this.names.get(prototype);
+    const name = this.classes.records.byPrototype.get(prototype);
     out.byte(tag);
     if (typeof name === "string") out.text(name);
     else out.byte(name === true ? Tag.true : Tag.null);

@@ -1,6 +1,8 @@
+import { isDeepStrictEqual, types } from "node:util";
 import { limits } from "../../common/limits.ts";
+import type { EncodingClass } from "./classes.ts";
 import type { Definitions, Walk } from "./definitions.ts";
-import { bufferKind, formatVersion, Lock, Tag, viewClasses } from "./format.ts";
+import { bufferKind, formatVersion, Lock, Tag, type ViewClass, viewClasses } from "./format.ts";
 import { Numbering } from "./numbering.ts";
 import { type Placement, placeOverlapping } from "./overlaps.ts";
 import { cannotCarry, mapValueStep, propertyStep, Uncarriable, unknownClass } from "./uncarriable.ts";
@@ -76,6 +78,8 @@ class Encoder {
   private readonly placements: ReadonlyMap<object, Placement> | undefined;
   readonly seen: Numbering = new Numbering();
   private readonly walk: Walk = { id: ++walks, shapes: 0 };
+  /** The instances whose encoded values are being written. They do not exist yet when those are read. */
+  private unfinished: object[] | undefined;
   private looseBuffers: Uint8Array[] | undefined;
 
   constructor(out: ByteWriter, definitions: Definitions, skims: boolean, placements?: ReadonlyMap<object, Placement>) {
@@ -100,20 +104,23 @@ class Encoder {
 
   private object(value: object, depth: number): void {
     const number = this.seen.meet(value);
-    if (number >= 0) return this.reference(number);
+    if (number >= 0) return this.reference(value, number);
     if (depth > limits.nestingLevels) throw new Uncarriable(`is nested more than ${limits.nestingLevels} levels deep`);
 
     const prototype = Object.getPrototypeOf(value) as object | null;
     const lock = Object.isExtensible(value) ? undefined : this.lock(value);
-    if (Array.isArray(value)) {
-      if (prototype !== Array.prototype) throw cannotCarry("an array with another prototype than Array's");
-      this.array(value, depth);
-    } else if (prototype === Object.prototype || this.definitions.names.has(prototype))
-      this.record(value, prototype, lock, depth);
-    else this.builtIn(value, prototype!, depth);
+    const isArray = Array.isArray(value);
+    if (isArray && prototype === Array.prototype) return this.array(value, depth);
+    const { records, encoding } = this.definitions.classes;
+    if (!isArray && (prototype === Object.prototype || records.byPrototype.has(prototype)))
+      return this.record(value, prototype, lock, depth);
+    if (encoding.has(prototype!)) return this.encoded(value, encoding.get(prototype!)!, depth);
+    if (isArray) throw cannotCarry("an array with another prototype than Array's");
+    this.builtIn(value, prototype!, depth);
   }
 
-  private reference(number: number): void {
+  private reference(value: object, number: number): void {
+    if (this.unfinished?.includes(value) === true) throw cannotCarry("an instance within what its own `encode` returned");
     this.out.byte(Tag.reference);
     this.out.count(number);
   }
@@ -188,12 +195,48 @@ class Encoder {
   private builtIn(value: object, prototype: object, depth: number): void {
     const kind = viewKinds.get(prototype);
     if (kind !== undefined && ArrayBuffer.isView(value)) return this.view(value, kind, depth);
+    const errorName = this.definitions.classes.errors.byPrototype.get(prototype);
+    if (errorName !== undefined) return this.error(value, errorName, depth);
+    if (prototype === RegExp.prototype && types.isRegExp(value)) return this.regExp(value, depth);
     if (prototype === Map.prototype) this.map(value as Map<unknown, unknown>, depth);
     else if (prototype === Set.prototype) this.set(value as Set<unknown>, depth);
     else if (prototype === Date.prototype) this.out.float(Tag.date, (value as Date).getTime());
     else if (prototype === ArrayBuffer.prototype) this.bytes(Tag.arrayBuffer, bytesOf(value as ArrayBuffer));
     else throw unknownClass(prototype);
     if (!this.skims) refuseKeys(Reflect.ownKeys(value), "a property added to a built-in object");
+  }
+
+  private encoded(value: object, stored: EncodingClass, depth: number): void {
+    this.out.byte(Tag.encoded);
+    this.out.text(stored.name);
+    const saved = stored.encode(value);
+    (this.unfinished ??= []).push(value);
+    this.step(".encode()", saved, depth);
+    this.unfinished.pop();
+  }
+
+  private error(value: object, name: string, depth: number): void {
+    refuseSymbolKeys(value);
+    const keys = Object.getOwnPropertyNames(value);
+    this.out.byte(Tag.error);
+    this.out.text(name);
+    this.out.count(keys.length);
+    for (const key of keys) {
+      const property = Reflect.getOwnPropertyDescriptor(value, key)!;
+      // V8 gives each error a getter for its stack.
+      if (key !== "stack" && !("value" in property)) refuseKeys([key], "a getter or setter");
+      this.out.text(key);
+      this.out.byte(property.enumerable === true ? 1 : 0);
+      this.step(propertyStep(key), Reflect.get(value, key), depth);
+    }
+  }
+
+  private regExp(value: RegExp, depth: number): void {
+    refuseKeys(Reflect.ownKeys(value).filter((key) => key !== "lastIndex"), "a property added to a built-in object");
+    this.out.byte(Tag.regExp);
+    this.out.text(value.source);
+    this.out.text(value.flags);
+    this.step(".lastIndex", value.lastIndex, depth);
   }
 
   private map(value: ReadonlyMap<unknown, unknown>, depth: number): void {
@@ -228,6 +271,7 @@ class Encoder {
   }
 
   private view(value: ArrayBufferView, kind: number, depth: number): void {
+    if (!this.skims) refuseAddedToView(value, kind);
     const placement = kind === bufferKind ? this.placements?.get(value) : value;
     if (placement === undefined) {
       if (!(value.buffer instanceof ArrayBuffer)) throw cannotCarry("a Buffer over shared memory");
@@ -256,6 +300,21 @@ function hasHole(array: readonly unknown[]): boolean {
 
 function refuseSymbolKeys(value: object): void {
   refuseKeys(Object.getOwnPropertySymbols(value), "a property with a symbol for its key");
+}
+
+/** Listing a typed array's keys makes a string of each index. Comparing it with a bare twin finds the other keys alone. */
+function refuseAddedToView(view: ArrayBufferView, kind: number): void {
+  const { buffer, byteOffset, byteLength } = view as ArrayBufferView<ArrayBuffer>;
+  // An empty view may have lost its memory, and then it can have no twin.
+  if (byteLength > 0) {
+    const View = viewClasses[kind] as ViewClass;
+    const twin =
+      kind === bufferKind
+        ? Buffer.from(buffer, byteOffset, byteLength)
+        : new View(buffer, byteOffset, byteLength / (View.BYTES_PER_ELEMENT ?? 1));
+    if (isDeepStrictEqual(view, twin)) return;
+  }
+  refuseKeys(Reflect.ownKeys(view).slice((view as Partial<Uint8Array>).length), "a property added to a typed array");
 }
 
 function refuseKeys(keys: readonly (string | symbol)[], what: string): void {

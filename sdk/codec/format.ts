@@ -53,6 +53,12 @@ export const Tag = {
   buffer: 0xd5,
   /** A byte that indexes `locks`, then the object. */
   locked: 0xd6,
+  /** The source and the flags as text, then `lastIndex` as a value. */
+  regExp: 0xd7,
+  /** The name of the class, a count, then each own key with a byte that says whether it is enumerable, and its value. */
+  error: 0xd8,
+  /** The name of a class that encodes its instances itself, then the value that it has made of one. */
+  encoded: 0xd9,
 } as const;
 
 export const viewNames = [

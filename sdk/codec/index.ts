@@ -1,15 +1,17 @@
-import { type Class, namePrototypes } from "./classes.ts";
+import { Classes, type Registered } from "./classes.ts";
 import { decode, type Unify } from "./decoder.ts";
 import { Definitions } from "./definitions.ts";
 import { encode, type EncodeOptions } from "./encoder.ts";
 import { KnownShapes } from "./shapes.ts";
 
 export type { Carriable } from "./carriable.ts";
-export type { Class } from "./classes.ts";
+export type { Class, Registered, StoredClass } from "./classes.ts";
 export type { EncodeOptions, Unify };
 
 /** Turns state and payloads into bytes and back. A value comes back unchanged, or is refused. */
 export interface Codec {
+  /** Some class encodes its instances itself. */
+  readonly hasEncodingClasses: boolean;
   /**
    * Throws NotSerializable with the path, from `rootName`, of what it cannot carry. The result never changes, but its
    * ArrayBuffer may be larger, and may hold other results.
@@ -24,16 +26,25 @@ export interface Codec {
 
 const noOptions: EncodeOptions = {};
 
-/** A codec that also carries instances of `classes`, by name. Throws InvalidDefinition for one that it could not restore. */
-export function createCodec(classes: readonly Class[] = []): Codec {
-  const names = namePrototypes(classes);
-  const prototypes = new Map([...names].map(([prototype, name]) => [name, prototype]));
-  const definitions = new Definitions(names);
+/** A codec that also carries instances of these classes, by name. Throws InvalidDefinition for one that it could not restore. */
+export function createCodec(registered: readonly Registered[] = []): Codec {
+  const classes = new Classes(registered);
+  const definitions = new Definitions(classes);
   const knownShapes = new KnownShapes();
   return {
+    hasEncodingClasses: classes.encoding.size > 0,
     encode: (value, rootName, options = noOptions) => encode(value, rootName, definitions, options),
-    decode: (bytes, unify) => decode(bytes, prototypes, knownShapes, unify),
+    decode: (bytes, unify) => decode(bytes, classes, knownShapes, unify),
   };
 }
 
 export const plainCodec: Codec = createCodec();
+
+/** A copy of a value, or the value itself if the codec refuses it. */
+export function copyIfCarried(codec: Codec, value: unknown): unknown {
+  try {
+    return codec.decode(codec.encode(value, "value"));
+  } catch {
+    return value;
+  }
+}

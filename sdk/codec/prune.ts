@@ -69,6 +69,7 @@ export function prune(codec: Codec, root: unknown, rootName: string): Pruned {
 function emptyLike(value: unknown): object | undefined {
   if (typeof value !== "object" || value === null) return undefined;
   const prototype: unknown = Object.getPrototypeOf(value);
+  if (value instanceof Error || ArrayBuffer.isView(value)) return undefined;
   if (prototype === Map.prototype) return new Map();
   if (prototype === Set.prototype) return new Set();
   return prototype === Array.prototype ? [] : (Object.create(prototype as object | null) as object);

@@ -2,10 +2,14 @@ import { types } from "node:util";
 import { HandoverError } from "../../common/error.ts";
 import { isTypeName, typeNameRule } from "../../common/key.ts";
 import type { Durability, SpotMode, StateAdapter } from "../api/definition.ts";
-import { type Class, type Codec, createCodec } from "../codec/index.ts";
+import { type Codec, copyIfCarried, createCodec, type Registered } from "../codec/index.ts";
 
 /** A handler or hook. The compiler has checked its types at the definition, and the runtime needs none of them. */
 export type Callback = (self: object, first?: unknown, second?: unknown) => unknown;
+/** What a callback's `self` has, for the runtime alone. */
+interface CallbackRunner {
+  runCallback(callback: Callback, first: unknown, second: unknown): unknown;
+}
 export type ObjectMode = SpotMode | "Actor";
 export type Check = (holds: boolean, rule: string) => asserts holds;
 type Convert = (state: unknown) => unknown;
@@ -25,6 +29,7 @@ const objectOptions = [
   "durability",
   "checkpointMs",
   "idleMs",
+  "turnTimeoutMs",
   "capacity",
   ...objectHooks,
 ];
@@ -67,12 +72,13 @@ interface Options extends Hooks {
   readonly local?: Convert;
   readonly handlers?: Record<string, Callback>;
   readonly policy?: string | StateAdapter<unknown>;
-  readonly classes?: readonly Class[];
+  readonly classes?: readonly Registered[];
   readonly stateVersion?: number;
   readonly migrate?: { readonly from?: Record<string, Convert>; readonly to?: Record<string, Convert> };
   readonly durability?: Durability;
   readonly checkpointMs?: number;
   readonly idleMs?: number;
+  readonly turnTimeoutMs?: number;
   readonly capacity?: number;
   readonly selfTimed?: boolean;
 }
@@ -86,6 +92,8 @@ export class Blueprint {
   readonly local: Convert | undefined;
   readonly handlers: ReadonlyMap<string, Callback>;
   readonly hooks: Hooks;
+  /** As they were given. Another copy of the SDK makes its own definition from them. */
+  readonly options: object;
   readonly policy: "preserve" | "recreate" | "pinned";
   readonly adapter: StateAdapter<unknown> | undefined;
   readonly codec: Codec;
@@ -95,6 +103,7 @@ export class Blueprint {
   readonly durability: Durability | undefined;
   readonly checkpointMs: number;
   readonly idleMs: number | undefined;
+  readonly turnTimeoutMs: number;
   readonly capacity: number | undefined;
   readonly selfTimed: boolean;
 
@@ -116,7 +125,9 @@ export class Blueprint {
     check(typeof state === "function", "`state` must be a function that returns the first state");
     this.state = state;
     this.local = options.local;
-    this.hooks = options;
+    this.options = given;
+    const hooks = known.filter((name) => /^on[A-Z]/.test(name) && options[name as `on${string}`] !== undefined);
+    this.hooks = Object.fromEntries(hooks.map((name) => [name, timed(options[name as `on${string}`]!)]));
     this.handlers = callbacks(check, "handlers", options.handlers);
 
     if (typeof policy === "string") {
@@ -155,9 +166,10 @@ export class Blueprint {
       "`state`, `migrate` and an adapter must not be async; load what you need in `onStart`",
     );
 
-    const { checkpointMs = 5_000, idleMs } = options;
+    const { checkpointMs = 5_000, idleMs, turnTimeoutMs = 60_000 } = options;
     check(Number.isFinite(checkpointMs) && checkpointMs > 0, "`checkpointMs` must be a number above 0");
     check(idleMs === undefined || (typeof idleMs === "number" && idleMs > 0), "`idleMs` must be a number above 0");
+    check(typeof turnTimeoutMs === "number" && turnTimeoutMs > 0, "`turnTimeoutMs` must be a number above 0");
     check(isCount(options.capacity ?? 1), "`capacity` must be a whole number above 0");
     check(
       [undefined, "confirmed", "real-time", "periodic"].includes(options.durability),
@@ -166,6 +178,7 @@ export class Blueprint {
     this.durability = options.durability;
     this.checkpointMs = checkpointMs;
     this.idleMs = idleMs;
+    this.turnTimeoutMs = turnTimeoutMs;
     this.capacity = options.capacity;
 
     this.selfTimed = options.selfTimed === true;
@@ -181,18 +194,14 @@ export class Blueprint {
 
   /** A copy, since `state` may return a constant, or part of one, which objects would share until one of them moved. */
   firstState(): unknown {
-    return this.copyOf(this.state());
+    // An instance that encodes itself may hold memory that only its owner can free.
+    return this.codec.hasEncodingClasses ? this.state() : this.copyOf(this.state());
   }
 
   /** A state that is not plain is returned as it is. */
   copyOf(state: unknown): unknown {
-    if (!this.hasPlainState) return state;
-    try {
-      return this.codec.decode(this.codec.encode(state, "state"));
-    } catch {
-      // The next checkpoint reports it, like any other state that cannot be carried.
-      return state;
-    }
+    // The next checkpoint reports a state that cannot be carried.
+    return this.hasPlainState ? copyIfCarried(this.codec, state) : state;
   }
 
   reads(version: number): boolean {
@@ -213,6 +222,11 @@ export class Blueprint {
   get takesMembers(): boolean {
     return this.mode === "SpotWide" || this.mode === "PerActor";
   }
+}
+
+/** Whether `defineActor` or `defineSpot` has returned it, in this copy of the SDK or in another. */
+export function isDefinition(value: unknown): value is Blueprint {
+  return value instanceof Blueprint || (typeof value === "object" && value !== null && "migrateFrom" in value);
 }
 
 /** Whether a wire format can hold it as a count that is not "no limit". */
@@ -243,7 +257,12 @@ export function callbacks(check: Check, option: string, given: Record<string, Ca
     check(typeof callback === "function", `\`${option}.${name}\` must be a function`);
     check(name !== "" && !name.startsWith("$"), `a name in \`${option}\` must not be empty or start with $`);
   }
-  return new Map(Object.entries(given));
+  return new Map(Object.entries(given).map(([name, callback]) => [name, timed(callback)]));
+}
+
+/** A callback whose promise the turn's timeout can cut short. */
+export function timed(callback: Callback): Callback {
+  return (self, first, second) => (self as CallbackRunner).runCallback(callback, first, second);
 }
 
 function migrations(

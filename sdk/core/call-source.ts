@@ -5,7 +5,7 @@ import type { CallOptions, ListOptions, Page, RefOptions } from "../api/calls.ts
 import type { Codec } from "../codec/index.ts";
 import { addressOf } from "../link/payload.ts";
 import type { Uplink } from "../link/uplink.ts";
-import { Blueprint, isCount } from "./blueprint.ts";
+import { type Blueprint, isCount, isDefinition } from "./blueprint.ts";
 import type { Catalogue } from "./catalogue.ts";
 import { ObjectRef, type Origin } from "./ref.ts";
 
@@ -41,7 +41,7 @@ export abstract class CallSource implements Origin {
   }
 
   create(type: Blueprint, args?: unknown, options?: CallOptions): Promise<ObjectRef> {
-    if (type instanceof Blueprint) {
+    if (isDefinition(type)) {
       return new ObjectRef(this, type, this.uplink.newId(), type.kind === "spot", undefined).create(args, options);
     }
     const why =
@@ -50,7 +50,7 @@ export abstract class CallSource implements Origin {
   }
 
   list(type: Blueprint | string, options: ListOptions = {}): Promise<Page> {
-    return this.track(this.#list(type instanceof Blueprint ? type.type : type, options));
+    return this.track(this.#list(isDefinition(type) ? type.type : type, options));
   }
 
   async #list(type: string, { cursor, limit = 100 }: ListOptions): Promise<Page> {

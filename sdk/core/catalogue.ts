@@ -3,7 +3,8 @@ import { createOffering } from "../../proto/gen/handover/model/v1/model_format.t
 import { Kind, type Offering } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostOptions } from "../api/host.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
-import { Blueprint, isCount } from "./blueprint.ts";
+import { type Blueprint, isCount } from "./blueprint.ts";
+import { blueprintOf } from "./definitions.ts";
 
 const kinds = { Actor: Kind.ACTOR, Instance: Kind.INSTANCE_SPOT, SpotWide: Kind.SPOT_WIDE, PerActor: Kind.PER_ACTOR };
 
@@ -56,8 +57,9 @@ export class Catalogue {
     return this.types.get(type)?.codec ?? plainCodec;
   }
 
-  #add(definition: unknown, kind: "actor" | "spot"): void {
-    if (!(definition instanceof Blueprint) || definition.kind !== kind) {
+  #add(given: unknown, kind: "actor" | "spot"): void {
+    const definition = blueprintOf(given);
+    if (definition?.kind !== kind) {
       const maker = kind === "actor" ? "defineActor" : "defineSpot";
       throw new HandoverError("InvalidDefinition", `\`${kind}s\` takes only what ${maker} returned`);
     }

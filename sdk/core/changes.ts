@@ -1,5 +1,6 @@
 import { HandoverError, messageOf } from "../../common/error.ts";
 import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { copyIfCarried } from "../codec/index.ts";
 import { prune } from "../codec/prune.ts";
 import { captureImages, sizeOf } from "./capture.ts";
 import { durabilityOf } from "./durability.ts";
@@ -48,6 +49,7 @@ export function captureChanges(queue: ObjectQueue): Image[] {
 
 /** A wakeful object's image is always news, since it holds times that count from its capture. */
 function isNews(object: LiveObject, { bytes, wakeful }: Image): boolean {
+  object.wasCaptured = true;
   if (!keepImage(object, bytes) && object.isStored && !wakeful) return false;
   object.isStored = true;
   return true;
@@ -89,5 +91,25 @@ export function rollBack(queue: ObjectQueue): void {
     object.local = undefined;
     if (image === undefined || image.content === contents.blank) unstart(object);
     else object.state = stateIn(object, image, values);
+  }
+}
+
+/**
+ * Gives copies of their states to the objects that a turn may have reached, so that code which still holds the old ones
+ * changes nothing. `local` may point into a state or be held as well, so it is built anew.
+ */
+export function detachStates(turnOwner: LiveObject): void {
+  const reached = turnOwner.queue.objects.filter((each) => !each.blank && (each === turnOwner || each.changed || each.lent));
+  const carried = reached.filter(({ blueprint }) => blueprint.policy !== "recreate");
+  for (const object of reached) {
+    object.local = undefined;
+    if (object.blueprint.policy === "recreate") object.state = copyIfCarried(object.blueprint.codec, object.state);
+  }
+  try {
+    const images = captureImages(carried, { mayBeStored: false });
+    const values = new SharedValues();
+    carried.forEach((object, index) => (object.state = stateIn(object, readImage(images[index]!.bytes), values)));
+  } catch {
+    // The next capture finds the state unfit as well, and deals with that.
   }
 }

@@ -9,6 +9,7 @@ import type { Gate } from "./gate.ts";
 import { addChore, runHook } from "./hooks.ts";
 import type { LiveObject, ObjectQueue } from "./object.ts";
 import type { PendingFreeze } from "./queue.ts";
+import { reportStrayChanges } from "./state-watch.ts";
 
 /** The longest that a real-time queue stands still for the store before it turns a Freeze down. */
 const confirmingMs = 1_000;
@@ -31,6 +32,7 @@ export function requestFreeze(queue: ObjectQueue | undefined, frame: Freeze): vo
   const ongoing = isForMember(frame) ? queue.freeze : undefined;
   const wait = ongoing ?? { deadline: root.uplink.clock.now() + frame.remainingMs, awaitsSafePoint };
   queue.freeze = { ...wait, frame, isAnswered: false, confirmingSince: undefined, awaitsReceipts: false };
+  if (frame.capture === Capture.NOW && frame.remainingMs > 0) queue.turn?.hurry(queue.freeze.deadline);
   if (frame.awaitsReceipts && !awaitsSafePoint && frame.capture !== Capture.NOW) awaitReceipts(queue, queue.freeze);
   queue.pump();
 }
@@ -124,6 +126,7 @@ function answerFreeze(queue: ObjectQueue, freeze: PendingFreeze): void {
     uplink.log.error({ key, err: caught }, "this state cannot be moved");
     return refuseFreeze(queue, freeze, toFailure(caught));
   }
+  reportStrayChanges(objects, images);
   queue.stop("frozen");
   // The checkpoint's alarm stays, or a unit that is frozen time after time would keep missing its moment.
   uplink.agenda.clear(queue.idleAlarm);

@@ -1,8 +1,14 @@
-import type { LiveObject, TurnSelf } from "./object.ts";
+import type { LiveObject, ObjectWork, TurnSelf } from "./object.ts";
 import { isPromise } from "./turn.ts";
 
 export function logThrown(object: LiveObject, name: string, caught: unknown): void {
   if (!object.gone) object.uplink.log.error({ key: object.key, handler: name, err: caught }, "a handler threw");
+}
+
+/** An error that nothing caught stems from this work, perhaps long after its turn. It costs nobody else anything. */
+export function logStray({ object, name }: ObjectWork, caught: unknown): void {
+  object.services.vitals.strayErrors++;
+  object.uplink.log.error({ key: object.key, handler: name, err: caught }, "a turn has left an error that nothing caught");
 }
 
 /** Runs something of the app's whose failure must not stop what follows it. Its value is dropped. */

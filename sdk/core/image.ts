@@ -59,6 +59,10 @@ function withAnnexOpened(parts: Head["parts"]): Head["parts"] {
   return { ...others, ...annex };
 }
 
+export function bodyOf(image: Uint8Array): Uint8Array {
+  return image.subarray(headerBytes + new DataView(image.buffer, image.byteOffset).getUint32(6));
+}
+
 export function versionOf(image: Uint8Array): number {
   return new DataView(image.buffer, image.byteOffset).getUint32(2);
 }

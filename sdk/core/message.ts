@@ -1,5 +1,6 @@
 import { inspect } from "node:util";
 import { failure, type Failure, HandoverError, toFailure } from "../../common/error.ts";
+import { sendId } from "../../common/key.ts";
 import { createDone } from "../../proto/gen/handover/app/v1/app_format.ts";
 import type { Done, Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Held } from "../link/held.ts";
@@ -65,6 +66,10 @@ export class Message implements ObjectWork {
     return this.#run;
   }
 
+  get sendId(): string | undefined {
+    return this.#run.sequence > 0 ? sendId(this.#run) : undefined;
+  }
+
   get repeatsAfterMove(): boolean {
     return this.#wasDropped || features.some(({ repeatedAfterMove }) => repeatedAfterMove?.includes(this.name));
   }
@@ -77,12 +82,12 @@ export class Message implements ObjectWork {
   perform(self: TurnSelf): unknown {
     const { object, name } = this;
     if (this.#run.first) object.queue.awaitsFirst = false;
-    const { sender, sequence } = this.#run;
+    const { sender } = this.#run;
     // `admit` may throw.
     this.#wasDropped = true;
     if (sender !== "" && !admit(object, this.#run)) return undefined;
     this.#wasDropped = false;
-    if (sequence > 0) self.turn.messageId = `${sender}#${sequence}`;
+    self.turn.messageId = this.sendId;
     const handler = object.blueprint.handlers.get(name);
     if (handler === undefined) {
       const system = systemHandlers.get(name);

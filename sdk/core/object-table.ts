@@ -14,8 +14,6 @@ import { Restoration } from "./restore.ts";
 import type { TurnScheduler } from "./scheduler.ts";
 import { stopSharing } from "./sharing.ts";
 
-const tracedMs = 60_000;
-
 const closeReasons = new Map<DropReason, CloseReason>([
   [DropReason.MOVED, "moved"],
   [DropReason.PARKED, "parked"],
@@ -75,7 +73,7 @@ export class ObjectTable {
       }
     }
     if (queue === undefined) return;
-    if (frame.traced) queue.tracedUntil = now + tracedMs;
+    if (frame.tracedMs > 0) this.#scheduler.witness.watch(queue, frame.tracedMs);
     queue.awaitsFirst = frame.awaitsFirst;
     queue.root.storedBlank ||= frame.unstarted;
     if (frame.cause === Cause.NEW) return;

@@ -6,7 +6,7 @@ import type { Codec } from "../codec/index.ts";
 import { ignore } from "../link/calls.ts";
 import type { Held } from "../link/held.ts";
 import type { Uplink } from "../link/uplink.ts";
-import type { Blueprint } from "./blueprint.ts";
+import type { Blueprint, Callback } from "./blueprint.ts";
 import { CallSource } from "./call-source.ts";
 import type { Catalogue } from "./catalogue.ts";
 import { type QueueDriver, TurnQueue } from "./queue.ts";
@@ -44,6 +44,8 @@ export interface Services {
   readonly catalogue: Catalogue;
   readonly gate: OutputGate;
   readonly vitals: Vitals;
+  /** Milliseconds since 1970. */
+  readonly dateNow: () => number;
   readonly callFrom: (object: LiveObject, call: Call, codec: Codec, signal?: AbortSignal) => Promise<unknown>;
 }
 
@@ -85,6 +87,8 @@ export class LiveObject {
   isStarting: boolean = false;
   /** last-image.ts reads and writes it. */
   lastImage: Uint8Array | string | undefined = undefined;
+  /** `lastImage` was made from the state that it has in memory here. */
+  wasCaptured: boolean = false;
   /** The store has `lastImage`, or is about to. */
   isStored: boolean = false;
   /** Set until the object is opened. */
@@ -125,20 +129,32 @@ export class LiveObject {
 export class TurnSelf extends CallSource {
   readonly turn: ObjectTurn;
   readonly object: LiveObject;
+  readonly #timeouts: number;
 
   constructor(turn: ObjectTurn, object: LiveObject) {
     super();
+    this.#timeouts = turn.timeouts;
     this.turn = turn;
     this.object = object;
   }
 
+  get #isValid(): boolean {
+    return !this.turn.ended && this.#timeouts === this.turn.timeouts;
+  }
+
+  /** Runs a handler or hook of the app's within the turn's time. */
+  runCallback(callback: Callback, first: unknown, second: unknown): unknown {
+    const { turn } = this;
+    return turn.limit(callback(this.#timeouts === turn.timeouts ? this : new TurnSelf(turn, this.object), first, second));
+  }
+
   /** The object, while its turn lasts. */
   get live(): LiveObject {
-    if (!this.turn.ended) return this.object;
+    if (this.#isValid) return this.object;
     const where = `${this.turn.work.name} of ${JSON.stringify(this.object.key)}`;
     throw new HandoverError(
       "TurnEnded",
-      `\`self\` was used after the turn ${where} had ended; await the work, or use self.background`,
+      `\`self\` was used after the turn ${where} had ended or timed out; await the work, or use self.background`,
     );
   }
 
@@ -189,6 +205,10 @@ export class TurnSelf extends CallSource {
     return turn.messageId;
   }
 
+  now(): number {
+    return this.object.services.dateNow();
+  }
+
   start(call: Call, codec: Codec, signal?: AbortSignal): Promise<unknown> {
     return this.object.services.callFrom(this.object, call, codec, signal);
   }
@@ -210,8 +230,8 @@ export class TurnSelf extends CallSource {
   }
 
   override track<Value>(promise: Promise<Value>): Promise<Value> {
-    if (this.turn.ended) promise.catch(ignore);
-    else this.turn.hold(promise);
+    if (this.#isValid) this.turn.hold(promise);
+    else promise.catch(ignore);
     return promise;
   }
 

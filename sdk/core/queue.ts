@@ -30,7 +30,7 @@ export class TurnQueue<Self extends AnySelf> {
   turn: Turn<Self> | undefined = undefined;
   freeze: PendingFreeze | undefined = undefined;
   answeredAttempt: number = -1;
-  /** The unit has crashed before, so its turns are reported to the sidecar until this time. */
+  /** The unit has crashed before, so the sidecar is told when its code runs, until this time. */
   tracedUntil: number = -Infinity;
   /** An Instance Spot's first message has yet to run. */
   awaitsFirst: boolean = false;
@@ -49,6 +49,8 @@ export class TurnQueue<Self extends AnySelf> {
   /** These keep capturing to a bounded share of the host's time. */
   capturesRestUntil: number = 0;
   turnsRestUntil: number = 0;
+  /** Its states are as a StateWatch last saw them, unless something has changed them outside a turn. */
+  isWatched: boolean = false;
   /** The test kit has come between two turns. */
   isHeld: boolean = false;
   lastTurnAt: number = 0;

@@ -7,7 +7,7 @@ import { hasCode, newCall } from "../link/calls.ts";
 import { OutboxFull } from "../link/courier.ts";
 import { checkedMs, checkOptions, encodePayload } from "../link/payload.ts";
 import type { Uplink } from "../link/uplink.ts";
-import { Blueprint } from "./blueprint.ts";
+import { type Blueprint, isDefinition } from "./blueprint.ts";
 import type { Catalogue } from "./catalogue.ts";
 import { type Found, foundSchema } from "./found.ts";
 import { injectTrace } from "./tracing.ts";
@@ -45,7 +45,7 @@ export class ObjectRef {
   #key: string | undefined;
 
   constructor(caller: Origin, type: Blueprint | string, id: string, toSpot: boolean, generation: number | undefined) {
-    this.type = type instanceof Blueprint ? type.type : type;
+    this.type = isDefinition(type) ? type.type : type;
     this.id = id;
     this.generation = generation;
     this.#caller = caller;
@@ -54,14 +54,14 @@ export class ObjectRef {
   }
 
   get codec(): Codec {
-    return this.#given instanceof Blueprint ? this.#given.codec : this.#caller.catalogue.codecOf(this.type);
+    return isDefinition(this.#given) ? this.#given.codec : this.#caller.catalogue.codecOf(this.type);
   }
 
   /** Throws for a reference that can name no object. */
   checkedKey(): string {
     if (this.#key !== undefined) return this.#key;
     const key = keyOf(this.type, this.id);
-    if (this.#given instanceof Blueprint && (this.#given.kind === "spot") !== this.#toSpot) {
+    if (isDefinition(this.#given) && (this.#given.kind === "spot") !== this.#toSpot) {
       throw new HandoverError(
         "WrongType",
         `"${this.type}" is ${this.#toSpot ? "an Actor, and not a Spot" : "a Spot, and not an Actor"}`,

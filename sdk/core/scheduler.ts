@@ -1,8 +1,10 @@
+import { HandoverError } from "../../common/error.ts";
 import type { Lease } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { CloseReason } from "../api/self.ts";
 import { hasCode } from "../link/calls.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { Refusal } from "../refuse.ts";
+import { detachStates } from "./changes.ts";
 import { markChanged } from "./checkpoints.ts";
 import { durabilityOf } from "./durability.ts";
 import { mayStop, restsAtSafePoint, stopIfClear } from "./freeze.ts";
@@ -18,8 +20,11 @@ import {
 } from "./object.ts";
 import type { QueueDriver } from "./queue.ts";
 import { safePointOutcome } from "./safe-points.ts";
+import { StateWatch } from "./state-watch.ts";
+import { inContextOf } from "./turn-context.ts";
 import { Turn, type Supervisor } from "./turn.ts";
 import { beginInTrace } from "./turn-spans.ts";
+import { type WatchCallbacks, Witness } from "./witness.ts";
 
 /**
  * Called with the key of a unit's root whenever it could move: after each message and tick, or at a safe point. The
@@ -27,10 +32,18 @@ import { beginInTrace } from "./turn-spans.ts";
  */
 export type BetweenTurns = (key: string) => Promise<void> | undefined;
 
+export interface Oversight {
+  readonly longTurnMs: number;
+  readonly betweenTurns?: BetweenTurns;
+  readonly watchCallbacks?: WatchCallbacks;
+}
+
 /** Decides what each queue does next, and runs its turns while the host's lease holds. */
 export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf> {
   readonly uplink: Uplink;
   readonly longTurnMs: number;
+  readonly witness: Witness;
+  readonly stateWatch: StateWatch | undefined;
   /** The close hooks that are under way. */
   readonly closing: Set<Promise<void>> = new Set();
   readonly #services: Services;
@@ -40,9 +53,11 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
   #playsUntil = -Infinity;
   #awaitingLease = new Set<ObjectQueue>();
 
-  constructor(services: Services, gate: Gate, longTurnMs: number, betweenTurns: BetweenTurns | undefined) {
+  constructor(services: Services, gate: Gate, { longTurnMs, betweenTurns, watchCallbacks }: Oversight) {
     this.uplink = services.uplink;
     this.longTurnMs = longTurnMs;
+    this.witness = new Witness(services.uplink, watchCallbacks);
+    this.stateWatch = services.catalogue.isStrict ? new StateWatch(services) : undefined;
     this.#services = services;
     this.#gate = gate;
     this.#betweenTurns = betweenTurns;
@@ -60,7 +75,10 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     const { root } = queue;
     if (!queue.hasChores) {
       if (queue.freeze !== undefined && mayStop(queue, queue.freeze))
+      {
+        this.stateWatch?.check(queue);
         return stopIfClear(queue, queue.freeze, this.#gate);
+      }
       if (queue.isHeld || (!queue.hasTicksOrMessages && root.safePoint === undefined)) return false;
     }
     if (restsAtSafePoint(queue)) return false;
@@ -72,11 +90,26 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     if (!this.#gate.admitsTurn(queue, now)) return false;
     const work = queue.takeChore() ?? safePointOutcome(root) ?? queue.takeTickOrMessage();
     if (work === undefined) return true;
+    this.stateWatch?.check(queue);
     if (!this.#gate.beforeTurn(queue, work)) return false;
     const turn = (queue.turn = this.#newTurn(work, now));
-    this.#trace(turn, true);
-    beginInTrace(new TurnSelf(turn, work.object));
+    this.#begin(turn);
     return true;
+  }
+
+  timeoutMsOf({ work }: ObjectTurn): number {
+    return work.object.blueprint.turnTimeoutMs;
+  }
+
+  onOverdue({ work: { object, name }, startedAt }: ObjectTurn): Error | undefined {
+    // A turn that waits for a store that is away has done nothing wrong.
+    if (this.#gate.isStalled(object.queue)) return undefined;
+    const elapsedMs = Math.round(this.uplink.clock.now() - startedAt);
+    const error = new HandoverError("DeadlineExceeded", `the turn ${name} of ${JSON.stringify(object.key)} had not ended after ${elapsedMs} ms`);
+    this.#services.vitals.timedOutTurns++;
+    this.uplink.log.error({ key: object.key, handler: name, err: error }, "a turn has timed out");
+    if (!object.gone) detachStates(object);
+    return error;
   }
 
   onEnded(turn: ObjectTurn): void {
@@ -88,7 +121,6 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
       queue.turn = undefined;
       queue.lastTurnAt = turn.endedAt;
       queue.uncapturedTurns++;
-      this.#trace(turn, false);
     }
     if (work.finish !== undefined) work.finish(turn);
     else if (turn.failed && !(turn.error instanceof Refusal)) logThrown(work.object, work.name, turn.error);
@@ -98,6 +130,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     }
     turn.runAfterwards();
     if (queue.turn === undefined) this.#gate.afterTurn(queue);
+    if (queue.turn === undefined) this.stateWatch?.note(queue);
     if (this.#betweenTurns !== undefined && !work.object.gone) this.#hold(queue, work, this.#betweenTurns);
     queue.pump();
   }
@@ -105,9 +138,11 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
   /** Runs the close hook of a copy that this host has given up, after any turn that its queue is still in. */
   closeCopy(object: LiveObject, reason: CloseReason): void {
     const { onClose } = object.blueprint.hooks;
-    if (onClose === undefined || object.blank || object.arrival !== undefined) return;
+    if (object.blank || object.arrival !== undefined) return;
+    if (onClose === undefined) return this.stateWatch?.keepCopy(object);
     const { clock, log } = this.uplink;
     const finish = ({ failed, error }: ObjectTurn): void => {
+      this.stateWatch?.keepCopy(object);
       // A hook that serves every reason may try a call, which this copy is right to refuse.
       if (failed && !hasCode(error, "Closed"))
         log.error({ key: object.key, handler: "onClose", err: error }, "a handler threw");
@@ -115,7 +150,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     const close = (): void => {
       const work = { object, name: "onClose", perform: (self: TurnSelf) => onClose(self, reason), finish };
       const turn = this.#newTurn(work, clock.now());
-      turn.begin(new TurnSelf(turn, object));
+      this.#begin(turn);
       if (turn.ended) return;
       const ended = new Promise<void>((resolve) => turn.afterwards(resolve));
       this.closing.add(ended);
@@ -140,11 +175,11 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     return new Turn(this, work, now);
   }
 
-  /** Flushed at once, since the point is to be heard before the process dies. */
-  #trace({ startedAt, work: { object } }: ObjectTurn, running: boolean): void {
-    if (startedAt >= object.queue.tracedUntil || object.queue.phase === "gone") return;
-    this.uplink.link.send({ case: "trace", value: { slot: object.slot, running } });
-    this.uplink.link.flush();
+  #begin(turn: ObjectTurn): void {
+    const { work } = turn;
+    this.witness.enter(work);
+    inContextOf(work, () => beginInTrace(new TurnSelf(turn, work.object)));
+    this.witness.leave();
   }
 
   /** Lets the test kit come between two turns. */

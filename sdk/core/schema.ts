@@ -114,7 +114,7 @@ export function record<Value>(fields: {
 
 /** For the payload of one of the SDK's own messages, which holds durations and no times. */
 export function encodeAs<Value>(schema: Schema<Value>, value: Value): Uint8Array {
-  return plainCodec.encode(schema.write(value, 0), "payload");
+  return plainCodec.encode(schema.write(value, 0), "payload", { skims: true });
 }
 
 export function decodeAs<Value>(schema: Schema<Value>, payload: Uint8Array): Value {

@@ -103,7 +103,7 @@ export function stopSharing(member: LiveObject): boolean {
   if (member.lent) markChanged(member);
   if (!blueprint.hasPlainState || (member.local !== undefined && !isWorthNewLocal(member))) return false;
   member.state = blueprint.copyOf(member.state);
-  member.lent = false;
+  member.lent = member.wasCaptured = false;
   return true;
 }
 

@@ -5,10 +5,7 @@ import type { TurnSelf } from "./object.ts";
 export function beginInTrace(self: TurnSelf): void {
   const { turn } = self;
   const { carrier, object, name } = turn.work;
-  if (!carrier?.traceparent) {
-    // The end of one turn begins the next, which would otherwise inherit its trace.
-    return context.active() === ROOT_CONTEXT ? turn.begin(self) : context.with(ROOT_CONTEXT, () => turn.begin(self));
-  }
+  if (!carrier?.traceparent) return turn.begin(self);
   const { type } = object.blueprint;
   const attributes = {
     "handover.type": type,

@@ -18,6 +18,8 @@ export interface Work<Self extends AnySelf> {
   /** For the log. */
   readonly name: string;
   readonly carrier?: TraceCarrier;
+  /** Set if the work is a numbered send. */
+  readonly sendId?: string;
   /** The work was called off while it waited, and gets no turn. */
   readonly isVoid?: boolean;
   /** A move of the object would have this work done again, so the test kit does not move it afterwards. */
@@ -32,9 +34,16 @@ export interface Work<Self extends AnySelf> {
 export interface Supervisor<Self extends AnySelf> {
   readonly uplink: Pick<Uplink, "clock" | "log" | "agenda">;
   readonly longTurnMs: number;
+  /** How long the turn may take. */
+  timeoutMsOf(turn: Turn<Self>): number;
+  /** The turn's time has run out. Returns the error that cuts it short, or nothing if it may go on. */
+  onOverdue(turn: Turn<Self>): Error | undefined;
   /** Calls `turn.runAfterwards()`. */
   onEnded(turn: Turn<Self>): void;
 }
+
+/** How long a hook may take that follows the timeout of a turn in a hurry. */
+const hurriedHookMs = 250;
 
 export function isPromise(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === "function";
@@ -45,7 +54,7 @@ export function andThen(value: unknown, next: (value: unknown) => unknown): unkn
   return isPromise(value) ? Promise.resolve(value).then(next) : next(value);
 }
 
-/** One turn. It lasts until its work has returned and its requests have settled. As an alarm, it warns of a long turn. */
+/** One turn. It lasts until its work has returned and its requests have settled. As an alarm, it warns of a long turn and times it out. */
 export class Turn<Self extends AnySelf> extends Alarm {
   readonly work: Work<Self>;
   readonly startedAt: number;
@@ -63,7 +72,14 @@ export class Turn<Self extends AnySelf> extends Alarm {
   /** The app's handler that it runs, if any, and the id of that message once it is known. */
   handler: string | undefined = undefined;
   messageId: string | (() => string) | undefined = undefined;
+  /** How often it has timed out. The code that was running then has lost its `self`. */
+  timeouts: number = 0;
   readonly #supervisor: Supervisor<Self>;
+  /** It has to end by then, whatever its type allows. */
+  #hurriedTo = Infinity;
+  #timedFrom: number;
+  /** Each fails one wait for the app's code. */
+  #cuts: ((error: Error) => void)[] | undefined;
   /** The work itself, and each unsettled request. */
   #holds = 1;
   #returned = false;
@@ -74,7 +90,7 @@ export class Turn<Self extends AnySelf> extends Alarm {
     super();
     this.#supervisor = supervisor;
     this.work = work;
-    this.startedAt = startedAt;
+    this.startedAt = this.#timedFrom = startedAt;
   }
 
   begin(self: Self): void {
@@ -94,13 +110,29 @@ export class Turn<Self extends AnySelf> extends Alarm {
       this.error = caught;
     }
     if (this.#returned) this.#release();
-    if (!this.ended) this.#supervisor.uplink.agenda.set(this, this.startedAt + this.#supervisor.longTurnMs);
+    if (!this.ended) this.#arm();
+  }
+
+  /** Takes what the app's code has returned. If that is a promise, the result rejects when the turn times out. */
+  limit(result: unknown): unknown {
+    if (!isPromise(result)) return result;
+    return new Promise((resolve, reject) => {
+      (this.#cuts ??= []).push(reject);
+      result.then(resolve, reject);
+    });
+  }
+
+  hurry(deadline: number): void {
+    this.#hurriedTo = Math.min(this.#hurriedTo, deadline);
+    this.#arm();
   }
 
   /** Keeps the turn open until `promise` has settled and what was chained to it has run. */
   hold(promise: PromiseLike<unknown>): void {
     const { clock, log } = this.#supervisor.uplink;
-    const settled = (): void => (this.#returned ? clock.defer(() => this.#release()) : this.#release());
+    const { timeouts } = this;
+    const release = (): void => (timeouts === this.timeouts ? this.#release() : undefined);
+    const settled = (): void => (this.#returned ? clock.defer(release) : release());
     this.#holds++;
     promise.then(settled, (caught: unknown) => {
       const { object, name } = this.work;
@@ -119,11 +151,41 @@ export class Turn<Self extends AnySelf> extends Alarm {
   }
 
   ring(): void {
-    const { clock, log } = this.#supervisor.uplink;
+    const now = this.#supervisor.uplink.clock.now();
+    this.#warnIfLong(now);
+    if (now >= this.#deadline) this.#timeOut(now);
+    if (!this.ended) this.#arm();
+  }
+
+  get #deadline(): number {
+    return Math.min(this.#hurriedTo, this.#timedFrom + this.#supervisor.timeoutMsOf(this));
+  }
+
+  #arm(): void {
+    const { uplink, longTurnMs } = this.#supervisor;
+    const at = Math.min(this.#deadline, this.#warned ? Infinity : this.startedAt + longTurnMs);
+    if (at < Infinity) uplink.agenda.set(this, at);
+  }
+
+  /** The SDK's own steps go on as if the app's code had thrown, and a further hook in them gets the time anew. */
+  #timeOut(now: number): void {
+    this.#timedFrom = now;
+    if (now >= this.#hurriedTo) this.#hurriedTo = now + hurriedHookMs;
+    const error = this.#supervisor.onOverdue(this);
+    if (error === undefined) return;
+    this.timeouts++;
+    for (const cut of this.#cuts?.splice(0) ?? []) cut(error);
+    this.#holds = 1;
+    if (this.#returned) this.#release();
+  }
+
+  #warnIfLong(now: number): void {
+    if (this.#warned || now < this.startedAt + this.#supervisor.longTurnMs) return;
+    const { log } = this.#supervisor.uplink;
     const { object, name } = this.work;
     this.#warned = true;
     if (object.gone) return;
-    const fields = { key: object.key, handler: name, elapsedMs: Math.round(clock.now() - this.startedAt) };
+    const fields = { key: object.key, handler: name, elapsedMs: Math.round(now - this.startedAt) };
     log.warn(fields, "a long turn is holding up its queue");
   }
 
@@ -145,7 +207,7 @@ export class Turn<Self extends AnySelf> extends Alarm {
     this.ended = true;
     this.endedAt = supervisor.uplink.clock.now();
     supervisor.uplink.agenda.clear(this);
-    if (!this.#warned && this.endedAt - this.startedAt >= supervisor.longTurnMs) this.ring();
+    this.#warnIfLong(this.endedAt);
     supervisor.onEnded(this);
   }
 }

@@ -5,6 +5,8 @@ import type { VitalsSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 export class Vitals {
   turns: number = 0;
   undelivered: number = 0;
+  strayErrors: number = 0;
+  timedOutTurns: number = 0;
   /** The turns and the background work that are under way. */
   working: number = 0;
   #ticks = 0;
@@ -27,11 +29,14 @@ export class Vitals {
     const value = {
       turns: asUint32(this.turns),
       undelivered: asUint32(this.undelivered),
+      strayErrors: asUint32(this.strayErrors),
+      timedOutTurns: asUint32(this.timedOutTurns),
       ticks: asUint32(this.#ticks),
       skippedTicks: asUint32(this.#skippedTicks),
       tickLagMs: asUint32(this.#tickLagMs),
       uncapturedMs: asUint32(now - oldest),
     };
+    this.strayErrors = this.timedOutTurns = 0;
     this.turns = this.undelivered = this.#ticks = this.#skippedTicks = this.#tickLagMs = 0;
     return value;
   }

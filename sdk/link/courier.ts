@@ -95,6 +95,13 @@ export class Courier {
     return promise;
   }
 
+  /** Makes a send that resolves once the store has its letter, whether or not any host takes it yet. */
+  post(call: Call): Promise<unknown> {
+    const sent = this.start(call, plainCodec, undefined);
+    this.#keepLetters(this.#routeTo(call), call.sequence);
+    return sent;
+  }
+
   /** Sends again what came in an image. After a crash, the numbers skip any that a lost turn may have used. */
   resume(hasCrashed: boolean): void {
     if (hasCrashed) this.#lastSequence += 2 ** 24;
@@ -188,13 +195,16 @@ export class Courier {
     });
   }
 
-  #accepted(route: Route, accepted: Errand): void {
-    if (this.#keeper !== undefined) return this.#resolve(accepted, undefined);
-    const { postbag } = this.#uplink;
-    // Whoever delivers a letter must have the earlier sends too, or the receiver would take them for repeats.
+  #accepted(route: Route, errand: Errand): void {
+    if (this.#keeper === undefined) this.#keepLetters(route, errand.call.sequence);
+    else this.#resolve(errand, undefined);
+  }
+
+  /** Whoever delivers a letter must have the earlier sends too, or the receiver would take them for repeats. */
+  #keepLetters(route: Route, through: number): void {
     for (const errand of route.unlettered) {
-      if (errand.call.sequence > accepted.call.sequence) break;
-      postbag.keep(this.#letterFor(route, errand));
+      if (errand.call.sequence > through) break;
+      this.#uplink.postbag.keep(this.#letterFor(route, errand));
     }
   }
 
@@ -320,7 +330,7 @@ export class Courier {
     if (!errand.isSend || link.hasEnded) return;
     const { key, handler } = errand.call;
     // Each is logged, since its sender has counted on it.
-    if (!isAwaited || this.#keeper !== undefined)
+    if ((!isAwaited || this.#keeper !== undefined) && !handler.startsWith("$"))
       this.#uplink.log.warn({ key, handler, code: error.code, err: error }, "a send cannot be delivered");
     if (!hasCode(error, "Aborted")) this.#keeper?.onUndeliverable(errand.call, error);
   }

@@ -33,6 +33,8 @@ export interface LinkListener {
 export class SidecarLink {
   /** The latest Welcome, which outlives its connection. */
   welcome: Welcome | undefined;
+  /** The latest Goodbye. */
+  goodbye: Goodbye | undefined;
   /** Welcomed, and not lost since. */
   isOpen: boolean = false;
   hasEnded: boolean = false;
@@ -139,7 +141,9 @@ export class SidecarLink {
     this.flush();
   }
 
-  #goodbye({ failure, stopped, final }: Goodbye): void {
+  #goodbye(goodbye: Goodbye): void {
+    const { failure, stopped, final, exits } = (this.goodbye = goodbye);
+    if (exits && this.#environment.endsWithSidecar === true) return this.end("the sidecar is exiting");
     if (stopped) return this.end("the host has stopped");
     const error = failure && fromFailure(failure);
     const reason = error?.message ?? "it said goodbye";

@@ -22,8 +22,9 @@ export class Network {
   readonly sidecars = new Map<string, Sidecar>();
   readonly apps = new Map<string, App>();
   readonly surroundings: Surroundings;
+  readonly #startedAt = Date.now();
   /** For the sidecars that start from now on. No host falls silent, so quick renewals would only cost time. */
-  timings: Timings = { ...defaultTimings, silenceMs: defaultTimings.leaseMs };
+  timings: Timings = { ...defaultTimings, silenceMs: defaultTimings.leaseMs, hangLimitMs: Infinity };
 
   constructor(surroundings: Surroundings) {
     this.surroundings = surroundings;
@@ -67,7 +68,8 @@ export class Network {
   }
 
   startApp(sidecar: Sidecar, options: HostOptions, betweenTurns?: AppEnvironment["betweenTurns"]): App {
-    const app = startApp(options, { ...this.environmentOf(sidecar), betweenTurns, isStrict: true });
+    const dateNow = (): number => this.#startedAt + Math.floor(this.surroundings.clock.now());
+    const app = startApp(options, { ...this.environmentOf(sidecar), betweenTurns, dateNow, isStrict: true });
     this.apps.set(sidecar.settings.hostId, app);
     return app;
   }

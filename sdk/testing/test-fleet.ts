@@ -11,12 +11,15 @@ import type { Activity } from "../app.ts";
 import { ignore } from "../link/calls.ts";
 import { hostOptions } from "../core/catalogue.ts";
 import { checkOptions } from "../link/payload.ts";
+import { AppLoader, type AppModule } from "./app-module.ts";
 import { Driver } from "./driver.ts";
 import { TestGateways, type TestSessionOptions } from "./gateways.ts";
 import { Network } from "./network.ts";
 import { seededRandom } from "./seeded-random.ts";
 
 export interface TestHostOptions extends HostOptions {
+  /** The module that exports what the host serves. Each host gets a copy of its own, with its own module variables. */
+  readonly app?: AppModule;
   /** "1" unless given. */
   readonly appVersion?: string;
 }
@@ -34,7 +37,7 @@ export interface TestFleetOptions extends TestHostOptions {
   readonly log?: Log;
 }
 
-const testHostOptions: readonly (keyof TestHostOptions)[] = [...hostOptions, "appVersion"];
+const testHostOptions: readonly (keyof TestHostOptions)[] = [...hostOptions, "app", "appVersion"];
 const fleetOptions: readonly (keyof TestFleetOptions)[] = ["hosts", "moveAfterEveryTurn", "seed", "latencyMs", "log"];
 const pollMs = 5;
 
@@ -59,7 +62,8 @@ export class TestFleet implements Directory, AsyncDisposable {
   readonly #random: Random;
   readonly #driver = new Driver(() => this.#activity());
   readonly #network: Network;
-  readonly #served = new Map<string, HostOptions>();
+  readonly #served = new Map<string, TestHostOptions>();
+  readonly #loader = new AppLoader();
   readonly #forcedMoves = new Set<Promise<void>>();
   #errors: Error[] = [];
   /** When the `settle` that is under way began. */
@@ -96,7 +100,7 @@ export class TestFleet implements Directory, AsyncDisposable {
 
   /** The hosts that have not stopped, each as `serve` would have returned it. */
   get hosts(): Host[] {
-    return [...this.#served.keys()].map((hostId) => this.#host(hostId)).filter(({ state }) => state !== "Stopped");
+    return [...this.#served.keys()].filter((hostId) => this.#network.apps.has(hostId)).map((hostId) => this.#host(hostId)).filter(({ state }) => state !== "Stopped");
   }
 
   /** Starts one more host. What `options` leaves out is as the fleet's. */
@@ -104,6 +108,7 @@ export class TestFleet implements Directory, AsyncDisposable {
     checkOptions("addHost()", options, testHostOptions);
     const served = { ...this.#options, ...options };
     const hostId = `host-${this.#served.size + 1}`;
+    this.#served.set(hostId, served);
     return this.#serve(this.#network.startSidecar(hostId, served.appVersion ?? "1"), served);
   }
 
@@ -179,9 +184,11 @@ export class TestFleet implements Directory, AsyncDisposable {
   }
 
   async close(): Promise<void> {
+    for (const app of this.#network.apps.values()) app.checkStates();
     this.gateways.close();
     await this.#driver.wait(this.#network.close());
     this.#driver.stop();
+    await this.#loader.close();
     this.#throwErrors();
   }
 
@@ -189,11 +196,11 @@ export class TestFleet implements Directory, AsyncDisposable {
     return this.close();
   }
 
-  async #serve(sidecar: Sidecar, options: HostOptions): Promise<Host> {
+  async #serve(sidecar: Sidecar, options: TestHostOptions): Promise<Host> {
+    const loaded = options.app === undefined ? undefined : await this.#loader.load(options.app);
     const { hostId } = sidecar.settings;
     const betweenTurns = this.#options.moveAfterEveryTurn ? (key: string) => this.#forceMove(hostId, key) : undefined;
-    const app = this.#network.startApp(sidecar, options, betweenTurns);
-    this.#served.set(hostId, options);
+    const app = this.#network.startApp(sidecar, { ...loaded, ...options }, betweenTurns);
     await this.#driver.wait(
       Promise.all([app.ready, this.#network.apps.get("caller")?.ready]).then(() => this.#network.spreadNews()),
     );

@@ -114,6 +114,7 @@ export class Admin {
       queuedMessages: units.reduce((sum, { mailbox }) => sum + mailbox.length, 0),
       deepestMailbox: units.reduce((most, { mailbox }) => Math.max(most, mailbox.length), 0),
       checkpointAgeMs: incarnation?.parts.checkpoints.ageMs(),
+      hungMs: incarnation?.parts.profile.isHung === true ? incarnation.parts.appWatch.silentMs : 0,
       storeReachable: anyIncarnation?.parts.lease.storeIsReachable(),
       leaseRemainingMs: anyIncarnation?.parts.lease.remainingMs(),
       relocation: served?.parts.lifecycle.relocation?.report(),
@@ -153,6 +154,10 @@ export class Admin {
     return create(wire.DestroyResponseSchema);
   }
 
+  async release({ key = "" }: Request<typeof wire.ReleaseRequestSchema>): Promise<wire.ReleaseResponse> {
+    return create(wire.ReleaseResponseSchema, { released: await this.objects().release(key) });
+  }
+
   async reportEnded({
     hostId,
     address,
@@ -176,7 +181,7 @@ export class Admin {
   /** The serving host's state, which unlike `status` costs nothing. */
   state(): HostState {
     const { serving, shutdown } = this.sidecar;
-    if (serving?.isReady === true) return serving.parts.profile.state;
+    if (serving?.isReady === true) return serving.parts.profile.shownState;
     return shutdown === undefined ? HostState.PREPARING : HostState.STOPPED;
   }
 

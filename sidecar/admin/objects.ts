@@ -156,6 +156,17 @@ export class ObjectsAdmin {
     if (!location.shared) this.needs.memberships.onDestroyed(location);
   }
 
+  /** Releases the object's unit, and has it started. */
+  async release(key: string): Promise<boolean> {
+    const { session, router } = this.needs;
+    const location = await this.locate(key);
+    const root = location.shared ? await this.locate(location.spot) : location;
+    if (root.setAsideFor === undefined) return false;
+    await this.askStore(session.run((store, caller) => store.release(caller, root.key)));
+    router.locator.wake(root.key);
+    return true;
+  }
+
   private async locate(key: string): Promise<Location> {
     if (!key.includes("/"))
       throw new HandoverError("InvalidArgument", `${JSON.stringify(key)} is not of the form TYPE/ID`);

@@ -4,8 +4,9 @@ import { createServer, type IncomingMessage } from "node:http";
 import type { HostPort } from "../../common/address.ts";
 import { listenOn } from "../../common/listen.ts";
 import type { Log } from "../../common/log.ts";
+import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Admin } from "../admin/admin.ts";
-import { hostStateName } from "./host-state.ts";
+import { hangOf, hostStateName } from "./host-state.ts";
 import type { Metrics } from "./metrics.ts";
 import type { Readiness } from "./readiness.ts";
 
@@ -59,7 +60,9 @@ async function answer({ url = "", headers }: IncomingMessage, parts: HttpParts):
       return [200, "alive\n"];
     case "/readyz": {
       const state = parts.admin.state();
-      return parts.readiness.isReady(state) ? [200, "ready\n"] : [503, `not ready: ${hostStateName(state)}\n`];
+      if (parts.readiness.isReady(state)) return [200, "ready\n"];
+      const why = state === HostState.HUNG ? `: ${hangOf(parts.admin.status())}` : "";
+      return [503, `not ready: ${hostStateName(state)}${why}\n`];
     }
     case "/metrics":
       return [200, await parts.metrics.render(parts.admin.status()), parts.metrics.contentType];

@@ -119,7 +119,11 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
     }
     if (http && metrics) {
       const { listenHttp } = await import("./http.ts");
-      const parts = { admin: core.admin, terminate: () => core.terminate(), readiness, metrics, prestopToken, log };
+      const preStop = (): Promise<void> => {
+        core.isAppBeingKilled = true;
+        return core.terminate();
+      };
+      const parts = { admin: core.admin, terminate: preStop, readiness, metrics, prestopToken, log };
       const listener = await listenHttp(http, parts);
       listeners.push(listener);
       httpAddress = listener.address;

@@ -66,6 +66,8 @@ export function createMetrics(): Metrics {
   );
   const turns = new Counter(describe("turns_total", "Turns that the app has begun.", []));
   const undelivered = new Counter(describe("undelivered_total", "Sends of objects that can never be delivered.", []));
+  const strayErrors = new Counter(describe("stray_errors_total", "Uncaught errors that stem from a turn.", []));
+  const timedOutTurns = new Counter(describe("timed_out_turns_total", "Turns that were cut short.", []));
   const ticks = counter("ticks_total", "Ticks of timers.", "outcome", ["run", "skipped"]);
   const tickLag = seconds("tick_lag_seconds", "The worst lag of a tick between two renewals of the lease.", 0.001);
   const hostState = gauge("host_state", "1 for the state that the host is in.", "state");
@@ -91,6 +93,8 @@ export function createMetrics(): Metrics {
       reported(vitals) {
         turns.inc(vitals.turns);
         undelivered.inc(vitals.undelivered);
+        strayErrors.inc(vitals.strayErrors);
+        timedOutTurns.inc(vitals.timedOutTurns);
         ticks.labels("run").inc(vitals.ticks);
         ticks.labels("skipped").inc(vitals.skippedTicks);
         if (vitals.ticks > 0) tickLag.observe(vitals.tickLagMs / 1000);

@@ -81,6 +81,7 @@ export function adminHandlers(
     inspect: (request) => core().admin.inspect(request),
     move: (request) => core().admin.move(request),
     destroy: (request) => core().admin.destroy(request),
+    release: (request) => core().admin.release(request),
     reportEnded: (request) => core().admin.reportEnded(request),
   };
 }

@@ -189,7 +189,7 @@ export class Lease {
     }
   }
 
-  private tellApp(): void {
+  tellApp(): void {
     const untilMs = this.untilMs + this.appClockOffsetMs;
     const playsUntilMs = this.playsOn() ? this.playsUntilMs + this.appClockOffsetMs : 0;
     this.needs.app.send({ case: "lease", value: { untilMs, playsUntilMs } });

@@ -17,6 +17,8 @@ interface ProfileNeeds {
 export class Profile {
   state: HostState = HostState.PREPARING;
   isTerminating = false;
+  /** The app does not answer. */
+  isHung = false;
   private readonly needs: ProfileNeeds;
 
   constructor(needs: ProfileNeeds) {
@@ -25,6 +27,16 @@ export class Profile {
 
   get isReady(): boolean {
     return this.state !== HostState.PREPARING;
+  }
+
+  /** The host takes new objects. */
+  get isServing(): boolean {
+    return this.shownState === HostState.SERVING;
+  }
+
+  /** The state that others see. A hang interrupts any other, and leaves it as it was. */
+  get shownState(): HostState {
+    return this.isHung && this.state !== HostState.STOPPED ? HostState.HUNG : this.state;
   }
 
   /** The host has begun to park whatever it holds. It never goes back from that. */
@@ -47,7 +59,7 @@ export class Profile {
     const { incarnationId: incarnation, offering, settings, confirmsAnswers } = this.needs;
     const { hostId, address, appVersion } = settings;
     const departing = this.needs.isDeparting() || this.isTerminating;
-    const { state, silenceMs } = this;
+    const { shownState: state, silenceMs } = this;
     return createHostInfo({
       incarnation,
       hostId,

@@ -76,6 +76,8 @@ export class Postman {
       // A handler that threw has had its turn, and its host has logged it.
       if (failed === undefined || failed.code === "HandlerFailed" || failed.code === "Refused") return;
       if (!isTransient(failed.code)) {
+        // The SDK's own messages often race with the end of their object.
+        if (call.handler.startsWith("$")) return;
         observer?.undelivered(1);
         return log.warn({ key: call.key, handler: call.handler, ...failed }, "a send cannot be delivered");
       }

@@ -36,6 +36,8 @@ export class Closing {
   parked = 0;
   isRunning = true;
   private keepsTogether = true;
+  /** A turn that is still running then is timed out, so that its unit can be parked with its messages. */
+  private turnsEndAtMs = Infinity;
   private readonly resting = new Map<Unit, Token>();
   private readonly failures = new Map<Unit, number>();
   private readonly needs: ClosingNeeds;
@@ -71,6 +73,7 @@ export class Closing {
       const elapsedMs = nowMs - startedAtMs;
       const workMs = Math.min(longestWorkMs, allowedMs / 4);
       this.keepsTogether = elapsedMs < Math.min(2 * workMs, allowedMs / 2);
+      this.turnsEndAtMs = startedAtMs + allowedMs * 0.8;
       this.advance(elapsedMs < workMs, elapsedMs < allowedMs * 0.75);
       await scheduler.sleep(pollMs);
     }
@@ -116,7 +119,8 @@ export class Closing {
 
   private stop(unit: Unit): void {
     const token = this.needs.lives.take(unit, "closing", this.onStopped);
-    if (token !== undefined) this.needs.lives.stop(token, { capture: Capture.NOW });
+    const remainingMs = (): number => Math.max(1, this.turnsEndAtMs - this.needs.scheduler.now());
+    if (token !== undefined) this.needs.lives.stop(token, { capture: Capture.NOW, remainingMs });
   }
 
   private readonly onStopped: TokenListener = (failed, token) => {

@@ -55,6 +55,8 @@ interface LifecycleNeeds {
   readonly router: Router;
   readonly arrivals: Arrivals;
   readonly departures: Departures;
+  /** The app has background work whose outcome is not yet safe. */
+  isAppBusy(): boolean;
   newClosing(): Closing;
   newRelocation(order: RelocateOrder): RelocateOperation;
   /** Ends the incarnation in good order. The store gets up to `waitMs` to take its farewells. */
@@ -89,6 +91,7 @@ export class Lifecycle {
 
   /** A terminating host that is the last of its type goes on starting objects while it waits for its replacement. */
   startsObjects(type: string, asker: MeshLink): boolean {
+    if (this.needs.profile.isHung) return false;
     if (this.state === HostState.SERVING) return true;
     if (this.closing?.work.isRunning === true && asker === this.needs.links.toSelf) return true;
     if (!this.needs.profile.isTerminating || this.isClosing || this.relocation?.keepsParked(type, asker) === true)
@@ -104,6 +107,12 @@ export class Lifecycle {
     this.needs.profile.state = state;
     if (state !== HostState.SERVING) this.needs.arrivals.decline();
     this.needs.app.send({ case: "stateChanged", value: { state } });
+    void this.needs.lease.publish();
+  }
+
+  onHung(isHung: boolean): void {
+    this.needs.profile.isHung = isHung;
+    if (isHung) this.needs.arrivals.declineSmall();
     void this.needs.lease.publish();
   }
 
@@ -152,6 +161,8 @@ export class Lifecycle {
     const { scheduler, residents, router, links, departures } = this.needs;
     const parked = await parking;
     await this.relocation?.finished;
+    while (this.needs.isAppBusy() && scheduler.now() < this.closeByMs - lastWordsMs / 2) await scheduler.sleep(5);
+    if (this.needs.isAppBusy()) this.needs.log.warn({}, "the host stops before its background work has ended");
     // If the store lost an unconfirmed swap before its target had heard of it, only this host could assert the unit.
     const emptyAtMs = scheduler.now();
     const mayWait = (): boolean =>

@@ -5,7 +5,7 @@ import { encode } from "../../proto/format/index.ts";
 import { createMembership, MembershipFormat } from "../../proto/gen/handover/app/v1/app_format.ts";
 import { DropReason, type Join, MembershipSchema } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
-import { HostState, Kind, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { Kind, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostDirectory } from "../fleet/directory.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
@@ -53,7 +53,7 @@ export class Memberships {
   /** The Spot on this host, if it can take a member right now. */
   openSpot({ spot: key, generation }: Pick<Join, "spot" | "generation">): Resident | Failure {
     const spot = this.needs.residents.withKey(key);
-    if (spot === undefined || this.needs.profile.state !== HostState.SERVING) return busy(key);
+    if (spot === undefined || !this.needs.profile.isServing) return busy(key);
     if (!isUserSpot(spot.type)) return failure("WrongType", `${key} is not a Spot that takes members`);
     if (generation !== 0 && generation !== spot.generation)
       return failure("NotFound", `${key} was destroyed after it approved`);

@@ -5,7 +5,7 @@ import type { Log } from "../../common/log.ts";
 import { Cause, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { CargoFormat } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import type { Chunk, Joining, MovingUnit, Offer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import { type Call, HostState, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { type Call, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { AppChannel } from "../app-channel.ts";
 import type { Lease } from "../fleet/lease.ts";
 import type { Profile } from "../fleet/profile.ts";
@@ -36,6 +36,7 @@ interface Arrival {
   readonly join: { readonly spot: Resident; readonly joining: Joining } | undefined;
   phase: "receiving" | "restoring" | "restored" | "swapping";
   cargo: Assembly | undefined;
+  cargoBytes: number;
   /** By index in the cargo. */
   readonly staged: Map<number, Staged>;
   cancelExpiry: Cancel | undefined;
@@ -43,6 +44,7 @@ interface Arrival {
 
 /** A wave whose source has said nothing for this many move timeouts gives its room back. */
 const expiryTimeouts = 12;
+const largeCargoBytes = 4 * 2 ** 20;
 
 interface ArrivalsNeeds {
   readonly timings: Timings;
@@ -85,6 +87,7 @@ export class Arrivals {
       join,
       phase: "receiving",
       cargo: undefined,
+      cargoBytes: 0,
       staged: new Map(),
       cancelExpiry: undefined,
     };
@@ -98,6 +101,7 @@ export class Arrivals {
     if (arrival === undefined || arrival.phase === "swapping") return;
     this.extend(arrival);
     if (arrival.phase !== "receiving" || bytes.length === 0) return;
+    arrival.cargoBytes = totalBytes;
     const cargo = (arrival.cargo ??= new Assembly(totalBytes));
     if (cargo.add(bytes) < bytes.length) throw new Error("a cargo is longer than announced");
     if (!cargo.isComplete) return;
@@ -121,9 +125,14 @@ export class Arrivals {
       if (source === undefined || arrival.link === source) this.giveUp(arrival);
   }
 
+  /** The app is hung. Restoring a large unit blocks it too, so such a wave gets the time that its source allows. */
+  declineSmall(): void {
+    for (const arrival of this.running.values()) if (arrival.cargoBytes < largeCargoBytes) this.giveUp(arrival);
+  }
+
   private whyNot({ loadCeiling }: Offer): Failure | undefined {
     const { profile, lease, residents } = this.needs;
-    if (profile.state !== HostState.SERVING) return failure("TargetUnavailable", "the target is no longer serving");
+    if (!profile.isServing) return failure("TargetUnavailable", "the target is no longer serving");
     if (!lease.isValid() || !lease.storeIsReachable())
       return failure("TargetUnavailable", "the target cannot reach the store");
     if (loadCeiling > 0 && residents.occupancy() / weightOf(profile.info()) >= loadCeiling) {

@@ -1,6 +1,6 @@
 import type { Random } from "../../common/clock.ts";
 import { type Failure, failure } from "../../common/error.ts";
-import { typeOfKey } from "../../common/key.ts";
+import { sendId, typeOfKey } from "../../common/key.ts";
 import type { Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { type Call, Kind, Start, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Batcher } from "../batcher.ts";
@@ -241,7 +241,7 @@ export class Locator {
 
   private fail(lane: Lane, reason: Failure): void {
     if (lane.search?.wakes === true) this.needs.onWakeFailed(lane.key, reason);
-    for (const pending of lane.takeHeld(() => true)) this.needs.lanes.settle(pending, reason);
+    for (const pending of lane.takeHeld(() => true)) this.needs.lanes.settle(pending, failureOf(pending.call, reason));
     this.conclude(lane, undefined);
   }
 
@@ -256,6 +256,12 @@ export class Locator {
     if (link === undefined) this.needs.lanes.forget(lane);
     this.needs.lanes.advance(lane);
   }
+}
+
+/** The other sends to an object that is set aside wait for it. The one that was the cause would only kill the next host. */
+function failureOf(call: Call, reason: Failure): Failure {
+  if (call.sequence === 0 || reason.fatalSend !== sendId(call)) return reason;
+  return failure("FatalSend", `the turn of this send has killed or blocked the host of ${call.key}`, true);
 }
 
 function searchOf(lane: Lane): Search {

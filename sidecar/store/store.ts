@@ -112,6 +112,8 @@ export interface LocationStore {
    * live owner, or is not at that epoch.
    */
   discard(caller: Caller, object: Owned): Promise<boolean>;
+  /** Ends the setting aside of a unit, and forgets its strikes. */
+  release(caller: Caller, key: string): Promise<void>;
   members(caller: Caller, spots: readonly string[]): Promise<string[][]>;
   /** One page of a type's objects, in the byte order of their keys, after the key `after`. */
   list(caller: Caller, type: string, after: string, limit: number): Promise<Location[]>;
@@ -227,14 +229,25 @@ export interface Ending {
    * that ends the host.
    */
   readonly farewells?: ReadonlyMap<string, Uint8Array>;
-  /**
-   * The root of the unit whose turn was running when the app died. If the host still owns it, that is a strike, and
-   * `strikesToSetAside` of them in a row set the unit aside for this app version. A crash that was not the unit's breaks
-   * the row, since any unit can be in a turn when its app is killed from outside.
-   */
-  readonly blame?: { readonly key: string; readonly appVersion: string };
+  readonly blame?: Blame;
 }
 
+/**
+ * Names the root of the unit whose code ended the host. If the host still owns it, that is a strike, and
+ * `strikesToSetAside` of them in a row set the unit aside for this app version, for `setAsideMs`. A crash that was not
+ * the unit's breaks the row.
+ */
+export interface Blame {
+  readonly key: string;
+  readonly appVersion: string;
+  /** The unit is set aside even if this is its first strike. */
+  readonly isCertain?: boolean;
+  /** The id of the send whose turn it was. Claims get it while the unit is set aside. */
+  readonly send?: string;
+}
+
+/** The first time is `first`, and each further strike doubles it. */
+export const setAsideMs = { first: 60_000, longest: 3_600_000 };
 export const strikesToSetAside = 2;
 /** A strike sets a unit's crashes to this, and its next claim adds one. Any more show that a later crash was not its own. */
 export const crashesAtStrike = 1;
@@ -278,7 +291,7 @@ export type Claimed =
   /** The object has no other live owner, but is part of a unit that has to be claimed by its root. */
   | { readonly kind: "member"; readonly root: string }
   /** The unit is set aside for the caller's app version. A claim from another version clears that, and the strikes. */
-  | { readonly kind: "set-aside" }
+  | { readonly kind: "set-aside"; readonly remainingMs: number; readonly send: string }
   | ClaimedUnit;
 
 export interface ClaimedUnit {

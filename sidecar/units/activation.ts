@@ -21,6 +21,7 @@ import type { Scheduler } from "../scheduler.ts";
 import type { Claim, Claimed, ClaimedUnit } from "../store/store.ts";
 import { checkCall, firstMessageId } from "./admission.ts";
 import { fillMailbox } from "./backlog.ts";
+import { probationMs, tracedMsAfter } from "./blame.ts";
 import type { Lives } from "./lives.ts";
 import type { Loader } from "./loader.ts";
 import type { Mailroom } from "./mailroom.ts";
@@ -43,12 +44,6 @@ interface Answer {
 }
 
 const causes = { new: Cause.NEW, parked: Cause.PARKED, crashed: Cause.CRASHED } as const;
-/**
- * From this many crashes on, the app reports the unit's turns, so that the next crash can be blamed on the unit that
- * was running.
- */
-const tracedFromCrashes = 2;
-const probationMs = 60_000;
 const creationId = "creation";
 
 interface ActivationsNeeds {
@@ -166,8 +161,8 @@ export class Activations {
       case "taken":
         return finish({ owner: claimed.owner });
       case "set-aside": {
-        const message = `${claim.key} crashed host after host, and is set aside until another app version can take it`;
-        return finish({ failure: failure("SetAside", message) });
+        const message = `${claim.key} has killed or blocked its host, and is tried again in ${Math.ceil(claimed.remainingMs / 1_000)} s, or at once by another app version or after \`handover release\``;
+        return finish({ failure: { ...failure("SetAside", message), fatalSend: claimed.send } });
       }
       case "member":
         return this.activate(asker, { key: claimed.root, create: false, appVersion: claim.appVersion }, (answer) => {
@@ -218,7 +213,7 @@ export class Activations {
       checkpointAgeMs: snapshot?.ageMs,
       members: index === 0 ? [...members] : undefined,
     }));
-    const circumstances = { traced: crashes >= tracedFromCrashes, unstarted: claimed.first?.id === creationId };
+    const circumstances = { tracedMs: tracedMsAfter(crashes), unstarted: claimed.first?.id === creationId };
     loader.load(unit, contents, causes[cause], circumstances, (failed) => {
       if (unit.isGone) return done();
       if (failed !== undefined) {

@@ -24,7 +24,7 @@ export class Loader {
     unit: Unit,
     contents: readonly Contents[],
     cause: Cause,
-    { traced = false, unstarted = false }: { readonly traced?: boolean; readonly unstarted?: boolean },
+    { tracedMs = 0, unstarted = false }: { readonly tracedMs?: number; readonly unstarted?: boolean },
     listener: (failed: Failure | undefined) => void,
   ): void {
     let bytes = 0;
@@ -35,7 +35,7 @@ export class Loader {
       return { slot, key, generation, image, unsaved, checkpointAgeMs, members, legacy };
     });
     const awaitsFirst = unit.mailbox[0]?.isFirst === true;
-    this.app.send({ case: "load", value: { objects, cause, traced, awaitsFirst, unstarted } }, bytes);
+    this.app.send({ case: "load", value: { objects, cause, tracedMs, awaitsFirst, unstarted } }, bytes);
     const onLoaded = (failed: Failure | undefined, blank: boolean): void => {
       unit.root.isBlank = blank && isUserSpot(unit.root.type);
       unit.root.hasStarted = !blank;

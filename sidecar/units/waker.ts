@@ -1,7 +1,6 @@
 import type { Failure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
 import type { Log } from "../../common/log.ts";
-import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { Locator } from "../routing/locator.ts";
@@ -74,9 +73,9 @@ export class Waker {
   private async wakeAll(): Promise<void> {
     const { session, residents, locator, profile, scheduler } = this.needs;
     this.isWaking = true;
-    if (profile.state === HostState.SERVING) this.fillFreedPlaces();
+    if (profile.isServing) this.fillFreedPlaces();
     const tried = new Set<string>();
-    while (profile.state === HostState.SERVING) {
+    while (profile.isServing) {
       const sample = await session.run((store, caller) => store.wakeful(caller, sampleSize));
       const keys = sample.filter(
         (key) => residents.types.has(typeOfKey(key)) && !tried.has(key) && !this.shunned.has(key),

@@ -17,6 +17,7 @@ export const situations: readonly string[] = [
   "shutdowns that parked units",
   "recoveries",
   "death marks",
+  "hung apps given up",
   "eras",
   "parks",
   "swaps",

@@ -25,7 +25,7 @@ export const bank: GameKind = {
     const refund = (self: Trader, { to, payload, error }: Undelivered): void => {
       oracle.count("refunds");
       self.state.gold += payload as number;
-      if (to.type !== "vault" && !profile.periodic && !oracle.isLossy && error.code !== "SetAside")
+      if (to.type !== "vault" && !profile.periodic && !oracle.isLossy)
         oracle.fail(2, `a deposit with trader/${to.id} was given up`);
     };
 
@@ -56,7 +56,7 @@ export const bank: GameKind = {
         if (!oracle.isDurable) return undefined;
         const asked = Promise.all(traders.map(({ id }) => fleet.actor("trader", id).request("balance")));
         const balances = await asked.catch((error: HandoverError) => error);
-        if (!Array.isArray(balances)) return balances.code === "SetAside" ? undefined : balances.message;
+        if (!Array.isArray(balances)) return balances.message;
         const total = (balances as number[]).reduce((sum, gold) => sum + gold);
         if (total !== firstGold * traders.length) return `${firstGold * traders.length} gold has become ${total}`;
         if (oracle.mayHaveCrashed) oracle.count("totals checked after a crash");

@@ -28,6 +28,7 @@ export const doorman: GameKind = {
   reaches: [
     ...["AlreadyConnected", "LoginRefused", "SessionLost", "Destroyed"].map((code) => `sessions ended as ${code}`),
     ...["expired", "lost", "left"].map((reason) => `onSessionEnd ${reason}`),
+    ...["LoginRefused", "LoginFailed"].map((code) => `onConnect ended a session as ${code}`),
     "latest pushes skipped",
     "bad calls of clients",
   ],
@@ -101,6 +102,14 @@ export const doorman: GameKind = {
     };
     const trials = [logInTwice, stayAway, fallBehind, skipScores, callBadly, ...(profile.parking ? [resign] : [])];
 
+    /** The outcast's `onConnect` refuses or throws, and its handler fails the run. */
+    const sneakIn = async (): Promise<void> => {
+      const session = await clients.connect("doorman", { id: onPurpose, login: dice.integer(0, 3) }).catch(() => undefined);
+      const answer = await session?.actor("outcast").request("enter").catch(({ code }: SessionError) => code);
+      if (answer === "LoginRefused" || answer === "LoginFailed") oracle.count(`onConnect ended a session as ${answer}`);
+      session?.close();
+    };
+
     const play = async (id: string): Promise<void> => {
       const login = logins.next();
       const line = { offlineUntilMs: 0 };
@@ -108,6 +117,7 @@ export const doorman: GameKind = {
         const refused = await clients.connect("doorman", { id: "", login }).catch((error: unknown) => error);
         logins.expectEnd(login, refused, "LoginRefused");
       }
+      if (dice.chance(0.2)) await sneakIn();
       let session: ClientSession | undefined;
       try {
         session = await clients.connect("doorman", { id, login }, line);
@@ -156,13 +166,26 @@ export const doorman: GameKind = {
             secondLogin: "refuse",
           },
         });
+        const turnAway = (isRefusal: boolean): never => {
+          if (isRefusal) refuse("banned");
+          throw new Error(onPurpose);
+        };
+        const outcast = defineActor({
+          type: "outcast",
+          state: () => ({}),
+          client: { calls: { enter: true } },
+          handlers: { enter: () => oracle.fail(9, "a call ran although onConnect had not let its client in") },
+          onConnect: (_self, way) =>
+            Number(way) < 2 ? turnAway(way === 0) : sleep(program.process, 30).then(() => turnAway(way === 2)),
+          onRecover() {},
+        });
         return {
-          actors: [regular],
+          actors: [regular, outcast],
           authenticate(user, { address, headers, fleet }) {
             const { id, login } = user as { id: string; login: number };
             oracle.expect("sdk", "the client that authenticate sees", { address, headers }, peer);
             if (id === "") refuse("give a name");
-            return { actors: [fleet.actor(regular, id)], data: login };
+            return { actors: [fleet.actor(id === onPurpose ? "outcast" : "regular", id)], data: login };
           },
         };
       },

@@ -165,7 +165,7 @@ export const registry: GameKind = {
           if (generation !== entry[0] || spot !== undefined || (hostId !== undefined && !names.includes(hostId)))
             return `list() is wrong about account/${id}`;
           const read = await fleet.actor(account, id, { generation }).request("read").catch(String);
-          if (String(read) !== String(entry) && !String(read).includes("set aside"))
+          if (String(read) !== String(entry))
             return `account/${id} was created as ${String(entry)}, and reads ${String(read)}`;
           oracle.count("registry: listed");
         }

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from "node:async_hooks";
 import { sleep } from "../../common/clock.ts";
 import type { ObjectOptions } from "../../sdk/api/options.ts";
 import type { Address, CloseReason, Recovery, Self, Tick, Undelivered } from "../../sdk/index.ts";
@@ -27,6 +28,9 @@ export interface Audit {
   /** What the object finds wrong with itself. */
   readonly amiss: string | undefined;
 }
+
+/** As an app's logger would keep it. Some turns put a store into it, and no other turn may find one there. */
+export const appContext: AsyncLocalStorage<string> = new AsyncLocalStorage();
 
 const beatMs = 250;
 const alarmMs = 900;
@@ -159,6 +163,7 @@ export class Traced<State extends object = object> {
     const { oracle, timeline } = scene;
     const { state, timers } = self;
     if (!this.carrier.isInForm(state)) oracle.fail(10, `${name} got ${keyOf(self)} in a form that it cannot read`);
+    if (appContext.getStore() !== undefined) oracle.fail(9, `${keyOf(self)} runs in the async context of another turn`);
     if (self.hostId !== name) oracle.fail("sdk", `${keyOf(self)} is on ${name}, and says ${self.hostId}`);
     const remainingMs = timers.remainingMs("alarm");
     const { alarm } = state;

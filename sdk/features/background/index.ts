@@ -1,34 +1,18 @@
-import { HandoverError, messageOf } from "../../../common/error.ts";
-import type { Outcome } from "../../api/self.ts";
+import { AsyncResource } from "node:async_hooks";
+import { HandoverError } from "../../../common/error.ts";
 import { type Blueprint, TypeOptions } from "../../core/blueprint.ts";
 import type { Feature } from "../../core/feature.ts";
-import type { LiveObject, TurnSelf } from "../../core/object.ts";
-import { record, type Schema, text } from "../../core/schema.ts";
-import { callToSelf } from "../../core/system-calls.ts";
+import type { Services, TurnSelf } from "../../core/object.ts";
 import { decodeFor } from "../../core/sdk-failure.ts";
-import { ignore } from "../../link/calls.ts";
-import { checkedMs, encodePayload } from "../../link/payload.ts";
+import { checkedMs } from "../../link/payload.ts";
 import { clearTimer, setTimer, timerHandlers } from "../timers/timers.ts";
+import { finishedSchema } from "./formats.ts";
+import { Workshop } from "./workshop.ts";
 
 // Each piece of work has a timer, named `$` and the handler, which moves with the object. The outcome and the timer's
 // tick each cancel the other, so the handler runs exactly once even if the host that did the work is gone.
 
-interface Finished {
-  readonly handler: string;
-  readonly key: string;
-  readonly outcome: Outcome<unknown>;
-}
-
-/** An outcome is written as the app sees it, so its names are those of the public API. */
-const outcomeSchema: Schema<Outcome<unknown>> = {
-  write: (outcome) => outcome,
-  read: (written) => written as Outcome<unknown>,
-};
-const finishedSchema = record<Finished>({
-  handler: ["handler", text],
-  key: ["key", text],
-  outcome: ["outcome", outcomeSchema],
-});
+const workshops = new WeakMap<Services, Workshop>();
 
 export const background: Feature = {
   options: new TypeOptions(
@@ -41,6 +25,11 @@ export const background: Feature = {
     },
   },
   handlers: { $finished: finish },
+  install({ services }) {
+    const workshop = new Workshop(services);
+    workshops.set(services, workshop);
+    return { linkLost: () => workshop.linkLost() };
+  },
 };
 
 function addTimeouts(blueprint: Blueprint): void {
@@ -65,29 +54,12 @@ function start(self: TurnSelf, handler: string, work: () => unknown, givenTimeou
   const timeoutMs = checkedMs("timeoutMs", givenTimeoutMs);
   setTimer(object, `$${handler}`, { key, afterMs: timeoutMs });
   let isUndone = false;
+  // The work starts once the state is confirmed, and has to find the async context of this call.
+  const begin = AsyncResource.bind(() => void workshops.get(services)!.run(object, { handler, key, timeoutMs }, work));
   services.gate.hold(object.queue, {
-    release: () => isUndone || run(object, { handler, key, timeoutMs }, work),
+    release: () => isUndone || begin(),
     undo: () => (isUndone = clearTimer(object, `$${handler}`, key)),
   });
-}
-
-function run(object: LiveObject, job: { handler: string; key: string; timeoutMs: number }, work: () => unknown): void {
-  const { uplink, blueprint, services } = object;
-  const { handler, key, timeoutMs } = job;
-  const encode = (outcome: Outcome<unknown>): Uint8Array =>
-    encodePayload(blueprint.codec, finishedSchema.write({ handler, key, outcome }, 0), "result");
-  services.vitals.working++;
-  void Promise.resolve()
-    .then(work)
-    .finally(() => services.vitals.working--)
-    .then((value) => encode({ ok: true, value }))
-    .catch((caught: unknown) => encode({ ok: false, error: messageOf(caught) }))
-    // The object may have left this host, so the call comes from outside it. It is tried for as long as the timer waits.
-    .then((payload) =>
-      uplink.calls.start({ ...callToSelf(object, "$finished", payload), origin: 0, timeoutMs }, blueprint.codec),
-    )
-    // If the outcome cannot be delivered, the timer tells the object.
-    .catch(ignore);
 }
 
 function finish(self: TurnSelf, payload: Uint8Array): unknown {

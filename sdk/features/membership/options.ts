@@ -1,5 +1,5 @@
 import { HandoverError } from "../../../common/error.ts";
-import { Blueprint, type Check, isCount, type ObjectMode, TypeOptions } from "../../core/blueprint.ts";
+import { type Blueprint, type Check, isCount, isDefinition, type ObjectMode, TypeOptions } from "../../core/blueprint.ts";
 import type { Catalogue } from "../../core/catalogue.ts";
 
 /** Who may join a type of Spot. */
@@ -38,7 +38,7 @@ export const seating: TypeOptions<Seating> = new TypeOptions(
 
 export function actorTypes(check: Check, members: unknown): Set<string> | undefined {
   if (members === undefined) return undefined;
-  const isActor = (member: unknown): member is Blueprint => member instanceof Blueprint && member.kind === "actor";
+  const isActor = (member: unknown): member is Blueprint => isDefinition(member) && member.kind === "actor";
   check(
     Array.isArray(members) && members.length > 0 && members.every(isActor),
     "`members` must be a list of what defineActor returned; where two modules import each other, write `() => [...]`",

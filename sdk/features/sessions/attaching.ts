@@ -1,11 +1,11 @@
 import { AttachFormat, DetachFormat, LastCallFormat } from "../../../proto/gen/handover/session/v1/session_format.ts";
 import { Parting } from "../../../proto/gen/handover/session/v1/session_pb.ts";
 import type { CloseCode } from "../../../proto/handover/client/v1/client.ts";
-import { runHook } from "../../core/hooks.ts";
 import type { TurnSelf } from "../../core/object.ts";
 import { andThen } from "../../core/turn.ts";
 import { decodeFor } from "../../core/sdk-failure.ts";
 import { accessOf } from "./access.ts";
+import { admitClient } from "./admission.ts";
 import { acknowledge } from "./backlog.ts";
 import { callNumberOf, runClientCall } from "./client-calls.ts";
 import { tellRoom } from "./following.ts";
@@ -42,7 +42,7 @@ export function attach(self: TurnSelf, payload: Uint8Array): unknown {
   const isBack = kept.gateway === "" && outlet.isSession;
   if (!isRepeat) outlet.inbox.clear();
   plugIn(outlet);
-  return isBack ? runHook(self, "onReconnect") : undefined;
+  return isBack ? admitClient(self, outlet, "onReconnect") : undefined;
 }
 
 function refusal(code: CloseCode): CloseCode {
@@ -65,11 +65,12 @@ function beginSession(self: TurnSelf, secret: string, plugIn: (outlet: Outlet) =
   const previous = ownOutlet(actor);
   if (previous !== undefined) replace(previous);
   return andThen(previous && endSession(self, "replaced"), () => {
-    plugIn(addOutlet(actor, newKept(secret, access, "")));
+    const outlet = addOutlet(actor, newKept(secret, access, ""));
+    plugIn(outlet);
     tellRoom(actor);
     // A join outlives a crash at once. So must the session's start, or no `onSessionEnd` would give up the seat.
     actor.services.gate.checkpoint(actor.queue);
-    return runHook(self, "onConnect", data);
+    return admitClient(self, outlet, "onConnect", data);
   });
 }
 

@@ -2,6 +2,7 @@ import type { CloseReason } from "../../api/self.ts";
 import { durabilityOf } from "../../core/durability.ts";
 import { addChore } from "../../core/hooks.ts";
 import type { Arrival, LiveObject } from "../../core/object.ts";
+import { turnAway } from "./admission.ts";
 import type { SavedSessions } from "./formats.ts";
 import { ensureSessions, type Outlet, ownOutlet, sessionsOf } from "./outlet.ts";
 import { withoutPushes } from "./recovery.ts";
@@ -55,6 +56,7 @@ function recover(outlet: Outlet): void {
   for (const [, text] of owed) outlet.emit(text);
   if (running !== undefined)
     outlet.say("fail", running, "OutcomeUnknown", "the server crashed in the middle of the call");
+  if (kept.isUnadmitted === true) turnAway(outlet);
   const attachedBy = kept.gateway === "" ? Infinity : object.uplink.clock.now() + reattachMs;
   outlet.expireAt(Math.min(kept.expiresAt, attachedBy));
 }

@@ -5,7 +5,8 @@ import type { CallCode, StreamFrame } from "../../../proto/handover/client/v1/cl
 import type { ClientEvent } from "../../api/sessions.ts";
 import type { PayloadType } from "../../api/timers.ts";
 
-const latestWins = {};
+/** Events are told by their fields, so that those of another copy of the SDK work too. */
+const latestWins = { isLatestWins: true };
 
 export class DefinedEvent {
   readonly name: string;
@@ -21,7 +22,7 @@ export class DefinedEvent {
 
 /** Like `payload`, for an event such as a state frame: a client that is behind gets only the newest. */
 export function latest<Value>(): PayloadType<Value> {
-  return latestWins;
+  return latestWins as object;
 }
 
 /** Names what objects push to clients, as in `defineEvents({ chat: payload<string>(), frame: latest<Frame>() })`. */
@@ -30,7 +31,7 @@ export function defineEvents<Payloads>(payloads: {
 }): { readonly [Name in keyof Payloads]: ClientEvent<Payloads[Name]> };
 export function defineEvents(payloads: object): object {
   return Object.fromEntries(
-    Object.entries(payloads).map(([name, type]) => [name, new DefinedEvent(name, type === latestWins)]),
+    Object.entries(payloads).map(([name, type]) => [name, new DefinedEvent(name, (type as Partial<DefinedEvent> | undefined)?.isLatestWins === true)]),
   );
 }
 
@@ -40,7 +41,7 @@ export function isPush(text: string): boolean {
 }
 
 export function pushText(event: DefinedEvent, value: unknown): string {
-  if (event instanceof DefinedEvent) return frameText(event.head, value, event.name);
+  if (typeof event?.head === "string") return frameText(event.head, value, event.name);
   throw new HandoverError("InvalidArgument", "an event must be one of those that defineEvents returned");
 }
 

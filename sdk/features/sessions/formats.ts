@@ -39,6 +39,8 @@ export interface Kept {
   unconfirmed: number;
   /** In an Actor: the latest tokens of rooms that its client has been given. */
   followed: string[];
+  /** `onConnect` or `onReconnect` is in mid-turn. */
+  isUnadmitted?: boolean;
   /** The client's call that is in mid-turn. */
   running?: number;
   /** In a real-time Actor: the answers that wait for the store, by call. Each gets its frame's number afterwards. */
@@ -108,6 +110,7 @@ const kept = record<Kept>({
   session: ["session", text],
   unconfirmed: ["unconfirmed", number],
   followed: ["followed", list(text)],
+  isUnadmitted: ["unadmitted", optional(flag)],
   running: ["running", optional(number)],
   owed: ["owed", optional(list(pair(number, text)))],
   recoveredAt: ["recoveredAt", optional(number)],

@@ -2,7 +2,7 @@ import type { Clock, Random } from "../../../common/clock.ts";
 import { limits } from "../../../common/limits.ts";
 import { epochJump } from "../eras.ts";
 import { applyPatches } from "../patch.ts";
-import { StoreRefusal, crashesAtStrike, retentionMs, strikesToSetAside } from "../store.ts";
+import { StoreRefusal, retentionMs } from "../store.ts";
 import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
 import { Hosts } from "./hosts.ts";
@@ -18,6 +18,7 @@ import {
   takesPatch,
 } from "./objects.ts";
 import type { ObjectRecord } from "./objects.ts";
+import { refusalOf, strike } from "./strikes.ts";
 
 /** A `MemoryStore`'s data at one moment. A store can be restarted from one copy any number of times. */
 export interface MemoryCopy {
@@ -128,14 +129,8 @@ export class MemoryStore implements Contract.Store {
     const now = unless === undefined ? this.#enter() : this.#admitSettled(unless.caller);
     const host = this.#hosts.registered.get(incarnation);
     if (host !== undefined && unless !== undefined && host.beat !== unless.beat) return false;
-    if (host !== undefined && blame !== undefined) {
-      const record = this.#objects.get(blame.key);
-      if (record?.owner === incarnation) {
-        record.strikes = record.crashes > crashesAtStrike + 1 ? 1 : record.strikes + 1;
-        record.crashes = crashesAtStrike;
-        if (record.strikes >= strikesToSetAside) record.setAsideFor = blame.appVersion;
-      }
-    }
+    const blamed = host && blame && this.#objects.get(blame.key);
+    if (blame !== undefined && blamed?.owner === incarnation) strike(blamed, blame, now);
     this.#hosts.end(incarnation, now, farewells);
     return true;
   }
@@ -185,6 +180,12 @@ export class MemoryStore implements Contract.Store {
     if (record?.epoch !== epoch || this.#liveOwner(record) !== "") return false;
     this.#objects.remove(record);
     return true;
+  }
+
+  async release(caller: Caller, key: string): Promise<void> {
+    this.#admit(caller);
+    const record = this.#objects.get(key);
+    if (record?.setAsideFor !== undefined) [record.setAsideFor, record.strikes] = [undefined, 0];
   }
 
   async members(caller: Caller, spots: readonly string[]): Promise<string[][]> {
@@ -333,12 +334,13 @@ export class MemoryStore implements Contract.Store {
     const owner = this.#liveOwner(root);
     if (owner !== "" && owner !== host) return { kind: "taken", owner };
     if (root.shared) return { kind: "member", root: root.spot };
-    if (root.setAsideFor === claim.appVersion) return { kind: "set-aside" };
+    const refusal = refusalOf(root, claim.appVersion, now);
+    if (refusal !== undefined) return refusal;
 
     const members = this.#objects.membersOf(root.key);
     const unit = [root, ...members.filter((member) => member.shared && [host, ""].includes(this.#liveOwner(member)))];
     if (owner !== host || root.operation !== operation) {
-      if (root.setAsideFor !== undefined) root.strikes = 0;
+      if ((root.setAsideFor ?? claim.appVersion) !== claim.appVersion) root.strikes = 0;
       if (root.owner !== "") {
         root.cause = "crashed";
         root.backlog = undefined;

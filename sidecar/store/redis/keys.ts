@@ -23,6 +23,7 @@ export const keyNames = [
   "lapses",
   "wakeful",
   "vacated",
+  "sentences",
   "letters",
   "letterIndex",
   "letterWriters",

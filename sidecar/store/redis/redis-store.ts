@@ -131,7 +131,7 @@ class RedisStore implements Contract.Store {
     const args = start("end", unless?.caller).add(incarnation);
     args.optional(unless, ({ beat }) => args.add(beat));
     args.optional(farewells, (all) => args.list([...all], ([to, bytes]) => args.add(to, bytes)));
-    args.optional(blame, ({ key, appVersion }) => args.add(key, appVersion));
+    args.optional(blame, ({ key, appVersion, isCertain = false, send = "" }) => args.add(key, appVersion, isCertain, send));
     // A death mark waits for replicas. A host's own ending does not, since its lease makes up for one that is lost.
     const [gone] = await this.#run<[Bit]>(unless === undefined ? "hosts" : "objects", args);
     return gone === 1;
@@ -200,6 +200,10 @@ class RedisStore implements Contract.Store {
   async discard(caller: Caller, { key, epoch }: Owned): Promise<boolean> {
     const [discarded] = await this.#run<[Bit]>("objects", start("discard", caller).add(key, epoch));
     return discarded === 1;
+  }
+
+  async release(caller: Caller, key: string): Promise<void> {
+    await this.#run("objects", start("release", caller).add(key));
   }
 
   async members(caller: Caller, spots: readonly string[]): Promise<string[][]> {

@@ -17,7 +17,7 @@ export type LocationReply = [
   setAsideFor: Buffer | null,
 ];
 
-/** Only "claimed" has more than `detail`. */
+/** "set-aside" has its remaining time in place of `epoch`, and only "claimed" has more. */
 export type ClaimedReply = [
   kind: Buffer,
   detail: Buffer,
@@ -54,6 +54,7 @@ export function toClaimed([kindText, detail, epoch, objects, members, backlog, f
   const kind = kindText.toString() as Claimed["kind"];
   if (kind === "taken") return { kind, owner: detail.toString() };
   if (kind === "member") return { kind, root: detail.toString() };
+  if (kind === "set-aside") return { kind, send: detail.toString(), remainingMs: epoch };
   if (kind !== "claimed") return { kind };
   return {
     kind,

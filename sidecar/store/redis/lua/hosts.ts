@@ -1,5 +1,5 @@
 import { anyReturningHost, epochJump } from "../../eras.ts";
-import { crashesAtStrike, retentionMs, strikesToSetAside } from "../../store.ts";
+import { retentionMs } from "../../store.ts";
 import { formats } from "../keys.ts";
 
 /** The operations on hosts. Each returns its reply as a table, or the reason for a refusal as a string. */
@@ -93,17 +93,12 @@ end
 operations["end"] = function()
   local incarnation, beat = text(), optional(number)
   local farewells = optional(function() return list(function() return { text(), text() } end) end)
-  local blame = flag() and { key = text(), appVersion = text() }
+  local blame = flag() and { key = text(), appVersion = text(), isCertain = flag(), send = text() }
   if beat and not settled() then return "unsettled" end
   local host = findHost(incarnation)
   if host and beat and host.beat ~= beat then return { 0 } end
   local blamed = host and blame and find(blame.key)
-  if blamed and blamed.owner == incarnation then
-    blamed.strikes = blamed.crashes > ${crashesAtStrike + 1} and 1 or blamed.strikes + 1
-    blamed.crashes = ${crashesAtStrike}
-    if blamed.strikes >= ${strikesToSetAside} then blamed.setAsideFor = blame.appVersion end
-    change(blamed)
-  end
+  if blamed and blamed.owner == incarnation then strike(blamed, blame) end
   endHost(incarnation, farewells)
   return { 1 }
 end

@@ -78,7 +78,8 @@ local function claimUnit(host, operation)
   local owner = liveOwner(root)
   if owner ~= "" and owner ~= host then return { "taken", owner } end
   if root.shared then return { "member", root.spot } end
-  if root.setAsideFor == appVersion then return { "set-aside" } end
+  local refusal = refusalOf(root, appVersion)
+  if refusal then return refusal end
 
   local members, unit = membersOf(key), { root }
   for _, memberKey in ipairs(members) do
@@ -86,7 +87,7 @@ local function claimUnit(host, operation)
     if member.shared and (member.owner == host or liveOwner(member) == "") then unit[#unit + 1] = member end
   end
   if owner ~= host or root.operation ~= operation then
-    if root.setAsideFor then root.strikes = 0 end
+    if root.setAsideFor and root.setAsideFor ~= appVersion then root.strikes = 0 end
     if root.owner ~= "" then
       root.cause = "crashed"
       dropBacklog(root)

@@ -112,9 +112,15 @@ local function seat(r, spot, shared)
   change(r)
 end
 
-local function give(r, owner, epoch, operation)
-  r.owner, r.epoch, r.operation, r.setAsideFor = owner, epoch, operation or false, false
+local function pardon(r)
+  if r.setAsideFor then call("HDEL", K.sentences, r.key) end
+  r.setAsideFor = false
   change(r)
+end
+
+local function give(r, owner, epoch, operation)
+  r.owner, r.epoch, r.operation = owner, epoch, operation or false
+  pardon(r)
 end
 
 -- With the number of a patch, the bytes are that patch's.
@@ -153,6 +159,7 @@ local function erase(r)
   dropFirst(r)
   if r.savedAt then call("HDEL", K.snapshots, r.key) end
   dropPatches(r)
+  pardon(r)
   call("ZREM", K.index, r.key)
   r.removed, records[r.key] = true, false
 end

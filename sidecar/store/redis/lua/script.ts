@@ -8,6 +8,7 @@ import { objectsLua } from "./objects.ts";
 import { patchesLua } from "./patches.ts";
 import { recordsLua } from "./records.ts";
 import { routineSavesLua, savesLua } from "./saves.ts";
+import { strikesLua } from "./strikes.ts";
 
 export interface Script {
   readonly source: string;
@@ -67,6 +68,7 @@ const parts = [
   patchesLua,
   recordsLua,
   lettersLua,
+  strikesLua,
   hostsLua,
   objectsLua,
   savesLua,

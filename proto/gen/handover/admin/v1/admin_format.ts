@@ -5,7 +5,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
+import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, ReleaseRequest, ReleaseRequestSchema, ReleaseResponse, ReleaseResponseSchema, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -385,10 +385,12 @@ export function createStatusResponse(init: MessageInitShape<typeof StatusRespons
     relocation: init.relocation && createRelocateResponse(init.relocation),
     deepestMailbox: init.deepestMailbox ?? 0,
     checkpointAgeMs: init.checkpointAgeMs ?? 0,
+    hungMs: init.hungMs ?? 0,
   };
 }
 
 export function writeStatusResponse(out: Writer, message: StatusResponse): void {
+  if (message.hungMs !== 0) { out.double(message.hungMs); out.uint32(105); }
   if (message.checkpointAgeMs !== 0) { out.double(message.checkpointAgeMs); out.uint32(97); }
   if (message.deepestMailbox !== 0) { out.uint32(message.deepestMailbox); out.uint32(88); }
   if (message.relocation !== undefined) { { const from = out.length; writeRelocateResponse(out, message.relocation); out.uint32(out.length - from); } out.uint32(82); }
@@ -418,6 +420,7 @@ export function readStatusResponse(input: BinaryReader, end: number): StatusResp
     relocation: undefined,
     deepestMailbox: 0,
     checkpointAgeMs: 0,
+    hungMs: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -434,6 +437,7 @@ export function readStatusResponse(input: BinaryReader, end: number): StatusResp
       case 82: message.relocation = readRelocateResponse(input, endOf(input)); break;
       case 88: message.deepestMailbox = input.uint32(); break;
       case 97: message.checkpointAgeMs = input.double(); break;
+      case 105: message.hungMs = input.double(); break;
       default: skipField(input, tag);
     }
   }
@@ -896,6 +900,72 @@ export function readDestroyResponse(input: BinaryReader, end: number): DestroyRe
 export const DestroyResponseFormat: Format<DestroyResponse> = {
   write: writeDestroyResponse,
   decode: (bytes) => readDestroyResponse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createReleaseRequest(init: MessageInitShape<typeof ReleaseRequestSchema>): ReleaseRequest {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.ReleaseRequest",
+    key: init.key ?? "",
+  };
+}
+
+export function writeReleaseRequest(out: Writer, message: ReleaseRequest): void {
+  if (message.key !== "") { out.string(message.key); out.uint32(10); }
+}
+
+export function readReleaseRequest(input: BinaryReader, end: number): ReleaseRequest {
+  const message: ReleaseRequest = {
+    $typeName: "handover.admin.v1.ReleaseRequest",
+    key: "",
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.key = input.string(true); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const ReleaseRequestFormat: Format<ReleaseRequest> = {
+  write: writeReleaseRequest,
+  decode: (bytes) => readReleaseRequest(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createReleaseResponse(init: MessageInitShape<typeof ReleaseResponseSchema>): ReleaseResponse {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.ReleaseResponse",
+    released: init.released ?? false,
+  };
+}
+
+export function writeReleaseResponse(out: Writer, message: ReleaseResponse): void {
+  if (message.released !== false) { out.bool(message.released); out.uint32(8); }
+}
+
+export function readReleaseResponse(input: BinaryReader, end: number): ReleaseResponse {
+  const message: ReleaseResponse = {
+    $typeName: "handover.admin.v1.ReleaseResponse",
+    released: false,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 8: message.released = input.bool(); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const ReleaseResponseFormat: Format<ReleaseResponse> = {
+  write: writeReleaseResponse,
+  decode: (bytes) => readReleaseResponse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createReportEndedRequest(init: MessageInitShape<typeof ReportEndedRequestSchema>): ReportEndedRequest {

@@ -9,7 +9,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Abandon, AbandonSchema, Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Letters, LettersSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
+import type { Abandon, AbandonSchema, Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Busy, BusySchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Letters, LettersSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -70,7 +70,8 @@ export function createAppFrame(init: MessageInitShape<typeof AppFrameSchema>): A
       init.body?.case === "control" ? { case: "control", value: createControl(init.body.value) } :
       init.body?.case === "vitals" ? { case: "vitals", value: createVitals(init.body.value) } :
       init.body?.case === "abandon" ? { case: "abandon", value: createAbandon(init.body.value) } :
-      init.body?.case === "letters" ? { case: "letters", value: createLetters(init.body.value) } : { case: undefined },
+      init.body?.case === "letters" ? { case: "letters", value: createLetters(init.body.value) } :
+      init.body?.case === "busy" ? { case: "busy", value: createBusy(init.body.value) } : { case: undefined },
   };
 }
 
@@ -92,6 +93,7 @@ export function writeAppFrame(out: Writer, message: AppFrame): void {
     case "vitals": { const from = out.length; writeVitals(out, message.body.value); out.uint32(out.length - from); } out.uint32(114); break;
     case "abandon": { const from = out.length; writeAbandon(out, message.body.value); out.uint32(out.length - from); } out.uint32(122); break;
     case "letters": { const from = out.length; writeLetters(out, message.body.value); out.uint32(out.length - from); } out.uint32(130); break;
+    case "busy": { const from = out.length; writeBusy(out, message.body.value); out.uint32(out.length - from); } out.uint32(138); break;
   }
 }
 
@@ -119,6 +121,7 @@ export function readAppFrame(input: BinaryReader, end: number): AppFrame {
       case 114: message.body = { case: "vitals", value: readVitals(input, endOf(input)) }; break;
       case 122: message.body = { case: "abandon", value: readAbandon(input, endOf(input)) }; break;
       case 130: message.body = { case: "letters", value: readLetters(input, endOf(input)) }; break;
+      case 138: message.body = { case: "busy", value: readBusy(input, endOf(input)) }; break;
       default: skipField(input, tag);
     }
   }
@@ -348,10 +351,14 @@ export function createGoodbye(init: MessageInitShape<typeof GoodbyeSchema>): Goo
     failure: init.failure && createFailure(init.failure),
     stopped: init.stopped ?? false,
     final: init.final ?? false,
+    exits: init.exits ?? false,
+    killsApp: init.killsApp ?? false,
   };
 }
 
 export function writeGoodbye(out: Writer, message: Goodbye): void {
+  if (message.killsApp !== false) { out.bool(message.killsApp); out.uint32(40); }
+  if (message.exits !== false) { out.bool(message.exits); out.uint32(32); }
   if (message.final !== false) { out.bool(message.final); out.uint32(24); }
   if (message.stopped !== false) { out.bool(message.stopped); out.uint32(16); }
   if (message.failure !== undefined) { { const from = out.length; writeFailure(out, message.failure); out.uint32(out.length - from); } out.uint32(10); }
@@ -363,6 +370,8 @@ export function readGoodbye(input: BinaryReader, end: number): Goodbye {
     failure: undefined,
     stopped: false,
     final: false,
+    exits: false,
+    killsApp: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -370,6 +379,8 @@ export function readGoodbye(input: BinaryReader, end: number): Goodbye {
       case 10: message.failure = readFailure(input, endOf(input)); break;
       case 16: message.stopped = input.bool(); break;
       case 24: message.final = input.bool(); break;
+      case 32: message.exits = input.bool(); break;
+      case 40: message.killsApp = input.bool(); break;
       default: skipField(input, tag);
     }
   }
@@ -462,10 +473,14 @@ export function createVitals(init: MessageInitShape<typeof VitalsSchema>): Vital
     tickLagMs: init.tickLagMs ?? 0,
     uncapturedMs: init.uncapturedMs ?? 0,
     undelivered: init.undelivered ?? 0,
+    strayErrors: init.strayErrors ?? 0,
+    timedOutTurns: init.timedOutTurns ?? 0,
   };
 }
 
 export function writeVitals(out: Writer, message: Vitals): void {
+  if (message.timedOutTurns !== 0) { out.uint32(message.timedOutTurns); out.uint32(64); }
+  if (message.strayErrors !== 0) { out.uint32(message.strayErrors); out.uint32(56); }
   if (message.undelivered !== 0) { out.uint32(message.undelivered); out.uint32(48); }
   if (message.uncapturedMs !== 0) { out.uint32(message.uncapturedMs); out.uint32(40); }
   if (message.tickLagMs !== 0) { out.uint32(message.tickLagMs); out.uint32(32); }
@@ -483,6 +498,8 @@ export function readVitals(input: BinaryReader, end: number): Vitals {
     tickLagMs: 0,
     uncapturedMs: 0,
     undelivered: 0,
+    strayErrors: 0,
+    timedOutTurns: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -493,6 +510,8 @@ export function readVitals(input: BinaryReader, end: number): Vitals {
       case 32: message.tickLagMs = input.uint32(); break;
       case 40: message.uncapturedMs = input.uint32(); break;
       case 48: message.undelivered = input.uint32(); break;
+      case 56: message.strayErrors = input.uint32(); break;
+      case 64: message.timedOutTurns = input.uint32(); break;
       default: skipField(input, tag);
     }
   }
@@ -503,6 +522,39 @@ export function readVitals(input: BinaryReader, end: number): Vitals {
 export const VitalsFormat: Format<Vitals> = {
   write: writeVitals,
   decode: (bytes) => readVitals(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createBusy(init: MessageInitShape<typeof BusySchema>): Busy {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.app.v1.Busy",
+    isBusy: init.isBusy ?? false,
+  };
+}
+
+export function writeBusy(out: Writer, message: Busy): void {
+  if (message.isBusy !== false) { out.bool(message.isBusy); out.uint32(8); }
+}
+
+export function readBusy(input: BinaryReader, end: number): Busy {
+  const message: Busy = {
+    $typeName: "handover.app.v1.Busy",
+    isBusy: false,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 8: message.isBusy = input.bool(); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const BusyFormat: Format<Busy> = {
+  write: writeBusy,
+  decode: (bytes) => readBusy(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createAccepted(init: MessageInitShape<typeof AcceptedSchema>): Accepted {
@@ -838,16 +890,16 @@ export function createLoad(init: MessageInitShape<typeof LoadSchema>): Load {
     $typeName: "handover.app.v1.Load",
     objects: init.objects?.map((item) => createLoadedObject(item)) ?? [],
     cause: init.cause ?? 0,
-    traced: init.traced ?? false,
     awaitsFirst: init.awaitsFirst ?? false,
     unstarted: init.unstarted ?? false,
+    tracedMs: init.tracedMs ?? 0,
   };
 }
 
 export function writeLoad(out: Writer, message: Load): void {
+  if (message.tracedMs !== 0) { out.uint32(message.tracedMs); out.uint32(48); }
   if (message.unstarted !== false) { out.bool(message.unstarted); out.uint32(40); }
   if (message.awaitsFirst !== false) { out.bool(message.awaitsFirst); out.uint32(32); }
-  if (message.traced !== false) { out.bool(message.traced); out.uint32(24); }
   if (message.cause !== 0) { out.uint32(message.cause); out.uint32(16); }
   for (let i = message.objects.length - 1; i >= 0; i--) { { const from = out.length; writeLoadedObject(out, message.objects[i]!); out.uint32(out.length - from); } out.uint32(10); }
 }
@@ -857,18 +909,18 @@ export function readLoad(input: BinaryReader, end: number): Load {
     $typeName: "handover.app.v1.Load",
     objects: [],
     cause: 0,
-    traced: false,
     awaitsFirst: false,
     unstarted: false,
+    tracedMs: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
     switch (tag) {
       case 10: message.objects.push(readLoadedObject(input, endOf(input))); break;
       case 16: message.cause = input.uint32() as Cause; break;
-      case 24: message.traced = input.bool(); break;
       case 32: message.awaitsFirst = input.bool(); break;
       case 40: message.unstarted = input.bool(); break;
+      case 48: message.tracedMs = input.uint32(); break;
       default: skipField(input, tag);
     }
   }
@@ -1510,10 +1562,14 @@ export function createTrace(init: MessageInitShape<typeof TraceSchema>): Trace {
     $typeName: "handover.app.v1.Trace",
     slot: init.slot ?? 0,
     running: init.running ?? false,
+    send: init.send ?? "",
+    exits: init.exits ?? false,
   };
 }
 
 export function writeTrace(out: Writer, message: Trace): void {
+  if (message.exits !== false) { out.bool(message.exits); out.uint32(32); }
+  if (message.send !== "") { out.string(message.send); out.uint32(26); }
   if (message.running !== false) { out.bool(message.running); out.uint32(16); }
   if (message.slot !== 0) { out.uint32(message.slot); out.uint32(8); }
 }
@@ -1523,12 +1579,16 @@ export function readTrace(input: BinaryReader, end: number): Trace {
     $typeName: "handover.app.v1.Trace",
     slot: 0,
     running: false,
+    send: "",
+    exits: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
     switch (tag) {
       case 8: message.slot = input.uint32(); break;
       case 16: message.running = input.bool(); break;
+      case 26: message.send = input.string(true); break;
+      case 32: message.exits = input.bool(); break;
       default: skipField(input, tag);
     }
   }

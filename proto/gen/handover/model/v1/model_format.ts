@@ -17,10 +17,12 @@ export function createFailure(init: MessageInitShape<typeof FailureSchema>): Fai
     code: init.code ?? "",
     message: init.message ?? "",
     mayHaveRun: init.mayHaveRun ?? false,
+    fatalSend: init.fatalSend ?? "",
   };
 }
 
 export function writeFailure(out: Writer, message: Failure): void {
+  if (message.fatalSend !== "") { out.string(message.fatalSend); out.uint32(34); }
   if (message.mayHaveRun !== false) { out.bool(message.mayHaveRun); out.uint32(24); }
   if (message.message !== "") { out.string(message.message); out.uint32(18); }
   if (message.code !== "") { out.string(message.code); out.uint32(10); }
@@ -32,6 +34,7 @@ export function readFailure(input: BinaryReader, end: number): Failure {
     code: "",
     message: "",
     mayHaveRun: false,
+    fatalSend: "",
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -39,6 +42,7 @@ export function readFailure(input: BinaryReader, end: number): Failure {
       case 10: message.code = input.string(true); break;
       case 18: message.message = input.string(true); break;
       case 24: message.mayHaveRun = input.bool(); break;
+      case 34: message.fatalSend = input.string(true); break;
       default: skipField(input, tag);
     }
   }

@@ -1,0 +1,14 @@
+import { constants } from "node:os";
+
+/** How a shell reports a process that SIGTERM has ended. */
+export const terminatedStatus: number = 128 + constants.signals.SIGTERM;
+
+const endUnlessHandled = (): void => {
+  if (process.listenerCount("SIGTERM") === 1) process.exit(terminatedStatus);
+};
+
+/** A container's first process gets only the signals that it has a listener for. This gives SIGTERM its usual effect. */
+export function obeySigtermAsFirstProcess(): void {
+  // It goes first, or a listener that runs only once would be gone by the time that it looks.
+  if (process.pid === 1) process.off("SIGTERM", endUnlessHandled).prependListener("SIGTERM", endUnlessHandled);
+}

@@ -1,0 +1,79 @@
+import { buildSync } from "esbuild";
+import { mkdtemp, rm } from "node:fs/promises";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { systemClock } from "../../common/clock.ts";
+import { silentLog } from "../../common/log.ts";
+import { Child } from "../../e2e/processes/fixtures/child.ts";
+import { startSidecar } from "../../sidecar/edge/index.ts";
+import { MemoryStore } from "../../sidecar/store/memory/memory-store.ts";
+import { connect } from "../index.ts";
+
+const appPath = join(import.meta.dirname, "../fixtures/straying-app.ts");
+const tsx = createRequire(import.meta.url).resolve("tsx/cli");
+
+async function setUp(argsIn: (folder: string) => string[]) {
+  const folder = await mkdtemp(join(tmpdir(), "handover-"));
+  const socket = join(folder, "a.sock");
+  const options = { listen: "127.0.0.1:0", http: "127.0.0.1:0", prestopToken: "t", socket, log: silentLog };
+  const sidecar = await startSidecar({ ...options, store: new MemoryStore(systemClock, Math.random) });
+  const app = new Child(argsIn(folder), { HANDOVER_SOCKET: socket });
+  onTestFinished(() => Promise.all([app.kill(), sidecar.close(), rm(folder, { recursive: true })]).then(() => {}));
+  await app.line("serving");
+  const fleet = await connect({ socket, log: silentLog });
+  onTestFinished(() => void fleet.close());
+  const counter = fleet.actor("counter", "c");
+  await counter.request("add", 1);
+  return { sidecar, socket, app, counter };
+}
+
+test.each(["", "listens"])("an error that stems from a turn is its object's, and the host goes on (%s)", async (listens) => {
+  const { app, counter, sidecar } = await setUp(() => [appPath, listens]);
+  for (const mistake of ["reject", "throwLater", "touchLater", "query"]) {
+    await counter.request(mistake);
+    const logged = JSON.parse(await app.line(`"handler":"${mistake}"`));
+    expect(logged).toMatchObject({ level: 50, key: "counter/c", err: { stack: expect.any(String) } });
+  }
+  expect(await counter.request("add", 1)).toBe(2);
+  const metrics = async () => (await fetch(`http://${sidecar.httpAddress}/metrics`)).text();
+  await expect.poll(metrics).toContain("handover_stray_errors_total 4");
+  expect(app.lines.filter((line) => /^un(caught|handled)/.test(line))).toHaveLength(listens ? 4 : 0);
+});
+
+test("any other uncaught error has the host hand over, and then exit as Node would", async () => {
+  const { app } = await setUp(() => [appPath]);
+  app.process.kill("SIGHUP");
+  expect(await app.exited).toBe(1);
+  expect(app.output).toMatch(/SyntaxError.*parked$/s);
+});
+
+test("under the tsx command, SIGTERM hands over and exits", async () => {
+  const { app } = await setUp(() => [tsx, appPath]);
+  expect([await app.terminate(), app.lines.at(-1)]).toEqual([143, "parked"]);
+});
+
+test("after its preStop hook an app exits, even if its launcher passes no signal on", async () => {
+  const { app, sidecar } = await setUp(() => [appPath]);
+  await fetch(`http://${sidecar.httpAddress}/prestop`, { headers: { authorization: "Bearer t" } });
+  expect([await app.exited, app.lines.at(-1)]).toEqual(["SIGTERM", "parked"]);
+});
+
+test("an app that is bundled as an ES module serves", async () => {
+  const { counter } = await setUp((folder) => {
+    const outfile = join(folder, "app.mjs");
+    buildSync({ entryPoints: [appPath], bundle: true, platform: "node", format: "esm", minify: true, outfile });
+    return [outfile];
+  });
+  expect(await counter.request("add", 1)).toBe(2);
+});
+
+test("a gateway exits with its sidecar", async () => {
+  const { sidecar, socket } = await setUp(() => [appPath]);
+  const gateway = new Child([join(import.meta.dirname, "../../cli/main.ts"), "gateway", `--socket=${socket}`, "--listen=127.0.0.1:0"]);
+  onTestFinished(() => gateway.kill().then(() => {}));
+  await gateway.line("listening");
+  await sidecar.close();
+  expect(await gateway.exited).toBe(0);
+});

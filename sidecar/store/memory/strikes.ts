@@ -1,0 +1,18 @@
+import { type Blame, type Claimed, crashesAtStrike, setAsideMs, strikesToSetAside } from "../store.ts";
+import type { ObjectRecord } from "./objects.ts";
+
+export function strike(record: ObjectRecord, { appVersion, isCertain, send = "" }: Blame, now: number): void {
+  const inRow = record.crashes > crashesAtStrike + 1 ? 1 : record.strikes + 1;
+  record.strikes = Math.max(inRow, isCertain === true ? strikesToSetAside : 0);
+  record.crashes = crashesAtStrike;
+  if (record.strikes < strikesToSetAside) return;
+  const forMs = Math.min(setAsideMs.first * 2 ** (record.strikes - strikesToSetAside), setAsideMs.longest);
+  record.setAsideFor = appVersion;
+  record.sentence = { until: now + forMs, send };
+}
+
+/** The answer to a claim from this app version, for as long as the unit is set aside for it. */
+export function refusalOf({ setAsideFor, sentence }: ObjectRecord, appVersion: string, now: number): Claimed | undefined {
+  if (setAsideFor !== appVersion || sentence === undefined || sentence.until <= now) return undefined;
+  return { kind: "set-aside", remainingMs: sentence.until - now, send: sentence.send };
+}
