@@ -146,3 +146,16 @@ test("an eviction is held back while a pod has a pinned object", async () => {
     reason: "RelocationDisabled",
   });
 });
+
+test("an app that is PID 1 and has an HTTP listener is gone within 5 s of being empty", async () => {
+  const game = await Game.open();
+  await game.deploy({ replicas: 2, app: { command: program("listening") } });
+  const [doomed] = (await game.pods()).map(nameOf);
+  await until("it has an object", async () => (await game.run(`logs ${doomed} -c app`)).includes("serving as 1"));
+  const log = game.run(`logs ${doomed} -c app --follow`);
+  await game.run(`delete pod ${doomed} --wait`);
+  const goneAfterMs = Date.now() - Number(/empty at (\d+)/.exec(await log)?.[1]);
+  console.log(`figure: from empty to gone: ${goneAfterMs} ms`);
+  expect(goneAfterMs).toBeLessThan(5_000);
+  expect(await game.terminations(1)).toMatchObject([{ left: 0 }]);
+});

@@ -54,8 +54,10 @@ test("answers wait for the store, later turns do not, and all units share one ba
   expect(connections[0].batches.at(-1).map((body) => body.case)).toEqual(["checkpoint", "checkpoint"]);
   await tell(run("get"));
   expect(heard("done")).toEqual([]);
+  // The sidecar gives these out itself, once the store has their checkpoint.
+  expect(heard("checkpoint").map(({ dones }) => dones.map(({ slot }) => slot))).toEqual([[1, 1], [2]]);
   await tell(["saved", { id: heard("checkpoint")[0].id }]);
-  expect(heard("done").map(({ slot }) => slot)).toEqual([1, 1, 1]);
+  expect(heard("done").map(({ slot }) => slot)).toEqual([1]);
 });
 
 test("a turn that changed nothing is answered without a write", async () => {
@@ -63,7 +65,7 @@ test("a turn that changed nothing is answered without a write", async () => {
   await tell(run("add"));
   await tell(["saved", { id: heard("checkpoint")[0].id }]);
   await tell(run("get"));
-  expect([heard("checkpoint").length, heard("done").length]).toEqual([1, 2]);
+  expect([heard("checkpoint").length, heard("done").length]).toEqual([1, 1]);
 });
 
 test("no turn starts past the lease, and turns go on when it is extended", async () => {
@@ -138,7 +140,7 @@ test("a freeze waits for the running turn, discards the rest, and can be withdra
 test("the start of a traced turn is on the wire before the turn runs", async () => {
   let tracesSeen;
   const { tell, heard, start, run } = await setUp({ risky: () => void (tracesSeen = heard("trace")) });
-  await tell(...start(2, { traced: true }), run("risky", 2));
+  await tell(...start(2, { tracedMs: 1_000 }), run("risky", 2));
   expect(tracesSeen).toMatchObject([{ slot: 2, running: true }]);
 });
 

@@ -1,6 +1,7 @@
 import type { SidecarFrame } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Host, HostOptions } from "./api/host.ts";
 import { Catalogue } from "./core/catalogue.ts";
+import { blueprintOf } from "./core/definitions.ts";
 import { saveSoon } from "./core/checkpoints.ts";
 import { callFrom } from "./core/delivery.ts";
 import { requestFreeze, withdrawFreeze } from "./core/freeze.ts";
@@ -64,7 +65,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
   const stopped = new Promise<void>((resolve) => (stop = resolve));
 
   const longTurnMs = checkedMs("longTurnMs", options.longTurnMs ?? 1_000);
-  const catalogue = new Catalogue(options, environment.isStrict === true);
+  const catalogue = new Catalogue(options, environment.isStrict === true, blueprintOf);
   const uplink: Uplink = new Uplink(environment, {
     received: (body) => receive(body),
     lost(reason) {

@@ -197,10 +197,22 @@ describe("background work", () => {
     await fleet.close();
   });
 
-  test("ends as a failure when its host stops first", async () => {
+  test("is waited for by a host that terminates", async () => {
     const { fleet, ref, open, outcomes } = await setUp();
     await ref.request("begin");
-    await fleet.terminate(fleet.hostOf(ref));
+    const ended = fleet.terminate(fleet.hostOf(ref));
+    await fleet.advance(2_000);
+    open();
+    await ended;
+    await fleet.advance(100);
+    expect(outcomes).toEqual([{ ok: true, value: 42, hostId: fleet.hostOf(ref).hostId }]);
+    await fleet.close();
+  });
+
+  test("ends as a failure when its host is killed first", async () => {
+    const { fleet, ref, open, outcomes } = await setUp();
+    await ref.request("begin");
+    await fleet.crash(ref);
     open();
     await fleet.advance(60_000);
     expect(outcomes).toMatchObject([{ ok: false, error: expect.stringContaining("in time") }]);

@@ -52,7 +52,10 @@ export class AppWatch {
     if (silentMs < needs.hungMs) return;
     if (!this.isHung) {
       this.isHung = true;
-      needs.log.error({ silentMs }, "the app does not answer, so this host takes nothing new: its event loop is blocked");
+      needs.log.error(
+        { silentMs },
+        "the app does not answer, so this host takes nothing new: its event loop is blocked",
+      );
       needs.onHung(true);
     }
     // A terminating app will be killed before long, and may only be busy with handing over.

@@ -109,7 +109,8 @@ export class Incarnation {
     const { settings, environment } = this.surroundings;
     // An older app reports a turn that only waits as running.
     const blame = this.hasEnded || !this.tracesCode ? undefined : this.parts.evidence.blame();
-    if (blame !== undefined) environment.log.error({ key: blame.key }, "the app was running this unit's code when it ended");
+    if (blame !== undefined)
+      environment.log.error({ key: blame.key }, "the app was running this unit's code when it ended");
     this.blame = blame && { ...blame, appVersion: settings.appVersion };
     return this.end(failure("SidecarUnavailable", reason));
   }
@@ -130,7 +131,15 @@ export class Incarnation {
       farewells: mayStillSpeak ? links.farewells() : undefined,
     });
     const sayGoodbye = (): void => {
-      app.send({ case: "goodbye", value: { failure: reason, stopped: hasStopped, exits: surroundings.isClosed, killsApp: surroundings.isAppBeingKilled } });
+      app.send({
+        case: "goodbye",
+        value: {
+          failure: reason,
+          stopped: hasStopped,
+          exits: surroundings.isClosed,
+          killsApp: surroundings.isAppBeingKilled,
+        },
+      });
       app.close(reason?.message ?? "the host has stopped");
     };
     if (!hasStopped) sayGoodbye();

@@ -36,7 +36,7 @@ export const defaultTimings: Timings = {
   silenceMs: 2_500,
   moveTimeoutMs: 3_000,
   hungMs: 3_000,
-  hangLimitMs: 40_000,
+  hangLimitMs: 30_000,
 };
 export const defaultGracePeriodMs = 30_000;
 
@@ -46,7 +46,15 @@ export function paceOf({ renewMs, silenceMs }: Timings): number {
 }
 
 /** Throws InvalidArgument for timings that contradict each other. */
-export function checkTimings({ leaseMs, renewMs, marginMs, silenceMs, moveTimeoutMs, hungMs, hangLimitMs }: Timings): void {
+export function checkTimings({
+  leaseMs,
+  renewMs,
+  marginMs,
+  silenceMs,
+  moveTimeoutMs,
+  hungMs,
+  hangLimitMs,
+}: Timings): void {
   const require = (holds: boolean, rule: string): void => {
     if (holds) return;
     const given = `lease ${leaseMs} ms, renewal ${renewMs} ms, margin ${marginMs} ms`;

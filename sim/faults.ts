@@ -47,7 +47,9 @@ export class Faults {
       (pod) => this.partition(pod),
       (pod) => this.stall(pod),
       () => this.storeOutage(),
-      ...(profile.crashes ? [(pod: Pod) => this.crash(pod), (pod: Pod) => this.isolate(pod), (pod: Pod) => this.hang(pod)] : []),
+      ...(profile.crashes
+        ? [(pod: Pod) => this.crash(pod), (pod: Pod) => this.isolate(pod), (pod: Pod) => this.hang(pod)]
+        : []),
     ];
     // Leaving kinds out lets the others come thick.
     this.faults = possible.filter(() => dice.chance(0.7));

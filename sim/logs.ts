@@ -17,6 +17,8 @@ export function logOf(world: Scene, pod: Pod, { name }: Process): Log {
     write(fields, message);
     if (message.includes("could not be handled"))
       oracle.fail("settling", err instanceof Error ? String(err.stack) : message);
+    if (message === "a send cannot be delivered" && fields["code"] === "NotFound")
+      oracle.loggedAsMissing.add(String(fields["key"]));
     if (message.includes("a long turn")) {
       oracle.count("warnings of a long turn");
       if (Number(elapsedMs) < longTurnMs) oracle.fail(11, `a turn of ${String(elapsedMs)} ms was called long`);

@@ -77,6 +77,8 @@ export class Oracle {
   readonly tickedAtMs = new Map<string, number>();
   /** An object keeps a value that cannot be saved, and its calls may fail with these words. */
   lastingMistake: string | undefined;
+  /** The receivers that some host has logged a send to as undeliverable, because they did not exist. */
+  readonly loggedAsMissing: Set<string> = new Set();
   private readonly history = new History();
   private streams = 0;
   private readonly sent: Sent[] = [];
@@ -135,8 +137,9 @@ export class Oracle {
   }
 
   /** Whether a fault accounts for the failure of a call. */
-  excuses({ code, message }: HandoverError): boolean {
-    if (this.lastingMistake !== undefined && message.includes(this.lastingMistake)) return true;
+  excuses(error: HandoverError): boolean {
+    if (this.isOfLastingMistake(error)) return true;
+    const { code, message } = error;
     // The store may have forgotten the farewell of a host that left.
     const isUntold = code === "OutcomeUnknown" && "eras" in this.counts && this.world.pods.some(({ isGone }) => isGone);
     const isOfFullStore = "full stores" in this.counts && message.includes("the store is full");
@@ -286,7 +289,7 @@ export class Oracle {
     this.expect("sdk", `the receiver of the undelivered message ${id}`, key, sent.key);
     sent.outcome = mayHaveRun ? "unknown" : "refused";
     const isPeriodicsLoss = this.world.profile.periodic && this.excuses(error);
-    if (!ordinaryRefusals.has(code) && !isPeriodicsLoss && !this.isLossy)
+    if (!ordinaryRefusals.has(code) && !isPeriodicsLoss && !this.isOfLastingMistake(error) && !this.isLossy)
       this.fail(2, `message ${id} was given up as ${code}`);
   }
 
@@ -355,9 +358,13 @@ export class Oracle {
     // A crash can leave the send to be repeated after its receiver has ended, and then nobody is told.
     if ("pod" in sender)
       return outcome === "accepted" && !(hasEnded && (this.wasStruck(key) || !sender.process.isAlive));
-    // A destroyed object cannot be told that its receiver has ended too.
-    if (sender.destroyedOn !== undefined && hasEnded) return false;
+    // A destroyed object cannot be told that its receiver has ended too, or did not exist yet. That is only logged.
+    if (sender.destroyedOn !== undefined && (hasEnded || this.loggedAsMissing.has(key))) return false;
     return (outcome === "accepted" || (outcome === undefined && !isLate)) && madeIn?.isUndone === false;
+  }
+
+  private isOfLastingMistake({ message }: HandoverError): boolean {
+    return this.lastingMistake !== undefined && message.includes(this.lastingMistake);
   }
 
   private see(turn: number, how: string): void {

@@ -77,7 +77,13 @@ export class SimulatedPod implements Pod {
       program.connection = new Cable(world.timeline, path, process, sidecarProcess, traced, accept, () => {});
       return program.connection.wire;
     };
-    const environment = { connect, clock: process, random: world.dice.random, log: logOf(world, this, process), dateNow: () => Math.floor(world.timeline.nowMs) };
+    const environment = {
+      connect,
+      clock: process,
+      random: world.dice.random,
+      log: logOf(world, this, process),
+      dateNow: () => Math.floor(world.timeline.nowMs),
+    };
     if (this.serves) program.app = startApp(this.hostOptions(program), environment);
     else if (!world.profile.sessions) program.app = startApp({}, environment);
     else {

@@ -11,7 +11,15 @@ import type { Dice } from "./dice.ts";
 import type { Cable } from "./network.ts";
 import { type Process, Timeline } from "./timeline.ts";
 
-export const timings: Timings = { leaseMs: 3_000, renewMs: 600, marginMs: 300, silenceMs: 3_000, moveTimeoutMs: 300, hungMs: 1_500, hangLimitMs: 9_000 };
+export const timings: Timings = {
+  leaseMs: 3_000,
+  renewMs: 600,
+  marginMs: 300,
+  silenceMs: 3_000,
+  moveTimeoutMs: 300,
+  hungMs: 1_500,
+  hangLimitMs: 9_000,
+};
 /** In runs with `quickTakeover`, a host that is silent to the store and the mesh for this long is marked dead. */
 export const quickSilenceMs = 1_500;
 export const gracePeriodMs = 30_000;

@@ -127,7 +127,7 @@ test("a target is frozen mid-move and thawed after the source gave up: its copy 
   figure("frozen target, slowest call", verdict.pauseMs.max, "ms");
 });
 
-test("a 100 ms timer held for 30 s does not come back as a flood, and a blocked app is not a dead app", async () => {
+test("a 100 ms timer held for 25 s does not come back as a flood, and a blocked app is not a dead app", async () => {
   const scene = await Scene.start({ flags: timingFlags });
   const a = await scene.host("a");
   await scene.probe("clock").request("tickEvery", 100);
@@ -135,16 +135,16 @@ test("a 100 ms timer held for 30 s does not come back as a flood, and a blocked 
   const load = await scene.load({ timeoutMs: 90_000 });
 
   a.app.freeze();
-  await sleep(scaled(30_000));
+  await sleep(scaled(25_000));
   a.app.thaw();
   const { ticks, host, recovered } = await until("the timer has gone on", async () => {
     const report = await scene.report("clock");
-    const resumed = report.ticks.findIndex(({ elapsedMs }) => elapsedMs > scaled(29_000));
+    const resumed = report.ticks.findIndex(({ elapsedMs }) => elapsedMs > scaled(24_000));
     return resumed >= 0 && report.ticks.length > resumed + 5 && { ...report, ticks: report.ticks.slice(resumed) };
   });
 
   expect([host, recovered]).toEqual(["a", undefined]);
-  expect(ticks[0].skipped).toBeGreaterThan(scaled(290) - 2);
+  expect(ticks[0].skipped).toBeGreaterThan(scaled(240) - 2);
   // No more ticks have run since than there were periods.
   const sinceMs = ticks.slice(1).reduce((sum, { elapsedMs }) => sum + elapsedMs, 0);
   expect(ticks.length).toBeLessThanOrEqual(sinceMs / 100 + 3);

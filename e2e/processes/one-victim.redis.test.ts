@@ -31,7 +31,7 @@ async function seat({ url }, id) {
   const drink = async () => {
     for (let wanted = 1; ; wanted++, await sleep(1_000)) {
       const drinks = await session.actor("guest").request("drink");
-      if (drinks !== wanted) guest.faults.push(`${id} had ${drinks} drinks, and not ${wanted}`);
+      if (drinks !== wanted) guest.faults.push(`${id} had ${String(drinks)} drinks, and not ${wanted}`);
     }
   };
   drink().catch(({ code }) => guest.faults.push(`${id}: ${code}`));
@@ -47,14 +47,20 @@ test("one room makes every mistake during rollouts, and 200 others do not notice
     await app.line("serving");
     return { ...sidecar, app };
   };
-  let [host, gateway, callerSidecar] = await Promise.all([startHost(), arena.gateway("gateway"), arena.fleet.startSidecar("caller")]);
+  let [host, gateway, callerSidecar] = await Promise.all([
+    startHost(),
+    arena.gateway("gateway"),
+    arena.fleet.startSidecar("caller"),
+  ]);
   const caller = await connect({ socket: callerSidecar.socket, log: silentLog });
   onTestFinished(() => void caller.close());
   const brawl = await caller.spot("brawl", "b").create();
   const guests = [];
-  while (guests.length < 200) guests.push(...(await Promise.all(Array.from({ length: 20 }, (_, i) => seat(gateway, `t${guests.length + i}`)))));
-  const allHeardSince = (atMs) => until("every table plays", () => guests.every(({ heardAt }) => heardAt > atMs), 2 * limitMs + 60_000);
-  const takeLongestPause = () => Math.max(...guests.map((guest) => [guest.longestGapMs, (guest.longestGapMs = 0)][0])) - roundMs;
+  while (guests.length < 200)
+    guests.push(...(await Promise.all(Array.from({ length: 20 }, (_, i) => seat(gateway, `t${guests.length + i}`)))));
+  const allHeardSince = (atMs) => until("every table plays", () => guests.every(({ heardAt }) => heardAt > atMs));
+  const takeLongestPause = () =>
+    Math.max(...guests.map((guest) => [guest.longestGapMs, (guest.longestGapMs = 0)][0])) - roundMs;
   await allHeardSince(performance.now());
   takeLongestPause();
 
@@ -85,9 +91,12 @@ test("one room makes every mistake during rollouts, and 200 others do not notice
   const ready = async () => (await fetch(`http://${host.httpAddress}/readyz`)).text();
   await expect.poll(ready).toMatch(/^not ready: Hung: the app has not answered/);
   const spare = await startHost();
-  await until("the first host is given up", () => host.child.output.includes("has not answered for"), limitMs + 60_000);
-  const stateOfBrawl = async () => (await handover(["inspect", "brawl/b", `--sidecar=${spare.address}`])).output;
-  await until("the brawl is set aside", () => [...hosts, spare].some(({ child }) => child.output.includes("running this unit")), limitMs + 60_000);
+  await until("the first host is given up", () => host.child.output.includes("has not answered for"));
+  const stateOfBrawl = async () =>
+    (await handover(["inspect", "brawl/b", `--address=${callerSidecar.address}`])).output;
+  await until("the brawl is set aside", () =>
+    [...hosts, spare].some(({ child }) => child.output.includes("running this unit")),
+  );
   await allHeardSince(performance.now());
   const blockedMs = takeLongestPause();
   figure("the longest pause of a room whose event loop was blocked", blockedMs, "ms");

@@ -3,7 +3,8 @@ export interface NotCarriable<Why extends string> {
   readonly "handover cannot carry": Why;
 }
 
-type Whole = string | number | boolean | bigint | null | undefined | void | Date | RegExp | ArrayBuffer | ArrayBufferView;
+type Whole =
+  string | number | boolean | bigint | null | undefined | void | Date | RegExp | ArrayBuffer | ArrayBufferView;
 
 /**
  * `T`, with each part that the codec is sure to refuse replaced by a `NotCarriable`, so that `T` is assignable to
@@ -26,9 +27,9 @@ export type Carriable<T, Registered = never> = unknown extends T
               ? ReadonlySet<Carriable<Member, Registered>>
               : T extends WeakMap<WeakKey, unknown> | WeakSet<WeakKey> | WeakRef<WeakKey>
                 ? NotCarriable<"a weak reference or collection">
-                  : T extends readonly unknown[]
-                    ? CarriableList<T, Registered>
-                    : { [Key in keyof T]: Carriable<T[Key], Registered> };
+                : T extends readonly unknown[]
+                  ? CarriableList<T, Registered>
+                  : { [Key in keyof T]: Carriable<T[Key], Registered> };
 
 // Mapping over an array is eager, and would never end for a recursive type such as JSON's.
 type CarriableList<T extends readonly unknown[], Registered> = T[number][] extends T

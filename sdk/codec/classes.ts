@@ -69,6 +69,8 @@ export class Classes {
     const { name, prototype } = stored;
     if (stored.encode !== undefined) {
       this.encoding.set(prototype, stored as EncodingClass).set(name, stored as EncodingClass);
+      // Instances may have been stored as their properties before the class got its `encode`.
+      (prototype instanceof Error ? this.errors : this.records).byName.set(name, prototype);
       return;
     }
     checkFieldsAreVisible(stored);
@@ -79,11 +81,13 @@ export class Classes {
 }
 
 function storedClassOf(given: Registered): StoredClass {
-  const stored = typeof given === "function" ? { class: given, prototype: given.prototype as object, name: given.name } : given;
+  const stored =
+    typeof given === "function" ? { class: given, prototype: given.prototype as object, name: given.name } : given;
   if (typeof stored?.class !== "function" || typeof stored.prototype !== "object")
     throw invalid("only classes can be registered, and one entry of the list is not a class");
   const { name, encode, decode } = stored as Partial<Record<keyof StoredClass, unknown>>;
-  if (typeof name !== "string" || name === "") throw invalid("a registered class needs a name, by which other hosts find it");
+  if (typeof name !== "string" || name === "")
+    throw invalid("a registered class needs a name, by which other hosts find it");
   if ((encode ?? decode) !== undefined && (typeof encode !== "function" || typeof decode !== "function"))
     throw invalid(`the class ${name} needs both \`encode\` and \`decode\`, or neither`);
   return stored;
@@ -97,7 +101,9 @@ function checkFieldsAreVisible({ class: registered, name }: StoredClass): void {
     const hidden = isBuiltIn ? undefined : privateStateOf(ancestor);
     if (!isBuiltIn && hidden === undefined) continue;
     const why = isBuiltIn ? `it is or extends the built-in ${ancestor.name}` : `${hidden} cannot be read or restored`;
-    throw invalid(`the class ${name} cannot be registered: ${why}. Give it \`encode\` and \`decode\` with \`defineClass\``);
+    throw invalid(
+      `the class ${name} cannot be registered: ${why}. Give it \`encode\` and \`decode\` with \`defineClass\``,
+    );
   }
 }
 

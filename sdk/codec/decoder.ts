@@ -171,7 +171,10 @@ class Decoder implements Source {
     const name = this.text(tag);
     const found = known.get(name);
     if (found !== undefined) return found;
-    throw new HandoverError("NotSerializable", `the value holds a ${quote(name)}, which is not a registered class here`);
+    throw new HandoverError(
+      "NotSerializable",
+      `the value holds a ${quote(name)}, which is not a registered class here`,
+    );
   }
 
   private encoded(depth: number): object {
@@ -181,7 +184,9 @@ class Decoder implements Source {
     try {
       return (this.objects[number] = stored.decode(saved));
     } catch (caught) {
-      throw new HandoverError("NotSerializable", `the class ${stored.name} cannot decode: ${messageOf(caught)}`, { cause: caught });
+      throw new HandoverError("NotSerializable", `the class ${stored.name} cannot decode: ${messageOf(caught)}`, {
+        cause: caught,
+      });
     }
   }
 
@@ -190,7 +195,12 @@ class Decoder implements Source {
     delete error.stack;
     for (let left = this.input.count(); left > 0; left--) {
       const [key, enumerable] = [this.text(), this.input.byte() === 1];
-      Object.defineProperty(error, key, { value: this.value(depth + 1), enumerable, writable: true, configurable: true });
+      Object.defineProperty(error, key, {
+        value: this.value(depth + 1),
+        enumerable,
+        writable: true,
+        configurable: true,
+      });
     }
     return error;
   }

@@ -120,7 +120,8 @@ class Encoder {
   }
 
   private reference(value: object, number: number): void {
-    if (this.unfinished?.includes(value) === true) throw cannotCarry("an instance within what its own `encode` returned");
+    if (this.unfinished?.includes(value) === true)
+      throw cannotCarry("an instance within what its own `encode` returned");
     this.out.byte(Tag.reference);
     this.out.count(number);
   }
@@ -232,7 +233,10 @@ class Encoder {
   }
 
   private regExp(value: RegExp, depth: number): void {
-    refuseKeys(Reflect.ownKeys(value).filter((key) => key !== "lastIndex"), "a property added to a built-in object");
+    refuseKeys(
+      Reflect.ownKeys(value).filter((key) => key !== "lastIndex"),
+      "a property added to a built-in object",
+    );
     this.out.byte(Tag.regExp);
     this.out.text(value.source);
     this.out.text(value.flags);

@@ -40,7 +40,9 @@ function weakTableAmong(names: ReadonlySet<string>, inspected: object): string |
     const variables = propertiesOf(scopes?.objectId)
       .result.filter(({ value }) => value?.objectId !== undefined && value.description !== "Global")
       .flatMap(({ value }) => propertiesOf(value?.objectId).result);
-    return [...names].find((each) => /^weak(map|set)$/.test(variables.find((variable) => variable.name === each)?.value?.subtype ?? ""));
+    return [...names].find((each) =>
+      /^weak(map|set)$/.test(variables.find((variable) => variable.name === each)?.value?.subtype ?? ""),
+    );
   } finally {
     Reflect.deleteProperty(globalThis, handOver);
     session.disconnect();

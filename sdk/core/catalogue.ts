@@ -4,7 +4,6 @@ import { Kind, type Offering } from "../../proto/gen/handover/model/v1/model_pb.
 import type { HostOptions } from "../api/host.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
 import { type Blueprint, isCount } from "./blueprint.ts";
-import { blueprintOf } from "./definitions.ts";
 
 const kinds = { Actor: Kind.ACTOR, Instance: Kind.INSTANCE_SPOT, SpotWide: Kind.SPOT_WIDE, PerActor: Kind.PER_ACTOR };
 
@@ -28,12 +27,12 @@ export class Catalogue {
   readonly #options: HostOptions;
   readonly #warnings = new Map<string, Set<Blueprint>>();
 
-  constructor(options: HostOptions, isStrict: boolean) {
+  constructor(options: HostOptions, isStrict: boolean, blueprintOf: (definition: unknown) => Blueprint | undefined) {
     this.isStrict = isStrict;
     this.#options = options;
-    for (const actor of options.actors ?? []) this.#add(actor, "actor");
+    for (const actor of options.actors ?? []) this.#add(blueprintOf(actor), "actor");
     // The Entry Spot goes in `spots` too, but it is no type.
-    for (const spot of options.spots ?? []) if (spot?.kind !== "entry") this.#add(spot, "spot");
+    for (const spot of options.spots ?? []) if (spot?.kind !== "entry") this.#add(blueprintOf(spot), "spot");
   }
 
   /** `services` are the names under which the host answers notices. */
@@ -57,8 +56,7 @@ export class Catalogue {
     return this.types.get(type)?.codec ?? plainCodec;
   }
 
-  #add(given: unknown, kind: "actor" | "spot"): void {
-    const definition = blueprintOf(given);
+  #add(definition: Blueprint | undefined, kind: "actor" | "spot"): void {
     if (definition?.kind !== kind) {
       const maker = kind === "actor" ? "defineActor" : "defineSpot";
       throw new HandoverError("InvalidDefinition", `\`${kind}s\` takes only what ${maker} returned`);

@@ -99,7 +99,9 @@ export function rollBack(queue: ObjectQueue): void {
  * changes nothing. `local` may point into a state or be held as well, so it is built anew.
  */
 export function detachStates(turnOwner: LiveObject): void {
-  const reached = turnOwner.queue.objects.filter((each) => !each.blank && (each === turnOwner || each.changed || each.lent));
+  const reached = turnOwner.queue.objects.filter(
+    (each) => !each.blank && (each === turnOwner || each.changed || each.lent),
+  );
   const carried = reached.filter(({ blueprint }) => blueprint.policy !== "recreate");
   for (const object of reached) {
     object.local = undefined;

@@ -8,7 +8,11 @@ import { features } from "./feature.ts";
 const adopted = new WeakMap<object, Blueprint>();
 
 export function define(kind: "actor" | "spot", options: object): Blueprint {
-  return new Blueprint(kind, options, features.flatMap((feature) => feature.options ?? []));
+  return new Blueprint(
+    kind,
+    options,
+    features.flatMap((feature) => feature.options ?? []),
+  );
 }
 
 /** Undefined for anything that no copy's `defineActor` or `defineSpot` has returned. */
@@ -30,5 +34,8 @@ function adopt({ kind, type, options }: Pick<Blueprint, "kind" | "type"> & Parti
 
 export function twoCopies(subject: string, why: string): HandoverError {
   const advice = "`npm ls handover` shows where each comes from; make them one version";
-  return new HandoverError("InvalidDefinition", `${subject} comes from another copy of handover in this process, which this one cannot use: ${why}. ${advice}`);
+  return new HandoverError(
+    "InvalidDefinition",
+    `${subject} comes from another copy of handover in this process, which this one cannot use: ${why}. ${advice}`,
+  );
 }

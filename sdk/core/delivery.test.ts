@@ -137,7 +137,9 @@ describe("a send that no object's state holds", () => {
 
   test("runs although its sender has been destroyed, and both hosts crash", async () => {
     await using the = await withBusyBob({
-      onClose: (self, why) => void (why === "destroyed" && self.actor("trader", "bob").send("take", 9)),
+      onClose: (self, why) => {
+        if (why === "destroyed") void self.actor("trader", "bob").send("take", 9);
+      },
     });
     const hosts = [the.ann, the.bob].map((ref) => the.fleet.hostOf(ref));
     await the.ann.request("pay", { to: "bob", count: 1 });

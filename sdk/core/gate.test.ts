@@ -16,7 +16,7 @@ const defineThing = (own = {}, handlers = {}) =>
       tick: (self) => self.timers.set("tick", { everyMs: 1_000 / 30 }),
       spoil(self) {
         self.state.total += 100;
-        self.state.problem = new Error("kept");
+        self.state.problem = new WeakMap();
         self.state.list = [() => {}];
       },
       ...handlers,

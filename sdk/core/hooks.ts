@@ -8,7 +8,10 @@ export function logThrown(object: LiveObject, name: string, caught: unknown): vo
 /** An error that nothing caught stems from this work, perhaps long after its turn. It costs nobody else anything. */
 export function logStray({ object, name }: ObjectWork, caught: unknown): void {
   object.services.vitals.strayErrors++;
-  object.uplink.log.error({ key: object.key, handler: name, err: caught }, "a turn has left an error that nothing caught");
+  object.uplink.log.error(
+    { key: object.key, handler: name, err: caught },
+    "a turn has left an error that nothing caught",
+  );
 }
 
 /** Runs something of the app's whose failure must not stop what follows it. Its value is dropped. */

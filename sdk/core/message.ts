@@ -3,6 +3,7 @@ import { failure, type Failure, HandoverError, toFailure } from "../../common/er
 import { sendId } from "../../common/key.ts";
 import { createDone } from "../../proto/gen/handover/app/v1/app_format.ts";
 import type { Done, Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { createFailure } from "../../proto/gen/handover/model/v1/model_format.ts";
 import type { Held } from "../link/held.ts";
 import { encodePayload, noBytes } from "../link/payload.ts";
 import { Refusal } from "../refuse.ts";
@@ -43,7 +44,10 @@ class Answer implements Held {
 
   undo(error: HandoverError): void {
     if (!this.#done.retire)
-      Object.assign(this.#done, { payload: noBytes, failure: { ...toFailure(error), mayHaveRun: true } });
+      Object.assign(this.#done, {
+        payload: noBytes,
+        failure: createFailure({ ...toFailure(error), mayHaveRun: true }),
+      });
   }
 }
 

@@ -145,7 +145,9 @@ export class TurnSelf extends CallSource {
   /** Runs a handler or hook of the app's within the turn's time. */
   runCallback(callback: Callback, first: unknown, second: unknown): unknown {
     const { turn } = this;
-    return turn.limit(callback(this.#timeouts === turn.timeouts ? this : new TurnSelf(turn, this.object), first, second));
+    return turn.limit(
+      callback(this.#timeouts === turn.timeouts ? this : new TurnSelf(turn, this.object), first, second),
+    );
   }
 
   /** The object, while its turn lasts. */

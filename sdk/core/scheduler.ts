@@ -74,8 +74,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
   step(queue: ObjectQueue): boolean {
     const { root } = queue;
     if (!queue.hasChores) {
-      if (queue.freeze !== undefined && mayStop(queue, queue.freeze))
-      {
+      if (queue.freeze !== undefined && mayStop(queue, queue.freeze)) {
         this.stateWatch?.check(queue);
         return stopIfClear(queue, queue.freeze, this.#gate);
       }
@@ -105,7 +104,10 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     // A turn that waits for a store that is away has done nothing wrong.
     if (this.#gate.isStalled(object.queue)) return undefined;
     const elapsedMs = Math.round(this.uplink.clock.now() - startedAt);
-    const error = new HandoverError("DeadlineExceeded", `the turn ${name} of ${JSON.stringify(object.key)} had not ended after ${elapsedMs} ms`);
+    const error = new HandoverError(
+      "DeadlineExceeded",
+      `the turn ${name} of ${JSON.stringify(object.key)} had not ended after ${elapsedMs} ms`,
+    );
     this.#services.vitals.timedOutTurns++;
     this.uplink.log.error({ key: object.key, handler: name, err: error }, "a turn has timed out");
     if (!object.gone) detachStates(object);

@@ -20,7 +20,10 @@ interface Snapshot {
 
 function report({ key, uplink }: LiveObject, what: string): void {
   const advice = "change state only in a handler, a timer of `self.timers` or a hook";
-  uplink.log.error({ key, err: new HandoverError("TurnEnded", `${what}; ${advice}`) }, "state was changed outside a turn");
+  uplink.log.error(
+    { key, err: new HandoverError("TurnEnded", `${what}; ${advice}`) },
+    "state was changed outside a turn",
+  );
 }
 
 /** A move encodes each state anyway, so comparing that with the last capture is free. The change goes along. */
@@ -96,24 +99,39 @@ export class StateWatch {
     if (bytes !== undefined && Buffer.compare(bytes, snapshot.bytes) === 0) return;
     this.#snapshots.delete(object);
     const path = `state${stepsToChange(object.blueprint.codec.decode(snapshot.bytes), object.state)}`;
-    report(object, object.gone ? `${path} was changed after the object had left this host, and that is lost` : `${path} was changed`);
+    report(
+      object,
+      object.gone ? `${path} was changed after the object had left this host, and that is lost` : `${path} was changed`,
+    );
   }
 
   /** Looks for what would cost too much to look for in every capture. */
   #reportUnseen({ blueprint, key }: LiveObject, values: ReadonlySet<object>): void {
     const { catalogue, uplink } = this.#services;
     for (const value of values) {
-      const unseen = types.isProxy(value) ? "a Proxy" : hasHiddenProperty(value) ? "an array with a hidden property" : undefined;
+      const unseen = types.isProxy(value)
+        ? "a Proxy"
+        : hasHiddenProperty(value)
+          ? "an array with a hidden property"
+          : undefined;
       if (unseen === undefined || !catalogue.warnsOnce(blueprint, unseen)) continue;
-      const err = new HandoverError("NotSerializable", `the state holds ${unseen}, of which only the plain data is carried`);
+      const err = new HandoverError(
+        "NotSerializable",
+        `the state holds ${unseen}, of which only the plain data is carried`,
+      );
       uplink.log.error({ key, err }, "a state would not come back as it is");
     }
   }
 }
 
-function encoded({ blueprint, state, blank }: LiveObject, list?: (values: ReadonlySet<object>) => void): Uint8Array | undefined {
+function encoded(
+  { blueprint, state, blank }: LiveObject,
+  list?: (values: ReadonlySet<object>) => void,
+): Uint8Array | undefined {
   try {
-    return blueprint.hasPlainState && !blank ? blueprint.codec.encode(state, "state", { skims: true, list }) : undefined;
+    return blueprint.hasPlainState && !blank
+      ? blueprint.codec.encode(state, "state", { skims: true, list })
+      : undefined;
   } catch {
     // A capture reports a state that cannot be carried.
     return undefined;

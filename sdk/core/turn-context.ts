@@ -44,6 +44,10 @@ class Tagged extends Adopting {
     this.#origin = origin;
   }
 
+  static tag(promise: Promise<unknown>, origin: ObjectWork): object {
+    return new Tagged(promise, origin);
+  }
+
   static originOf(promise: object): ObjectWork | undefined {
     return #origin in promise ? promise.#origin : undefined;
   }
@@ -53,7 +57,7 @@ class Tagged extends Adopting {
 export function tagPromises(): void {
   promiseHooks.onInit((promise) => {
     const origin = origins.getStore();
-    if (origin !== undefined) void new Tagged(promise, origin);
+    if (origin !== undefined) Tagged.tag(promise, origin);
   });
 }
 

@@ -26,7 +26,10 @@ describe("a turn that does not end", () => {
       const { inner } = self.state;
       await late.opened;
       inner.late = true;
-      thrown = await self.actor("thing", "a").send("take", "late").catch(({ code }) => code);
+      thrown = await self
+        .actor("thing", "a")
+        .send("take", "late")
+        .catch(({ code }) => code);
     }
     await using the = await setUp({ stall });
     const stalled = the.ref.request("stall", undefined, { timeoutMs: 90_000 }).catch((error) => error);
@@ -63,7 +66,11 @@ describe("a turn that does not end", () => {
 
 test("no turn sees another's AsyncLocalStorage store", async () => {
   const storage = new AsyncLocalStorage();
-  const enter = async (self) => (storage.enterWith("mine"), self.timers.set("look", { afterMs: 1 }), await 0);
+  const enter = async (self) => (
+    storage.enterWith("mine"),
+    self.timers.set("look", { afterMs: 1 }),
+    await Promise.resolve()
+  );
   const look = (self) => void self.state.got.push(storage.getStore());
   await using the = await setUp({ enter, look }, { timers: { look } });
   await Promise.all([the.ref.request("enter"), the.ref.request("look")]);
@@ -93,18 +100,21 @@ test.each([
   expect(the.errors().map(({ err }) => err.message)).toEqual([expect.stringMatching(message)]);
 });
 
-test.each([1, 2])("termination waits for background work, whose outcome follows its object (%i hosts)", async (hosts) => {
-  const insert = gate();
-  const begin = (self) => self.background(the.thing, "take", () => insert.opened.then(() => "row"));
-  await using the = await setUp({ begin }, {}, { hosts });
-  await the.ref.request("begin");
-  const host = the.fleet.hostOf(the.ref);
-  const terminated = the.fleet.terminate(host);
-  await the.fleet.advance(8_000);
-  expect(host.state).not.toBe("Stopped");
-  insert.open();
-  await terminated;
-  await the.fleet.addHost();
-  await the.fleet.advance(4_000);
-  expect((await the.ref.request("read")).got).toEqual([{ ok: true, value: "row" }]);
-});
+test.each([1, 2])(
+  "termination waits for background work, whose outcome follows its object (%i hosts)",
+  async (hosts) => {
+    const insert = gate();
+    const begin = (self) => self.background(the.thing, "take", () => insert.opened.then(() => "row"));
+    await using the = await setUp({ begin }, {}, { hosts });
+    await the.ref.request("begin");
+    const host = the.fleet.hostOf(the.ref);
+    const terminated = the.fleet.terminate(host);
+    await the.fleet.advance(8_000);
+    expect(host.state).not.toBe("Stopped");
+    insert.open();
+    await terminated;
+    await the.fleet.addHost();
+    await the.fleet.advance(4_000);
+    expect((await the.ref.request("read")).got).toEqual([{ ok: true, value: "row" }]);
+  },
+);

@@ -64,6 +64,9 @@ export class Witness implements CallbackWatcher {
 
 /** Flushed at once, since the point is to be heard before the process dies. */
 export function testify({ link }: Uplink, work: ObjectWork | undefined, exits: boolean): void {
-  link.send({ case: "trace", value: { slot: work?.object.slot, running: work !== undefined, send: work?.sendId, exits } });
+  link.send({
+    case: "trace",
+    value: { slot: work?.object.slot, running: work !== undefined, send: work?.sendId, exits },
+  });
   link.flush();
 }

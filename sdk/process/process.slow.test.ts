@@ -29,18 +29,21 @@ async function setUp(argsIn: (folder: string) => string[]) {
   return { sidecar, socket, app, counter };
 }
 
-test.each(["", "listens"])("an error that stems from a turn is its object's, and the host goes on (%s)", async (listens) => {
-  const { app, counter, sidecar } = await setUp(() => [appPath, listens]);
-  for (const mistake of ["reject", "throwLater", "touchLater", "query"]) {
-    await counter.request(mistake);
-    const logged = JSON.parse(await app.line(`"handler":"${mistake}"`));
-    expect(logged).toMatchObject({ level: 50, key: "counter/c", err: { stack: expect.any(String) } });
-  }
-  expect(await counter.request("add", 1)).toBe(2);
-  const metrics = async () => (await fetch(`http://${sidecar.httpAddress}/metrics`)).text();
-  await expect.poll(metrics).toContain("handover_stray_errors_total 4");
-  expect(app.lines.filter((line) => /^un(caught|handled)/.test(line))).toHaveLength(listens ? 4 : 0);
-});
+test.each(["", "listens"])(
+  "an error that stems from a turn is its object's, and the host goes on (%s)",
+  async (listens) => {
+    const { app, counter, sidecar } = await setUp(() => [appPath, listens]);
+    for (const mistake of ["reject", "throwLater", "touchLater", "query"]) {
+      await counter.request(mistake);
+      const logged = JSON.parse(await app.line(`"handler":"${mistake}"`));
+      expect(logged).toMatchObject({ level: 50, key: "counter/c", err: { stack: expect.any(String) } });
+    }
+    expect(await counter.request("add", 1)).toBe(2);
+    const metrics = async () => (await fetch(`http://${sidecar.httpAddress}/metrics`)).text();
+    await expect.poll(metrics).toContain("handover_stray_errors_total 4");
+    expect(app.lines.filter((line) => /^un(caught|handled)/.test(line))).toHaveLength(listens ? 4 : 0);
+  },
+);
 
 test("any other uncaught error has the host hand over, and then exit as Node would", async () => {
   const { app } = await setUp(() => [appPath]);
@@ -71,7 +74,12 @@ test("an app that is bundled as an ES module serves", async () => {
 
 test("a gateway exits with its sidecar", async () => {
   const { sidecar, socket } = await setUp(() => [appPath]);
-  const gateway = new Child([join(import.meta.dirname, "../../cli/main.ts"), "gateway", `--socket=${socket}`, "--listen=127.0.0.1:0"]);
+  const gateway = new Child([
+    join(import.meta.dirname, "../../cli/main.ts"),
+    "gateway",
+    `--socket=${socket}`,
+    "--listen=127.0.0.1:0",
+  ]);
   onTestFinished(() => gateway.kill().then(() => {}));
   await gateway.line("listening");
   await sidecar.close();

@@ -28,7 +28,10 @@ export class AppLoader {
     const apps = Object.values(exported).filter((each) => each?.actors !== undefined || each?.spots !== undefined);
     const app = apps.length === 1 ? apps[0] : apps.find((each) => each === exported["default"]);
     if (app !== undefined) return app;
-    throw new HandoverError("InvalidArgument", `${path} must export one object with \`actors\` or \`spots\`, and has ${apps.length}`);
+    throw new HandoverError(
+      "InvalidArgument",
+      `${path} must export one object with \`actors\` or \`spots\`, and has ${apps.length}`,
+    );
   }
 
   async close(): Promise<void> {
@@ -71,12 +74,23 @@ async function bundle(path: string): Promise<string> {
 const keepingPlaces: Plugin = {
   name: "keeping places",
   setup(bundler) {
-    bundler.onResolve({ filter: /\.node$/ }, ({ path, resolveDir }) => ({ path: resolve(resolveDir, path), external: true }));
+    bundler.onResolve({ filter: /\.node$/ }, ({ path, resolveDir }) => ({
+      path: resolve(resolveDir, path),
+      external: true,
+    }));
     bundler.onLoad({ filter: /\.[cm]?[jt]s$/ }, async ({ path }) => {
       const source = await readFile(path, "utf8");
       if (!/import\.meta|__dirname|__filename/.test(source)) return undefined;
-      const [url, file, folder] = [pathToFileURL(path).href, path, dirname(path)].map((each) => JSON.stringify(each)) as [string, string, string];
-      const define = { "import.meta.url": url, "import.meta.filename": file, "import.meta.dirname": folder, __filename: file, __dirname: folder };
+      const [url, file, folder] = [pathToFileURL(path).href, path, dirname(path)].map((each) =>
+        JSON.stringify(each),
+      ) as [string, string, string];
+      const define = {
+        "import.meta.url": url,
+        "import.meta.filename": file,
+        "import.meta.dirname": folder,
+        __filename: file,
+        __dirname: folder,
+      };
       const loader: Loader = extname(path).endsWith("ts") ? "ts" : "js";
       return { contents: (await bundler.esbuild.transform(source, { define, loader })).code };
     });

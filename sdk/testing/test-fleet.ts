@@ -100,7 +100,10 @@ export class TestFleet implements Directory, AsyncDisposable {
 
   /** The hosts that have not stopped, each as `serve` would have returned it. */
   get hosts(): Host[] {
-    return [...this.#served.keys()].filter((hostId) => this.#network.apps.has(hostId)).map((hostId) => this.#host(hostId)).filter(({ state }) => state !== "Stopped");
+    return [...this.#served.keys()]
+      .filter((hostId) => this.#network.apps.has(hostId))
+      .map((hostId) => this.#host(hostId))
+      .filter(({ state }) => state !== "Stopped");
   }
 
   /** Starts one more host. What `options` leaves out is as the fleet's. */

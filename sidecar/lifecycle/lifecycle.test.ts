@@ -474,26 +474,23 @@ describe("termination", () => {
 });
 
 describe("Shutdown", () => {
-  test("ends ForceStopped at its deadline, and only the unit whose turn never ends is lost", async () => {
+  test("cuts a turn that never ends short of its deadline, and loses nothing that was accepted behind it", async () => {
     await using rig = new Rig();
     const { slow } = defineSlow();
     const source = await startWithCounters(rig, 3, [counter, slow]);
     const caller = await rig.start();
     await caller.host.actor(slow, "s").request("add", 7);
     await rig.driver.advance(5_000);
-    const held = expect(caller.host.actor(slow, "s").request("hold")).rejects.toMatchObject({ code: "OutcomeUnknown" });
+    const held = expect(caller.host.actor(slow, "s").request("hold")).rejects.toThrow(/the turn hold .* had not ended/);
+    await caller.host.actor(slow, "s").send("add", 1);
     await rig.driver.idle();
     const before = rig.now();
-    expect(await source.host.shutdown({ timeoutMs: 2_000 })).toEqual({
-      outcome: "ForceStopped",
-      parked: 3,
-      abandoned: 1,
-    });
+    expect(await source.host.shutdown({ timeoutMs: 2_000 })).toEqual({ outcome: "Stopped", parked: 4, abandoned: 0 });
     expect(rig.now() - before).toBeLessThan(2_100);
     await held;
     await rig.start({ actors: [counter, slow] });
     expect(await addToEach(caller, counter, 3)).toEqual([2, 2, 2]);
-    expect(await caller.host.actor(slow, "s").request("add", 0)).toBe(7);
+    expect(await caller.host.actor(slow, "s").request("add", 0)).toBe(8);
   });
 
   test("a request that was parked fails at once when the host that took it up crashes", async () => {

@@ -27,7 +27,8 @@ export class Evidence {
   }
 
   onTrace(trace: Trace): void {
-    if (this.running?.trace.exits !== true) this.running = trace.running ? { trace, sinceMs: this.scheduler.now() } : undefined;
+    if (this.running?.trace.exits !== true)
+      this.running = trace.running ? { trace, sinceMs: this.scheduler.now() } : undefined;
   }
 
   /** Any unit's code may happen to be running when its app is killed from outside, so that alone proves nothing. */

@@ -82,7 +82,7 @@ async function startBoard(rig: Rig) {
   };
   const checkpoint = (id: number, sizes: Record<string, number>) => {
     const image = ([key, size]) => ({ slot: residents.withKey(key).slot, bytes: new Uint8Array(size), wakeful: false });
-    checkpoints.onCheckpoint({ id, images: Object.entries(sizes).map(image) });
+    checkpoints.onCheckpoint({ id, images: Object.entries(sizes).map(image), dones: [] });
   };
   return { residents, checkpoint, answers };
 }

@@ -57,7 +57,7 @@ test("the number of patches on one image is bounded", async () => {
   const { checkpoints, residents } = pod.sidecar.serving.parts;
   const images = [{ slot: residents.withKey("book/b").slot, bytes: new Uint8Array(2 ** 17), wakeful: false }];
   for (let count = 0; count < limits.patchesPerImage + 3; count++) {
-    checkpoints.onCheckpoint({ id: 0, images });
+    checkpoints.onCheckpoint({ id: 0, images, dones: [] });
     await rig.driver.advance(1);
   }
   expect(numbers().slice(-3)).toEqual([limits.patchesPerImage, 0, 1]);

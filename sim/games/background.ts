@@ -66,8 +66,7 @@ export const background: GameKind = {
           }
           oracle.count("jobs that timed out");
           if (timeline.nowMs - beganAtMs < timeoutMs * (1 - drift)) fail("was given up early");
-          if (ending !== "overruns" && !delays.hasSeen(beganAtMs, "fault", "crash", "turn"))
-            fail("lost its outcome");
+          if (ending !== "overruns" && !delays.hasSeen(beganAtMs, "fault", "crash", "turn")) fail("lost its outcome");
         };
         const porter = defineActor({
           ...traced.options,

@@ -22,7 +22,7 @@ export const bank: GameKind = {
       void payee.send("deposit", amount, { timeoutMs: profile.periodic || dice.chance(0.5) ? 90_000 : 20 });
       oracle.count("trades");
     };
-    const refund = (self: Trader, { to, payload, error }: Undelivered): void => {
+    const refund = (self: Trader, { to, payload }: Undelivered): void => {
       oracle.count("refunds");
       self.state.gold += payload as number;
       if (to.type !== "vault" && !profile.periodic && !oracle.isLossy)

@@ -104,8 +104,13 @@ export const doorman: GameKind = {
 
     /** The outcast's `onConnect` refuses or throws, and its handler fails the run. */
     const sneakIn = async (): Promise<void> => {
-      const session = await clients.connect("doorman", { id: onPurpose, login: dice.integer(0, 3) }).catch(() => undefined);
-      const answer = await session?.actor("outcast").request("enter").catch(({ code }: SessionError) => code);
+      const session = await clients
+        .connect("doorman", { id: onPurpose, login: dice.integer(0, 3) })
+        .catch(() => undefined);
+      const answer = await session
+        ?.actor("outcast")
+        .request("enter")
+        .catch(({ code }: SessionError) => code);
       if (answer === "LoginRefused" || answer === "LoginFailed") oracle.count(`onConnect ended a session as ${answer}`);
       session?.close();
     };

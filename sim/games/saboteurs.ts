@@ -42,7 +42,9 @@ const mostKills = 40;
 /** Promise 9: an Actor whose code hangs, strays, spoils its state and kills its host, between sends that have to count. */
 export const saboteurs: GameKind = {
   share: 0.1,
-  reaches: ["late turns", "stray errors", "spoilt sends", "hosts killed", "set aside"].map((what) => `saboteurs: ${what}`),
+  reaches: ["late turns", "stray errors", "spoilt sends", "hosts killed", "set aside"].map(
+    (what) => `saboteurs: ${what}`,
+  ),
   setUp(scene) {
     const { dice, oracle, callers, profile, delays } = scene;
     const padding = "x".repeat(dice.pick([0, 6_000])!);
@@ -55,7 +57,10 @@ export const saboteurs: GameKind = {
         if (dice.chance(0.5)) return ref.send(dice.pick(deeds)!).catch(() => {});
         const number = counted.size;
         counted.set(number, "unknown");
-        return ref.send("count", number).then(() => counted.set(number, "resolved"), () => {});
+        return ref.send("count", number).then(
+          () => counted.set(number, "resolved"),
+          () => {},
+        );
       });
       return Promise.all(sends);
     };
@@ -90,14 +95,18 @@ export const saboteurs: GameKind = {
           type: "saboteur",
           classes: [storedTally],
           turnTimeoutMs,
-          state: (): State => ({ tally: new Tally(), keepsakes: [/a+/g, new RangeError("kept")], padding, isTouchedLate: false }),
+          state: (): State => ({
+            tally: new Tally(),
+            keepsakes: [/a+/g, new RangeError("kept")],
+            padding,
+            isTouchedLate: false,
+          }),
           handlers: {
             count: (self, number: number) => void self.state.tally.numbers.push(number),
             dawdle,
-            stray(self) {
+            stray() {
               appContext.enterWith(onPurpose);
               program.process.after(1, AsyncResource.bind(throwLater));
-              self.timers.set("idle", { afterMs: 1 });
             },
             spoil(self) {
               oracle.count("saboteurs: spoilt sends");
@@ -109,16 +118,23 @@ export const saboteurs: GameKind = {
               if (++kills > mostKills && !profile.eras) oracle.fail(9, `one object has killed ${kills} hosts`);
               scene.killApp(program.pod);
             },
-            tally: ({ state: { tally, keepsakes, isTouchedLate } }) => ({ numbers: tally.numbers, keepsakes, isTouchedLate }),
+            tally: ({ state: { tally, keepsakes, isTouchedLate } }) => ({
+              numbers: tally.numbers,
+              keepsakes,
+              isTouchedLate,
+            }),
           },
-          timers: { idle() {} },
           onRecover() {},
         });
         return { actors: [saboteur] };
       },
       async audit(fleet) {
-        const read = await fleet.actor("saboteur", onPurpose).request("tally").catch((error: unknown) => error);
-        if (read instanceof HandoverError && read.code === "SetAside" && kills > 0) return void oracle.count("saboteurs: set aside");
+        const read = await fleet
+          .actor("saboteur", onPurpose)
+          .request("tally")
+          .catch((error: unknown) => error);
+        if (read instanceof HandoverError && read.code === "SetAside" && kills > 0)
+          oracle.count("saboteurs: set aside");
         if (read instanceof HandoverError) return kills > 0 ? undefined : read.message;
         const { numbers, keepsakes, isTouchedLate } = read as State & { numbers: number[] };
         if (isTouchedLate) oracle.fail(9, "a turn changed the state after it had timed out");

@@ -8,6 +8,11 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} cannot renew its lease, and its objects stand still."
+      - alert: HandoverAppHung
+        expr: max_over_time(handover_host_state{state="Hung"}[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The event loop of the app in {{ $labels.namespace }}/{{ $labels.pod }} was blocked for seconds."
       - alert: HandoverObjectsRecovered
         expr: sum by (namespace, fleet) (increase(handover_activations_total{cause="crashed"}[10m])) > 0
         labels: { severity: warning }

@@ -18,4 +18,3 @@ export const finishedSchema: Schema<Finished> = record({
   key: ["key", text],
   outcome: ["outcome", outcomeSchema],
 });
-

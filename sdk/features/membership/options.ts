@@ -1,5 +1,12 @@
 import { HandoverError } from "../../../common/error.ts";
-import { type Blueprint, type Check, isCount, isDefinition, type ObjectMode, TypeOptions } from "../../core/blueprint.ts";
+import {
+  type Blueprint,
+  type Check,
+  isCount,
+  isDefinition,
+  type ObjectMode,
+  TypeOptions,
+} from "../../core/blueprint.ts";
 import type { Catalogue } from "../../core/catalogue.ts";
 
 /** Who may join a type of Spot. */

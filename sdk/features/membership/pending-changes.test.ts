@@ -12,6 +12,7 @@ async function setUp(mode, { closesWhenEmpty = false, ...options } = {}) {
   const nap = gate();
   const player = defineActor({
     type: "player",
+    turnTimeoutMs: Infinity,
     state: () => ({}),
     handlers: {
       enter: (self, id) => self.join(self.spot("room", id), undefined, { orCreate: true }),

@@ -5,7 +5,7 @@ import { startTestFleet } from "../../testing/index.ts";
 
 test.each([
   ["refuses", () => refuse("banned"), { code: "LoginRefused", message: "banned" }],
-  ["refuses later", async () => (await 0, refuse("banned")), { code: "LoginRefused" }],
+  ["refuses later", async () => (await Promise.resolve(), refuse("banned")), { code: "LoginRefused" }],
   ["throws", () => JSON.parse("secret"), { code: "LoginFailed", message: expect.not.stringContaining("secret") }],
   ["never ends", () => gate().opened, { code: "LoginFailed" }],
   ["is undone", (self) => void (self.state.bad = Symbol()), { code: "LoginFailed" }],

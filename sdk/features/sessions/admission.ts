@@ -9,7 +9,12 @@ import { close, endSession } from "./streams.ts";
 const messageChars = 1_024;
 
 /** Runs a hook that lets a client in. Unless the hook comes to its end, the session does, and none of its calls runs. */
-export function admitClient(self: TurnSelf, outlet: Outlet, name: "onConnect" | "onReconnect", data?: unknown): unknown {
+export function admitClient(
+  self: TurnSelf,
+  outlet: Outlet,
+  name: "onConnect" | "onReconnect",
+  data?: unknown,
+): unknown {
   const { object: actor } = self;
   const hook = actor.blueprint.hooks[name];
   if (hook === undefined) return undefined;

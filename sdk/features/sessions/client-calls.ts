@@ -51,11 +51,14 @@ export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string)
     fail("HandlerFailed", "the server could not complete the call");
   };
   try {
-    const running = andThen(gate === true ? { value: undefined } : self.turn.limit(gate["~standard"].validate(input)), (result) => {
-      const checked = result as StandardSchemaV1.Result<unknown>;
-      if (checked.issues) return fail("InvalidArgument", checked.issues.slice(0, 5).map(describe).join("; "));
-      return andThen(handler(self, checked.value), reply);
-    });
+    const running = andThen(
+      gate === true ? { value: undefined } : self.turn.limit(gate["~standard"].validate(input)),
+      (result) => {
+        const checked = result as StandardSchemaV1.Result<unknown>;
+        if (checked.issues) return fail("InvalidArgument", checked.issues.slice(0, 5).map(describe).join("; "));
+        return andThen(handler(self, checked.value), reply);
+      },
+    );
     return isPromise(running) ? Promise.resolve(running).catch(thrown) : undefined;
   } catch (caught) {
     return thrown(caught);

@@ -31,7 +31,10 @@ export function defineEvents<Payloads>(payloads: {
 }): { readonly [Name in keyof Payloads]: ClientEvent<Payloads[Name]> };
 export function defineEvents(payloads: object): object {
   return Object.fromEntries(
-    Object.entries(payloads).map(([name, type]) => [name, new DefinedEvent(name, (type as Partial<DefinedEvent> | undefined)?.isLatestWins === true)]),
+    Object.entries(payloads).map(([name, type]) => [
+      name,
+      new DefinedEvent(name, (type as Partial<DefinedEvent> | undefined)?.isLatestWins === true),
+    ]),
   );
 }
 

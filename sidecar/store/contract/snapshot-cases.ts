@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { limits } from "../../../common/limits.ts";
-import { retentionMs, strikesToSetAside } from "../store.ts";
+import { retentionMs, setAsideMs, strikesToSetAside } from "../store.ts";
 import type { ClaimedUnit, Owned } from "../store.ts";
 import { bytes, claimOf, leaseMs, snapshot, text } from "./scene.ts";
 import type { Cases, ContractScene } from "./scene.ts";
@@ -163,10 +163,32 @@ export const snapshotCases: Cases = {
   async "strikes set a unit aside until another app version claims it"(s) {
     for (let count = 0; count < strikesToSetAside; count++) await strike(s, "t/x", `host ${count}`);
     await s.expectAt(s.a, "t/x", { owner: "", setAsideFor: "v1" });
-    assert.deepEqual(await s.tryClaim(s.a, "t/x"), { kind: "set-aside" });
+    assert.equal((await s.tryClaim(s.a, "t/x"))?.kind, "set-aside");
     const object = await s.claim(s.a, "t/x", { appVersion: "v2" });
     await s.end(s.a, object);
     await s.expectAt(s.b, "t/x", { setAsideFor: undefined });
+  },
+
+  async "a unit is set aside for a time, which the next strike doubles"(s) {
+    const blame = { key: "t/x", appVersion: "v1", isCertain: true, send: "the send" };
+    for (const forMs of [setAsideMs.first, 2 * setAsideMs.first]) {
+      const host = await s.register(`host ${forMs}`);
+      await s.claim(host, "t/x");
+      await s.store.end({ incarnation: host.incarnation, blame });
+      await s.subject.advance(forMs / 2);
+      const refusal = await s.tryClaim(s.a, "t/x");
+      assert(refusal?.kind === "set-aside");
+      assert.deepEqual([refusal.send, Math.ceil((4 * refusal.remainingMs) / forMs)], [blame.send, 2]);
+      await s.subject.advance(forMs / 2);
+    }
+    await s.claim(s.a, "t/x");
+  },
+
+  async "a release lets a unit start at once, and forgets its strikes"(s) {
+    for (let count = 0; count < strikesToSetAside; count++) await strike(s, "t/x", `host ${count}`);
+    await s.store.release(s.a, "t/x");
+    await strike(s, "t/x", "later");
+    await s.claim(s.a, "t/x");
   },
 
   async "strikes count only in a row"(s) {

@@ -12,7 +12,11 @@ export function strike(record: ObjectRecord, { appVersion, isCertain, send = "" 
 }
 
 /** The answer to a claim from this app version, for as long as the unit is set aside for it. */
-export function refusalOf({ setAsideFor, sentence }: ObjectRecord, appVersion: string, now: number): Claimed | undefined {
+export function refusalOf(
+  { setAsideFor, sentence }: ObjectRecord,
+  appVersion: string,
+  now: number,
+): Claimed | undefined {
   if (setAsideFor !== appVersion || sentence === undefined || sentence.until <= now) return undefined;
   return { kind: "set-aside", remainingMs: sentence.until - now, send: sentence.send };
 }

@@ -177,6 +177,7 @@ async function play(subject, steps) {
   return transcript.map((entry) =>
     JSON.stringify(entry, function (field, value) {
       if (this[field] instanceof Uint8Array) return text(this[field]);
+      if (field === "remainingMs") return Math.ceil(value / 60_000);
       if (field === "ageMs") return Math.floor(value / leaseMs);
       return (field === "epoch" || field === "generation") && value !== undefined ? ranked.indexOf(value) : value;
     }),

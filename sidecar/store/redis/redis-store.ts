@@ -131,7 +131,9 @@ class RedisStore implements Contract.Store {
     const args = start("end", unless?.caller).add(incarnation);
     args.optional(unless, ({ beat }) => args.add(beat));
     args.optional(farewells, (all) => args.list([...all], ([to, bytes]) => args.add(to, bytes)));
-    args.optional(blame, ({ key, appVersion, isCertain = false, send = "" }) => args.add(key, appVersion, isCertain, send));
+    args.optional(blame, ({ key, appVersion, isCertain = false, send = "" }) =>
+      args.add(key, appVersion, isCertain, send),
+    );
     // A death mark waits for replicas. A host's own ending does not, since its lease makes up for one that is lost.
     const [gone] = await this.#run<[Bit]>(unless === undefined ? "hosts" : "objects", args);
     return gone === 1;
