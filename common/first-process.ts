@@ -3,9 +3,15 @@ import { constants } from "node:os";
 /** How a shell reports a process that SIGTERM has ended. */
 export const terminatedStatus: number = 128 + constants.signals.SIGTERM;
 
-const endUnlessHandled = (): void => {
-  if (process.listenerCount("SIGTERM") === 1) process.exit(terminatedStatus);
-};
+/** Each copy of the SDK in a process has its own listener, and none of them is the app's. */
+const mark = Symbol.for("handover.endsUnlessHandled");
+
+const endUnlessHandled = Object.assign(
+  (): void => {
+    if (process.listeners("SIGTERM").every((listener) => mark in listener)) process.exit(terminatedStatus);
+  },
+  { [mark]: true },
+);
 
 /** A container's first process gets only the signals that it has a listener for. This gives SIGTERM its usual effect. */
 export function obeySigtermAsFirstProcess(): void {

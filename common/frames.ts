@@ -57,6 +57,9 @@ export function frame<Out, In>(
     incoming.close(reason);
   };
   const outgoing: Wire<Out> = {
+    get isBackedUp() {
+      return socket.writableLength > 0;
+    },
     send(batch) {
       if (!open || !socket.writable) return;
       const pieces = encodeFramed(conversation.out, batch);

@@ -3,6 +3,8 @@
  * call, and loses only a tail. After either end closes, both ignore whatever comes, and a second close does nothing.
  */
 export interface Wire<Batch> {
+  /** Part of what was sent is still in this process, and leaves it only as the event loop turns. */
+  readonly isBackedUp?: boolean;
   send(batch: Batch): void;
   close(reason: string): void;
 }

@@ -159,3 +159,12 @@ test("an app that is PID 1 and has an HTTP listener is gone within 5 s of being 
   expect(goneAfterMs).toBeLessThan(5_000);
   expect(await game.terminations(1)).toMatchObject([{ left: 0 }]);
 });
+
+test("the kubelet restarts an app whose event loop is blocked, and the same sidecar takes it back", async () => {
+  const game = await Game.open();
+  await game.deploy({ replicas: 1, app: { command: program("hanging") } });
+  const log = () => game.run("logs -l app=game -c handover --tail 100");
+  await until("the app serves again", async () => (await log()).split("an app has connected").length > 2, 150_000);
+  const [{ status }] = await game.pods();
+  expect([status.containerStatuses[0].restartCount, status.initContainerStatuses[0].restartCount]).toEqual([1, 0]);
+});

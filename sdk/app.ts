@@ -8,6 +8,7 @@ import { requestFreeze, withdrawFreeze } from "./core/freeze.ts";
 import { Gate } from "./core/gate.ts";
 import { Message } from "./core/message.ts";
 import { ObjectTable } from "./core/object-table.ts";
+import type { Services } from "./core/object.ts";
 import { type BetweenTurns, TurnScheduler } from "./core/scheduler.ts";
 import { Vitals } from "./core/vitals.ts";
 import type { WatchCallbacks } from "./core/witness.ts";
@@ -89,8 +90,16 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
   const { link, log, clock, calls, control } = uplink;
   const vitals = new Vitals();
   const gate = new Gate(uplink);
-  const services = { uplink, catalogue, gate, vitals, callFrom, dateNow: environment.dateNow ?? Date.now };
-  const scheduler = new TurnScheduler(services, gate, { ...environment, longTurnMs });
+  const services: Services = {
+    uplink,
+    catalogue,
+    gate,
+    vitals,
+    callFrom,
+    dateNow: environment.dateNow ?? Date.now,
+    renewLocal: (object, oldState) => scheduler.renewLocal(object, oldState),
+  };
+  const scheduler: TurnScheduler = new TurnScheduler(services, gate, { ...environment, longTurnMs });
   const objects = new ObjectTable(services, scheduler, gate);
   const host = new HostHandle(uplink, catalogue, stopped);
   const starting = { options, services, fleet: host, objectIn: (slot: number) => objects.object(slot) };

@@ -32,6 +32,8 @@ export class Incarnation {
   /** Its name in the store and on the wire, where the field is called `incarnation`. */
   readonly id: string;
   readonly parts: Parts;
+  /** When it ended because its app was blocked for too long. */
+  appGivenUpAtMs: number | undefined;
   isWelcomed = false;
   private readonly surroundings: Surroundings;
   private readonly tracesCode: boolean;
@@ -55,7 +57,10 @@ export class Incarnation {
       onControl: (control) => surroundings.onControl(this, control),
       // The fleet has gone on without this incarnation, so nothing more of it may get out.
       onDead: () => void this.finish(failure("SidecarUnavailable", "the fleet has marked this host dead"), false),
-      onAppGivenUp: (reason) => void this.loseApp(reason),
+      onAppGivenUp: (reason) => {
+        this.appGivenUpAtMs = surroundings.environment.clock.now();
+        void this.loseApp(reason);
+      },
       stopIncarnation: (waitMs) => this.finish(undefined, true, waitMs),
     });
     this.parts.lease.readAppClock(hello.nowMs);

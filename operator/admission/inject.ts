@@ -37,6 +37,8 @@ const socketMount = { name: "handover-socket", mountPath: socketFolder };
 const tokenMount = { name: "handover-token", mountPath: "/var/run/handover-token", readOnly: true };
 const identityMount = { name: "handover-identity", mountPath: "/var/run/handover-identity" };
 
+const liveness = { periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6 };
+
 const volumes: readonly V1Volume[] = [
   { name: socketMount.name, emptyDir: { medium: "Memory", sizeLimit: "1Mi" } },
   { name: identityMount.name, emptyDir: { medium: "Memory", sizeLimit: "1Mi" } },
@@ -74,6 +76,12 @@ export function inject({ metadata = {}, spec = { containers: [] } }: V1Pod, inje
   const container = sidecarContainer(spec, appVersionOf(metadata.labels), graceSeconds, injection);
   const httpHeaders = [{ name: "Authorization", value: `Bearer ${injection.preStopToken}` }];
   const preStop = app.lifecycle?.preStop ?? { httpGet: { path: "/prestop", port: sidecar.ports.http, httpHeaders } };
+  // Only the kubelet can end an app whose event loop is blocked. By then the sidecar has taken its objects away.
+  const livenessProbe = app.livenessProbe ?? {
+    ...liveness,
+    httpGet: { path: "/applivez", port: sidecar.ports.http },
+    terminationGracePeriodSeconds: 1,
+  };
   const ownSecrets = spec.imagePullSecrets ?? [];
   const newSecrets = sidecar.imagePullSecrets.filter(({ name }) => !ownSecrets.some((own) => own.name === name));
   const changes = {
@@ -87,6 +95,7 @@ export function inject({ metadata = {}, spec = { containers: [] } }: V1Pod, inje
     [`containers/${index}/env`]: [...(app.env ?? []).filter(({ name }) => name !== socket.name), socket],
     [`containers/${index}/volumeMounts`]: [...(app.volumeMounts ?? []), socketMount],
     [`containers/${index}/lifecycle`]: Object.assign({}, app.lifecycle, { preStop }),
+    [`containers/${index}/livenessProbe`]: livenessProbe,
   };
   return { patch: Object.entries(changes).map(([path, value]) => ({ op: "add", path: `/spec/${path}`, value })) };
 }
@@ -149,7 +158,7 @@ function sidecarContainer(
     // The app starts once this passes.
     startupProbe: { ...probe, httpGet: { path: "/livez", port: ports.http }, failureThreshold: 600 },
     // A restart costs the host its objects, so it comes only long after the fleet has given a silent sidecar up.
-    livenessProbe: { ...probe, httpGet: { path: "/livez", port: ports.http }, periodSeconds: 10, failureThreshold: 6 },
+    livenessProbe: { ...liveness, httpGet: { path: "/livez", port: ports.http } },
     readinessProbe: { ...probe, httpGet: { path: "/readyz", port: ports.http } },
     resources,
     volumeMounts: [socketMount, tokenMount, identityMount],

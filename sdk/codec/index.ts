@@ -10,8 +10,13 @@ export type { EncodeOptions, Unify };
 
 /** Turns state and payloads into bytes and back. A value comes back unchanged, or is refused. */
 export interface Codec {
-  /** Some class encodes its instances itself. */
-  readonly hasEncodingClasses: boolean;
+  /** Whether the value is an instance of a class that has its own `encode`. */
+  encodesItself(value: object): boolean;
+  /**
+   * A copy, or the value itself if the codec refuses it. Instances that encode themselves are not copied, since they may
+   * hold memory that only their owner can free.
+   */
+  copyPlainParts(value: unknown): unknown;
   /**
    * Throws NotSerializable with the path, from `rootName`, of what it cannot carry. The result never changes, but its
    * ArrayBuffer may be larger, and may hold other results.
@@ -31,11 +36,28 @@ export function createCodec(registered: readonly Registered[] = []): Codec {
   const classes = new Classes(registered);
   const definitions = new Definitions(classes);
   const knownShapes = new KnownShapes();
-  return {
-    hasEncodingClasses: classes.encoding.size > 0,
+  const instances: object[] = [];
+  const byReference = (stored: Registered): Registered =>
+    typeof stored === "function" || stored.encode === undefined
+      ? stored
+      : {
+          ...stored,
+          encode: (instance) => instances.push(instance) - 1,
+          decode: (index) => instances[index as number]!,
+        };
+  let copier: Codec | undefined;
+  const codec: Codec = {
+    encodesItself: (value) => classes.encoding.has(Object.getPrototypeOf(value) as object),
+    copyPlainParts(value) {
+      copier ??= classes.encoding.size === 0 ? codec : createCodec(Array.from(new Set(registered), byReference));
+      const copy = copyIfCarried(copier, value);
+      instances.length = 0;
+      return copy;
+    },
     encode: (value, rootName, options = noOptions) => encode(value, rootName, definitions, options),
     decode: (bytes, unify) => decode(bytes, classes, knownShapes, unify),
   };
+  return codec;
 }
 
 export const plainCodec: Codec = createCodec();

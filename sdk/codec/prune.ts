@@ -30,7 +30,7 @@ export function prune(codec: Codec, root: unknown, rootName: string): Pruned {
     if (copies.has(value)) return copies.get(value);
     const fault = faultIn(value, path);
     if (fault === undefined) return value;
-    const copy = depth < deepest ? emptyLike(value) : undefined;
+    const copy = depth < deepest ? emptyLike(codec, value) : undefined;
     if (copy === undefined || faultIn(copy, path) !== undefined) return (faults.push(fault), leftOut);
     copies.set(value, copy);
     const keep = (part: unknown, step: string, add: (kept: unknown) => unknown): void => {
@@ -66,8 +66,8 @@ export function prune(codec: Codec, root: unknown, rootName: string): Pruned {
   return { value: value === leftOut ? undefined : value, faults };
 }
 
-function emptyLike(value: unknown): object | undefined {
-  if (typeof value !== "object" || value === null) return undefined;
+function emptyLike(codec: Codec, value: unknown): object | undefined {
+  if (typeof value !== "object" || value === null || codec.encodesItself(value)) return undefined;
   const prototype: unknown = Object.getPrototypeOf(value);
   if (value instanceof Error || ArrayBuffer.isView(value)) return undefined;
   if (prototype === Map.prototype) return new Map();

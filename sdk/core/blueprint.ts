@@ -194,8 +194,7 @@ export class Blueprint {
 
   /** A copy, since `state` may return a constant, or part of one, which objects would share until one of them moved. */
   firstState(): unknown {
-    // An instance that encodes itself may hold memory that only its owner can free.
-    return this.codec.hasEncodingClasses ? this.state() : this.copyOf(this.state());
+    return this.hasPlainState ? this.codec.copyPlainParts(this.state()) : this.state();
   }
 
   /** A state that is not plain is returned as it is. */

@@ -87,30 +87,35 @@ export function rollBack(queue: ObjectQueue): void {
     if (object.blueprint.policy === "recreate") continue;
     const last = lastImageOf(object);
     const image = last && readImage(last);
-    // `local` may point into the state that is being replaced.
-    object.local = undefined;
     if (image === undefined || image.content === contents.blank) unstart(object);
-    else object.state = stateIn(object, image, values);
+    else replaceState(object, stateIn(object, image, values));
   }
+}
+
+function replaceState(object: LiveObject, copy: unknown): void {
+  const { state } = object;
+  object.state = copy;
+  object.services.renewLocal(object, state);
 }
 
 /**
  * Gives copies of their states to the objects that a turn may have reached, so that code which still holds the old ones
- * changes nothing. `local` may point into a state or be held as well, so it is built anew.
+ * changes nothing.
  */
 export function detachStates(turnOwner: LiveObject): void {
   const reached = turnOwner.queue.objects.filter(
     (each) => !each.blank && (each === turnOwner || each.changed || each.lent),
   );
   const carried = reached.filter(({ blueprint }) => blueprint.policy !== "recreate");
-  for (const object of reached) {
-    object.local = undefined;
-    if (object.blueprint.policy === "recreate") object.state = copyIfCarried(object.blueprint.codec, object.state);
-  }
+  for (const object of reached)
+    if (object.blueprint.policy === "recreate")
+      replaceState(object, copyIfCarried(object.blueprint.codec, object.state));
+  const capture = (): Image[] => captureImages(carried, { mayBeStored: false });
   try {
-    const images = captureImages(carried, { mayBeStored: false });
+    // A confirmed unit that has bad values is taken back to its last capture, which is a copy too.
+    const images = durabilityOf(turnOwner.queue) === "confirmed" ? capture() : withoutFaults(carried, capture);
     const values = new SharedValues();
-    carried.forEach((object, index) => (object.state = stateIn(object, readImage(images[index]!.bytes), values)));
+    carried.forEach((object, index) => replaceState(object, stateIn(object, readImage(images[index]!.bytes), values)));
   } catch {
     // The next capture finds the state unfit as well, and deals with that.
   }

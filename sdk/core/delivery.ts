@@ -122,6 +122,14 @@ export function inherit(object: LiveObject, legacy: Uint8Array): void {
   if (legacy.length > 0) lastRun.set(object, decodeAs(numbersSchema, legacy));
 }
 
+export function lastRunOf(object: LiveObject, sender: string): number {
+  return sender === "" ? 0 : (lastRun.get(object)?.get(sender) ?? 0);
+}
+
+export function setLastRun(object: LiveObject, sender: string, sequence: number): void {
+  lastRun.get(object)?.set(sender, sequence);
+}
+
 /** Whether a numbered message is to run. Throws OutOfOrder if a send that was ahead of it has not. */
 export function admit(object: LiveObject, { sender, sequence, after, handler }: Run): boolean {
   const numbers = lastRun.get(object) ?? lastRun.set(object, new Map());

@@ -32,9 +32,14 @@ export function requestFreeze(queue: ObjectQueue | undefined, frame: Freeze): vo
   const ongoing = isForMember(frame) ? queue.freeze : undefined;
   const wait = ongoing ?? { deadline: root.uplink.clock.now() + frame.remainingMs, awaitsSafePoint };
   queue.freeze = { ...wait, frame, isAnswered: false, confirmingSince: undefined, awaitsReceipts: false };
-  if (frame.capture === Capture.NOW && frame.remainingMs > 0) queue.turn?.hurry(queue.freeze.deadline);
+  hurryTurn(queue);
   if (frame.awaitsReceipts && !awaitsSafePoint && frame.capture !== Capture.NOW) awaitReceipts(queue, queue.freeze);
   queue.pump();
+}
+
+/** A unit that has to be parked cannot wait for its turn past the Freeze's deadline. */
+export function hurryTurn({ freeze, turn }: ObjectQueue): void {
+  if (freeze?.frame.capture === Capture.NOW && freeze.frame.remainingMs > 0) turn?.hurry(freeze.deadline);
 }
 
 /** The queue runs on meanwhile, since some of its sends may be for itself. */

@@ -5,9 +5,10 @@ import type { Held } from "../link/held.ts";
 import type { Uplink } from "../link/uplink.ts";
 import { CaptureBudget, isSmall } from "./capture-budget.ts";
 import { captureImages, sizeOf } from "./capture.ts";
+import { withoutFaults } from "./changes.ts";
 import { durabilityOf } from "./durability.ts";
 import { keepImage } from "./last-image.ts";
-import { captureOrMend } from "./mending.ts";
+import { captureOrMend, undoTurn } from "./mending.ts";
 import type { LiveObject, ObjectQueue, ObjectWork, OutputGate } from "./object.ts";
 import { type Batch, Passage } from "./passage.ts";
 
@@ -63,6 +64,12 @@ export class Gate implements OutputGate {
   isStalled(queue: ObjectQueue): boolean {
     const oldest = this.#passages.get(queue)?.batches[0];
     return oldest !== undefined && this.#uplink.clock.now() - oldest.sentAt >= stalledMs;
+  }
+
+  undoTurn(queue: ObjectQueue, error: HandoverError): boolean {
+    if (durabilityOf(queue) !== "confirmed") return false;
+    undoTurn(this.#passageOf(queue), error);
+    return true;
   }
 
   checkpoint(queue: ObjectQueue): void {
@@ -137,9 +144,10 @@ export class Gate implements OutputGate {
   }
 
   /** Captures at once what an object's last turn has left, since the object is about to be forgotten. */
-  beforeEnd(queue: ObjectQueue): void {
-    const passage = this.#passages.get(queue);
-    if (passage !== undefined && passage.held.length > 0) this.#capture(passage);
+  beforeEnd(object: LiveObject): void {
+    const passage = this.#passages.get(object.queue);
+    // `onClose` may have freed parts of the state. That is no mistake, and must not undo the object's last sends.
+    if (passage !== undefined && passage.held.length > 0) withoutFaults([object], () => this.#capture(passage));
   }
 
   /**

@@ -49,7 +49,12 @@ function mend(passage: Passage, error: HandoverError): Image[] | undefined {
   }
   report("a turn left a state that cannot be saved, and has been undone");
   const undone = new HandoverError(error.code, `${error.message}; the turn has been undone`, { mayHaveRun: true });
-  for (const held of passage.held) held.undo?.(undone);
-  rollBack(queue);
+  undoTurn(passage, undone);
   return captureChanges(queue);
+}
+
+/** Takes back all that the queue has done and said since its last capture. */
+export function undoTurn({ queue, held }: Passage, error: HandoverError): void {
+  for (const each of held) each.undo?.(error);
+  rollBack(queue);
 }

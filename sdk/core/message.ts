@@ -8,7 +8,7 @@ import type { Held } from "../link/held.ts";
 import { encodePayload, noBytes } from "../link/payload.ts";
 import { Refusal } from "../refuse.ts";
 import { saveSoon } from "./checkpoints.ts";
-import { admit, legacyOf, lettersOf } from "./delivery.ts";
+import { admit, lastRunOf, legacyOf, lettersOf, setLastRun } from "./delivery.ts";
 import { features, systemHandlers } from "./feature.ts";
 import { logThrown } from "./hooks.ts";
 import { startByMessage } from "./lifecycle.ts";
@@ -58,6 +58,9 @@ export class Message implements ObjectWork {
   readonly #run: Run;
   readonly #table: Pick<ObjectTable, "retire">;
   #wasDropped = false;
+  #capturesAtStart = 0;
+  /** The number of the sender's last send that had run before this one. */
+  #numberBefore = 0;
 
   constructor(object: LiveObject, run: Run, table: Pick<ObjectTable, "retire">) {
     this.object = object;
@@ -87,6 +90,8 @@ export class Message implements ObjectWork {
     const { object, name } = this;
     if (this.#run.first) object.queue.awaitsFirst = false;
     const { sender } = this.#run;
+    this.#capturesAtStart = object.queue.captures;
+    this.#numberBefore = lastRunOf(object, sender);
     // `admit` may throw.
     this.#wasDropped = true;
     if (sender !== "" && !admit(object, this.#run)) return undefined;
@@ -108,7 +113,7 @@ export class Message implements ObjectWork {
     if (object.gone) return;
     const { gate } = object.services;
     let payload: Uint8Array = noBytes;
-    let failed = turn.failed ? this.#failureOf(turn.error) : undefined;
+    let failed = this.#putOff(turn) ?? (turn.failed ? this.#failureOf(turn.error) : undefined);
     if (failed === undefined && this.#isRequest) {
       try {
         payload = encodePayload(object.blueprint.codec, turn.value, "reply");
@@ -130,6 +135,18 @@ export class Message implements ObjectWork {
     if (turn.retires) this.#table.retire(object);
     if (this.#run.wantsReply && !turn.retires) gate.hold(object.queue, answer);
     else gate.follow(object.queue, answer);
+  }
+
+  /** A send that its host's end has cut short is not at fault. As after a crash, it is undone and its sender repeats it. */
+  #putOff(turn: ObjectTurn): Failure | undefined {
+    const { object } = this;
+    const { queue } = object;
+    if (!turn.isCutShort || turn.retires || this.#run.sequence === 0 || this.#run.first) return undefined;
+    if (queue.captures > this.#capturesAtStart || queue.uncapturedTurns > 1) return undefined;
+    const error = new HandoverError("Closed", `the host of ${JSON.stringify(object.key)} is stopping`);
+    if (!object.services.gate.undoTurn(queue, error)) return undefined;
+    setLastRun(object, this.#run.sender, this.#numberBefore);
+    return toFailure(error);
   }
 
   #failureOf(caught: unknown): Failure {

@@ -7,7 +7,7 @@ import { inherit } from "./delivery.ts";
 import { features } from "./feature.ts";
 import type { Gate } from "./gate.ts";
 import { watchIdleness } from "./idleness.ts";
-import { tellArrival, welcome } from "./lifecycle.ts";
+import { welcome } from "./lifecycle.ts";
 import { LiveObject, type ObjectQueue, type Services } from "./object.ts";
 import { TurnQueue } from "./queue.ts";
 import { Restoration } from "./restore.ts";
@@ -123,7 +123,7 @@ export class ObjectTable {
 
   /** Forgets an object whose last turn has ended. What that turn said still goes through the gate. */
   retire(object: LiveObject): void {
-    this.#gate.beforeEnd(object.queue);
+    this.#gate.beforeEnd(object);
     this.forget(object);
   }
 
@@ -143,14 +143,9 @@ export class ObjectTable {
     for (const object of this.#objects.values()) if (object.queue.root === object) this.forget(object, reason);
   }
 
-  /** A member's `local` was built on the state that it gives up, so the app's hooks renew it as they do in a move. */
   #giveOwnState(member: LiveObject): void {
-    const { blueprint, state, local, epoch } = member;
-    if (!stopSharing(member) || local === undefined) return;
-    member.local = undefined;
-    const oldCopy = new LiveObject(this.#services, blueprint, member, this.#scheduler);
-    this.#scheduler.closeCopy(Object.assign(oldCopy, { state, local, epoch, blank: false, gone: true }), "moved");
-    tellArrival(member, "moved");
+    const { state } = member;
+    if (stopSharing(member)) this.#scheduler.renewLocal(member, state);
   }
 
   #takeOut(object: LiveObject, next?: ObjectQueue): void {

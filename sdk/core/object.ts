@@ -30,6 +30,8 @@ export interface OutputGate {
   follow(queue: ObjectQueue, held: Held): void;
   /** The store has left a write of the queue unanswered for so long that it must be away. */
   isStalled(queue: ObjectQueue): boolean;
+  /** Takes back the one turn that has ended since the last capture. Returns false unless the queue is confirmed. */
+  undoTurn(queue: ObjectQueue, error: HandoverError): boolean;
   /** Has the queue's changes saved soon. */
   checkpoint(queue: ObjectQueue): void;
   /** Saves in mid-turn, and resolves once the store has it. */
@@ -46,6 +48,8 @@ export interface Services {
   readonly vitals: Vitals;
   /** Milliseconds since 1970. */
   readonly dateNow: () => number;
+  /** The object has been given a copy in place of `oldState`. */
+  readonly renewLocal: (object: LiveObject, oldState: unknown) => void;
   readonly callFrom: (object: LiveObject, call: Call, codec: Codec, signal?: AbortSignal) => Promise<unknown>;
 }
 

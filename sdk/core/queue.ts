@@ -54,6 +54,8 @@ export class TurnQueue<Self extends AnySelf> {
   /** The test kit has come between two turns. */
   isHeld: boolean = false;
   lastTurnAt: number = 0;
+  /** What the running turn is for, or else the last one. */
+  lastWorkName: string = "";
   checkpointAlarm: Alarm | undefined = undefined;
   idleAlarm: Alarm | undefined = undefined;
 

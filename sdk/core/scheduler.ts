@@ -7,17 +7,11 @@ import { Refusal } from "../refuse.ts";
 import { detachStates } from "./changes.ts";
 import { markChanged } from "./checkpoints.ts";
 import { durabilityOf } from "./durability.ts";
-import { mayStop, restsAtSafePoint, stopIfClear } from "./freeze.ts";
+import { hurryTurn, mayStop, restsAtSafePoint, stopIfClear } from "./freeze.ts";
 import type { Gate } from "./gate.ts";
 import { logThrown } from "./hooks.ts";
-import {
-  type LiveObject,
-  type ObjectQueue,
-  type ObjectTurn,
-  type ObjectWork,
-  type Services,
-  TurnSelf,
-} from "./object.ts";
+import { tellArrival } from "./lifecycle.ts";
+import { LiveObject, type ObjectQueue, type ObjectTurn, type ObjectWork, type Services, TurnSelf } from "./object.ts";
 import type { QueueDriver } from "./queue.ts";
 import { safePointOutcome } from "./safe-points.ts";
 import { StateWatch } from "./state-watch.ts";
@@ -86,13 +80,15 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
       this.#awaitingLease.add(queue);
       return false;
     }
-    if (!this.#gate.admitsTurn(queue, now)) return false;
+    if (!this.#gate.admitsTurn(queue, now) || !this.witness.admitsTurn(queue, now)) return false;
     const work = queue.takeChore() ?? safePointOutcome(root) ?? queue.takeTickOrMessage();
     if (work === undefined) return true;
     this.stateWatch?.check(queue);
     if (!this.#gate.beforeTurn(queue, work)) return false;
     const turn = (queue.turn = this.#newTurn(work, now));
+    queue.lastWorkName = work.name;
     this.#begin(turn);
+    hurryTurn(queue);
     return true;
   }
 
@@ -162,6 +158,20 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     else object.queue.turn.afterwards(close);
   }
 
+  /** `local` was built on the state that the object gives up, so the app's hooks renew it as they do in a move. */
+  renewLocal(object: LiveObject, state: unknown): void {
+    const { blueprint, local, epoch, queue } = object;
+    if (local === undefined) return;
+    object.local = undefined;
+    // The `onClose` of an object that is being destroyed has had its turn.
+    if (queue.turn?.retires === true && queue.turn.work.object === object) return;
+    const oldCopy = new LiveObject(this.#services, blueprint, object, this);
+    this.closeCopy(Object.assign(oldCopy, { state, local, epoch, blank: false, gone: true }), "moved");
+    // An `onArrive` that is itself the reason would be the reason again, without end.
+    const isOwnFault = queue.lastWorkName === "onArrive" && queue.phase === "running";
+    if (!isOwnFault && !object.blank && !object.isStarting) tellArrival(object, "moved");
+  }
+
   /** Ends a queue whose root has gone. */
   endQueue(queue: ObjectQueue): void {
     this.#awaitingLease.delete(queue);
@@ -179,9 +189,12 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
 
   #begin(turn: ObjectTurn): void {
     const { work } = turn;
-    this.witness.enter(work);
-    inContextOf(work, () => beginInTrace(new TurnSelf(turn, work.object)));
-    this.witness.leave();
+    // Entering a context counts as a callback of nobody's, so the witness has to come after it.
+    inContextOf(work, () => {
+      this.witness.enter(work);
+      beginInTrace(new TurnSelf(turn, work.object));
+      this.witness.leave();
+    });
   }
 
   /** Lets the test kit come between two turns. */

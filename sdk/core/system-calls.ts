@@ -1,3 +1,4 @@
+import { HandoverError } from "../../common/error.ts";
 import { type Call, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { plainCodec } from "../codec/index.ts";
 import { ActionAlarm } from "../link/agenda.ts";
@@ -21,17 +22,21 @@ export function systemCall(from: LiveObject, key: string, toSpot: boolean, handl
 }
 
 /** Makes the call once, and fails only by rejecting. */
-export async function post(from: LiveObject, call: Call): Promise<unknown> {
+export async function post(from: LiveObject, call: Call, stillMatters?: () => boolean): Promise<unknown> {
   const { gate, uplink } = from.services;
   if (from.gone) return undefined;
   // The SDK's own bookkeeping stays as it is when a turn is undone, and so do the messages about it.
-  const hold = (held: Held): void =>
-    gate.hold(from.queue, { release: () => held.release(), drop: (error) => held.drop?.(error) }, false);
+  const hold = (held: Held): void => {
+    const drop = (error: HandoverError): void => held.drop?.(error);
+    const release = (): void =>
+      stillMatters?.() === false ? drop(new HandoverError("Aborted", "the call no longer matters")) : held.release();
+    gate.hold(from.queue, { release, drop }, false);
+  };
   return uplink.calls.start(call, plainCodec, undefined, { hold });
 }
 
 export interface Persistence {
-  /** Asked before each repeat. Without it, the message matters for as long as its sender is here. */
+  /** Asked before it leaves, and before each repeat. Without it, the message matters for as long as its sender is here. */
   readonly stillMatters?: () => boolean;
   /** Runs if the receiver does not exist. */
   readonly onMissing?: () => void;
@@ -41,7 +46,7 @@ export interface Persistence {
 export function notify(from: LiveObject, call: Call, { stillMatters, onMissing }: Persistence = {}): void {
   const { agenda, clock } = from.uplink;
   const attempt = (waitMs: number): void =>
-    void post(from, { ...call }).catch((caught: unknown) => {
+    void post(from, { ...call }, stillMatters).catch((caught: unknown) => {
       if (from.gone) return;
       if (hasCode(caught, "NotFound", "StaleGeneration", "UnknownType", "WrongType")) return onMissing?.();
       const again = (): unknown => stillMatters?.() !== false && attempt(Math.min(2 * waitMs, retryMs.longest));

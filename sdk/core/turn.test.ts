@@ -53,6 +53,68 @@ describe("a turn that does not end", () => {
     expect([starts, await the.ref.find()]).toEqual([2, undefined]);
   });
 
+  test("runs again on the next host if it is a send that only a termination has cut short", async () => {
+    let runs = 0;
+    async function pay(self) {
+      self.state.got.push("began");
+      if (++runs === 1) await gate().opened;
+      self.state.got.push("paid");
+    }
+    await using the = await setUp({ pay });
+    await the.ref.request("take", 0);
+    await Promise.all([the.ref.send("pay"), the.ref.send("take", 1)]);
+    await Promise.all([the.fleet.terminate(the.fleet.hostOf(the.ref)), the.fleet.advance(31_000)]);
+    expect((await the.ref.request("read")).got).toEqual([0, "began", "paid", 1]);
+  });
+
+  test("does not keep its unit from being parked, although the hook behind it hangs too", async () => {
+    const own = { durability: "periodic", checkpointMs: 1e6, onUndelivered: () => gate().opened };
+    const stall = (self) => (
+      void self.actor("thing", "a").send("missing").catch(ignore),
+      void self.spot("thing", "b").send("x").catch(ignore),
+      gate().opened
+    );
+    await using the = await setUp({ stall }, own);
+    await the.ref.request("take", 5);
+    await the.ref.send("stall");
+    await Promise.all([the.fleet.terminate(the.fleet.hostOf(the.ref)), the.fleet.advance(35_000)]);
+    expect((await the.ref.request("read")).got).toEqual([5]);
+  });
+
+  test("cannot reach a real-time state through a value that the codec refuses", async () => {
+    const late = gate();
+    async function stall({ state }) {
+      await (state.pending = late.opened);
+      state.inner.late = true;
+    }
+    await using the = await setUp({ stall }, { durability: "real-time", turnTimeoutMs: 100 });
+    await the.ref.request("stall").catch(ignore);
+    late.open();
+    await the.fleet.advance(100);
+    expect((await the.ref.request("read")).inner).toEqual({ late: false });
+  });
+
+  test.each(["stall", "spoil"])("has the hooks renew `local`, as does a turn that is undone: %s", async (mistake) => {
+    const heard = [];
+    const open = (self) => void heard.push((self.local.line = "open"));
+    const own = {
+      turnTimeoutMs: 100,
+      local: () => ({}),
+      onStart: open,
+      onArrive: open,
+      onClose: () => heard.push("closed"),
+    };
+    const handlers = {
+      stall: () => gate().opened,
+      spoil: (self) => void (self.state.f = ignore),
+      line: (self) => self.local.line,
+    };
+    await using the = await setUp(handlers, own);
+    await the.ref.request("take", 0);
+    await the.ref.request(mistake).catch(ignore);
+    expect([await the.ref.request("line"), heard]).toEqual(["open", ["open", "closed", "open"]]);
+  });
+
   test("costs the messages behind it nothing at a termination", async () => {
     await using the = await setUp({ stall: () => gate().opened }, { turnTimeoutMs: Infinity });
     await the.ref.request("take", 0);

@@ -42,7 +42,7 @@ export interface Supervisor<Self extends AnySelf> {
   onEnded(turn: Turn<Self>): void;
 }
 
-/** How long a hook may take that follows the timeout of a turn in a hurry. */
+/** The least time that a turn in a hurry gets, and so does each hook that follows its timeout. */
 const hurriedHookMs = 250;
 
 export function isPromise(value: unknown): value is PromiseLike<unknown> {
@@ -74,6 +74,8 @@ export class Turn<Self extends AnySelf> extends Alarm {
   messageId: string | (() => string) | undefined = undefined;
   /** How often it has timed out. The code that was running then has lost its `self`. */
   timeouts: number = 0;
+  /** It was timed out because its host is stopping, and had more time by its type. */
+  isCutShort: boolean = false;
   readonly #supervisor: Supervisor<Self>;
   /** It has to end by then, whatever its type allows. */
   #hurriedTo = Infinity;
@@ -123,7 +125,7 @@ export class Turn<Self extends AnySelf> extends Alarm {
   }
 
   hurry(deadline: number): void {
-    this.#hurriedTo = Math.min(this.#hurriedTo, deadline);
+    this.#hurriedTo = Math.min(this.#hurriedTo, Math.max(deadline, this.startedAt + hurriedHookMs));
     this.#arm();
   }
 
@@ -169,11 +171,13 @@ export class Turn<Self extends AnySelf> extends Alarm {
 
   /** The SDK's own steps go on as if the app's code had thrown, and a further hook in them gets the time anew. */
   #timeOut(now: number): void {
+    const hadMoreTime = now < this.#timedFrom + this.#supervisor.timeoutMsOf(this);
     this.#timedFrom = now;
     if (now >= this.#hurriedTo) this.#hurriedTo = now + hurriedHookMs;
     const error = this.#supervisor.onOverdue(this);
     if (error === undefined) return;
     this.timeouts++;
+    this.isCutShort = hadMoreTime;
     for (const cut of this.#cuts?.splice(0) ?? []) cut(error);
     this.#holds = 1;
     if (this.#returned) this.#release();

@@ -10,6 +10,8 @@ export class Witness implements CallbackWatcher {
   readonly #uplink: Uplink;
   readonly #watchCallbacks: WatchCallbacks | undefined;
   readonly #end = new ActionAlarm(() => this.#stop());
+  readonly #retry = new ActionAlarm(() => this.#pumpWaiting());
+  #waiting = new Set<ObjectQueue>();
   /** The work whose code is running, the innermost last. Undefined stands for all that is not traced. */
   #running: (ObjectWork | undefined)[] = [];
   #reported: ObjectWork | undefined;
@@ -30,6 +32,17 @@ export class Witness implements CallbackWatcher {
     this.#isWatching = true;
   }
 
+  /**
+   * While the link is backed up, the sidecar may still take the last unit for running, and would blame it for the next
+   * one's code. So no turn begins until all has been written, and then the queue is pumped.
+   */
+  admitsTurn(queue: ObjectQueue, now: number): boolean {
+    if (!this.#isWatching || !this.#uplink.link.isBackedUp) return true;
+    this.#waiting.add(queue);
+    this.#uplink.agenda.setAtLatest(this.#retry, now + 1);
+    return false;
+  }
+
   enter(work: ObjectWork | undefined): void {
     if (!this.#isWatching) return;
     const isTraced = work !== undefined && this.#uplink.clock.now() < work.object.queue.tracedUntil;
@@ -45,6 +58,12 @@ export class Witness implements CallbackWatcher {
 
   linkEnded(): void {
     this.#stop();
+  }
+
+  #pumpWaiting(): void {
+    const waiting = this.#waiting;
+    this.#waiting = new Set();
+    for (const queue of waiting) queue.pump();
   }
 
   #stop(): void {

@@ -66,6 +66,10 @@ export class SidecarLink {
     this.#startedAt = environment.clock.now();
   }
 
+  get isBackedUp(): boolean {
+    return this.#wire?.isBackedUp === true;
+  }
+
   /** Without an offering, the process is a plain caller. */
   dial(offering?: Offering): void {
     this.#offering = offering;

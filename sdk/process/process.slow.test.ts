@@ -8,16 +8,17 @@ import { systemClock } from "../../common/clock.ts";
 import { silentLog } from "../../common/log.ts";
 import { Child } from "../../e2e/processes/fixtures/child.ts";
 import { startSidecar } from "../../sidecar/edge/index.ts";
+import { defaultTimings } from "../../sidecar/settings.ts";
 import { MemoryStore } from "../../sidecar/store/memory/memory-store.ts";
 import { connect } from "../index.ts";
 
 const appPath = join(import.meta.dirname, "../fixtures/straying-app.ts");
 const tsx = createRequire(import.meta.url).resolve("tsx/cli");
 
-async function setUp(argsIn: (folder: string) => string[]) {
+async function setUp(argsIn: (folder: string) => string[], timings = defaultTimings) {
   const folder = await mkdtemp(join(tmpdir(), "handover-"));
   const socket = join(folder, "a.sock");
-  const options = { listen: "127.0.0.1:0", http: "127.0.0.1:0", prestopToken: "t", socket, log: silentLog };
+  const options = { listen: "127.0.0.1:0", http: "127.0.0.1:0", prestopToken: "t", socket, timings, log: silentLog };
   const sidecar = await startSidecar({ ...options, store: new MemoryStore(systemClock, Math.random) });
   const app = new Child(argsIn(folder), { HANDOVER_SOCKET: socket });
   onTestFinished(() => Promise.all([app.kill(), sidecar.close(), rm(folder, { recursive: true })]).then(() => {}));
@@ -26,7 +27,7 @@ async function setUp(argsIn: (folder: string) => string[]) {
   onTestFinished(() => void fleet.close());
   const counter = fleet.actor("counter", "c");
   await counter.request("add", 1);
-  return { sidecar, socket, app, counter };
+  return { sidecar, socket, app, fleet, counter };
 }
 
 test.each(["", "listens"])(
@@ -84,4 +85,29 @@ test("a gateway exits with its sidecar", async () => {
   await gateway.line("listening");
   await sidecar.close();
   expect(await gateway.exited).toBe(0);
+});
+
+test("the object that blocks the app is set aside, and not the one whose large reply backs the link up", async () => {
+  const { app, socket, sidecar, fleet, counter } = await setUp(() => [appPath], {
+    ...defaultTimings,
+    hangLimitMs: 4_000,
+  });
+  const restart = async (old) => {
+    await old.kill();
+    const next = new Child([appPath], { HANDOVER_SOCKET: socket });
+    onTestFinished(() => next.kill().then(() => {}));
+    await next.line("serving");
+    return next;
+  };
+  const probe = async () => (await fetch(`http://${sidecar.httpAddress}/applivez`)).status;
+  const culprit = fleet.actor("counter", "culprit");
+  await culprit.request("add", 1);
+  const watched = await restart(app);
+  await Promise.all([counter, culprit].map((each) => each.request("add", 1)));
+  expect(await probe()).toBe(200);
+  await Promise.allSettled([counter.request("dump", 500_000), culprit.request("block")]);
+  expect(await probe()).toBe(503);
+  await restart(watched);
+  expect([await probe(), await counter.request("add", 1)]).toEqual([200, 3]);
+  await expect(culprit.request("add", 1)).rejects.toMatchObject({ code: "SetAside" });
 });

@@ -25,6 +25,9 @@ export interface Administered {
   recordEnding(ending: { readonly incarnation: string }): Promise<void>;
 }
 
+/** Long enough for the app's liveness probe to fail six times, and too short to cost a slow restart its life as well. */
+const restartMs = 75_000;
+
 /** The admin service of admin.proto, without its transport. */
 export class Admin {
   private readonly sidecar: Administered;
@@ -114,7 +117,7 @@ export class Admin {
       queuedMessages: units.reduce((sum, { mailbox }) => sum + mailbox.length, 0),
       deepestMailbox: units.reduce((most, { mailbox }) => Math.max(most, mailbox.length), 0),
       checkpointAgeMs: incarnation?.parts.checkpoints.ageMs(),
-      hungMs: incarnation?.parts.profile.isHung === true ? incarnation.parts.appWatch.silentMs : 0,
+      hungMs: served?.parts.profile.isHung === true ? served.parts.appWatch.silentMs : 0,
       storeReachable: anyIncarnation?.parts.lease.storeIsReachable(),
       leaseRemainingMs: anyIncarnation?.parts.lease.remainingMs(),
       relocation: served?.parts.lifecycle.relocation?.report(),
@@ -180,9 +183,16 @@ export class Admin {
 
   /** The serving host's state, which unlike `status` costs nothing. */
   state(): HostState {
-    const { serving, shutdown } = this.sidecar;
+    const { serving, served, shutdown } = this.sidecar;
     if (serving?.isReady === true) return serving.parts.profile.shownState;
-    return shutdown === undefined ? HostState.PREPARING : HostState.STOPPED;
+    if (shutdown !== undefined) return HostState.STOPPED;
+    return served?.appGivenUpAtMs === undefined ? HostState.PREPARING : HostState.HUNG;
+  }
+
+  /** The app has been given up as blocked, and no app has served since. */
+  wantsAppRestarted(): boolean {
+    const { served, environment } = this.sidecar;
+    return environment.clock.now() - (served?.appGivenUpAtMs ?? -Infinity) < restartMs;
   }
 
   private objects(): ObjectsAdmin {

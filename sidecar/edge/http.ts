@@ -11,7 +11,7 @@ import type { Metrics } from "./metrics.ts";
 import type { Readiness } from "./readiness.ts";
 
 export interface HttpParts {
-  readonly admin: Pick<Admin, "state" | "status">;
+  readonly admin: Pick<Admin, "state" | "status" | "wantsAppRestarted">;
   readonly terminate: () => Promise<void>;
   readonly readiness: Readiness;
   readonly metrics: Metrics;
@@ -58,6 +58,10 @@ async function answer({ url = "", headers }: IncomingMessage, parts: HttpParts):
   switch (url.split("?", 1)[0]) {
     case "/livez":
       return [200, "alive\n"];
+    case "/applivez":
+      return parts.admin.wantsAppRestarted()
+        ? [503, `${hangOf(parts.admin.status())}\n`]
+        : [200, "no restart is needed\n"];
     case "/readyz": {
       const state = parts.admin.state();
       if (parts.readiness.isReady(state)) return [200, "ready\n"];

@@ -7,7 +7,7 @@ import { type LiveObject, TurnSelf } from "../../core/object.ts";
 import { ObjectRef } from "../../core/ref.ts";
 import { isPromise } from "../../core/turn.ts";
 import { seating } from "./options.ts";
-import { countPresent, isPresent, kick, presentMembers } from "./roster.ts";
+import { countPresent, isPresent, kickInTurn, presentMembers } from "./roster.ts";
 import { freeSeats } from "./seats.ts";
 
 /** A member as its Spot sees it, or a Spot as its member does. */
@@ -45,7 +45,7 @@ export class Neighbour extends ObjectRef {
   }
 
   kick(reason: string = ""): void {
-    kick(this.#self.live, this.#key, { reason: "kicked", detail: String(reason) });
+    kickInTurn(this.#self.live, this.#key, String(reason));
   }
 
   #reach(): LiveObject {

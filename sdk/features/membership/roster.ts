@@ -1,4 +1,4 @@
-import { markChanged } from "../../core/checkpoints.ts";
+import { ifUndone, markChanged } from "../../core/checkpoints.ts";
 import { Attachment } from "../../core/feature.ts";
 import type { LiveObject, Services } from "../../core/object.ts";
 import { encodeAs, text } from "../../core/schema.ts";
@@ -81,6 +81,13 @@ export function cameTooLate(actor: LiveObject): boolean {
 export function isEmptyAndClosing(spot: LiveObject): boolean {
   const roster = rosters.get(spot);
   return roster?.closing === true && roster.members.size === 0;
+}
+
+/** The app's own kick, which is undone with its turn. */
+export function kickInTurn(spot: LiveObject, member: string, detail: string): void {
+  const members = rosters.get(spot)?.members;
+  if (members?.get(member) === false) ifUndone(spot, () => members.has(member) && members.set(member, false));
+  kick(spot, member, { reason: "kicked", detail });
 }
 
 export function kick(spot: LiveObject, member: string, what: Omit<Kick, "spot">): void {
