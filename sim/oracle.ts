@@ -356,6 +356,8 @@ export class Oracle {
     if (!isSend || !this.isDurable) return false;
     const hasEnded = this.destroyed.has(key);
     // A crash can leave the send to be repeated after its receiver has ended, and then nobody is told.
+    // A caller's send may have resolved by the time that its receiver is found missing. That is only logged.
+    if ("pod" in sender && this.loggedAsMissing.has(key)) return false;
     if ("pod" in sender)
       return outcome === "accepted" && !(hasEnded && (this.wasStruck(key) || !sender.process.isAlive));
     // A destroyed object cannot be told that its receiver has ended too, or did not exist yet. That is only logged.

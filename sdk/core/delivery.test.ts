@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { limits } from "../../common/limits.ts";
 import { gate, recordingLog } from "../fixtures/probes.ts";
-import { defineActor } from "../index.ts";
+import { defineActor, defineSpot } from "../index.ts";
 import { ignore } from "../link/calls.ts";
 import { startTestFleet } from "../testing/index.ts";
 
@@ -161,4 +161,33 @@ describe("a send that no object's state holds", () => {
     await the.fleet.advance(20_000);
     expect((await the.bob.request("read")).got).toEqual([1]);
   });
+});
+
+test("a send that could not be delivered is still reported after a crash, if its sender was busy until then", async () => {
+  const told = [];
+  const payer = defineActor({
+    type: "payer",
+    state: () => ({}),
+    handlers: {
+      async pay(self) {
+        await self
+          .spot("vault", "none")
+          .send("put", 5)
+          .catch(() => {});
+        await self.save();
+        await new Promise(() => {});
+      },
+    },
+    onUndelivered: (_self, { payload, error }) => told.push([payload, error.code]),
+    onRecover() {},
+  });
+  const vault = defineSpot({ type: "vault", state: () => ({}), handlers: { put() {} } });
+  await using fleet = await startTestFleet({ actors: [payer], spots: [vault], log: recordingLog() });
+  const ref = await fleet.actor(payer, "p").create();
+  await ref.send("pay");
+  await fleet.advance(100);
+  expect(told).toEqual([]);
+  await fleet.crash(ref);
+  await fleet.advance(10_000);
+  expect(told).toEqual([[5, "NotFound"]]);
 });

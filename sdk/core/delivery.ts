@@ -1,5 +1,7 @@
+import { fromFailure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import type { Run } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import { createFailure } from "../../proto/gen/handover/model/v1/model_format.ts";
 import type { Call } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Codec } from "../codec/index.ts";
 import { Courier } from "../link/courier.ts";
@@ -21,6 +23,28 @@ const couriers = new Attachment<Courier>();
 /** By sender, the number of its last send that has run here. The sender that was heard from last comes last. */
 const lastRun = new Attachment<Map<string, number>>();
 
+/** A send that cannot be delivered, until `onUndelivered` has begun. A crash must not lose it, or its refund with it. */
+interface Returned {
+  readonly key: string;
+  readonly handler: string;
+  readonly payload: Buffer;
+  readonly code: string;
+  readonly message: string;
+  readonly mayHaveRun: boolean;
+}
+const returned = new Attachment<Returned[]>();
+
+const returnedSchema = list(
+  record<Returned>({
+    key: ["key", text],
+    handler: ["handler", text],
+    payload: ["payload", bytes],
+    code: ["code", text],
+    message: ["message", text],
+    mayHaveRun: ["mayHaveRun", flag],
+  }),
+);
+
 const courierSchema = record<SavedCourier>({
   id: ["id", text],
   lastSequence: ["lastSequence", number],
@@ -31,6 +55,8 @@ const courierSchema = record<SavedCourier>({
 const numbersSchema = map(number);
 
 const isPeriodic = ({ queue }: LiveObject): boolean => durabilityOf(queue) === "periodic";
+
+const hasReturned = (object: LiveObject): boolean => !!returned.get(object)?.length;
 
 /** Some send of the object has no receipt yet. */
 export function owesSends(object: LiveObject): boolean {
@@ -49,6 +75,11 @@ export const delivery: Feature = {
       (object, saved) => couriers.set(object, new Courier(object.uplink, keeperOf(object), saved)),
       { isDispensable: (object) => !owesSends(object) },
     ),
+    returned: imagePart(
+      returnedSchema,
+      (object) => (hasReturned(object) ? returned.get(object) : undefined),
+      (object, saved) => returned.set(object, saved),
+    ),
     lastRun: imagePart(
       numbersSchema,
       (object) => (lastRun.get(object)?.size ? lastRun.get(object) : undefined),
@@ -60,16 +91,17 @@ export const delivery: Feature = {
     // A periodic object has gone on sending since that image, and its receivers may have forgotten the old sends.
     if (cause === "crashed" && isPeriodic(object)) couriers.clear(object);
     couriers.get(object)?.resume(cause === "crashed");
+    returned.get(object)?.forEach(() => tellOfReturned(object));
   },
   forgotten(object, reason) {
     if (reason === undefined) couriers.get(object)?.outliveKeeper();
     else couriers.get(object)?.close(reason !== "lost");
   },
-  isWakeful: owesSends,
+  isWakeful: (object) => owesSends(object) || hasReturned(object),
 };
 
 function keeperOf(object: LiveObject): Keeper {
-  const { gate, vitals, catalogue } = object.services;
+  const { gate, vitals } = object.services;
   return {
     origin: object.slot,
     isStored: () => !isPeriodic(object),
@@ -81,21 +113,35 @@ function keeperOf(object: LiveObject): Keeper {
     },
     hold: (held) => gate.hold(object.queue, held),
     changed: () => markChanged(object),
-    onUndeliverable({ key, handler, payload }, error) {
+    onUndeliverable({ key, handler, payload }, { code, message, mayHaveRun }) {
       vitals.undelivered++;
       if (object.blueprint.hooks["onUndelivered"] === undefined || object.blank) return;
-      const to = addressOf(key);
-      addChore(object, "onUndelivered", (self) =>
-        runHook(self, "onUndelivered", {
-          to,
-          handler,
-          payload: decodePayload(catalogue.codecOf(to.type), payload),
-          error,
-        }),
-      );
+      (returned.get(object) ?? returned.set(object, [])).push({
+        key,
+        handler,
+        payload: Buffer.from(payload),
+        code,
+        message,
+        mayHaveRun,
+      });
+      tellOfReturned(object);
       object.queue.pump();
     },
   };
+}
+
+function tellOfReturned(object: LiveObject): void {
+  addChore(object, "onUndelivered", (self) => {
+    const { key, handler, payload, ...why } = returned.get(object)!.shift()!;
+    const to = addressOf(key);
+    const codec = object.services.catalogue.codecOf(to.type);
+    return runHook(self, "onUndelivered", {
+      to,
+      handler,
+      payload: decodePayload(codec, payload),
+      error: fromFailure(createFailure(why)),
+    });
+  });
 }
 
 /** Makes a call of the app's code from an object's turn. */

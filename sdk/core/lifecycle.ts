@@ -15,7 +15,7 @@ import { asSdkFailure, decodeFor, requireLive, sdkFailure } from "./sdk-failure.
 type Interrupted = NonNullable<Recovery["interrupted"]>;
 
 const interruptedSchema = record<Interrupted>({ handler: ["handler", text], messageId: ["messageId", text] });
-/** The message that was in mid-turn when the image was captured, until the object is opened. */
+/** The message that was in mid-turn when the image was captured, until `onRecover` has been told of it. */
 const interruptions = new Attachment<Interrupted>();
 /** The object has asked for its destruction. It asks again if a crash takes that message. */
 const doomed = new Attachment<true>();
@@ -64,9 +64,14 @@ export const lifecycle: Feature = {
       (object, { checkpointAgeMs, interrupted }) =>
         (object.recovered = { checkpointAgeMs, ...(interrupted && { interrupted }) }),
     ),
-    started: imagePart(interruptedSchema, runningMessage, (object, saved) => interruptions.set(object, saved), {
-      isDispensable: () => true,
-    }),
+    started: imagePart(
+      interruptedSchema,
+      (object) => runningMessage(object) ?? interruptions.get(object),
+      (object, saved) => interruptions.set(object, saved),
+      {
+        isDispensable: () => true,
+      },
+    ),
     doomed: imagePart(
       flag,
       (object) => doomed.get(object),
@@ -180,6 +185,7 @@ function expire({ object, turn }: TurnSelf): void {
 
 function tellRecovery(self: TurnSelf): unknown {
   const { key, blueprint, recovered, uplink, queue } = self.object;
+  interruptions.clear(self.object);
   const hasLostNothing = durabilityOf(queue) === "confirmed" && recovered?.interrupted === undefined;
   if (blueprint.hooks.onRecover === undefined && !hasLostNothing)
     uplink.log.warn({ key, ...recovered }, "recovered from a crash, and has no onRecover hook");
@@ -193,7 +199,7 @@ export function welcome(object: LiveObject): void {
   const { cause, members } = arrival;
   object.arrival = undefined;
   const interrupted = interruptions.get(object);
-  interruptions.clear(object);
+  if (cause !== "crashed") interruptions.clear(object);
   if (interrupted !== undefined && object.recovered !== undefined)
     object.recovered = { ...object.recovered, interrupted };
   if (object.blank) {

@@ -31,21 +31,22 @@ function mend(passage: Passage, error: HandoverError): Image[] | undefined {
   const { queue } = passage;
   const { key, uplink } = queue.root;
   const report = (message: string): void => uplink.log.error({ key, err: error }, message);
+  const isConfirmed = durabilityOf(queue) === "confirmed";
+  // Any of these turns may be at fault. After a crash the others' sends and clients' calls run again, so it is made one.
+  if (isConfirmed && queue.uncapturedTurns + (queue.turn === undefined ? 0 : 1) > 1) {
+    report("some turn left a state that cannot be saved, so the unit starts again from the store");
+    passage.ruin = error;
+    return undefined;
+  }
   // A turn that is still running may yet put its state in order.
   if (queue.turn !== undefined) {
     passage.giveUp(error);
     return undefined;
   }
-  if (durabilityOf(queue) !== "confirmed") {
+  if (!isConfirmed) {
     const images = withoutFaults(queue.objects, () => captureChanges(queue));
     report("this state is saved without the values that cannot be carried");
     return images;
-  }
-  // Any of these turns may be at fault. After a crash the others' sends and clients' calls run again, so it is made one.
-  if (queue.uncapturedTurns > 1) {
-    report("some turn left a state that cannot be saved, so the unit starts again from the store");
-    passage.ruin = error;
-    return undefined;
   }
   report("a turn left a state that cannot be saved, and has been undone");
   const undone = new HandoverError(error.code, `${error.message}; the turn has been undone`, { mayHaveRun: true });

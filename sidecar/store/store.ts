@@ -290,7 +290,8 @@ export type Claimed =
   | { readonly kind: "taken"; readonly owner: string }
   /** The object has no other live owner, but is part of a unit that has to be claimed by its root. */
   | { readonly kind: "member"; readonly root: string }
-  /** The unit is set aside for the caller's app version. A claim from another version clears that, and the strikes. */
+  /** The unit is set aside for the caller's app version. A claim from another version clears that, and the strikes. If the unit
+   * is then set aside again before a stable save, that holds for both versions, or it would go from one to the other for ever. */
   | { readonly kind: "set-aside"; readonly remainingMs: number; readonly send: string }
   | ClaimedUnit;
 

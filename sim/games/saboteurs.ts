@@ -37,7 +37,9 @@ interface State {
 
 const turnTimeoutMs = 300;
 /** Each app version counts its own strikes, each fatal send has its own, and another crash breaks a row of them. */
-const mostKills = 40;
+const mostKills = 24;
+/** Longer than the longest pause before a send is repeated. */
+const quietMs = 6_000;
 
 /** Promise 9: an Actor whose code hangs, strays, spoils its state and kills its host, between sends that have to count. */
 export const saboteurs: GameKind = {
@@ -46,11 +48,12 @@ export const saboteurs: GameKind = {
     (what) => `saboteurs: ${what}`,
   ),
   setUp(scene) {
-    const { dice, oracle, callers, profile, delays } = scene;
+    const { dice, oracle, callers, profile, delays, timeline } = scene;
     const padding = "x".repeat(dice.pick([0, 6_000])!);
     const deeds = ["dawdle", "stray", "spoil", ...(profile.crashes && dice.chance(0.4) ? ["kill"] : [])];
     const counted = new Map<number, "resolved" | "unknown">();
     let kills = 0;
+    let killedAtMs = -Infinity;
     const burst = (fleet: Fleet): Promise<unknown> => {
       const ref = fleet.actor("saboteur", onPurpose);
       const sends = Array.from({ length: dice.integer(2, 6) }, () => {
@@ -116,6 +119,7 @@ export const saboteurs: GameKind = {
               if (program.connection?.isBroken !== false) return;
               oracle.count("saboteurs: hosts killed");
               if (++kills > mostKills && !profile.eras) oracle.fail(9, `one object has killed ${kills} hosts`);
+              killedAtMs = timeline.nowMs;
               scene.killApp(program.pod);
             },
             tally: ({ state: { tally, keepsakes, isTouchedLate } }) => ({
@@ -129,6 +133,7 @@ export const saboteurs: GameKind = {
         return { actors: [saboteur] };
       },
       async audit(fleet) {
+        if (timeline.nowMs < killedAtMs + quietMs && !profile.eras) return "the saboteur is still killing hosts";
         const read = await fleet
           .actor("saboteur", onPurpose)
           .request("tally")

@@ -139,9 +139,12 @@ export class Traced<State extends object = object> {
     if (workMs !== undefined) await sleep(this.program.process, workMs);
     if (ask !== undefined) await this.message(self, ask, "request");
     if (tell !== undefined && waits === true) await this.message(self, tell, "send");
-    if (saves === true) await self.save().then(() => oracle.onSaved(began));
+    try {
+      if (saves === true) await self.save().then(() => oracle.onSaved(began));
+    } finally {
+      self.state.running = undefined;
+    }
     if (self.state.turn !== began) oracle.fail(2, `two turns of ${keyOf(self)} overlapped`);
-    self.state.running = undefined;
     return this.reply(self, stamp);
   }
 

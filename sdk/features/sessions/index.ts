@@ -56,7 +56,8 @@ export const sessions: Feature = {
     resumeSessions(object, arrival);
     if (arrival.cause !== "crashed") return;
     for (const outlet of sessionsOf.get(object)?.outlets.values() ?? []) inviteAgain(outlet);
-    if (ownOutlet(object)?.kept.unconfirmed) tellRoom(object);
+    // The store may have put the Actor into a room since its image was taken.
+    if (ownOutlet(object) !== undefined) tellRoom(object);
   },
   destroyed: announceEnd,
   forgotten: unplugSessions,

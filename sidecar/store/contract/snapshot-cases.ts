@@ -184,6 +184,22 @@ export const snapshotCases: Cases = {
     await s.claim(s.a, "t/x");
   },
 
+  async "a unit that has struck two app versions is set aside for both, until it has been stable"(s) {
+    const strikeIn = async (appVersion: string, name: string): Promise<void> => {
+      const host = await s.register(name);
+      await s.claim(host, "t/x", { appVersion });
+      await s.store.end({ incarnation: host.incarnation, blame: { key: "t/x", appVersion, isCertain: true } });
+    };
+    await strikeIn("v1", "first");
+    await strikeIn("v2", "second");
+    assert.equal((await s.tryClaim(s.a, "t/x"))?.kind, "set-aside");
+    const object = await s.claim(s.a, "t/x", { appVersion: "v3" });
+    await s.store.save(s.a, [[snapshot(object, "", { stable: true })]]);
+    await s.end(s.a);
+    await strikeIn("v3", "third");
+    await s.claim(s.b, "t/x");
+  },
+
   async "a release lets a unit start at once, and forgets its strikes"(s) {
     for (let count = 0; count < strikesToSetAside; count++) await strike(s, "t/x", `host ${count}`);
     await s.store.release(s.a, "t/x");

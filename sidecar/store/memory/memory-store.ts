@@ -185,7 +185,8 @@ export class MemoryStore implements Contract.Store {
   async release(caller: Caller, key: string): Promise<void> {
     this.#admit(caller);
     const record = this.#objects.get(key);
-    if (record?.setAsideFor !== undefined) [record.setAsideFor, record.strikes] = [undefined, 0];
+    if (record?.setAsideFor !== undefined)
+      [record.setAsideFor, record.sentence, record.strikes] = [undefined, undefined, 0];
   }
 
   async members(caller: Caller, spots: readonly string[]): Promise<string[][]> {
@@ -221,7 +222,7 @@ export class MemoryStore implements Contract.Store {
         if (snapshot.patch === undefined) keepSnapshot(record, snapshot, now);
         else keepPatch(record, snapshot.patch, snapshot.wakeful, now);
         record.first = record.backlog = undefined;
-        if (snapshot.stable) record.crashes = record.strikes = 0;
+        if (snapshot.stable) [record.crashes, record.strikes, record.sentence] = [0, 0, undefined];
       }
       return "saved";
     });

@@ -16,8 +16,8 @@ export interface ObjectRecord {
   crashes: number;
   strikes: number;
   setAsideFor: string | undefined;
-  /** It counts only along with `setAsideFor`. */
-  sentence?: { readonly until: number; readonly send: string };
+  /** It counts only along with `setAsideFor`. It is kept until a stable save, for the versions that the unit has struck. */
+  sentence?: { readonly until: number; readonly send: string; readonly versions: readonly string[] };
   snapshot: StoredSnapshot | undefined;
   /** After a claim, the backlog stays only to answer a repeat of that claim. */
   backlog: Uint8Array | undefined;

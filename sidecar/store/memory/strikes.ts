@@ -8,7 +8,7 @@ export function strike(record: ObjectRecord, { appVersion, isCertain, send = "" 
   if (record.strikes < strikesToSetAside) return;
   const forMs = Math.min(setAsideMs.first * 2 ** (record.strikes - strikesToSetAside), setAsideMs.longest);
   record.setAsideFor = appVersion;
-  record.sentence = { until: now + forMs, send };
+  record.sentence = { until: now + forMs, send, versions: [...new Set(record.sentence?.versions).add(appVersion)] };
 }
 
 /** The answer to a claim from this app version, for as long as the unit is set aside for it. */
@@ -17,6 +17,7 @@ export function refusalOf(
   appVersion: string,
   now: number,
 ): Claimed | undefined {
-  if (setAsideFor !== appVersion || sentence === undefined || sentence.until <= now) return undefined;
-  return { kind: "set-aside", remainingMs: sentence.until - now, send: sentence.send };
+  if (setAsideFor === undefined || sentence?.versions.includes(appVersion) !== true || sentence.until <= now)
+    return undefined;
+  return { kind: "set-aside", send: sentence.send, remainingMs: sentence.until - now };
 }

@@ -112,15 +112,14 @@ local function seat(r, spot, shared)
   change(r)
 end
 
-local function pardon(r)
-  if r.setAsideFor then call("HDEL", K.sentences, r.key) end
-  r.setAsideFor = false
-  change(r)
+-- A strike counts as a crash, so a record with no crashes has no sentence.
+local function forgetSentence(r)
+  if r.setAsideFor or r.crashes > 0 then call("HDEL", K.sentences, r.key) end
 end
 
 local function give(r, owner, epoch, operation)
-  r.owner, r.epoch, r.operation = owner, epoch, operation or false
-  pardon(r)
+  r.owner, r.epoch, r.operation, r.setAsideFor = owner, epoch, operation or false, false
+  change(r)
 end
 
 -- With the number of a patch, the bytes are that patch's.
@@ -159,7 +158,8 @@ local function erase(r)
   dropFirst(r)
   if r.savedAt then call("HDEL", K.snapshots, r.key) end
   dropPatches(r)
-  pardon(r)
+  forgetSentence(r)
+  change(r)
   call("ZREM", K.index, r.key)
   r.removed, records[r.key] = true, false
 end

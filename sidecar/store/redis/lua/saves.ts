@@ -101,7 +101,10 @@ local function saveGroup(host, group)
     keepSnapshot(r, object.bytes, object.timers, object.patch)
     dropFirst(r)
     dropBacklog(r)
-    if object.stable then r.crashes, r.strikes = 0, 0 end
+    if object.stable then
+      forgetSentence(r)
+      r.crashes, r.strikes = 0, 0
+    end
   end
 end
 

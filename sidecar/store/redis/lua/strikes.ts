@@ -1,10 +1,14 @@
 import { crashesAtStrike, setAsideMs, strikesToSetAside } from "../../store.ts";
 
-/** Setting units aside. `sentences` has, for each such unit, until when that lasts and the send that was the cause. */
+/** Setting units aside. `sentences` has, for each such unit, until when that lasts, the send that was the cause,
+ * and the app versions that it has ended hosts of. It outlives the setting aside, until a stable save. */
 export const strikesLua = String.raw`
 local function sentence(r, send)
   local forMs = math.min(${setAsideMs.first} * 2 ^ math.max(0, r.strikes - ${strikesToSetAside}), ${setAsideMs.longest})
-  call("HSET", K.sentences, r.key, cmsgpack.pack(now + forMs, send))
+  local earlier = call("HGET", K.sentences, r.key)
+  local versions = earlier and select(3, cmsgpack.unpack(earlier)) or {}
+  versions[r.setAsideFor] = true
+  call("HSET", K.sentences, r.key, cmsgpack.pack(now + forMs, send, versions))
 end
 
 local function strike(r, blame)
@@ -18,18 +22,19 @@ end
 
 -- The answer to a claim from this app version, for as long as the unit is set aside for it.
 local function refusalOf(r, appVersion)
-  if r.setAsideFor ~= appVersion then return nil end
+  if not r.setAsideFor then return nil end
   -- Format 1 sets a unit aside with no end, so its time begins now.
   if call("HEXISTS", K.sentences, r.key) == 0 then sentence(r, "") end
-  local untilMs, send = cmsgpack.unpack(call("HGET", K.sentences, r.key))
-  return untilMs > now and { "set-aside", send, untilMs - now } or nil
+  local untilMs, send, versions = cmsgpack.unpack(call("HGET", K.sentences, r.key))
+  return versions[appVersion] and untilMs > now and { "set-aside", send, untilMs - now } or nil
 end
 
 function operations.release()
   local r = find(text())
   if r and r.setAsideFor then
-    pardon(r)
-    r.strikes = 0
+    forgetSentence(r)
+    r.setAsideFor, r.strikes = false, 0
+    change(r)
   end
   return {}
 end
