@@ -78,7 +78,7 @@ describe.each(Object.entries(projects))("installed from a %s", (_, project) => {
     );
     await project.run("node", "imports.js");
     const packages = new Set(project.read("loaded.txt").match(/(?<=node_modules\/)(@[^/]+\/)?[^/]+/g));
-    expect(packages).toContain("pino");
+    expect(packages).toContain("@bufbuild/protobuf");
     expect([...packages].filter((name) => /kubernetes|redis/.test(name))).toEqual([]);
   });
 
