@@ -22,6 +22,8 @@ function keepProfiles(folder: string, { scenario, contender, repeat }: Turn): On
 
 async function measure(options: Options): Promise<Results> {
   const { peers, seed, scale, cpuProf: profiled = false, out } = options;
+  // A folder that cannot be made must not cost the whole run.
+  await mkdir(out, { recursive: true });
   const environment = describeEnvironment(peers);
   await using baseline = options.against === undefined ? undefined : await buildBaseline(options.against);
   if (baseline !== undefined) environment["baseline"] = `handover at ${options.against}`;
