@@ -5,6 +5,8 @@ import * as adminFormats from "../gen/handover/admin/v1/admin_format.ts";
 import { file_handover_admin_v1_admin as admin } from "../gen/handover/admin/v1/admin_pb.ts";
 import * as appFormats from "../gen/handover/app/v1/app_format.ts";
 import { file_handover_app_v1_app as app } from "../gen/handover/app/v1/app_pb.ts";
+import * as fleetFormats from "../gen/handover/fleet/v1/fleet_format.ts";
+import { file_handover_fleet_v1_fleet as fleet } from "../gen/handover/fleet/v1/fleet_pb.ts";
 import * as meshFormats from "../gen/handover/mesh/v1/mesh_format.ts";
 import { file_handover_mesh_v1_mesh as mesh } from "../gen/handover/mesh/v1/mesh_pb.ts";
 import * as modelFormats from "../gen/handover/model/v1/model_format.ts";
@@ -14,8 +16,15 @@ import { file_handover_session_v1_session as session } from "../gen/handover/ses
 import { arbitraryInit } from "./fixtures/arbitrary-message.ts";
 import { encode, encodeFramed, encodePieces } from "./index.ts";
 
-const generated = { ...adminFormats, ...appFormats, ...meshFormats, ...modelFormats, ...sessionFormats };
-const schemas = [admin, app, mesh, model, session].flatMap(({ messages }) => messages);
+const generated = {
+  ...adminFormats,
+  ...appFormats,
+  ...fleetFormats,
+  ...meshFormats,
+  ...modelFormats,
+  ...sessionFormats,
+};
+const schemas = [admin, app, fleet, mesh, model, session].flatMap(({ messages }) => messages);
 const words = ["", "방", "\ud800", "x".repeat(49), "é".repeat(100), "y".repeat(9_000)];
 const { CallFormat, createCall } = modelFormats;
 const { CargoFormat, createCargo, OfferFormat, createOffer } = meshFormats;

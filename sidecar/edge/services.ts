@@ -76,6 +76,8 @@ export function adminHandlers(
     resume: () => core().admin.resume(),
     advise: (request) => core().admin.advise(request),
     status: () => core().admin.status(),
+    describeFleet: () => Promise.reject(new Error("not built yet")),
+    judge: () => Promise.reject(new Error("not built yet")),
     listHosts: () => core().admin.listHosts(),
     listObjects: (request) => core().admin.listObjects(request),
     inspect: (request) => core().admin.inspect(request),

@@ -78,6 +78,13 @@ export interface LocationStore {
    * `info`, as a caller must in a new era.
    */
   hosts(caller: Caller, since: number): Promise<HostTable>;
+  /** The latest report of each registered host that has made one, by incarnation. */
+  reports(caller: Caller): Promise<Map<string, Uint8Array>>;
+  /**
+   * Replaces the fleet's verdicts on its releases, if they still have `version`, and returns whether it has. That raises
+   * the host table's version.
+   */
+  writeVerdicts(caller: Caller, version: number, bytes: Uint8Array): Promise<boolean>;
   /**
    * Removes a host for good, which orphans its objects. Returns whether it is gone, now or from before. This call takes
    * no `Caller`, since a host can be ended by its own sidecar or successor in any era.
@@ -114,6 +121,8 @@ export interface LocationStore {
   discard(caller: Caller, object: Owned): Promise<boolean>;
   /** Ends the setting aside of a unit, and forgets its strikes. */
   release(caller: Caller, key: string): Promise<void>;
+  /** The root keys of the units that are set aside and whose time is not over, in any order. */
+  setAside(caller: Caller): Promise<string[]>;
   members(caller: Caller, spots: readonly string[]): Promise<string[][]>;
   /** One page of a type's objects, in the byte order of their keys, after the key `after`. */
   list(caller: Caller, type: string, after: string, limit: number): Promise<Location[]>;
@@ -195,6 +204,8 @@ export interface Renewal {
   readonly load: number;
   /** Replaces the host's info, and raises the host table's version. */
   readonly info?: Uint8Array;
+  /** Replaces the host's report, which nobody is told of. */
+  readonly report?: Uint8Array;
   readonly watch: readonly string[];
 }
 
@@ -215,6 +226,8 @@ export interface HostTable {
   readonly settled: boolean;
   /** In the order of registration. */
   readonly hosts: readonly { readonly incarnation: string; readonly load: number; readonly info?: Uint8Array }[];
+  /** The version is 0 until they are first written. Like an `info`, the bytes come only if they changed after `since`. */
+  readonly verdicts: { readonly version: number; readonly bytes?: Uint8Array };
 }
 
 export interface Ending {

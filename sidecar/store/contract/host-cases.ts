@@ -23,6 +23,9 @@ export function otherCalls(store: Store, caller: Caller, object: Owned): Calls {
     assert: () => store.assert(caller, [], false),
     renew: () => store.renew(caller, { load: 0, watch: [] }),
     hosts: () => store.hosts(caller, 0),
+    reports: () => store.reports(caller),
+    writeVerdicts: () => store.writeVerdicts(caller, -1, bytes("late")),
+    setAside: () => store.setAside(caller),
     lookup: () => store.lookup(caller, [object.key]),
     members: () => store.members(caller, [object.key]),
     list: () => store.list(caller, "t", "", 1),
@@ -48,6 +51,30 @@ export const hostCases: Cases = {
     }
     await s.expectAt(s.b, "t/x", { owner: "a", epoch: object.epoch });
     assert.equal((await s.claim({ ...s.a, barrier: 5 }, "t/x")).objects[0]?.snapshot, undefined);
+  },
+
+  async "a host's report stays until its next one or its end, and changes no version"(s) {
+    const { version } = await s.store.renew(s.a, { load: 0, watch: [] });
+    await s.store.renew(s.a, { load: 0, watch: [], report: bytes("first") });
+    await s.store.renew(s.a, { load: 0, watch: [], report: bytes("second") });
+    assert.equal((await s.store.renew(s.a, { load: 0, watch: [] })).version, version);
+    const reports = await s.store.reports(s.b);
+    assert.deepEqual([[...reports.keys()], text(reports.get("a"))], [["a"], "second"]);
+    await s.store.end({ incarnation: "a" });
+    assert.equal((await s.store.reports(s.b)).size, 0);
+  },
+
+  async "the verdicts are replaced only at their version, and come with the host table"(s) {
+    const before = await s.store.hosts(s.a, 0);
+    assert.deepEqual(before.verdicts, { version: 0 });
+    assert.equal(await s.store.writeVerdicts(s.a, 0, bytes("a's")), true);
+    assert.equal(await s.store.writeVerdicts(s.b, 0, bytes("b's")), false);
+    const after = await s.store.hosts(s.b, before.version);
+    assert.equal(text(after.verdicts.bytes), "a's");
+    assert(after.version > before.version);
+    assert.deepEqual((await s.store.hosts(s.b, after.version)).verdicts, { version: after.verdicts.version });
+    assert.equal(await s.store.writeVerdicts(s.b, after.verdicts.version, bytes("b's")), true);
+    assert.equal(text((await s.store.hosts(s.a, after.version)).verdicts.bytes), "b's");
   },
 
   async "any call raises the barrier, and each incarnation has its own"(s) {

@@ -179,7 +179,9 @@ export const snapshotCases: Cases = {
       const refusal = await s.tryClaim(s.a, "t/x");
       assert(refusal?.kind === "set-aside");
       assert.deepEqual([refusal.send, Math.ceil((4 * refusal.remainingMs) / forMs)], [blame.send, 2]);
+      assert.deepEqual(await s.store.setAside(s.a), ["t/x"]);
       await s.subject.advance(forMs / 2);
+      assert.deepEqual(await s.store.setAside(s.a), []);
     }
     await s.claim(s.a, "t/x");
   },

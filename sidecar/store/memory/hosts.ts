@@ -1,6 +1,6 @@
 import { anyReturningHost, epochJump, eraGraceMs } from "../eras.ts";
 import { StoreRefusal, retentionMs } from "../store.ts";
-import type { Caller, Ending, Registration } from "../store.ts";
+import type { Caller, Ending, HostTable, Registration, Renewal } from "../store.ts";
 
 interface HostRecord {
   /** The last era in which the host registered. */
@@ -10,6 +10,7 @@ interface HostRecord {
   load: number;
   info: Uint8Array;
   infoVersion: number;
+  report?: Uint8Array;
 }
 
 interface Ended {
@@ -21,6 +22,7 @@ interface Ended {
 export class Hosts {
   readonly registered = new Map<string, HostRecord>();
   version = 0;
+  verdicts: HostTable["verdicts"] = { version: 0 };
   /** Oldest first. */
   readonly #ended = new Map<string, Ended>();
   #era = { id: "", beganAt: 0, graceMs: 0, awaited: new Set<string>() };
@@ -32,6 +34,7 @@ export class Hosts {
     for (const [incarnation, host] of this.registered) copy.registered.set(incarnation, { ...host });
     for (const [incarnation, ended] of this.#ended) copy.#ended.set(incarnation, ended);
     copy.version = this.version;
+    copy.verdicts = this.verdicts;
     copy.#leaseMs = this.#leaseMs;
     return copy;
   }
@@ -71,7 +74,7 @@ export class Hosts {
     this.#leaseMs = leaseMs;
     // A version is never reused, so it also keeps this era's beats apart from those that a rollback lost.
     const beat = ++this.version * epochJump;
-    const kept = { barrier: held?.barrier ?? 0, load: held?.load ?? 0 };
+    const kept = { barrier: held?.barrier ?? 0, load: held?.load ?? 0, report: held?.report };
     this.registered.set(incarnation, { ...kept, era, beat, info: new Uint8Array(info), infoVersion: this.version });
     if (returning === undefined) {
       awaited.delete(incarnation);
@@ -82,6 +85,35 @@ export class Hosts {
     for (const other of returning.known) {
       if (this.registered.get(other)?.era !== era && this.ended(other, now) === undefined) awaited.add(other);
     }
+    return true;
+  }
+
+  renew(host: HostRecord, { load, info, report }: Renewal): void {
+    host.beat++;
+    host.load = load;
+    if (report !== undefined) host.report = new Uint8Array(report);
+    if (info === undefined) return;
+    host.info = new Uint8Array(info);
+    host.infoVersion = ++this.version;
+  }
+
+  table(since: number, now: number): HostTable {
+    const hosts = [...this.registered].map(([incarnation, { load, info, infoVersion }]) =>
+      infoVersion > since ? { incarnation, load, info } : { incarnation, load },
+    );
+    const verdicts = this.verdicts.version > since ? this.verdicts : { version: this.verdicts.version };
+    return { version: this.version, settled: this.settled(now), hosts, verdicts };
+  }
+
+  reports(): Map<string, Uint8Array> {
+    return new Map(
+      [...this.registered].flatMap(([incarnation, { report }]) => (report ? [[incarnation, report]] : [])),
+    );
+  }
+
+  writeVerdicts(version: number, bytes: Uint8Array): boolean {
+    if (version !== this.verdicts.version) return false;
+    this.verdicts = { version: ++this.version, bytes: new Uint8Array(bytes) };
     return true;
   }
 

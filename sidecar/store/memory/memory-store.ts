@@ -98,19 +98,13 @@ export class MemoryStore implements Contract.Store {
     return lost;
   }
 
-  async renew(caller: Caller, { load, info, watch }: Contract.Renewal): Promise<Contract.Renewed> {
+  async renew(caller: Caller, renewal: Contract.Renewal): Promise<Contract.Renewed> {
     const now = this.#enter();
-    const host = this.#hosts.admit(caller);
-    host.beat++;
-    host.load = load;
-    if (info !== undefined) {
-      host.info = new Uint8Array(info);
-      host.infoVersion = ++this.#hosts.version;
-    }
+    this.#hosts.renew(this.#hosts.admit(caller), renewal);
     return {
       version: this.#hosts.version,
       settled: this.#hosts.settled(now),
-      beats: watch.map((incarnation) => this.#hosts.registered.get(incarnation)?.beat),
+      beats: renewal.watch.map((incarnation) => this.#hosts.registered.get(incarnation)?.beat),
       wakeful: this.#wakefulRoots(now).length,
       lettersLeftBy: this.#letters.writers.filter((writer) => !this.#hosts.registered.has(writer)),
     };
@@ -118,10 +112,17 @@ export class MemoryStore implements Contract.Store {
 
   async hosts(caller: Caller, since: number): Promise<Contract.HostTable> {
     const now = this.#admit(caller);
-    const hosts = [...this.#hosts.registered].map(([incarnation, { load, info, infoVersion }]) =>
-      infoVersion > since ? { incarnation, load, info } : { incarnation, load },
-    );
-    return { version: this.#hosts.version, settled: this.#hosts.settled(now), hosts };
+    return this.#hosts.table(since, now);
+  }
+
+  async reports(caller: Caller): Promise<Map<string, Uint8Array>> {
+    this.#admit(caller);
+    return this.#hosts.reports();
+  }
+
+  async writeVerdicts(caller: Caller, version: number, bytes: Uint8Array): Promise<boolean> {
+    this.#admit(caller);
+    return this.#hosts.writeVerdicts(version, bytes);
   }
 
   async end({ incarnation, unless, farewells, blame }: Contract.Ending): Promise<boolean> {
@@ -187,6 +188,12 @@ export class MemoryStore implements Contract.Store {
     const record = this.#objects.get(key);
     if (record?.setAsideFor !== undefined)
       [record.setAsideFor, record.sentence, record.strikes] = [undefined, undefined, 0];
+  }
+
+  async setAside(caller: Caller): Promise<string[]> {
+    const now = this.#admit(caller);
+    const isAside = (record: ObjectRecord): boolean => refusalOf(record, record.setAsideFor ?? "", now) !== undefined;
+    return [...this.#objects.all()].filter(isAside).map(({ key }) => key);
   }
 
   async members(caller: Caller, spots: readonly string[]): Promise<string[][]> {

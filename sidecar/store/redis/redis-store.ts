@@ -13,7 +13,7 @@ import type { Traffic } from "./primary-connection.ts";
 import { scripts } from "./lua/script.ts";
 import type { Script } from "./lua/script.ts";
 import { saveOutcomes, toClaimed, toLocation } from "./replies.ts";
-import type { Bit, ClaimedReply, LocationReply } from "./replies.ts";
+import type { Bit, ClaimedReply, HostTableReply, LocationReply } from "./replies.ts";
 import { parseRedisUrl } from "./url.ts";
 
 export interface RedisStoreOptions {
@@ -109,9 +109,10 @@ class RedisStore implements Contract.Store {
     return (await this.#run<Buffer[]>("lookups", args.add(last))).map(String);
   }
 
-  async renew(caller: Caller, { load, info, watch }: Contract.Renewal): Promise<Contract.Renewed> {
+  async renew(caller: Caller, { load, info, report, watch }: Contract.Renewal): Promise<Contract.Renewed> {
     const args = start("renew", caller).add(load);
-    args.optional(info, (bytes) => args.add(bytes)).texts(watch);
+    for (const given of [info, report]) args.optional(given, (bytes) => args.add(bytes));
+    args.texts(watch);
     const reply = await this.#run<[number, Bit, (number | null)[], number, Buffer[]]>("hosts", args);
     const [version, settled, beats, wakeful, writers] = reply;
     const lettersLeftBy = writers.map(String).sort();
@@ -120,9 +121,19 @@ class RedisStore implements Contract.Store {
 
   async hosts(caller: Caller, since: number): Promise<Contract.HostTable> {
     const args = start("hosts", caller).add(since);
-    const [version, settled, rows] = await this.#run<[number, Bit, [Buffer, number, Buffer | null][]]>("hosts", args);
+    const [version, settled, rows, verdictsVersion, bytes] = await this.#run<HostTableReply>("hosts", args);
     const hosts = rows.map(([name, load, info]) => ({ incarnation: name.toString(), load, ...(info && { info }) }));
-    return { version, settled: settled === 1, hosts };
+    return { version, settled: settled === 1, hosts, verdicts: { version: verdictsVersion, ...(bytes && { bytes }) } };
+  }
+
+  async reports(caller: Caller): Promise<Map<string, Uint8Array>> {
+    const rows = await this.#run<[Buffer, Buffer][]>("lookups", start("reports", caller));
+    return new Map(rows.map(([incarnation, report]) => [incarnation.toString(), report]));
+  }
+
+  async writeVerdicts(caller: Caller, version: number, bytes: Uint8Array): Promise<boolean> {
+    const [written] = await this.#run<[Bit]>("hosts", start("writeVerdicts", caller).add(version, bytes));
+    return written === 1;
   }
 
   async end({ incarnation, unless, farewells, blame }: Contract.Ending): Promise<boolean> {
@@ -206,6 +217,10 @@ class RedisStore implements Contract.Store {
 
   async release(caller: Caller, key: string): Promise<void> {
     await this.#run("objects", start("release", caller).add(key));
+  }
+
+  async setAside(caller: Caller): Promise<string[]> {
+    return (await this.#run<Buffer[]>("lookups", start("setAside", caller))).map(String);
   }
 
   async members(caller: Caller, spots: readonly string[]): Promise<string[][]> {

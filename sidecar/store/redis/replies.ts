@@ -6,6 +6,14 @@ export type Bit = 0 | 1;
 /** A save's reply gives each outcome as its place in this list. */
 export const saveOutcomes: readonly SaveOutcome[] = ["saved", "fenced", "unpatched", "full"];
 
+export type HostTableReply = [
+  version: number,
+  settled: Bit,
+  hosts: [incarnation: Buffer, load: number, info: Buffer | null][],
+  verdictsVersion: number,
+  verdicts: Buffer | null,
+];
+
 export type LocationReply = [
   key: Buffer,
   owner: Buffer,

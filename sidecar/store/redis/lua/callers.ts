@@ -2,7 +2,7 @@
 export const callersLua = String.raw`
 local function decodeHost(incarnation, stored)
   local host = { incarnation = incarnation }
-  host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion, host.format = cmsgpack.unpack(stored)
+  host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion, host.format, host.report = cmsgpack.unpack(stored)
   return host
 end
 
@@ -12,7 +12,7 @@ local function findHost(incarnation)
 end
 
 local function writeHost(host)
-  local stored = cmsgpack.pack(host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion, host.format)
+  local stored = cmsgpack.pack(host.era, host.order, host.barrier, host.beat, host.load, host.infoVersion, host.format, host.report)
   call("HSET", K.hosts, host.incarnation, stored)
 end
 

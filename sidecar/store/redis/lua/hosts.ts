@@ -66,6 +66,7 @@ function operations.renew(caller)
   caller.load, caller.beat = number(), caller.beat + 1
   local info = optional(text)
   if info then setInfo(caller, info) end
+  caller.report = optional(text) or caller.report
   writeHost(caller)
   metaChanged = true -- Records the time.
   local beats = list(function()
@@ -80,14 +81,36 @@ function operations.renew(caller)
   return { meta.version, bit(settled()), beats, wakeful, lettersLeftBy() }
 end
 
-function operations.hosts()
-  local since, stored, hosts = number(), call("HGETALL", K.hosts), {}
+local function allHosts()
+  local stored, hosts = call("HGETALL", K.hosts), {}
   for i = 1, #stored, 2 do hosts[#hosts + 1] = decodeHost(stored[i], stored[i + 1]) end
+  return hosts
+end
+
+local function verdictsVersion() return tonumber(call("HGET", K.meta, "verdictsVersion")) or 0 end
+
+function operations.hosts()
+  local since, hosts = number(), allHosts()
   table.sort(hosts, function(a, b) return a.order < b.order end)
   for i, host in ipairs(hosts) do
     hosts[i] = { host.incarnation, host.load, host.infoVersion > since and call("HGET", K.infos, host.incarnation) }
   end
-  return { meta.version, bit(settled()), hosts }
+  local version = verdictsVersion()
+  return { meta.version, bit(settled()), hosts, version, version > since and call("HGET", K.meta, "verdicts") }
+end
+
+function operations.reports()
+  local reports = {}
+  for _, host in ipairs(allHosts()) do
+    if host.report then reports[#reports + 1] = { host.incarnation, host.report } end
+  end
+  return reports
+end
+
+function operations.writeVerdicts()
+  if number() ~= verdictsVersion() then return { 0 } end
+  call("HSET", K.meta, "verdicts", text(), "verdictsVersion", decimal(raise("version")))
+  return { 1 }
 end
 
 operations["end"] = function()

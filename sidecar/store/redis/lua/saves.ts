@@ -68,9 +68,8 @@ export const savesLua = String.raw`
 -- Until the era has settled, a host that the store has forgotten may still return.
 local function allHostsReadPatches()
   if not settled() then return false end
-  local stored = call("HGETALL", K.hosts)
-  for i = 2, #stored, 2 do
-    if (decodeHost(stored[i - 1], stored[i]).format or ${formats.plain}) < ${formats.patched} then return false end
+  for _, host in ipairs(allHosts()) do
+    if (host.format or ${formats.plain}) < ${formats.patched} then return false end
   end
   return true
 end

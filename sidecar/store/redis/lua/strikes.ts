@@ -29,6 +29,15 @@ local function refusalOf(r, appVersion)
   return versions[appVersion] and untilMs > now and { "set-aside", send, untilMs - now } or nil
 end
 
+function operations.setAside()
+  local stored, keys = call("HGETALL", K.sentences), {}
+  for i = 1, #stored, 2 do
+    local r = cmsgpack.unpack(stored[i + 1]) > now and find(stored[i])
+    if r and r.setAsideFor then keys[#keys + 1] = r.key end
+  end
+  return keys
+end
+
 function operations.release()
   local r = find(text())
   if r and r.setAsideFor then

@@ -5,12 +5,12 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, ReleaseRequest, ReleaseRequestSchema, ReleaseResponse, ReleaseResponseSchema, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
+import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, DescribeFleetRequest, DescribeFleetRequestSchema, DescribeFleetResponse, DescribeFleetResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, JudgeRequest, JudgeRequestSchema, JudgeResponse, JudgeResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, ReleaseRequest, ReleaseRequestSchema, ReleaseResponse, ReleaseResponseSchema, ReleaseStatus, ReleaseStatusSchema, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
+import { createFleetSettings, createHostInfo, createProblem, readFleetSettings, readHostInfo, readProblem, writeFleetSettings, writeHostInfo, writeProblem } from "../../model/v1/model_format.ts";
 import type { HostState } from "../../model/v1/model_pb.ts";
-import { createHostInfo, readHostInfo, writeHostInfo } from "../../model/v1/model_format.ts";
 
 export function createRelocateRequest(init: MessageInitShape<typeof RelocateRequestSchema>): RelocateRequest {
   if (init.$typeName !== undefined) return init;
@@ -72,10 +72,12 @@ export function createRelocateResponse(init: MessageInitShape<typeof RelocateRes
     pauseP99Ms: init.pauseP99Ms ?? 0,
     pauseMaxMs: init.pauseMaxMs ?? 0,
     targets: init.targets ?? {},
+    unwakeable: init.unwakeable && createProblem(init.unwakeable),
   };
 }
 
 export function writeRelocateResponse(out: Writer, message: RelocateResponse): void {
+  if (message.unwakeable !== undefined) { { const from = out.length; writeProblem(out, message.unwakeable); out.uint32(out.length - from); } out.uint32(98); }
   for (const [key, value] of Object.entries(message.targets).reverse()) { { const from = out.length; out.uint32(value); out.uint32(16); out.string(key); out.uint32(10); out.uint32(out.length - from); } out.uint32(90); }
   if (message.pauseMaxMs !== 0) { out.double(message.pauseMaxMs); out.uint32(81); }
   if (message.pauseP99Ms !== 0) { out.double(message.pauseP99Ms); out.uint32(73); }
@@ -103,6 +105,7 @@ export function readRelocateResponse(input: BinaryReader, end: number): Relocate
     pauseP99Ms: 0,
     pauseMaxMs: 0,
     targets: {},
+    unwakeable: undefined,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -118,6 +121,7 @@ export function readRelocateResponse(input: BinaryReader, end: number): Relocate
       case 73: message.pauseP99Ms = input.double(); break;
       case 81: message.pauseMaxMs = input.double(); break;
       case 90: { const end = endOf(input); let key = "", value = 0; while (input.pos < end) { const tag = input.uint32(); if (tag === 10) key = input.string(true); else if (tag === 16) value = input.uint32(); else skipField(input, tag); } checkEnd(input, end); Object.defineProperty(message.targets, key, { value, enumerable: true, writable: true, configurable: true }); } break;
+      case 98: message.unwakeable = readProblem(input, endOf(input)); break;
       default: skipField(input, tag);
     }
   }
@@ -274,10 +278,16 @@ export function createAdviseRequest(init: MessageInitShape<typeof AdviseRequestS
     replacementComing: init.replacementComing ?? false,
     wantedHosts: init.wantedHosts ?? 0,
     departing: init.departing ?? false,
+    wantedRevision: init.wantedRevision ?? "",
+    appUnready: init.appUnready ?? false,
+    settings: init.settings && createFleetSettings(init.settings),
   };
 }
 
 export function writeAdviseRequest(out: Writer, message: AdviseRequest): void {
+  if (message.settings !== undefined) { { const from = out.length; writeFleetSettings(out, message.settings); out.uint32(out.length - from); } out.uint32(58); }
+  if (message.appUnready !== false) { out.bool(message.appUnready); out.uint32(48); }
+  if (message.wantedRevision !== "") { out.string(message.wantedRevision); out.uint32(42); }
   if (message.departing !== false) { out.bool(message.departing); out.uint32(32); }
   if (message.wantedHosts !== 0) { out.uint32(message.wantedHosts); out.uint32(24); }
   if (message.replacementComing !== false) { out.bool(message.replacementComing); out.uint32(16); }
@@ -291,6 +301,9 @@ export function readAdviseRequest(input: BinaryReader, end: number): AdviseReque
     replacementComing: false,
     wantedHosts: 0,
     departing: false,
+    wantedRevision: "",
+    appUnready: false,
+    settings: undefined,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -299,6 +312,9 @@ export function readAdviseRequest(input: BinaryReader, end: number): AdviseReque
       case 16: message.replacementComing = input.bool(); break;
       case 24: message.wantedHosts = input.uint32(); break;
       case 32: message.departing = input.bool(); break;
+      case 42: message.wantedRevision = input.string(true); break;
+      case 48: message.appUnready = input.bool(); break;
+      case 58: message.settings = readFleetSettings(input, endOf(input)); break;
       default: skipField(input, tag);
     }
   }
@@ -386,10 +402,12 @@ export function createStatusResponse(init: MessageInitShape<typeof StatusRespons
     deepestMailbox: init.deepestMailbox ?? 0,
     checkpointAgeMs: init.checkpointAgeMs ?? 0,
     hungMs: init.hungMs ?? 0,
+    load: init.load ?? 0,
   };
 }
 
 export function writeStatusResponse(out: Writer, message: StatusResponse): void {
+  if (message.load !== 0) { out.double(message.load); out.uint32(113); }
   if (message.hungMs !== 0) { out.double(message.hungMs); out.uint32(105); }
   if (message.checkpointAgeMs !== 0) { out.double(message.checkpointAgeMs); out.uint32(97); }
   if (message.deepestMailbox !== 0) { out.uint32(message.deepestMailbox); out.uint32(88); }
@@ -421,6 +439,7 @@ export function readStatusResponse(input: BinaryReader, end: number): StatusResp
     deepestMailbox: 0,
     checkpointAgeMs: 0,
     hungMs: 0,
+    load: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -438,6 +457,7 @@ export function readStatusResponse(input: BinaryReader, end: number): StatusResp
       case 88: message.deepestMailbox = input.uint32(); break;
       case 97: message.checkpointAgeMs = input.double(); break;
       case 105: message.hungMs = input.double(); break;
+      case 113: message.load = input.double(); break;
       default: skipField(input, tag);
     }
   }
@@ -448,6 +468,207 @@ export function readStatusResponse(input: BinaryReader, end: number): StatusResp
 export const StatusResponseFormat: Format<StatusResponse> = {
   write: writeStatusResponse,
   decode: (bytes) => readStatusResponse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createDescribeFleetRequest(init: MessageInitShape<typeof DescribeFleetRequestSchema>): DescribeFleetRequest {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.DescribeFleetRequest",
+  };
+}
+
+export function writeDescribeFleetRequest(out: Writer, message: DescribeFleetRequest): void {
+}
+
+export function readDescribeFleetRequest(input: BinaryReader, end: number): DescribeFleetRequest {
+  const message: DescribeFleetRequest = {
+    $typeName: "handover.admin.v1.DescribeFleetRequest",
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const DescribeFleetRequestFormat: Format<DescribeFleetRequest> = {
+  write: writeDescribeFleetRequest,
+  decode: (bytes) => readDescribeFleetRequest(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createDescribeFleetResponse(init: MessageInitShape<typeof DescribeFleetResponseSchema>): DescribeFleetResponse {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.DescribeFleetResponse",
+    releases: init.releases?.map((item) => createReleaseStatus(item)) ?? [],
+    store: init.store ?? "",
+    problems: init.problems?.map((item) => createProblem(item)) ?? [],
+  };
+}
+
+export function writeDescribeFleetResponse(out: Writer, message: DescribeFleetResponse): void {
+  for (let i = message.problems.length - 1; i >= 0; i--) { { const from = out.length; writeProblem(out, message.problems[i]!); out.uint32(out.length - from); } out.uint32(26); }
+  if (message.store !== "") { out.string(message.store); out.uint32(18); }
+  for (let i = message.releases.length - 1; i >= 0; i--) { { const from = out.length; writeReleaseStatus(out, message.releases[i]!); out.uint32(out.length - from); } out.uint32(10); }
+}
+
+export function readDescribeFleetResponse(input: BinaryReader, end: number): DescribeFleetResponse {
+  const message: DescribeFleetResponse = {
+    $typeName: "handover.admin.v1.DescribeFleetResponse",
+    releases: [],
+    store: "",
+    problems: [],
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.releases.push(readReleaseStatus(input, endOf(input))); break;
+      case 18: message.store = input.string(true); break;
+      case 26: message.problems.push(readProblem(input, endOf(input))); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const DescribeFleetResponseFormat: Format<DescribeFleetResponse> = {
+  write: writeDescribeFleetResponse,
+  decode: (bytes) => readDescribeFleetResponse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createReleaseStatus(init: MessageInitShape<typeof ReleaseStatusSchema>): ReleaseStatus {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.ReleaseStatus",
+    appVersion: init.appVersion ?? "",
+    revision: init.revision ?? "",
+    phase: init.phase ?? "",
+    reason: init.reason ?? "",
+    detail: init.detail ?? "",
+    hosts: init.hosts ?? [],
+    servingHosts: init.servingHosts ?? 0,
+    objects: init.objects ?? 0,
+  };
+}
+
+export function writeReleaseStatus(out: Writer, message: ReleaseStatus): void {
+  if (message.objects !== 0) { out.uint32(message.objects); out.uint32(64); }
+  if (message.servingHosts !== 0) { out.uint32(message.servingHosts); out.uint32(56); }
+  for (let i = message.hosts.length - 1; i >= 0; i--) { out.string(message.hosts[i]!); out.uint32(50); }
+  if (message.detail !== "") { out.string(message.detail); out.uint32(42); }
+  if (message.reason !== "") { out.string(message.reason); out.uint32(34); }
+  if (message.phase !== "") { out.string(message.phase); out.uint32(26); }
+  if (message.revision !== "") { out.string(message.revision); out.uint32(18); }
+  if (message.appVersion !== "") { out.string(message.appVersion); out.uint32(10); }
+}
+
+export function readReleaseStatus(input: BinaryReader, end: number): ReleaseStatus {
+  const message: ReleaseStatus = {
+    $typeName: "handover.admin.v1.ReleaseStatus",
+    appVersion: "",
+    revision: "",
+    phase: "",
+    reason: "",
+    detail: "",
+    hosts: [],
+    servingHosts: 0,
+    objects: 0,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.appVersion = input.string(true); break;
+      case 18: message.revision = input.string(true); break;
+      case 26: message.phase = input.string(true); break;
+      case 34: message.reason = input.string(true); break;
+      case 42: message.detail = input.string(true); break;
+      case 50: message.hosts.push(input.string(true)); break;
+      case 56: message.servingHosts = input.uint32(); break;
+      case 64: message.objects = input.uint32(); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const ReleaseStatusFormat: Format<ReleaseStatus> = {
+  write: writeReleaseStatus,
+  decode: (bytes) => readReleaseStatus(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createJudgeRequest(init: MessageInitShape<typeof JudgeRequestSchema>): JudgeRequest {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.JudgeRequest",
+    release: init.release ?? "",
+    accepts: init.accepts ?? false,
+  };
+}
+
+export function writeJudgeRequest(out: Writer, message: JudgeRequest): void {
+  if (message.accepts !== false) { out.bool(message.accepts); out.uint32(16); }
+  if (message.release !== "") { out.string(message.release); out.uint32(10); }
+}
+
+export function readJudgeRequest(input: BinaryReader, end: number): JudgeRequest {
+  const message: JudgeRequest = {
+    $typeName: "handover.admin.v1.JudgeRequest",
+    release: "",
+    accepts: false,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.release = input.string(true); break;
+      case 16: message.accepts = input.bool(); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const JudgeRequestFormat: Format<JudgeRequest> = {
+  write: writeJudgeRequest,
+  decode: (bytes) => readJudgeRequest(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createJudgeResponse(init: MessageInitShape<typeof JudgeResponseSchema>): JudgeResponse {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.JudgeResponse",
+    releases: init.releases ?? [],
+  };
+}
+
+export function writeJudgeResponse(out: Writer, message: JudgeResponse): void {
+  for (let i = message.releases.length - 1; i >= 0; i--) { out.string(message.releases[i]!); out.uint32(10); }
+}
+
+export function readJudgeResponse(input: BinaryReader, end: number): JudgeResponse {
+  const message: JudgeResponse = {
+    $typeName: "handover.admin.v1.JudgeResponse",
+    releases: [],
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.releases.push(input.string(true)); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const JudgeResponseFormat: Format<JudgeResponse> = {
+  write: writeJudgeResponse,
+  decode: (bytes) => readJudgeResponse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createListHostsRequest(init: MessageInitShape<typeof ListHostsRequestSchema>): ListHostsRequest {

@@ -6,7 +6,7 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { HostInfo, HostState } from "../../model/v1/model_pb.ts";
+import type { FleetSettings, HostInfo, HostState, Problem } from "../../model/v1/model_pb.ts";
 import { file_handover_model_v1_model } from "../../model/v1/model_pb.ts";
 import type { Message, UnknownEnum } from "@bufbuild/protobuf";
 
@@ -14,7 +14,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/admin/v1/admin.proto.
  */
 export const file_handover_admin_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("Ch1oYW5kb3Zlci9hZG1pbi92MS9hZG1pbi5wcm90bxIRaGFuZG92ZXIuYWRtaW4udjEifAoPUmVsb2NhdGVSZXF1ZXN0EiUKBG1vZGUYASABKA4yFy5oYW5kb3Zlci5hZG1pbi52MS5Nb2RlEhYKDnRhcmdldF92ZXJzaW9uGAIgASgJEhIKCnRpbWVvdXRfbXMYAyABKA0SFgoOZXhjbHVkZWRfaG9zdHMYBCADKAki2gIKEFJlbG9jYXRlUmVzcG9uc2USKwoHb3V0Y29tZRgBIAEoDjIaLmhhbmRvdmVyLmFkbWluLnYxLk91dGNvbWUSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCRINCgVtb3ZlZBgEIAEoDRIOCgZwYXJrZWQYBSABKA0SEQoJcmVtYWluaW5nGAYgASgNEhIKCmVsYXBzZWRfbXMYByABKAESFAoMcGF1c2VfcDUwX21zGAggASgBEhQKDHBhdXNlX3A5OV9tcxgJIAEoARIUCgxwYXVzZV9tYXhfbXMYCiABKAESQQoHdGFyZ2V0cxgLIAMoCzIwLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UuVGFyZ2V0c0VudHJ5Gi4KDFRhcmdldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIiUKD1NodXRkb3duUmVxdWVzdBISCgp0aW1lb3V0X21zGAEgASgNIkUKEFNodXRkb3duUmVzcG9uc2USDgoGZm9yY2VkGAEgASgIEg4KBnBhcmtlZBgCIAEoDRIRCglhYmFuZG9uZWQYAyABKA0iDwoNUmVzdW1lUmVxdWVzdCI9Cg5SZXN1bWVSZXNwb25zZRIrCgVzdGF0ZRgBIAEoDjIcLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RTdGF0ZSJsCg1BZHZpc2VSZXF1ZXN0EhYKDndhbnRlZF92ZXJzaW9uGAEgASgJEhoKEnJlcGxhY2VtZW50X2NvbWluZxgCIAEoCBIUCgx3YW50ZWRfaG9zdHMYAyABKA0SEQoJZGVwYXJ0aW5nGAQgASgIIhAKDkFkdmlzZVJlc3BvbnNlIg8KDVN0YXR1c1JlcXVlc3Qi2gIKDlN0YXR1c1Jlc3BvbnNlEikKBGhvc3QYASABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0SW5mbxINCgVmbGVldBgCIAEoCRINCgV1bml0cxgDIAEoDRIOCgZhY3RvcnMYBCABKA0SDQoFc3BvdHMYBSABKA0SFAoMcGlubmVkX3VuaXRzGAYgASgNEhcKD3F1ZXVlZF9tZXNzYWdlcxgHIAEoDRIXCg9zdG9yZV9yZWFjaGFibGUYCCABKAgSGgoSbGVhc2VfcmVtYWluaW5nX21zGAkgASgBEjcKCnJlbG9jYXRpb24YCiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlEhcKD2RlZXBlc3RfbWFpbGJveBgLIAEoDRIZChFjaGVja3BvaW50X2FnZV9tcxgMIAEoARIPCgdodW5nX21zGA0gASgBIhIKEExpc3RIb3N0c1JlcXVlc3QiQQoRTGlzdEhvc3RzUmVzcG9uc2USLAoFaG9zdHMYASADKAsyHS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0ZWRIb3N0IkgKCkxpc3RlZEhvc3QSKQoEaG9zdBgBIAEoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RJbmZvEg8KB29iamVjdHMYAiABKA0iQQoSTGlzdE9iamVjdHNSZXF1ZXN0EgwKBHR5cGUYASABKAkSDgoGY3Vyc29yGAIgASgJEg0KBWxpbWl0GAMgASgNIlkKE0xpc3RPYmplY3RzUmVzcG9uc2USMgoHb2JqZWN0cxgBIAMoCzIhLmhhbmRvdmVyLmFkbWluLnYxLk9iamVjdExvY2F0aW9uEg4KBmN1cnNvchgCIAEoCSJyCg5PYmplY3RMb2NhdGlvbhILCgNrZXkYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARINCgVlcG9jaBgDIAEoARIPCgdob3N0X2lkGAQgASgJEgwKBHNwb3QYBSABKAkSEQoJc2V0X2FzaWRlGAYgASgIIh0KDkluc3BlY3RSZXF1ZXN0EgsKA2tleRgBIAEoCSKEAQoPSW5zcGVjdFJlc3BvbnNlEjMKCGxvY2F0aW9uGAEgASgLMiEuaGFuZG92ZXIuYWRtaW4udjEuT2JqZWN0TG9jYXRpb24SDQoFcGhhc2UYAiABKAkSFwoPcXVldWVkX21lc3NhZ2VzGAMgASgNEhQKDHVuaXRfb2JqZWN0cxgEIAMoCSJTCgtNb3ZlUmVxdWVzdBIMCgRrZXlzGAEgAygJEg0KBWNvdW50GAIgASgNEhMKC3RhcmdldF9ob3N0GAMgASgJEhIKCnRpbWVvdXRfbXMYBCABKA0iQwoMTW92ZVJlc3BvbnNlEjMKBnJlc3VsdBgBIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UiMQoORGVzdHJveVJlcXVlc3QSCwoDa2V5GAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAEiEQoPRGVzdHJveVJlc3BvbnNlIh0KDlJlbGVhc2VSZXF1ZXN0EgsKA2tleRgBIAEoCSIjCg9SZWxlYXNlUmVzcG9uc2USEAoIcmVsZWFzZWQYASABKAgiNgoSUmVwb3J0RW5kZWRSZXF1ZXN0Eg8KB2hvc3RfaWQYASABKAkSDwoHYWRkcmVzcxgCIAEoCSIVChNSZXBvcnRFbmRlZFJlc3BvbnNlKmkKBE1vZGUSFAoQTU9ERV9VTlNQRUNJRklFRBAAEhwKGE1PREVfUExBTk5FRF9NQUlOVEVOQU5DRRABEhcKE01PREVfUk9MTElOR19VUERBVEUQAhIUChBNT0RFX1RFUk1JTkFUSU9OEAMqTgoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASFQoRT1VUQ09NRV9SRUxPQ0FURUQQARITCg9PVVRDT01FX0JMT0NLRUQQAjL6BwoMQWRtaW5TZXJ2aWNlElUKCFJlbG9jYXRlEiIuaGFuZG92ZXIuYWRtaW4udjEuUmVsb2NhdGVSZXF1ZXN0GiMuaGFuZG92ZXIuYWRtaW4udjEuUmVsb2NhdGVSZXNwb25zZTABElMKCFNodXRkb3duEiIuaGFuZG92ZXIuYWRtaW4udjEuU2h1dGRvd25SZXF1ZXN0GiMuaGFuZG92ZXIuYWRtaW4udjEuU2h1dGRvd25SZXNwb25zZRJNCgZSZXN1bWUSIC5oYW5kb3Zlci5hZG1pbi52MS5SZXN1bWVSZXF1ZXN0GiEuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVzcG9uc2USTQoGQWR2aXNlEiAuaGFuZG92ZXIuYWRtaW4udjEuQWR2aXNlUmVxdWVzdBohLmhhbmRvdmVyLmFkbWluLnYxLkFkdmlzZVJlc3BvbnNlEk0KBlN0YXR1cxIgLmhhbmRvdmVyLmFkbWluLnYxLlN0YXR1c1JlcXVlc3QaIS5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXNwb25zZRJWCglMaXN0SG9zdHMSIy5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXF1ZXN0GiQuaGFuZG92ZXIuYWRtaW4udjEuTGlzdEhvc3RzUmVzcG9uc2USXAoLTGlzdE9iamVjdHMSJS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1JlcXVlc3QaJi5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1Jlc3BvbnNlElAKB0luc3BlY3QSIS5oYW5kb3Zlci5hZG1pbi52MS5JbnNwZWN0UmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLkluc3BlY3RSZXNwb25zZRJHCgRNb3ZlEh4uaGFuZG92ZXIuYWRtaW4udjEuTW92ZVJlcXVlc3QaHy5oYW5kb3Zlci5hZG1pbi52MS5Nb3ZlUmVzcG9uc2USUAoHRGVzdHJveRIhLmhhbmRvdmVyLmFkbWluLnYxLkRlc3Ryb3lSZXF1ZXN0GiIuaGFuZG92ZXIuYWRtaW4udjEuRGVzdHJveVJlc3BvbnNlElAKB1JlbGVhc2USIS5oYW5kb3Zlci5hZG1pbi52MS5SZWxlYXNlUmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLlJlbGVhc2VSZXNwb25zZRJcCgtSZXBvcnRFbmRlZBIlLmhhbmRvdmVyLmFkbWluLnYxLlJlcG9ydEVuZGVkUmVxdWVzdBomLmhhbmRvdmVyLmFkbWluLnYxLlJlcG9ydEVuZGVkUmVzcG9uc2ViBnByb3RvMw", [file_handover_model_v1_model]);
+  fileDesc("Ch1oYW5kb3Zlci9hZG1pbi92MS9hZG1pbi5wcm90bxIRaGFuZG92ZXIuYWRtaW4udjEifAoPUmVsb2NhdGVSZXF1ZXN0EiUKBG1vZGUYASABKA4yFy5oYW5kb3Zlci5hZG1pbi52MS5Nb2RlEhYKDnRhcmdldF92ZXJzaW9uGAIgASgJEhIKCnRpbWVvdXRfbXMYAyABKA0SFgoOZXhjbHVkZWRfaG9zdHMYBCADKAkiigMKEFJlbG9jYXRlUmVzcG9uc2USKwoHb3V0Y29tZRgBIAEoDjIaLmhhbmRvdmVyLmFkbWluLnYxLk91dGNvbWUSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCRINCgVtb3ZlZBgEIAEoDRIOCgZwYXJrZWQYBSABKA0SEQoJcmVtYWluaW5nGAYgASgNEhIKCmVsYXBzZWRfbXMYByABKAESFAoMcGF1c2VfcDUwX21zGAggASgBEhQKDHBhdXNlX3A5OV9tcxgJIAEoARIUCgxwYXVzZV9tYXhfbXMYCiABKAESQQoHdGFyZ2V0cxgLIAMoCzIwLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UuVGFyZ2V0c0VudHJ5Ei4KCnVud2FrZWFibGUYDCABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtGi4KDFRhcmdldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIiUKD1NodXRkb3duUmVxdWVzdBISCgp0aW1lb3V0X21zGAEgASgNIkUKEFNodXRkb3duUmVzcG9uc2USDgoGZm9yY2VkGAEgASgIEg4KBnBhcmtlZBgCIAEoDRIRCglhYmFuZG9uZWQYAyABKA0iDwoNUmVzdW1lUmVxdWVzdCI9Cg5SZXN1bWVSZXNwb25zZRIrCgVzdGF0ZRgBIAEoDjIcLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RTdGF0ZSLOAQoNQWR2aXNlUmVxdWVzdBIWCg53YW50ZWRfdmVyc2lvbhgBIAEoCRIaChJyZXBsYWNlbWVudF9jb21pbmcYAiABKAgSFAoMd2FudGVkX2hvc3RzGAMgASgNEhEKCWRlcGFydGluZxgEIAEoCBIXCg93YW50ZWRfcmV2aXNpb24YBSABKAkSEwoLYXBwX3VucmVhZHkYBiABKAgSMgoIc2V0dGluZ3MYByABKAsyIC5oYW5kb3Zlci5tb2RlbC52MS5GbGVldFNldHRpbmdzIhAKDkFkdmlzZVJlc3BvbnNlIg8KDVN0YXR1c1JlcXVlc3Qi6AIKDlN0YXR1c1Jlc3BvbnNlEikKBGhvc3QYASABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0SW5mbxINCgVmbGVldBgCIAEoCRINCgV1bml0cxgDIAEoDRIOCgZhY3RvcnMYBCABKA0SDQoFc3BvdHMYBSABKA0SFAoMcGlubmVkX3VuaXRzGAYgASgNEhcKD3F1ZXVlZF9tZXNzYWdlcxgHIAEoDRIXCg9zdG9yZV9yZWFjaGFibGUYCCABKAgSGgoSbGVhc2VfcmVtYWluaW5nX21zGAkgASgBEjcKCnJlbG9jYXRpb24YCiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlEhcKD2RlZXBlc3RfbWFpbGJveBgLIAEoDRIZChFjaGVja3BvaW50X2FnZV9tcxgMIAEoARIPCgdodW5nX21zGA0gASgBEgwKBGxvYWQYDiABKAEiFgoURGVzY3JpYmVGbGVldFJlcXVlc3QiiAEKFURlc2NyaWJlRmxlZXRSZXNwb25zZRIyCghyZWxlYXNlcxgBIAMoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlbGVhc2VTdGF0dXMSDQoFc3RvcmUYAiABKAkSLAoIcHJvYmxlbXMYAyADKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtIpwBCg1SZWxlYXNlU3RhdHVzEhMKC2FwcF92ZXJzaW9uGAEgASgJEhAKCHJldmlzaW9uGAIgASgJEg0KBXBoYXNlGAMgASgJEg4KBnJlYXNvbhgEIAEoCRIOCgZkZXRhaWwYBSABKAkSDQoFaG9zdHMYBiADKAkSFQoNc2VydmluZ19ob3N0cxgHIAEoDRIPCgdvYmplY3RzGAggASgNIjAKDEp1ZGdlUmVxdWVzdBIPCgdyZWxlYXNlGAEgASgJEg8KB2FjY2VwdHMYAiABKAgiIQoNSnVkZ2VSZXNwb25zZRIQCghyZWxlYXNlcxgBIAMoCSISChBMaXN0SG9zdHNSZXF1ZXN0IkEKEUxpc3RIb3N0c1Jlc3BvbnNlEiwKBWhvc3RzGAEgAygLMh0uaGFuZG92ZXIuYWRtaW4udjEuTGlzdGVkSG9zdCJICgpMaXN0ZWRIb3N0EikKBGhvc3QYASABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0SW5mbxIPCgdvYmplY3RzGAIgASgNIkEKEkxpc3RPYmplY3RzUmVxdWVzdBIMCgR0eXBlGAEgASgJEg4KBmN1cnNvchgCIAEoCRINCgVsaW1pdBgDIAEoDSJZChNMaXN0T2JqZWN0c1Jlc3BvbnNlEjIKB29iamVjdHMYASADKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5PYmplY3RMb2NhdGlvbhIOCgZjdXJzb3IYAiABKAkicgoOT2JqZWN0TG9jYXRpb24SCwoDa2V5GAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESDQoFZXBvY2gYAyABKAESDwoHaG9zdF9pZBgEIAEoCRIMCgRzcG90GAUgASgJEhEKCXNldF9hc2lkZRgGIAEoCCIdCg5JbnNwZWN0UmVxdWVzdBILCgNrZXkYASABKAkihAEKD0luc3BlY3RSZXNwb25zZRIzCghsb2NhdGlvbhgBIAEoCzIhLmhhbmRvdmVyLmFkbWluLnYxLk9iamVjdExvY2F0aW9uEg0KBXBoYXNlGAIgASgJEhcKD3F1ZXVlZF9tZXNzYWdlcxgDIAEoDRIUCgx1bml0X29iamVjdHMYBCADKAkiUwoLTW92ZVJlcXVlc3QSDAoEa2V5cxgBIAMoCRINCgVjb3VudBgCIAEoDRITCgt0YXJnZXRfaG9zdBgDIAEoCRISCgp0aW1lb3V0X21zGAQgASgNIkMKDE1vdmVSZXNwb25zZRIzCgZyZXN1bHQYASABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlIjEKDkRlc3Ryb3lSZXF1ZXN0EgsKA2tleRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBIhEKD0Rlc3Ryb3lSZXNwb25zZSIdCg5SZWxlYXNlUmVxdWVzdBILCgNrZXkYASABKAkiIwoPUmVsZWFzZVJlc3BvbnNlEhAKCHJlbGVhc2VkGAEgASgIIjYKElJlcG9ydEVuZGVkUmVxdWVzdBIPCgdob3N0X2lkGAEgASgJEg8KB2FkZHJlc3MYAiABKAkiFQoTUmVwb3J0RW5kZWRSZXNwb25zZSppCgRNb2RlEhQKEE1PREVfVU5TUEVDSUZJRUQQABIcChhNT0RFX1BMQU5ORURfTUFJTlRFTkFOQ0UQARIXChNNT0RFX1JPTExJTkdfVVBEQVRFEAISFAoQTU9ERV9URVJNSU5BVElPThADKk4KB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhUKEU9VVENPTUVfUkVMT0NBVEVEEAESEwoPT1VUQ09NRV9CTE9DS0VEEAIyqgkKDEFkbWluU2VydmljZRJVCghSZWxvY2F0ZRIiLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVxdWVzdBojLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UwARJTCghTaHV0ZG93bhIiLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVxdWVzdBojLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVzcG9uc2USTQoGUmVzdW1lEiAuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVxdWVzdBohLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlc3BvbnNlEk0KBkFkdmlzZRIgLmhhbmRvdmVyLmFkbWluLnYxLkFkdmlzZVJlcXVlc3QaIS5oYW5kb3Zlci5hZG1pbi52MS5BZHZpc2VSZXNwb25zZRJNCgZTdGF0dXMSIC5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXF1ZXN0GiEuaGFuZG92ZXIuYWRtaW4udjEuU3RhdHVzUmVzcG9uc2USYgoNRGVzY3JpYmVGbGVldBInLmhhbmRvdmVyLmFkbWluLnYxLkRlc2NyaWJlRmxlZXRSZXF1ZXN0GiguaGFuZG92ZXIuYWRtaW4udjEuRGVzY3JpYmVGbGVldFJlc3BvbnNlEkoKBUp1ZGdlEh8uaGFuZG92ZXIuYWRtaW4udjEuSnVkZ2VSZXF1ZXN0GiAuaGFuZG92ZXIuYWRtaW4udjEuSnVkZ2VSZXNwb25zZRJWCglMaXN0SG9zdHMSIy5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXF1ZXN0GiQuaGFuZG92ZXIuYWRtaW4udjEuTGlzdEhvc3RzUmVzcG9uc2USXAoLTGlzdE9iamVjdHMSJS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1JlcXVlc3QaJi5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1Jlc3BvbnNlElAKB0luc3BlY3QSIS5oYW5kb3Zlci5hZG1pbi52MS5JbnNwZWN0UmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLkluc3BlY3RSZXNwb25zZRJHCgRNb3ZlEh4uaGFuZG92ZXIuYWRtaW4udjEuTW92ZVJlcXVlc3QaHy5oYW5kb3Zlci5hZG1pbi52MS5Nb3ZlUmVzcG9uc2USUAoHRGVzdHJveRIhLmhhbmRvdmVyLmFkbWluLnYxLkRlc3Ryb3lSZXF1ZXN0GiIuaGFuZG92ZXIuYWRtaW4udjEuRGVzdHJveVJlc3BvbnNlElAKB1JlbGVhc2USIS5oYW5kb3Zlci5hZG1pbi52MS5SZWxlYXNlUmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLlJlbGVhc2VSZXNwb25zZRJcCgtSZXBvcnRFbmRlZBIlLmhhbmRvdmVyLmFkbWluLnYxLlJlcG9ydEVuZGVkUmVxdWVzdBomLmhhbmRvdmVyLmFkbWluLnYxLlJlcG9ydEVuZGVkUmVzcG9uc2ViBnByb3RvMw", [file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.admin.v1.RelocateRequest
@@ -120,6 +120,13 @@ export type RelocateResponse = Message<"handover.admin.v1.RelocateResponse"> & {
    * @generated from field: map<string, uint32> targets = 11;
    */
   targets: { [key: string]: number };
+
+  /**
+   * Set if it parked units that none of the hosts that serve can wake. Its reason is Unreadable.
+   *
+   * @generated from field: handover.model.v1.Problem unwakeable = 12;
+   */
+  unwakeable?: Problem | undefined;
 };
 
 /**
@@ -238,6 +245,27 @@ export type AdviseRequest = Message<"handover.admin.v1.AdviseRequest"> & {
    * @generated from field: bool departing = 4;
    */
   departing: boolean;
+
+  /**
+   * The pod revision that the workload wants, if it has revisions.
+   *
+   * @generated from field: string wanted_revision = 5;
+   */
+  wantedRevision: string;
+
+  /**
+   * One of the pod's own containers is not ready. The sidecar forgets this after 30 s, unless it is told again.
+   *
+   * @generated from field: bool app_unready = 6;
+   */
+  appUnready: boolean;
+
+  /**
+   * From the HostFleet's spec.
+   *
+   * @generated from field: handover.model.v1.FleetSettings settings = 7;
+   */
+  settings?: FleetSettings | undefined;
 };
 
 /**
@@ -353,6 +381,13 @@ export type StatusResponse = Message<"handover.admin.v1.StatusResponse"> & {
    * @generated from field: double hung_ms = 13;
    */
   hungMs: number;
+
+  /**
+   * As rebalancing measures it: 1 for each object, and 5 for each turn a second.
+   *
+   * @generated from field: double load = 14;
+   */
+  load: number;
 };
 
 /**
@@ -361,6 +396,156 @@ export type StatusResponse = Message<"handover.admin.v1.StatusResponse"> & {
  */
 export const StatusResponseSchema: GenMessage<StatusResponse> = /*@__PURE__*/
   messageDesc(file_handover_admin_v1_admin, 9);
+
+/**
+ * @generated from message handover.admin.v1.DescribeFleetRequest
+ */
+export type DescribeFleetRequest = Message<"handover.admin.v1.DescribeFleetRequest"> & {
+};
+
+/**
+ * Describes the message handover.admin.v1.DescribeFleetRequest.
+ * Use `create(DescribeFleetRequestSchema)` to create a new message.
+ */
+export const DescribeFleetRequestSchema: GenMessage<DescribeFleetRequest> = /*@__PURE__*/
+  messageDesc(file_handover_admin_v1_admin, 10);
+
+/**
+ * @generated from message handover.admin.v1.DescribeFleetResponse
+ */
+export type DescribeFleetResponse = Message<"handover.admin.v1.DescribeFleetResponse"> & {
+  /**
+   * The releases that have hosts, oldest first.
+   *
+   * @generated from field: repeated handover.admin.v1.ReleaseStatus releases = 1;
+   */
+  releases: ReleaseStatus[];
+
+  /**
+   * Available, Unavailable or Full. Unknown if no app is connected to this sidecar, which then knows nothing of the fleet.
+   *
+   * @generated from field: string store = 2;
+   */
+  store: string;
+
+  /**
+   * The worst first, and each reason once.
+   *
+   * @generated from field: repeated handover.model.v1.Problem problems = 3;
+   */
+  problems: Problem[];
+};
+
+/**
+ * Describes the message handover.admin.v1.DescribeFleetResponse.
+ * Use `create(DescribeFleetResponseSchema)` to create a new message.
+ */
+export const DescribeFleetResponseSchema: GenMessage<DescribeFleetResponse> = /*@__PURE__*/
+  messageDesc(file_handover_admin_v1_admin, 11);
+
+/**
+ * @generated from message handover.admin.v1.ReleaseStatus
+ */
+export type ReleaseStatus = Message<"handover.admin.v1.ReleaseStatus"> & {
+  /**
+   * @generated from field: string app_version = 1;
+   */
+  appVersion: string;
+
+  /**
+   * @generated from field: string revision = 2;
+   */
+  revision: string;
+
+  /**
+   * Accepted, NotReady, OnTrial, Held, Rejected or Refused. Where its hosts differ, the worst, but NotReady only if all are.
+   *
+   * @generated from field: string phase = 3;
+   */
+  phase: string;
+
+  /**
+   * For Rejected: HandlerErrors, Crashed, Hung, RestoreFailed or ByHand. For Refused: StateIncompatible. For Accepted:
+   * Passed, Untried, OneWay or ByHand.
+   *
+   * @generated from field: string reason = 4;
+   */
+  reason: string;
+
+  /**
+   * @generated from field: string detail = 5;
+   */
+  detail: string;
+
+  /**
+   * The ids of its hosts.
+   *
+   * @generated from field: repeated string hosts = 6;
+   */
+  hosts: string[];
+
+  /**
+   * How many of them take objects like any other.
+   *
+   * @generated from field: uint32 serving_hosts = 7;
+   */
+  servingHosts: number;
+
+  /**
+   * @generated from field: uint32 objects = 8;
+   */
+  objects: number;
+};
+
+/**
+ * Describes the message handover.admin.v1.ReleaseStatus.
+ * Use `create(ReleaseStatusSchema)` to create a new message.
+ */
+export const ReleaseStatusSchema: GenMessage<ReleaseStatus> = /*@__PURE__*/
+  messageDesc(file_handover_admin_v1_admin, 12);
+
+/**
+ * @generated from message handover.admin.v1.JudgeRequest
+ */
+export type JudgeRequest = Message<"handover.admin.v1.JudgeRequest"> & {
+  /**
+   * An app version or a revision. When empty, the one release that has hosts and is not accepted.
+   *
+   * @generated from field: string release = 1;
+   */
+  release: string;
+
+  /**
+   * @generated from field: bool accepts = 2;
+   */
+  accepts: boolean;
+};
+
+/**
+ * Describes the message handover.admin.v1.JudgeRequest.
+ * Use `create(JudgeRequestSchema)` to create a new message.
+ */
+export const JudgeRequestSchema: GenMessage<JudgeRequest> = /*@__PURE__*/
+  messageDesc(file_handover_admin_v1_admin, 13);
+
+/**
+ * @generated from message handover.admin.v1.JudgeResponse
+ */
+export type JudgeResponse = Message<"handover.admin.v1.JudgeResponse"> & {
+  /**
+   * The releases that it applied to, as VERSION or VERSION@REVISION.
+   *
+   * @generated from field: repeated string releases = 1;
+   */
+  releases: string[];
+};
+
+/**
+ * Describes the message handover.admin.v1.JudgeResponse.
+ * Use `create(JudgeResponseSchema)` to create a new message.
+ */
+export const JudgeResponseSchema: GenMessage<JudgeResponse> = /*@__PURE__*/
+  messageDesc(file_handover_admin_v1_admin, 14);
 
 /**
  * @generated from message handover.admin.v1.ListHostsRequest
@@ -373,7 +558,7 @@ export type ListHostsRequest = Message<"handover.admin.v1.ListHostsRequest"> & {
  * Use `create(ListHostsRequestSchema)` to create a new message.
  */
 export const ListHostsRequestSchema: GenMessage<ListHostsRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 10);
+  messageDesc(file_handover_admin_v1_admin, 15);
 
 /**
  * @generated from message handover.admin.v1.ListHostsResponse
@@ -390,7 +575,7 @@ export type ListHostsResponse = Message<"handover.admin.v1.ListHostsResponse"> &
  * Use `create(ListHostsResponseSchema)` to create a new message.
  */
 export const ListHostsResponseSchema: GenMessage<ListHostsResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 11);
+  messageDesc(file_handover_admin_v1_admin, 16);
 
 /**
  * @generated from message handover.admin.v1.ListedHost
@@ -414,7 +599,7 @@ export type ListedHost = Message<"handover.admin.v1.ListedHost"> & {
  * Use `create(ListedHostSchema)` to create a new message.
  */
 export const ListedHostSchema: GenMessage<ListedHost> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 12);
+  messageDesc(file_handover_admin_v1_admin, 17);
 
 /**
  * @generated from message handover.admin.v1.ListObjectsRequest
@@ -445,7 +630,7 @@ export type ListObjectsRequest = Message<"handover.admin.v1.ListObjectsRequest">
  * Use `create(ListObjectsRequestSchema)` to create a new message.
  */
 export const ListObjectsRequestSchema: GenMessage<ListObjectsRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 13);
+  messageDesc(file_handover_admin_v1_admin, 18);
 
 /**
  * @generated from message handover.admin.v1.ListObjectsResponse
@@ -469,7 +654,7 @@ export type ListObjectsResponse = Message<"handover.admin.v1.ListObjectsResponse
  * Use `create(ListObjectsResponseSchema)` to create a new message.
  */
 export const ListObjectsResponseSchema: GenMessage<ListObjectsResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 14);
+  messageDesc(file_handover_admin_v1_admin, 19);
 
 /**
  * @generated from message handover.admin.v1.ObjectLocation
@@ -513,7 +698,7 @@ export type ObjectLocation = Message<"handover.admin.v1.ObjectLocation"> & {
  * Use `create(ObjectLocationSchema)` to create a new message.
  */
 export const ObjectLocationSchema: GenMessage<ObjectLocation> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 15);
+  messageDesc(file_handover_admin_v1_admin, 20);
 
 /**
  * @generated from message handover.admin.v1.InspectRequest
@@ -530,7 +715,7 @@ export type InspectRequest = Message<"handover.admin.v1.InspectRequest"> & {
  * Use `create(InspectRequestSchema)` to create a new message.
  */
 export const InspectRequestSchema: GenMessage<InspectRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 16);
+  messageDesc(file_handover_admin_v1_admin, 21);
 
 /**
  * @generated from message handover.admin.v1.InspectResponse
@@ -564,7 +749,7 @@ export type InspectResponse = Message<"handover.admin.v1.InspectResponse"> & {
  * Use `create(InspectResponseSchema)` to create a new message.
  */
 export const InspectResponseSchema: GenMessage<InspectResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 17);
+  messageDesc(file_handover_admin_v1_admin, 22);
 
 /**
  * @generated from message handover.admin.v1.MoveRequest
@@ -600,7 +785,7 @@ export type MoveRequest = Message<"handover.admin.v1.MoveRequest"> & {
  * Use `create(MoveRequestSchema)` to create a new message.
  */
 export const MoveRequestSchema: GenMessage<MoveRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 18);
+  messageDesc(file_handover_admin_v1_admin, 23);
 
 /**
  * @generated from message handover.admin.v1.MoveResponse
@@ -617,7 +802,7 @@ export type MoveResponse = Message<"handover.admin.v1.MoveResponse"> & {
  * Use `create(MoveResponseSchema)` to create a new message.
  */
 export const MoveResponseSchema: GenMessage<MoveResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 19);
+  messageDesc(file_handover_admin_v1_admin, 24);
 
 /**
  * @generated from message handover.admin.v1.DestroyRequest
@@ -641,7 +826,7 @@ export type DestroyRequest = Message<"handover.admin.v1.DestroyRequest"> & {
  * Use `create(DestroyRequestSchema)` to create a new message.
  */
 export const DestroyRequestSchema: GenMessage<DestroyRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 20);
+  messageDesc(file_handover_admin_v1_admin, 25);
 
 /**
  * @generated from message handover.admin.v1.DestroyResponse
@@ -654,7 +839,7 @@ export type DestroyResponse = Message<"handover.admin.v1.DestroyResponse"> & {
  * Use `create(DestroyResponseSchema)` to create a new message.
  */
 export const DestroyResponseSchema: GenMessage<DestroyResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 21);
+  messageDesc(file_handover_admin_v1_admin, 26);
 
 /**
  * @generated from message handover.admin.v1.ReleaseRequest
@@ -671,7 +856,7 @@ export type ReleaseRequest = Message<"handover.admin.v1.ReleaseRequest"> & {
  * Use `create(ReleaseRequestSchema)` to create a new message.
  */
 export const ReleaseRequestSchema: GenMessage<ReleaseRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 22);
+  messageDesc(file_handover_admin_v1_admin, 27);
 
 /**
  * @generated from message handover.admin.v1.ReleaseResponse
@@ -690,7 +875,7 @@ export type ReleaseResponse = Message<"handover.admin.v1.ReleaseResponse"> & {
  * Use `create(ReleaseResponseSchema)` to create a new message.
  */
 export const ReleaseResponseSchema: GenMessage<ReleaseResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 23);
+  messageDesc(file_handover_admin_v1_admin, 28);
 
 /**
  * @generated from message handover.admin.v1.ReportEndedRequest
@@ -714,7 +899,7 @@ export type ReportEndedRequest = Message<"handover.admin.v1.ReportEndedRequest">
  * Use `create(ReportEndedRequestSchema)` to create a new message.
  */
 export const ReportEndedRequestSchema: GenMessage<ReportEndedRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 24);
+  messageDesc(file_handover_admin_v1_admin, 29);
 
 /**
  * @generated from message handover.admin.v1.ReportEndedResponse
@@ -727,7 +912,7 @@ export type ReportEndedResponse = Message<"handover.admin.v1.ReportEndedResponse
  * Use `create(ReportEndedResponseSchema)` to create a new message.
  */
 export const ReportEndedResponseSchema: GenMessage<ReportEndedResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 25);
+  messageDesc(file_handover_admin_v1_admin, 30);
 
 /**
  * @generated from enum handover.admin.v1.Mode
@@ -859,6 +1044,26 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof StatusRequestSchema;
     output: typeof StatusResponseSchema;
+  },
+  /**
+   * How the whole fleet is doing. It answers also when the store or the app is away, and then says so.
+   *
+   * @generated from rpc handover.admin.v1.AdminService.DescribeFleet
+   */
+  describeFleet: {
+    methodKind: "unary";
+    input: typeof DescribeFleetRequestSchema;
+    output: typeof DescribeFleetResponseSchema;
+  },
+  /**
+   * Accepts or rejects a release by hand.
+   *
+   * @generated from rpc handover.admin.v1.AdminService.Judge
+   */
+  judge: {
+    methodKind: "unary";
+    input: typeof JudgeRequestSchema;
+    output: typeof JudgeResponseSchema;
   },
   /**
    * @generated from rpc handover.admin.v1.AdminService.ListHosts

@@ -9,11 +9,11 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Abandon, AbandonSchema, Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Busy, BusySchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Letters, LettersSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
+import type { Abandon, AbandonSchema, Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Busy, BusySchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Efforts, EffortsSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Letters, LettersSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
-import { createCall, createFailure, createNotice, createOffering, createResult, createTypeInfo, readCall, readFailure, readNotice, readOffering, readResult, readTypeInfo, writeCall, writeFailure, writeNotice, writeOffering, writeResult, writeTypeInfo } from "../../model/v1/model_format.ts";
+import { createCall, createClassesInUse, createFailure, createNotice, createOffering, createProblem, createResult, createTally, createTypeInfo, readCall, readClassesInUse, readFailure, readNotice, readOffering, readProblem, readResult, readTally, readTypeInfo, writeCall, writeClassesInUse, writeFailure, writeNotice, writeOffering, writeProblem, writeResult, writeTally, writeTypeInfo } from "../../model/v1/model_format.ts";
 import type { HostState } from "../../model/v1/model_pb.ts";
 import { createListHostsRequest, createListHostsResponse, createListObjectsRequest, createListObjectsResponse, createRelocateRequest, createRelocateResponse, createResumeRequest, createResumeResponse, createShutdownRequest, createShutdownResponse, createStatusRequest, createStatusResponse, readListHostsRequest, readListHostsResponse, readListObjectsRequest, readListObjectsResponse, readRelocateRequest, readRelocateResponse, readResumeRequest, readResumeResponse, readShutdownRequest, readShutdownResponse, readStatusRequest, readStatusResponse, writeListHostsRequest, writeListHostsResponse, writeListObjectsRequest, writeListObjectsResponse, writeRelocateRequest, writeRelocateResponse, writeResumeRequest, writeResumeResponse, writeShutdownRequest, writeShutdownResponse, writeStatusRequest, writeStatusResponse } from "../../admin/v1/admin_format.ts";
 
@@ -475,10 +475,18 @@ export function createVitals(init: MessageInitShape<typeof VitalsSchema>): Vital
     undelivered: init.undelivered ?? 0,
     strayErrors: init.strayErrors ?? 0,
     timedOutTurns: init.timedOutTurns ?? 0,
+    tallies: init.tallies?.map((item) => createTally(item)) ?? [],
+    problems: init.problems?.map((item) => createProblem(item)) ?? [],
+    classes: init.classes?.map((item) => createClassesInUse(item)) ?? [],
+    efforts: init.efforts && createEfforts(init.efforts),
   };
 }
 
 export function writeVitals(out: Writer, message: Vitals): void {
+  if (message.efforts !== undefined) { { const from = out.length; writeEfforts(out, message.efforts); out.uint32(out.length - from); } out.uint32(98); }
+  for (let i = message.classes.length - 1; i >= 0; i--) { { const from = out.length; writeClassesInUse(out, message.classes[i]!); out.uint32(out.length - from); } out.uint32(90); }
+  for (let i = message.problems.length - 1; i >= 0; i--) { { const from = out.length; writeProblem(out, message.problems[i]!); out.uint32(out.length - from); } out.uint32(82); }
+  for (let i = message.tallies.length - 1; i >= 0; i--) { { const from = out.length; writeTally(out, message.tallies[i]!); out.uint32(out.length - from); } out.uint32(74); }
   if (message.timedOutTurns !== 0) { out.uint32(message.timedOutTurns); out.uint32(64); }
   if (message.strayErrors !== 0) { out.uint32(message.strayErrors); out.uint32(56); }
   if (message.undelivered !== 0) { out.uint32(message.undelivered); out.uint32(48); }
@@ -500,6 +508,10 @@ export function readVitals(input: BinaryReader, end: number): Vitals {
     undelivered: 0,
     strayErrors: 0,
     timedOutTurns: 0,
+    tallies: [],
+    problems: [],
+    classes: [],
+    efforts: undefined,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -512,6 +524,10 @@ export function readVitals(input: BinaryReader, end: number): Vitals {
       case 48: message.undelivered = input.uint32(); break;
       case 56: message.strayErrors = input.uint32(); break;
       case 64: message.timedOutTurns = input.uint32(); break;
+      case 74: message.tallies.push(readTally(input, endOf(input))); break;
+      case 82: message.problems.push(readProblem(input, endOf(input))); break;
+      case 90: message.classes.push(readClassesInUse(input, endOf(input))); break;
+      case 98: message.efforts = readEfforts(input, endOf(input)); break;
       default: skipField(input, tag);
     }
   }
@@ -522,6 +538,54 @@ export function readVitals(input: BinaryReader, end: number): Vitals {
 export const VitalsFormat: Format<Vitals> = {
   write: writeVitals,
   decode: (bytes) => readVitals(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createEfforts(init: MessageInitShape<typeof EffortsSchema>): Efforts {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.app.v1.Efforts",
+    periodMs: init.periodMs ?? 0,
+    units: init.units ?? [],
+    costs: init.costs ?? [],
+    errors: init.errors ?? [],
+  };
+}
+
+export function writeEfforts(out: Writer, message: Efforts): void {
+  if (message.errors.length > 0) { { const from = out.length; for (let i = message.errors.length - 1; i >= 0; i--) out.uint32(message.errors[i]!); out.uint32(out.length - from); } out.uint32(34); }
+  if (message.costs.length > 0) { { const from = out.length; for (let i = message.costs.length - 1; i >= 0; i--) out.uint32(message.costs[i]!); out.uint32(out.length - from); } out.uint32(26); }
+  if (message.units.length > 0) { { const from = out.length; for (let i = message.units.length - 1; i >= 0; i--) out.uint32(message.units[i]!); out.uint32(out.length - from); } out.uint32(18); }
+  if (message.periodMs !== 0) { out.double(message.periodMs); out.uint32(9); }
+}
+
+export function readEfforts(input: BinaryReader, end: number): Efforts {
+  const message: Efforts = {
+    $typeName: "handover.app.v1.Efforts",
+    periodMs: 0,
+    units: [],
+    costs: [],
+    errors: [],
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 9: message.periodMs = input.double(); break;
+      case 16: message.units.push(input.uint32()); break;
+      case 18: { const end = endOf(input); while (input.pos < end) message.units.push(input.uint32()); checkEnd(input, end); } break;
+      case 24: message.costs.push(input.uint32()); break;
+      case 26: { const end = endOf(input); while (input.pos < end) message.costs.push(input.uint32()); checkEnd(input, end); } break;
+      case 32: message.errors.push(input.uint32()); break;
+      case 34: { const end = endOf(input); while (input.pos < end) message.errors.push(input.uint32()); checkEnd(input, end); } break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const EffortsFormat: Format<Efforts> = {
+  write: writeEfforts,
+  decode: (bytes) => readEfforts(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createBusy(init: MessageInitShape<typeof BusySchema>): Busy {

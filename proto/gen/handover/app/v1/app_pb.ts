@@ -12,7 +12,7 @@ import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2"
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { ListHostsRequest, ListHostsResponse, ListObjectsRequest, ListObjectsResponse, RelocateRequest, RelocateResponse, ResumeRequest, ResumeResponse, ShutdownRequest, ShutdownResponse, StatusRequest, StatusResponse } from "../../admin/v1/admin_pb.ts";
 import { file_handover_admin_v1_admin } from "../../admin/v1/admin_pb.ts";
-import type { Call, Failure, HostState, Notice, Offering, Result, TypeInfo } from "../../model/v1/model_pb.ts";
+import type { Call, ClassesInUse, Failure, HostState, Notice, Offering, Problem, Result, Tally, TypeInfo } from "../../model/v1/model_pb.ts";
 import { file_handover_model_v1_model } from "../../model/v1/model_pb.ts";
 import type { Message, UnknownEnum } from "@bufbuild/protobuf";
 
@@ -20,7 +20,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/app/v1/app.proto.
  */
 export const file_handover_app_v1_app: GenFile = /*@__PURE__*/
-  fileDesc("ChloYW5kb3Zlci9hcHAvdjEvYXBwLnByb3RvEg9oYW5kb3Zlci5hcHAudjEiNQoIQXBwQmF0Y2gSKQoGZnJhbWVzGAEgAygLMhkuaGFuZG92ZXIuYXBwLnYxLkFwcEZyYW1lIuwFCghBcHBGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEiUKBGRvbmUYAiABKAsyFS5oYW5kb3Zlci5hcHAudjEuRG9uZUgAEicKBWhlbGxvGAMgASgLMhYuaGFuZG92ZXIuYXBwLnYxLkhlbGxvSAASKQoGY2FuY2VsGAQgASgLMhcuaGFuZG92ZXIuYXBwLnYxLkNhbmNlbEgAEikKBmxvYWRlZBgFIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5Mb2FkZWRIABIpCgZmcm96ZW4YBiABKAsyFy5oYW5kb3Zlci5hcHAudjEuRnJvemVuSAASMQoKY2hlY2twb2ludBgHIAEoCzIbLmhhbmRvdmVyLmFwcC52MS5DaGVja3BvaW50SAASJQoEam9pbhgIIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Kb2luSAASJQoEaWRsZRgJIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5JZGxlSAASLgoFY2xvY2sYCiABKAsyHS5oYW5kb3Zlci5hcHAudjEuQ2xvY2tSZWFkaW5nSAASJwoFdHJhY2UYCyABKAsyFi5oYW5kb3Zlci5hcHAudjEuVHJhY2VIABIrCgZub3RpY2UYDCABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIrCgdjb250cm9sGA0gASgLMhguaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xIABIpCgZ2aXRhbHMYDiABKAsyFy5oYW5kb3Zlci5hcHAudjEuVml0YWxzSAASKwoHYWJhbmRvbhgPIAEoCzIYLmhhbmRvdmVyLmFwcC52MS5BYmFuZG9uSAASKwoHbGV0dGVycxgQIAEoCzIYLmhhbmRvdmVyLmFwcC52MS5MZXR0ZXJzSAASJQoEYnVzeRgRIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5CdXN5SABCBgoEYm9keSI9CgxTaWRlY2FyQmF0Y2gSLQoGZnJhbWVzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLlNpZGVjYXJGcmFtZSLCBgoMU2lkZWNhckZyYW1lEiMKA3J1bhgBIAEoCzIULmhhbmRvdmVyLmFwcC52MS5SdW5IABIrCgZyZXN1bHQYAiABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5SZXN1bHRIABIrCgd3ZWxjb21lGAMgASgLMhguaGFuZG92ZXIuYXBwLnYxLldlbGNvbWVIABInCgVsZWFzZRgEIAEoCzIWLmhhbmRvdmVyLmFwcC52MS5MZWFzZUgAEiUKBGxvYWQYBSABKAsyFS5oYW5kb3Zlci5hcHAudjEuTG9hZEgAEiUKBG9wZW4YBiABKAsyFS5oYW5kb3Zlci5hcHAudjEuT3BlbkgAEikKBmZyZWV6ZRgHIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5GcmVlemVIABItCgh1bmZyZWV6ZRgIIAEoCzIZLmhhbmRvdmVyLmFwcC52MS5VbmZyZWV6ZUgAEiUKBGRyb3AYCSABKAsyFS5oYW5kb3Zlci5hcHAudjEuRHJvcEgAEicKBXNhdmVkGAogASgLMhYuaGFuZG92ZXIuYXBwLnYxLlNhdmVkSAASKQoGcmVzYXZlGAsgASgLMhcuaGFuZG92ZXIuYXBwLnYxLlJlc2F2ZUgAEjIKC2pvaW5fZmFpbGVkGAwgASgLMhsuaGFuZG92ZXIuYXBwLnYxLkpvaW5GYWlsZWRIABIrCgZub3RpY2UYDSABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIwCgpob3N0X2VuZGVkGA4gASgLMhouaGFuZG92ZXIuYXBwLnYxLkhvc3RFbmRlZEgAEjgKDmNvbnRyb2xfcmVzdWx0GA8gASgLMh4uaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xSZXN1bHRIABI2Cg1zdGF0ZV9jaGFuZ2VkGBAgASgLMh0uaGFuZG92ZXIuYXBwLnYxLlN0YXRlQ2hhbmdlZEgAEisKB2dvb2RieWUYESABKAsyGC5oYW5kb3Zlci5hcHAudjEuR29vZGJ5ZUgAEi0KCGFjY2VwdGVkGBIgASgLMhkuaGFuZG92ZXIuYXBwLnYxLkFjY2VwdGVkSABCBgoEYm9keSJ2CgVIZWxsbxIQCghwcm90b2NvbBgBIAEoDRItCghvZmZlcmluZxgCIAEoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLk9mZmVyaW5nEhwKFHByZXZpb3VzX2luY2FybmF0aW9uGAMgASgJEg4KBm5vd19tcxgEIAEoASJTCgdXZWxjb21lEhMKC2luY2FybmF0aW9uGAEgASgJEg8KB2hvc3RfaWQYAiABKAkSEwoLYXBwX3ZlcnNpb24YAyABKAkSDQoFZmxlZXQYBCABKAkieAoHR29vZGJ5ZRIrCgdmYWlsdXJlGAEgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRIPCgdzdG9wcGVkGAIgASgIEg0KBWZpbmFsGAMgASgIEg0KBWV4aXRzGAQgASgIEhEKCWtpbGxzX2FwcBgFIAEoCCIxCgVMZWFzZRIQCgh1bnRpbF9tcxgBIAEoARIWCg5wbGF5c191bnRpbF9tcxgCIAEoASIeCgxDbG9ja1JlYWRpbmcSDgoGbm93X21zGAEgASgBIq0BCgZWaXRhbHMSDQoFdHVybnMYASABKA0SDQoFdGlja3MYAiABKA0SFQoNc2tpcHBlZF90aWNrcxgDIAEoDRITCgt0aWNrX2xhZ19tcxgEIAEoDRIVCg11bmNhcHR1cmVkX21zGAUgASgNEhMKC3VuZGVsaXZlcmVkGAYgASgNEhQKDHN0cmF5X2Vycm9ycxgHIAEoDRIXCg90aW1lZF9vdXRfdHVybnMYCCABKA0iFwoEQnVzeRIPCgdpc19idXN5GAEgASgIIhYKCEFjY2VwdGVkEgoKAmlkGAEgASgBIhQKBkNhbmNlbBIKCgJpZBgBIAEoASKzAQoDUnVuEgwKBHNsb3QYASABKA0SDwoHaGFuZGxlchgCIAEoCRIPCgdwYXlsb2FkGAMgASgMEhMKC3dhbnRzX3JlcGx5GAQgASgIEhMKC3RyYWNlcGFyZW50GAUgASgJEhIKCnRyYWNlc3RhdGUYBiABKAkSDQoFZmlyc3QYByABKAgSDgoGc2VuZGVyGAggASgJEhAKCHNlcXVlbmNlGAkgASgBEg0KBWFmdGVyGAogASgBIpsBCgpNZW1iZXJzaGlwEg4KBm1lbWJlchgBIAEoCRIMCgRzcG90GAIgASgJEhUKDXByZXZpb3VzX3Nwb3QYAyABKAkSDwoHbWVtYmVycxgEIAMoCRIPCgdwYXlsb2FkGAUgASgMEhEKCWRlc3Ryb3llZBgGIAEoCBIPCgdjbG9zaW5nGAcgASgIEhIKCmdlbmVyYXRpb24YCCABKAEinAEKBERvbmUSDAoEc2xvdBgBIAEoDRIPCgdwYXlsb2FkGAIgASgMEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg4KBnJldGlyZRgEIAEoCBIOCgZsZWdhY3kYBSABKAwSKAoHbGV0dGVycxgGIAMoCzIXLmhhbmRvdmVyLm1vZGVsLnYxLkNhbGwiZgoHTGV0dGVycxIKCgJpZBgBIAEoARIlCgRrZXB0GAIgAygLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbBIoCgdkcm9wcGVkGAMgAygLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbCInCgdBYmFuZG9uEgwKBHVuaXQYASABKA0SDgoGcmVhc29uGAIgASgJIp8BCgRMb2FkEi4KB29iamVjdHMYASADKAsyHS5oYW5kb3Zlci5hcHAudjEuTG9hZGVkT2JqZWN0EiUKBWNhdXNlGAIgASgOMhYuaGFuZG92ZXIuYXBwLnYxLkNhdXNlEhQKDGF3YWl0c19maXJzdBgEIAEoCBIRCgl1bnN0YXJ0ZWQYBSABKAgSEQoJdHJhY2VkX21zGAYgASgNSgQIAxAEIpkBCgxMb2FkZWRPYmplY3QSDAoEc2xvdBgBIAEoDRILCgNrZXkYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARINCgVpbWFnZRgEIAEoDBIPCgd1bnNhdmVkGAUgASgIEhkKEWNoZWNrcG9pbnRfYWdlX21zGAYgASgBEg8KB21lbWJlcnMYByADKAkSDgoGbGVnYWN5GAggASgMIlIKBkxvYWRlZBIMCgR1bml0GAEgASgNEisKB2ZhaWx1cmUYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg0KBWJsYW5rGAMgASgIIkQKBE9wZW4SDAoEdW5pdBgBIAEoDRIuCgdvYmplY3RzGAIgAygLMh0uaGFuZG92ZXIuYXBwLnYxLk9wZW5lZE9iamVjdCI5CgxPcGVuZWRPYmplY3QSDAoEc2xvdBgBIAEoDRINCgVlcG9jaBgCIAEoARIMCgRzcG90GAMgASgJIr8BCgZGcmVlemUSDAoEdW5pdBgBIAEoDRIPCgdhdHRlbXB0GAIgASgNEikKB2NhcHR1cmUYAyABKA4yGC5oYW5kb3Zlci5hcHAudjEuQ2FwdHVyZRIOCgZtZW1iZXIYBCABKA0SLAoHcmVhZGVycxgFIAMoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLlR5cGVJbmZvEhQKDHJlbWFpbmluZ19tcxgGIAEoARIXCg9hd2FpdHNfcmVjZWlwdHMYByABKAgiGAoIVW5mcmVlemUSDAoEdW5pdBgBIAEoDSJrCgZGcm96ZW4SDAoEdW5pdBgBIAEoDRImCgZpbWFnZXMYAiADKAsyFi5oYW5kb3Zlci5hcHAudjEuSW1hZ2USKwoHZmFpbHVyZRgDIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUiVQoFSW1hZ2USDAoEc2xvdBgBIAEoDRINCgVieXRlcxgCIAEoDBIPCgd3YWtlZnVsGAMgASgIEg8KB3Vuc2F2ZWQYBCABKAgSDQoFdGlja3MYBSABKAgiQQoERHJvcBIMCgRzbG90GAEgASgNEisKBnJlYXNvbhgCIAEoDjIbLmhhbmRvdmVyLmFwcC52MS5Ecm9wUmVhc29uImYKCkNoZWNrcG9pbnQSCgoCaWQYASABKAESJgoGaW1hZ2VzGAIgAygLMhYuaGFuZG92ZXIuYXBwLnYxLkltYWdlEiQKBWRvbmVzGAMgAygLMhUuaGFuZG92ZXIuYXBwLnYxLkRvbmUiQAoFU2F2ZWQSCgoCaWQYASABKAESKwoHZmFpbHVyZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUiCAoGUmVzYXZlIlsKBEpvaW4SDAoEc2xvdBgBIAEoDRIMCgRzcG90GAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESDwoHcGF5bG9hZBgEIAEoDBISCgp0aW1lb3V0X21zGAUgASgBIkcKCkpvaW5GYWlsZWQSDAoEc2xvdBgBIAEoDRIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSIUCgRJZGxlEgwKBHVuaXQYASABKA0iQwoFVHJhY2USDAoEc2xvdBgBIAEoDRIPCgdydW5uaW5nGAIgASgIEgwKBHNlbmQYAyABKAkSDQoFZXhpdHMYBCABKAgiIAoJSG9zdEVuZGVkEhMKC2luY2FybmF0aW9uGAEgASgJIjsKDFN0YXRlQ2hhbmdlZBIrCgVzdGF0ZRgBIAEoDjIcLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RTdGF0ZSKjAwoHQ29udHJvbBIKCgJpZBgBIAEoARI2CghyZWxvY2F0ZRgCIAEoCzIiLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVxdWVzdEgAEjYKCHNodXRkb3duGAMgASgLMiIuaGFuZG92ZXIuYWRtaW4udjEuU2h1dGRvd25SZXF1ZXN0SAASMgoGcmVzdW1lGAQgASgLMiAuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVxdWVzdEgAEjIKBnN0YXR1cxgFIAEoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlN0YXR1c1JlcXVlc3RIABI5CgpsaXN0X2hvc3RzGAYgASgLMiMuaGFuZG92ZXIuYWRtaW4udjEuTGlzdEhvc3RzUmVxdWVzdEgAEj0KDGxpc3Rfb2JqZWN0cxgHIAEoCzIlLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RPYmplY3RzUmVxdWVzdEgAEi8KCXRlcm1pbmF0ZRgIIAEoCzIaLmhhbmRvdmVyLmFwcC52MS5UZXJtaW5hdGVIAEIJCgdyZXF1ZXN0IgsKCVRlcm1pbmF0ZSKuAwoNQ29udHJvbFJlc3VsdBIKCgJpZBgBIAEoARI3CghyZWxvY2F0ZRgCIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2VIABI3CghzaHV0ZG93bhgDIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVzcG9uc2VIABIzCgZyZXN1bWUYBCABKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5SZXN1bWVSZXNwb25zZUgAEjMKBnN0YXR1cxgFIAEoCzIhLmhhbmRvdmVyLmFkbWluLnYxLlN0YXR1c1Jlc3BvbnNlSAASOgoKbGlzdF9ob3N0cxgGIAEoCzIkLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RIb3N0c1Jlc3BvbnNlSAASPgoMbGlzdF9vYmplY3RzGAcgASgLMiYuaGFuZG92ZXIuYWRtaW4udjEuTGlzdE9iamVjdHNSZXNwb25zZUgAEi0KB2ZhaWx1cmUYCCABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlSABCCgoIcmVzcG9uc2UqYwoFQ2F1c2USFQoRQ0FVU0VfVU5TUEVDSUZJRUQQABINCglDQVVTRV9ORVcQARIPCgtDQVVTRV9NT1ZFRBACEhAKDENBVVNFX1BBUktFRBADEhEKDUNBVVNFX0NSQVNIRUQQBCpvCgdDYXB0dXJlEhcKE0NBUFRVUkVfVU5TUEVDSUZJRUQQABIPCgtDQVBUVVJFX05PVxABEhIKDkNBUFRVUkVfTUVNQkVSEAISEwoPQ0FQVFVSRV9OT1RISU5HEAMSEQoNQ0FQVFVSRV9MQVRFUhAEKoYBCgpEcm9wUmVhc29uEhsKF0RST1BfUkVBU09OX1VOU1BFQ0lGSUVEEAASFQoRRFJPUF9SRUFTT05fTU9WRUQQARIWChJEUk9QX1JFQVNPTl9QQVJLRUQQAhIWChJEUk9QX1JFQVNPTl9VTlVTRUQQAxIUChBEUk9QX1JFQVNPTl9MT1NUEARiBnByb3RvMw", [file_handover_admin_v1_admin, file_handover_model_v1_model]);
+  fileDesc("ChloYW5kb3Zlci9hcHAvdjEvYXBwLnByb3RvEg9oYW5kb3Zlci5hcHAudjEiNQoIQXBwQmF0Y2gSKQoGZnJhbWVzGAEgAygLMhkuaGFuZG92ZXIuYXBwLnYxLkFwcEZyYW1lIuwFCghBcHBGcmFtZRInCgRjYWxsGAEgASgLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbEgAEiUKBGRvbmUYAiABKAsyFS5oYW5kb3Zlci5hcHAudjEuRG9uZUgAEicKBWhlbGxvGAMgASgLMhYuaGFuZG92ZXIuYXBwLnYxLkhlbGxvSAASKQoGY2FuY2VsGAQgASgLMhcuaGFuZG92ZXIuYXBwLnYxLkNhbmNlbEgAEikKBmxvYWRlZBgFIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5Mb2FkZWRIABIpCgZmcm96ZW4YBiABKAsyFy5oYW5kb3Zlci5hcHAudjEuRnJvemVuSAASMQoKY2hlY2twb2ludBgHIAEoCzIbLmhhbmRvdmVyLmFwcC52MS5DaGVja3BvaW50SAASJQoEam9pbhgIIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5Kb2luSAASJQoEaWRsZRgJIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5JZGxlSAASLgoFY2xvY2sYCiABKAsyHS5oYW5kb3Zlci5hcHAudjEuQ2xvY2tSZWFkaW5nSAASJwoFdHJhY2UYCyABKAsyFi5oYW5kb3Zlci5hcHAudjEuVHJhY2VIABIrCgZub3RpY2UYDCABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIrCgdjb250cm9sGA0gASgLMhguaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xIABIpCgZ2aXRhbHMYDiABKAsyFy5oYW5kb3Zlci5hcHAudjEuVml0YWxzSAASKwoHYWJhbmRvbhgPIAEoCzIYLmhhbmRvdmVyLmFwcC52MS5BYmFuZG9uSAASKwoHbGV0dGVycxgQIAEoCzIYLmhhbmRvdmVyLmFwcC52MS5MZXR0ZXJzSAASJQoEYnVzeRgRIAEoCzIVLmhhbmRvdmVyLmFwcC52MS5CdXN5SABCBgoEYm9keSI9CgxTaWRlY2FyQmF0Y2gSLQoGZnJhbWVzGAEgAygLMh0uaGFuZG92ZXIuYXBwLnYxLlNpZGVjYXJGcmFtZSLCBgoMU2lkZWNhckZyYW1lEiMKA3J1bhgBIAEoCzIULmhhbmRvdmVyLmFwcC52MS5SdW5IABIrCgZyZXN1bHQYAiABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5SZXN1bHRIABIrCgd3ZWxjb21lGAMgASgLMhguaGFuZG92ZXIuYXBwLnYxLldlbGNvbWVIABInCgVsZWFzZRgEIAEoCzIWLmhhbmRvdmVyLmFwcC52MS5MZWFzZUgAEiUKBGxvYWQYBSABKAsyFS5oYW5kb3Zlci5hcHAudjEuTG9hZEgAEiUKBG9wZW4YBiABKAsyFS5oYW5kb3Zlci5hcHAudjEuT3BlbkgAEikKBmZyZWV6ZRgHIAEoCzIXLmhhbmRvdmVyLmFwcC52MS5GcmVlemVIABItCgh1bmZyZWV6ZRgIIAEoCzIZLmhhbmRvdmVyLmFwcC52MS5VbmZyZWV6ZUgAEiUKBGRyb3AYCSABKAsyFS5oYW5kb3Zlci5hcHAudjEuRHJvcEgAEicKBXNhdmVkGAogASgLMhYuaGFuZG92ZXIuYXBwLnYxLlNhdmVkSAASKQoGcmVzYXZlGAsgASgLMhcuaGFuZG92ZXIuYXBwLnYxLlJlc2F2ZUgAEjIKC2pvaW5fZmFpbGVkGAwgASgLMhsuaGFuZG92ZXIuYXBwLnYxLkpvaW5GYWlsZWRIABIrCgZub3RpY2UYDSABKAsyGS5oYW5kb3Zlci5tb2RlbC52MS5Ob3RpY2VIABIwCgpob3N0X2VuZGVkGA4gASgLMhouaGFuZG92ZXIuYXBwLnYxLkhvc3RFbmRlZEgAEjgKDmNvbnRyb2xfcmVzdWx0GA8gASgLMh4uaGFuZG92ZXIuYXBwLnYxLkNvbnRyb2xSZXN1bHRIABI2Cg1zdGF0ZV9jaGFuZ2VkGBAgASgLMh0uaGFuZG92ZXIuYXBwLnYxLlN0YXRlQ2hhbmdlZEgAEisKB2dvb2RieWUYESABKAsyGC5oYW5kb3Zlci5hcHAudjEuR29vZGJ5ZUgAEi0KCGFjY2VwdGVkGBIgASgLMhkuaGFuZG92ZXIuYXBwLnYxLkFjY2VwdGVkSABCBgoEYm9keSJ2CgVIZWxsbxIQCghwcm90b2NvbBgBIAEoDRItCghvZmZlcmluZxgCIAEoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLk9mZmVyaW5nEhwKFHByZXZpb3VzX2luY2FybmF0aW9uGAMgASgJEg4KBm5vd19tcxgEIAEoASJTCgdXZWxjb21lEhMKC2luY2FybmF0aW9uGAEgASgJEg8KB2hvc3RfaWQYAiABKAkSEwoLYXBwX3ZlcnNpb24YAyABKAkSDQoFZmxlZXQYBCABKAkieAoHR29vZGJ5ZRIrCgdmYWlsdXJlGAEgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZRIPCgdzdG9wcGVkGAIgASgIEg0KBWZpbmFsGAMgASgIEg0KBWV4aXRzGAQgASgIEhEKCWtpbGxzX2FwcBgFIAEoCCIxCgVMZWFzZRIQCgh1bnRpbF9tcxgBIAEoARIWCg5wbGF5c191bnRpbF9tcxgCIAEoASIeCgxDbG9ja1JlYWRpbmcSDgoGbm93X21zGAEgASgBIuMCCgZWaXRhbHMSDQoFdHVybnMYASABKA0SDQoFdGlja3MYAiABKA0SFQoNc2tpcHBlZF90aWNrcxgDIAEoDRITCgt0aWNrX2xhZ19tcxgEIAEoDRIVCg11bmNhcHR1cmVkX21zGAUgASgNEhMKC3VuZGVsaXZlcmVkGAYgASgNEhQKDHN0cmF5X2Vycm9ycxgHIAEoDRIXCg90aW1lZF9vdXRfdHVybnMYCCABKA0SKQoHdGFsbGllcxgJIAMoCzIYLmhhbmRvdmVyLm1vZGVsLnYxLlRhbGx5EiwKCHByb2JsZW1zGAogAygLMhouaGFuZG92ZXIubW9kZWwudjEuUHJvYmxlbRIwCgdjbGFzc2VzGAsgAygLMh8uaGFuZG92ZXIubW9kZWwudjEuQ2xhc3Nlc0luVXNlEikKB2VmZm9ydHMYDCABKAsyGC5oYW5kb3Zlci5hcHAudjEuRWZmb3J0cyJKCgdFZmZvcnRzEhEKCXBlcmlvZF9tcxgBIAEoARINCgV1bml0cxgCIAMoDRINCgVjb3N0cxgDIAMoDRIOCgZlcnJvcnMYBCADKA0iFwoEQnVzeRIPCgdpc19idXN5GAEgASgIIhYKCEFjY2VwdGVkEgoKAmlkGAEgASgBIhQKBkNhbmNlbBIKCgJpZBgBIAEoASKzAQoDUnVuEgwKBHNsb3QYASABKA0SDwoHaGFuZGxlchgCIAEoCRIPCgdwYXlsb2FkGAMgASgMEhMKC3dhbnRzX3JlcGx5GAQgASgIEhMKC3RyYWNlcGFyZW50GAUgASgJEhIKCnRyYWNlc3RhdGUYBiABKAkSDQoFZmlyc3QYByABKAgSDgoGc2VuZGVyGAggASgJEhAKCHNlcXVlbmNlGAkgASgBEg0KBWFmdGVyGAogASgBIpsBCgpNZW1iZXJzaGlwEg4KBm1lbWJlchgBIAEoCRIMCgRzcG90GAIgASgJEhUKDXByZXZpb3VzX3Nwb3QYAyABKAkSDwoHbWVtYmVycxgEIAMoCRIPCgdwYXlsb2FkGAUgASgMEhEKCWRlc3Ryb3llZBgGIAEoCBIPCgdjbG9zaW5nGAcgASgIEhIKCmdlbmVyYXRpb24YCCABKAEinAEKBERvbmUSDAoEc2xvdBgBIAEoDRIPCgdwYXlsb2FkGAIgASgMEisKB2ZhaWx1cmUYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg4KBnJldGlyZRgEIAEoCBIOCgZsZWdhY3kYBSABKAwSKAoHbGV0dGVycxgGIAMoCzIXLmhhbmRvdmVyLm1vZGVsLnYxLkNhbGwiZgoHTGV0dGVycxIKCgJpZBgBIAEoARIlCgRrZXB0GAIgAygLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbBIoCgdkcm9wcGVkGAMgAygLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbCInCgdBYmFuZG9uEgwKBHVuaXQYASABKA0SDgoGcmVhc29uGAIgASgJIp8BCgRMb2FkEi4KB29iamVjdHMYASADKAsyHS5oYW5kb3Zlci5hcHAudjEuTG9hZGVkT2JqZWN0EiUKBWNhdXNlGAIgASgOMhYuaGFuZG92ZXIuYXBwLnYxLkNhdXNlEhQKDGF3YWl0c19maXJzdBgEIAEoCBIRCgl1bnN0YXJ0ZWQYBSABKAgSEQoJdHJhY2VkX21zGAYgASgNSgQIAxAEIpkBCgxMb2FkZWRPYmplY3QSDAoEc2xvdBgBIAEoDRILCgNrZXkYAiABKAkSEgoKZ2VuZXJhdGlvbhgDIAEoARINCgVpbWFnZRgEIAEoDBIPCgd1bnNhdmVkGAUgASgIEhkKEWNoZWNrcG9pbnRfYWdlX21zGAYgASgBEg8KB21lbWJlcnMYByADKAkSDgoGbGVnYWN5GAggASgMIlIKBkxvYWRlZBIMCgR1bml0GAEgASgNEisKB2ZhaWx1cmUYAiABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg0KBWJsYW5rGAMgASgIIkQKBE9wZW4SDAoEdW5pdBgBIAEoDRIuCgdvYmplY3RzGAIgAygLMh0uaGFuZG92ZXIuYXBwLnYxLk9wZW5lZE9iamVjdCI5CgxPcGVuZWRPYmplY3QSDAoEc2xvdBgBIAEoDRINCgVlcG9jaBgCIAEoARIMCgRzcG90GAMgASgJIr8BCgZGcmVlemUSDAoEdW5pdBgBIAEoDRIPCgdhdHRlbXB0GAIgASgNEikKB2NhcHR1cmUYAyABKA4yGC5oYW5kb3Zlci5hcHAudjEuQ2FwdHVyZRIOCgZtZW1iZXIYBCABKA0SLAoHcmVhZGVycxgFIAMoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLlR5cGVJbmZvEhQKDHJlbWFpbmluZ19tcxgGIAEoARIXCg9hd2FpdHNfcmVjZWlwdHMYByABKAgiGAoIVW5mcmVlemUSDAoEdW5pdBgBIAEoDSJrCgZGcm96ZW4SDAoEdW5pdBgBIAEoDRImCgZpbWFnZXMYAiADKAsyFi5oYW5kb3Zlci5hcHAudjEuSW1hZ2USKwoHZmFpbHVyZRgDIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUiVQoFSW1hZ2USDAoEc2xvdBgBIAEoDRINCgVieXRlcxgCIAEoDBIPCgd3YWtlZnVsGAMgASgIEg8KB3Vuc2F2ZWQYBCABKAgSDQoFdGlja3MYBSABKAgiQQoERHJvcBIMCgRzbG90GAEgASgNEisKBnJlYXNvbhgCIAEoDjIbLmhhbmRvdmVyLmFwcC52MS5Ecm9wUmVhc29uImYKCkNoZWNrcG9pbnQSCgoCaWQYASABKAESJgoGaW1hZ2VzGAIgAygLMhYuaGFuZG92ZXIuYXBwLnYxLkltYWdlEiQKBWRvbmVzGAMgAygLMhUuaGFuZG92ZXIuYXBwLnYxLkRvbmUiQAoFU2F2ZWQSCgoCaWQYASABKAESKwoHZmFpbHVyZRgCIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUiCAoGUmVzYXZlIlsKBEpvaW4SDAoEc2xvdBgBIAEoDRIMCgRzcG90GAIgASgJEhIKCmdlbmVyYXRpb24YAyABKAESDwoHcGF5bG9hZBgEIAEoDBISCgp0aW1lb3V0X21zGAUgASgBIkcKCkpvaW5GYWlsZWQSDAoEc2xvdBgBIAEoDRIrCgdmYWlsdXJlGAIgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSIUCgRJZGxlEgwKBHVuaXQYASABKA0iQwoFVHJhY2USDAoEc2xvdBgBIAEoDRIPCgdydW5uaW5nGAIgASgIEgwKBHNlbmQYAyABKAkSDQoFZXhpdHMYBCABKAgiIAoJSG9zdEVuZGVkEhMKC2luY2FybmF0aW9uGAEgASgJIjsKDFN0YXRlQ2hhbmdlZBIrCgVzdGF0ZRgBIAEoDjIcLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RTdGF0ZSKjAwoHQ29udHJvbBIKCgJpZBgBIAEoARI2CghyZWxvY2F0ZRgCIAEoCzIiLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVxdWVzdEgAEjYKCHNodXRkb3duGAMgASgLMiIuaGFuZG92ZXIuYWRtaW4udjEuU2h1dGRvd25SZXF1ZXN0SAASMgoGcmVzdW1lGAQgASgLMiAuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVxdWVzdEgAEjIKBnN0YXR1cxgFIAEoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlN0YXR1c1JlcXVlc3RIABI5CgpsaXN0X2hvc3RzGAYgASgLMiMuaGFuZG92ZXIuYWRtaW4udjEuTGlzdEhvc3RzUmVxdWVzdEgAEj0KDGxpc3Rfb2JqZWN0cxgHIAEoCzIlLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RPYmplY3RzUmVxdWVzdEgAEi8KCXRlcm1pbmF0ZRgIIAEoCzIaLmhhbmRvdmVyLmFwcC52MS5UZXJtaW5hdGVIAEIJCgdyZXF1ZXN0IgsKCVRlcm1pbmF0ZSKuAwoNQ29udHJvbFJlc3VsdBIKCgJpZBgBIAEoARI3CghyZWxvY2F0ZRgCIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2VIABI3CghzaHV0ZG93bhgDIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVzcG9uc2VIABIzCgZyZXN1bWUYBCABKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5SZXN1bWVSZXNwb25zZUgAEjMKBnN0YXR1cxgFIAEoCzIhLmhhbmRvdmVyLmFkbWluLnYxLlN0YXR1c1Jlc3BvbnNlSAASOgoKbGlzdF9ob3N0cxgGIAEoCzIkLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RIb3N0c1Jlc3BvbnNlSAASPgoMbGlzdF9vYmplY3RzGAcgASgLMiYuaGFuZG92ZXIuYWRtaW4udjEuTGlzdE9iamVjdHNSZXNwb25zZUgAEi0KB2ZhaWx1cmUYCCABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlSABCCgoIcmVzcG9uc2UqYwoFQ2F1c2USFQoRQ0FVU0VfVU5TUEVDSUZJRUQQABINCglDQVVTRV9ORVcQARIPCgtDQVVTRV9NT1ZFRBACEhAKDENBVVNFX1BBUktFRBADEhEKDUNBVVNFX0NSQVNIRUQQBCpvCgdDYXB0dXJlEhcKE0NBUFRVUkVfVU5TUEVDSUZJRUQQABIPCgtDQVBUVVJFX05PVxABEhIKDkNBUFRVUkVfTUVNQkVSEAISEwoPQ0FQVFVSRV9OT1RISU5HEAMSEQoNQ0FQVFVSRV9MQVRFUhAEKoYBCgpEcm9wUmVhc29uEhsKF0RST1BfUkVBU09OX1VOU1BFQ0lGSUVEEAASFQoRRFJPUF9SRUFTT05fTU9WRUQQARIWChJEUk9QX1JFQVNPTl9QQVJLRUQQAhIWChJEUk9QX1JFQVNPTl9VTlVTRUQQAxIUChBEUk9QX1JFQVNPTl9MT1NUEARiBnByb3RvMw", [file_handover_admin_v1_admin, file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.app.v1.AppBatch
@@ -519,6 +519,34 @@ export type Vitals = Message<"handover.app.v1.Vitals"> & {
    * @generated from field: uint32 timed_out_turns = 8;
    */
   timedOutTurns: number;
+
+  /**
+   * Of the handlers that have had a turn or an error.
+   *
+   * @generated from field: repeated handover.model.v1.Tally tallies = 9;
+   */
+  tallies: Tally[];
+
+  /**
+   * As they are now: Unsaveable and Stuck.
+   *
+   * @generated from field: repeated handover.model.v1.Problem problems = 10;
+   */
+  problems: Problem[];
+
+  /**
+   * Since the app started, and not since the previous Vitals.
+   *
+   * @generated from field: repeated handover.model.v1.ClassesInUse classes = 11;
+   */
+  classes: ClassesInUse[];
+
+  /**
+   * Comes every few seconds, and covers the time since the previous one.
+   *
+   * @generated from field: handover.app.v1.Efforts efforts = 12;
+   */
+  efforts?: Efforts | undefined;
 };
 
 /**
@@ -527,6 +555,44 @@ export type Vitals = Message<"handover.app.v1.Vitals"> & {
  */
 export const VitalsSchema: GenMessage<Vitals> = /*@__PURE__*/
   messageDesc(file_handover_app_v1_app, 9);
+
+/**
+ * The units that have had a turn. The three lists have one entry for each.
+ *
+ * @generated from message handover.app.v1.Efforts
+ */
+export type Efforts = Message<"handover.app.v1.Efforts"> & {
+  /**
+   * @generated from field: double period_ms = 1;
+   */
+  periodMs: number;
+
+  /**
+   * @generated from field: repeated uint32 units = 2;
+   */
+  units: number[];
+
+  /**
+   * What its turns cost. A turn counts as 1, or if it keeps the CPU for over half a millisecond, as that many halves.
+   *
+   * @generated from field: repeated uint32 costs = 3;
+   */
+  costs: number[];
+
+  /**
+   * As in Tally.
+   *
+   * @generated from field: repeated uint32 errors = 4;
+   */
+  errors: number[];
+};
+
+/**
+ * Describes the message handover.app.v1.Efforts.
+ * Use `create(EffortsSchema)` to create a new message.
+ */
+export const EffortsSchema: GenMessage<Efforts> = /*@__PURE__*/
+  messageDesc(file_handover_app_v1_app, 10);
 
 /**
  * Whether the app has background work whose outcome is not yet safe. A host that stops waits for it.
@@ -545,7 +611,7 @@ export type Busy = Message<"handover.app.v1.Busy"> & {
  * Use `create(BusySchema)` to create a new message.
  */
 export const BusySchema: GenMessage<Busy> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 10);
+  messageDesc(file_handover_app_v1_app, 11);
 
 /**
  * A call with a `sequence` has been accepted. Its Result follows.
@@ -564,7 +630,7 @@ export type Accepted = Message<"handover.app.v1.Accepted"> & {
  * Use `create(AcceptedSchema)` to create a new message.
  */
 export const AcceptedSchema: GenMessage<Accepted> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 11);
+  messageDesc(file_handover_app_v1_app, 12);
 
 /**
  * The caller has given up. The sidecar sends the call no further, and still answers with its Result.
@@ -583,7 +649,7 @@ export type Cancel = Message<"handover.app.v1.Cancel"> & {
  * Use `create(CancelSchema)` to create a new message.
  */
 export const CancelSchema: GenMessage<Cancel> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 12);
+  messageDesc(file_handover_app_v1_app, 13);
 
 /**
  * The next message of a unit's mailbox. The sidecar makes these messages itself, each with a Membership as payload:
@@ -656,7 +722,7 @@ export type Run = Message<"handover.app.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 13);
+  messageDesc(file_handover_app_v1_app, 14);
 
 /**
  * Spots and members are keys. The Entry Spot is the empty string.
@@ -714,7 +780,7 @@ export type Membership = Message<"handover.app.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 14);
+  messageDesc(file_handover_app_v1_app, 15);
 
 /**
  * The oldest Run of a unit has had its turn. Every Run gets a Done, in order, unless Frozen or Drop discards it.
@@ -767,7 +833,7 @@ export type Done = Message<"handover.app.v1.Done"> & {
  * Use `create(DoneSchema)` to create a new message.
  */
 export const DoneSchema: GenMessage<Done> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 15);
+  messageDesc(file_handover_app_v1_app, 16);
 
 /**
  * A letter is a numbered send that no object's image holds: a plain caller's, or one that a destroyed object has left.
@@ -801,7 +867,7 @@ export type Letters = Message<"handover.app.v1.Letters"> & {
  * Use `create(LettersSchema)` to create a new message.
  */
 export const LettersSchema: GenMessage<Letters> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 16);
+  messageDesc(file_handover_app_v1_app, 17);
 
 /**
  * The unit's memory can no longer be used. The sidecar drops it as lost, and it starts again from the store.
@@ -825,7 +891,7 @@ export type Abandon = Message<"handover.app.v1.Abandon"> & {
  * Use `create(AbandonSchema)` to create a new message.
  */
 export const AbandonSchema: GenMessage<Abandon> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 17);
+  messageDesc(file_handover_app_v1_app, 18);
 
 /**
  * Restores a unit, which runs nothing before Open. Answered by Loaded, unless the cause is NEW.
@@ -872,7 +938,7 @@ export type Load = Message<"handover.app.v1.Load"> & {
  * Use `create(LoadSchema)` to create a new message.
  */
 export const LoadSchema: GenMessage<Load> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 18);
+  messageDesc(file_handover_app_v1_app, 19);
 
 /**
  * @generated from message handover.app.v1.LoadedObject
@@ -930,7 +996,7 @@ export type LoadedObject = Message<"handover.app.v1.LoadedObject"> & {
  * Use `create(LoadedObjectSchema)` to create a new message.
  */
 export const LoadedObjectSchema: GenMessage<LoadedObject> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 19);
+  messageDesc(file_handover_app_v1_app, 20);
 
 /**
  * After a failure the app has forgotten the unit.
@@ -961,7 +1027,7 @@ export type Loaded = Message<"handover.app.v1.Loaded"> & {
  * Use `create(LoadedSchema)` to create a new message.
  */
 export const LoadedSchema: GenMessage<Loaded> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 20);
+  messageDesc(file_handover_app_v1_app, 21);
 
 /**
  * From now on these objects take their turns in `unit`, with these epochs. An object leaves the unit that it was in. If
@@ -986,7 +1052,7 @@ export type Open = Message<"handover.app.v1.Open"> & {
  * Use `create(OpenSchema)` to create a new message.
  */
 export const OpenSchema: GenMessage<Open> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 21);
+  messageDesc(file_handover_app_v1_app, 22);
 
 /**
  * @generated from message handover.app.v1.OpenedObject
@@ -1015,7 +1081,7 @@ export type OpenedObject = Message<"handover.app.v1.OpenedObject"> & {
  * Use `create(OpenedObjectSchema)` to create a new message.
  */
 export const OpenedObjectSchema: GenMessage<OpenedObject> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 22);
+  messageDesc(file_handover_app_v1_app, 23);
 
 /**
  * Asks a unit to stop after its current turn. Answered by exactly one Frozen. While that answer is due, a second Freeze
@@ -1077,7 +1143,7 @@ export type Freeze = Message<"handover.app.v1.Freeze"> & {
  * Use `create(FreezeSchema)` to create a new message.
  */
 export const FreezeSchema: GenMessage<Freeze> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 23);
+  messageDesc(file_handover_app_v1_app, 24);
 
 /**
  * Withdraws a Freeze. If its answer is still due, the app gives it at once, as a failure with the code Aborted.
@@ -1097,7 +1163,7 @@ export type Unfreeze = Message<"handover.app.v1.Unfreeze"> & {
  * Use `create(UnfreezeSchema)` to create a new message.
  */
 export const UnfreezeSchema: GenMessage<Unfreeze> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 24);
+  messageDesc(file_handover_app_v1_app, 25);
 
 /**
  * The unit has stopped, timers too. The app has discarded the Runs that had no turn, and discards further Runs until
@@ -1127,7 +1193,7 @@ export type Frozen = Message<"handover.app.v1.Frozen"> & {
  * Use `create(FrozenSchema)` to create a new message.
  */
 export const FrozenSchema: GenMessage<Frozen> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 25);
+  messageDesc(file_handover_app_v1_app, 26);
 
 /**
  * An object's state, timers and whatever else the SDK keeps with it. Sidecars never look inside.
@@ -1172,7 +1238,7 @@ export type Image = Message<"handover.app.v1.Image"> & {
  * Use `create(ImageSchema)` to create a new message.
  */
 export const ImageSchema: GenMessage<Image> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 26);
+  messageDesc(file_handover_app_v1_app, 27);
 
 /**
  * Forget this object. A root takes its whole unit with it.
@@ -1196,7 +1262,7 @@ export type Drop = Message<"handover.app.v1.Drop"> & {
  * Use `create(DropSchema)` to create a new message.
  */
 export const DropSchema: GenMessage<Drop> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 27);
+  messageDesc(file_handover_app_v1_app, 28);
 
 /**
  * The changed objects of one unit, to be stored together. Answered by Saved unless `id` is 0. The sidecar keeps trying
@@ -1228,7 +1294,7 @@ export type Checkpoint = Message<"handover.app.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 28);
+  messageDesc(file_handover_app_v1_app, 29);
 
 /**
  * @generated from message handover.app.v1.Saved
@@ -1250,7 +1316,7 @@ export type Saved = Message<"handover.app.v1.Saved"> & {
  * Use `create(SavedSchema)` to create a new message.
  */
 export const SavedSchema: GenMessage<Saved> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 29);
+  messageDesc(file_handover_app_v1_app, 30);
 
 /**
  * The store may have lost checkpoints. Every object counts as changed, and no letter as kept.
@@ -1265,7 +1331,7 @@ export type Resave = Message<"handover.app.v1.Resave"> & {
  * Use `create(ResaveSchema)` to create a new message.
  */
 export const ResaveSchema: GenMessage<Resave> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 30);
+  messageDesc(file_handover_app_v1_app, 31);
 
 /**
  * Makes an Actor a member of `spot` (empty for the Entry Spot), which has approved. It ends in a `$entered` message to
@@ -1309,7 +1375,7 @@ export type Join = Message<"handover.app.v1.Join"> & {
  * Use `create(JoinSchema)` to create a new message.
  */
 export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 31);
+  messageDesc(file_handover_app_v1_app, 32);
 
 /**
  * @generated from message handover.app.v1.JoinFailed
@@ -1331,7 +1397,7 @@ export type JoinFailed = Message<"handover.app.v1.JoinFailed"> & {
  * Use `create(JoinFailedSchema)` to create a new message.
  */
 export const JoinFailedSchema: GenMessage<JoinFailed> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 32);
+  messageDesc(file_handover_app_v1_app, 33);
 
 /**
  * The unit has been idle for its type's time. The sidecar parks it, unless it has work by then.
@@ -1350,7 +1416,7 @@ export type Idle = Message<"handover.app.v1.Idle"> & {
  * Use `create(IdleSchema)` to create a new message.
  */
 export const IdleSchema: GenMessage<Idle> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 33);
+  messageDesc(file_handover_app_v1_app, 34);
 
 /**
  * The app is about to run code of a traced unit, or has stopped doing so. It writes this to the socket first, so that
@@ -1389,7 +1455,7 @@ export type Trace = Message<"handover.app.v1.Trace"> & {
  * Use `create(TraceSchema)` to create a new message.
  */
 export const TraceSchema: GenMessage<Trace> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 34);
+  messageDesc(file_handover_app_v1_app, 35);
 
 /**
  * An incarnation with which this host exchanged frames is gone.
@@ -1408,7 +1474,7 @@ export type HostEnded = Message<"handover.app.v1.HostEnded"> & {
  * Use `create(HostEndedSchema)` to create a new message.
  */
 export const HostEndedSchema: GenMessage<HostEnded> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 35);
+  messageDesc(file_handover_app_v1_app, 36);
 
 /**
  * @generated from message handover.app.v1.StateChanged
@@ -1425,7 +1491,7 @@ export type StateChanged = Message<"handover.app.v1.StateChanged"> & {
  * Use `create(StateChangedSchema)` to create a new message.
  */
 export const StateChangedSchema: GenMessage<StateChanged> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 36);
+  messageDesc(file_handover_app_v1_app, 37);
 
 /**
  * The admin service, for the host's own app. Answered by one ControlResult, when the operation has ended.
@@ -1493,7 +1559,7 @@ export type Control = Message<"handover.app.v1.Control"> & {
  * Use `create(ControlSchema)` to create a new message.
  */
 export const ControlSchema: GenMessage<Control> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 37);
+  messageDesc(file_handover_app_v1_app, 38);
 
 /**
  * @generated from message handover.app.v1.Terminate
@@ -1506,7 +1572,7 @@ export type Terminate = Message<"handover.app.v1.Terminate"> & {
  * Use `create(TerminateSchema)` to create a new message.
  */
 export const TerminateSchema: GenMessage<Terminate> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 38);
+  messageDesc(file_handover_app_v1_app, 39);
 
 /**
  * @generated from message handover.app.v1.ControlResult
@@ -1570,7 +1636,7 @@ export type ControlResult = Message<"handover.app.v1.ControlResult"> & {
  * Use `create(ControlResultSchema)` to create a new message.
  */
 export const ControlResultSchema: GenMessage<ControlResult> = /*@__PURE__*/
-  messageDesc(file_handover_app_v1_app, 39);
+  messageDesc(file_handover_app_v1_app, 40);
 
 /**
  * @generated from enum handover.app.v1.Cause

@@ -10,7 +10,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Abort, AbortSchema, Activate, ActivateSchema, Cargo, CargoSchema, Carried, CarriedSchema, Chunk, ChunkSchema, Cutover, CutoverSchema, Frame, FrameSchema, Greeting, GreetingSchema, Joining, JoiningSchema, LinkRequest, LinkRequestSchema, LinkResponse, LinkResponseSchema, Moved, MovedSchema, MovingObject, MovingObjectSchema, MovingUnit, MovingUnitSchema, Offer, OfferAnswer, OfferAnswerSchema, OfferSchema, Pulse, PulseSchema, RefusalSeen, RefusalSeenSchema, Refused, RefusedSchema, Restored, RestoredSchema, Route, RouteSchema, Swapped, SwappedSchema } from "./mesh_pb.ts";
+import type { Abort, AbortSchema, Activate, ActivateSchema, Cargo, CargoSchema, Carried, CarriedSchema, Chunk, ChunkSchema, Cutover, CutoverSchema, Frame, FrameSchema, Greeting, GreetingSchema, Joining, JoiningSchema, LinkRequest, LinkRequestSchema, LinkResponse, LinkResponseSchema, Motive, Moved, MovedSchema, MovingObject, MovingObjectSchema, MovingUnit, MovingUnitSchema, Offer, OfferAnswer, OfferAnswerSchema, OfferSchema, Pulse, PulseSchema, RefusalSeen, RefusalSeenSchema, Refused, RefusedSchema, Restored, RestoredSchema, Route, RouteSchema, Swapped, SwappedSchema } from "./mesh_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -527,10 +527,12 @@ export function createOffer(init: MessageInitShape<typeof OfferSchema>): Offer {
     objects: init.objects ?? {},
     loadCeiling: init.loadCeiling ?? 0,
     joining: init.joining && createJoining(init.joining),
+    motive: init.motive ?? 0,
   };
 }
 
 export function writeOffer(out: Writer, message: Offer): void {
+  if (message.motive !== 0) { out.uint32(message.motive); out.uint32(40); }
   if (message.joining !== undefined) { { const from = out.length; writeJoining(out, message.joining); out.uint32(out.length - from); } out.uint32(34); }
   if (message.loadCeiling !== 0) { out.double(message.loadCeiling); out.uint32(25); }
   for (const [key, value] of Object.entries(message.objects).reverse()) { { const from = out.length; out.uint32(value); out.uint32(16); out.string(key); out.uint32(10); out.uint32(out.length - from); } out.uint32(18); }
@@ -544,6 +546,7 @@ export function readOffer(input: BinaryReader, end: number): Offer {
     objects: {},
     loadCeiling: 0,
     joining: undefined,
+    motive: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -552,6 +555,7 @@ export function readOffer(input: BinaryReader, end: number): Offer {
       case 18: { const end = endOf(input); let key = "", value = 0; while (input.pos < end) { const tag = input.uint32(); if (tag === 10) key = input.string(true); else if (tag === 16) value = input.uint32(); else skipField(input, tag); } checkEnd(input, end); Object.defineProperty(message.objects, key, { value, enumerable: true, writable: true, configurable: true }); } break;
       case 25: message.loadCeiling = input.double(); break;
       case 34: message.joining = readJoining(input, endOf(input)); break;
+      case 40: message.motive = input.uint32() as Motive; break;
       default: skipField(input, tag);
     }
   }
@@ -726,10 +730,12 @@ export function createMovingUnit(init: MessageInitShape<typeof MovingUnitSchema>
     $typeName: "handover.mesh.v1.MovingUnit",
     objects: init.objects?.map((item) => createMovingObject(item)) ?? [],
     backlog: init.backlog && createBacklog(init.backlog),
+    effort: init.effort ?? 0,
   };
 }
 
 export function writeMovingUnit(out: Writer, message: MovingUnit): void {
+  if (message.effort !== 0) { out.double(message.effort); out.uint32(25); }
   if (message.backlog !== undefined) { { const from = out.length; writeBacklog(out, message.backlog); out.uint32(out.length - from); } out.uint32(18); }
   for (let i = message.objects.length - 1; i >= 0; i--) { { const from = out.length; writeMovingObject(out, message.objects[i]!); out.uint32(out.length - from); } out.uint32(10); }
 }
@@ -739,12 +745,14 @@ export function readMovingUnit(input: BinaryReader, end: number): MovingUnit {
     $typeName: "handover.mesh.v1.MovingUnit",
     objects: [],
     backlog: undefined,
+    effort: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
     switch (tag) {
       case 10: message.objects.push(readMovingObject(input, endOf(input))); break;
       case 18: message.backlog = readBacklog(input, endOf(input)); break;
+      case 25: message.effort = input.double(); break;
       default: skipField(input, tag);
     }
   }

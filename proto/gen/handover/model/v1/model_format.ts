@@ -5,7 +5,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Backlog, BacklogSchema, Call, CallSchema, Entry, EntrySchema, Failure, FailureSchema, HostInfo, HostInfoSchema, HostState, Kind, Notice, NoticeSchema, Offering, OfferingSchema, Result, ResultSchema, Start, TypeInfo, TypeInfoSchema } from "./model_pb.ts";
+import type { Backlog, BacklogSchema, Call, CallSchema, ClassesInUse, ClassesInUseSchema, Entry, EntrySchema, Failure, FailureSchema, FleetSettings, FleetSettingsSchema, HostInfo, HostInfoSchema, HostState, Kind, Notice, NoticeSchema, Offering, OfferingSchema, Problem, ProblemSchema, Result, ResultSchema, Standing, Start, Tally, TallySchema, TypeInfo, TypeInfoSchema } from "./model_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -67,10 +67,14 @@ export function createTypeInfo(init: MessageInitShape<typeof TypeInfoSchema>): T
     reads: init.reads ?? [],
     writes: init.writes ?? [],
     capacity: init.capacity ?? 0,
+    shape: init.shape ?? "",
+    classes: init.classes ?? [],
   };
 }
 
 export function writeTypeInfo(out: Writer, message: TypeInfo): void {
+  for (let i = message.classes.length - 1; i >= 0; i--) { out.string(message.classes[i]!); out.uint32(82); }
+  if (message.shape !== "") { out.string(message.shape); out.uint32(74); }
   if (message.capacity !== 0) { out.uint32(message.capacity); out.uint32(64); }
   if (message.writes.length > 0) { { const from = out.length; for (let i = message.writes.length - 1; i >= 0; i--) out.uint32(message.writes[i]!); out.uint32(out.length - from); } out.uint32(58); }
   if (message.reads.length > 0) { { const from = out.length; for (let i = message.reads.length - 1; i >= 0; i--) out.uint32(message.reads[i]!); out.uint32(out.length - from); } out.uint32(50); }
@@ -92,6 +96,8 @@ export function readTypeInfo(input: BinaryReader, end: number): TypeInfo {
     reads: [],
     writes: [],
     capacity: 0,
+    shape: "",
+    classes: [],
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -106,6 +112,8 @@ export function readTypeInfo(input: BinaryReader, end: number): TypeInfo {
       case 56: message.writes.push(input.uint32()); break;
       case 58: { const end = endOf(input); while (input.pos < end) message.writes.push(input.uint32()); checkEnd(input, end); } break;
       case 64: message.capacity = input.uint32(); break;
+      case 74: message.shape = input.string(true); break;
+      case 82: message.classes.push(input.string(true)); break;
       default: skipField(input, tag);
     }
   }
@@ -184,10 +192,20 @@ export function createHostInfo(init: MessageInitShape<typeof HostInfoSchema>): H
     departing: init.departing ?? false,
     silenceMs: init.silenceMs ?? 0,
     confirmsAnswers: init.confirmsAnswers ?? false,
+    revision: init.revision ?? "",
+    standing: init.standing ?? 0,
+    cause: init.cause && createFailure(init.cause),
+    barredTypes: init.barredTypes ?? [],
+    trialShare: init.trialShare ?? 0,
   };
 }
 
 export function writeHostInfo(out: Writer, message: HostInfo): void {
+  if (message.trialShare !== 0) { out.double(message.trialShare); out.uint32(113); }
+  for (let i = message.barredTypes.length - 1; i >= 0; i--) { out.string(message.barredTypes[i]!); out.uint32(106); }
+  if (message.cause !== undefined) { { const from = out.length; writeFailure(out, message.cause); out.uint32(out.length - from); } out.uint32(98); }
+  if (message.standing !== 0) { out.uint32(message.standing); out.uint32(88); }
+  if (message.revision !== "") { out.string(message.revision); out.uint32(82); }
   if (message.confirmsAnswers !== false) { out.bool(message.confirmsAnswers); out.uint32(72); }
   if (message.silenceMs !== 0) { out.double(message.silenceMs); out.uint32(65); }
   if (message.departing !== false) { out.bool(message.departing); out.uint32(56); }
@@ -211,6 +229,11 @@ export function readHostInfo(input: BinaryReader, end: number): HostInfo {
     departing: false,
     silenceMs: 0,
     confirmsAnswers: false,
+    revision: "",
+    standing: 0,
+    cause: undefined,
+    barredTypes: [],
+    trialShare: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -224,6 +247,11 @@ export function readHostInfo(input: BinaryReader, end: number): HostInfo {
       case 56: message.departing = input.bool(); break;
       case 65: message.silenceMs = input.double(); break;
       case 72: message.confirmsAnswers = input.bool(); break;
+      case 82: message.revision = input.string(true); break;
+      case 88: message.standing = input.uint32() as Standing; break;
+      case 98: message.cause = readFailure(input, endOf(input)); break;
+      case 106: message.barredTypes.push(input.string(true)); break;
+      case 113: message.trialShare = input.double(); break;
       default: skipField(input, tag);
     }
   }
@@ -483,5 +511,177 @@ export function readNotice(input: BinaryReader, end: number): Notice {
 export const NoticeFormat: Format<Notice> = {
   write: writeNotice,
   decode: (bytes) => readNotice(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createTally(init: MessageInitShape<typeof TallySchema>): Tally {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.model.v1.Tally",
+    type: init.type ?? "",
+    handler: init.handler ?? "",
+    turns: init.turns ?? 0,
+    errors: init.errors ?? 0,
+    error: init.error ?? "",
+  };
+}
+
+export function writeTally(out: Writer, message: Tally): void {
+  if (message.error !== "") { out.string(message.error); out.uint32(42); }
+  if (message.errors !== 0) { out.uint32(message.errors); out.uint32(32); }
+  if (message.turns !== 0) { out.uint32(message.turns); out.uint32(24); }
+  if (message.handler !== "") { out.string(message.handler); out.uint32(18); }
+  if (message.type !== "") { out.string(message.type); out.uint32(10); }
+}
+
+export function readTally(input: BinaryReader, end: number): Tally {
+  const message: Tally = {
+    $typeName: "handover.model.v1.Tally",
+    type: "",
+    handler: "",
+    turns: 0,
+    errors: 0,
+    error: "",
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.type = input.string(true); break;
+      case 18: message.handler = input.string(true); break;
+      case 24: message.turns = input.uint32(); break;
+      case 32: message.errors = input.uint32(); break;
+      case 42: message.error = input.string(true); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const TallyFormat: Format<Tally> = {
+  write: writeTally,
+  decode: (bytes) => readTally(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createProblem(init: MessageInitShape<typeof ProblemSchema>): Problem {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.model.v1.Problem",
+    reason: init.reason ?? "",
+    count: init.count ?? 0,
+    detail: init.detail ?? "",
+  };
+}
+
+export function writeProblem(out: Writer, message: Problem): void {
+  if (message.detail !== "") { out.string(message.detail); out.uint32(26); }
+  if (message.count !== 0) { out.uint32(message.count); out.uint32(16); }
+  if (message.reason !== "") { out.string(message.reason); out.uint32(10); }
+}
+
+export function readProblem(input: BinaryReader, end: number): Problem {
+  const message: Problem = {
+    $typeName: "handover.model.v1.Problem",
+    reason: "",
+    count: 0,
+    detail: "",
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.reason = input.string(true); break;
+      case 16: message.count = input.uint32(); break;
+      case 26: message.detail = input.string(true); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const ProblemFormat: Format<Problem> = {
+  write: writeProblem,
+  decode: (bytes) => readProblem(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createClassesInUse(init: MessageInitShape<typeof ClassesInUseSchema>): ClassesInUse {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.model.v1.ClassesInUse",
+    type: init.type ?? "",
+    classes: init.classes ?? [],
+  };
+}
+
+export function writeClassesInUse(out: Writer, message: ClassesInUse): void {
+  for (let i = message.classes.length - 1; i >= 0; i--) { out.string(message.classes[i]!); out.uint32(18); }
+  if (message.type !== "") { out.string(message.type); out.uint32(10); }
+}
+
+export function readClassesInUse(input: BinaryReader, end: number): ClassesInUse {
+  const message: ClassesInUse = {
+    $typeName: "handover.model.v1.ClassesInUse",
+    type: "",
+    classes: [],
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.type = input.string(true); break;
+      case 18: message.classes.push(input.string(true)); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const ClassesInUseFormat: Format<ClassesInUse> = {
+  write: writeClassesInUse,
+  decode: (bytes) => readClassesInUse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createFleetSettings(init: MessageInitShape<typeof FleetSettingsSchema>): FleetSettings {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.model.v1.FleetSettings",
+    trialShare: init.trialShare ?? undefined,
+    trialMs: init.trialMs ?? undefined,
+    holds: init.holds ?? undefined,
+    rebalances: init.rebalances ?? undefined,
+  };
+}
+
+export function writeFleetSettings(out: Writer, message: FleetSettings): void {
+  if (message.rebalances !== undefined) { out.bool(message.rebalances); out.uint32(32); }
+  if (message.holds !== undefined) { out.bool(message.holds); out.uint32(24); }
+  if (message.trialMs !== undefined) { out.double(message.trialMs); out.uint32(17); }
+  if (message.trialShare !== undefined) { out.double(message.trialShare); out.uint32(9); }
+}
+
+export function readFleetSettings(input: BinaryReader, end: number): FleetSettings {
+  const message: FleetSettings = {
+    $typeName: "handover.model.v1.FleetSettings",
+    trialShare: undefined,
+    trialMs: undefined,
+    holds: undefined,
+    rebalances: undefined,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 9: message.trialShare = input.double(); break;
+      case 17: message.trialMs = input.double(); break;
+      case 24: message.holds = input.bool(); break;
+      case 32: message.rebalances = input.bool(); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const FleetSettingsFormat: Format<FleetSettings> = {
+  write: writeFleetSettings,
+  decode: (bytes) => readFleetSettings(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 

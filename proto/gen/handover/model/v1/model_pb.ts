@@ -12,7 +12,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/model/v1/model.proto.
  */
 export const file_handover_model_v1_model: GenFile = /*@__PURE__*/
-  fileDesc("Ch1oYW5kb3Zlci9tb2RlbC92MS9tb2RlbC5wcm90bxIRaGFuZG92ZXIubW9kZWwudjEiUgoHRmFpbHVyZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSFAoMbWF5X2hhdmVfcnVuGAMgASgIEhIKCmZhdGFsX3NlbmQYBCABKAkipgEKCFR5cGVJbmZvEgwKBG5hbWUYASABKAkSJQoEa2luZBgCIAEoDjIXLmhhbmRvdmVyLm1vZGVsLnYxLktpbmQSDgoGcGlubmVkGAMgASgIEhIKCnNlbGZfdGltZWQYBCABKAgSEAoIaGFuZGxlcnMYBSADKAkSDQoFcmVhZHMYBiADKA0SDgoGd3JpdGVzGAcgAygNEhAKCGNhcGFjaXR5GAggASgNIqIBCghPZmZlcmluZxIqCgV0eXBlcxgBIAMoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLlR5cGVJbmZvEg4KBndlaWdodBgCIAEoARIWCg5hY3Rvcl9jYXBhY2l0eRgDIAEoDRIVCg1zcG90X2NhcGFjaXR5GAQgASgNEhkKEW1haW50ZW5hbmNlX2dyb3VwGAUgASgJEhAKCHNlcnZpY2VzGAYgAygJIvMBCghIb3N0SW5mbxITCgtpbmNhcm5hdGlvbhgBIAEoCRIPCgdob3N0X2lkGAIgASgJEg8KB2FkZHJlc3MYAyABKAkSEwoLYXBwX3ZlcnNpb24YBCABKAkSKwoFc3RhdGUYBSABKA4yHC5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0U3RhdGUSLQoIb2ZmZXJpbmcYBiABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5PZmZlcmluZxIRCglkZXBhcnRpbmcYByABKAgSEgoKc2lsZW5jZV9tcxgIIAEoARIYChBjb25maXJtc19hbnN3ZXJzGAkgASgIIrYCCgRDYWxsEgoKAmlkGAEgASgBEgsKA2tleRgCIAEoCRIPCgdoYW5kbGVyGAMgASgJEg8KB3BheWxvYWQYBCABKAwSEwoLd2FudHNfcmVwbHkYBSABKAgSEgoKZ2VuZXJhdGlvbhgGIAEoARInCgVzdGFydBgHIAEoDjIYLmhhbmRvdmVyLm1vZGVsLnYxLlN0YXJ0Eg8KB3RvX3Nwb3QYCCABKAgSEgoKbWF5X3JldGlyZRgJIAEoCBITCgt0cmFjZXBhcmVudBgKIAEoCRISCgp0cmFjZXN0YXRlGAsgASgJEhIKCnRpbWVvdXRfbXMYDCABKA0SDgoGb3JpZ2luGA0gASgNEg4KBnNlbmRlchgOIAEoCRIQCghzZXF1ZW5jZRgPIAEoARINCgVhZnRlchgQIAEoASJSCgZSZXN1bHQSCgoCaWQYASABKAESDwoHcGF5bG9hZBgCIAEoDBIrCgdmYWlsdXJlGAMgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSJNCgVFbnRyeRIOCgZjYWxsZXIYASABKAkSJQoEY2FsbBgCIAEoCzIXLmhhbmRvdmVyLm1vZGVsLnYxLkNhbGwSDQoFZmlyc3QYAyABKAgiXQoHQmFja2xvZxIpCgdtYWlsYm94GAEgAygLMhguaGFuZG92ZXIubW9kZWwudjEuRW50cnkSJwoGb3V0Ym94GAIgAygLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbCIuCgZOb3RpY2USEwoLaW5jYXJuYXRpb24YASABKAkSDwoHcGF5bG9hZBgCIAEoDCpsCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIOCgpLSU5EX0FDVE9SEAESFgoSS0lORF9JTlNUQU5DRV9TUE9UEAISEgoOS0lORF9TUE9UX1dJREUQAxISCg5LSU5EX1BFUl9BQ1RPUhAEKtQBCglIb3N0U3RhdGUSGgoWSE9TVF9TVEFURV9VTlNQRUNJRklFRBAAEhgKFEhPU1RfU1RBVEVfUFJFUEFSSU5HEAESFgoSSE9TVF9TVEFURV9TRVJWSU5HEAISGQoVSE9TVF9TVEFURV9SRUxPQ0FUSU5HEAMSGAoUSE9TVF9TVEFURV9SRUxPQ0FURUQQBBIXChNIT1NUX1NUQVRFX0RSQUlOSU5HEAUSFgoSSE9TVF9TVEFURV9TVE9QUEVEEAYSEwoPSE9TVF9TVEFURV9IVU5HEAcqQQoFU3RhcnQSFQoRU1RBUlRfVU5TUEVDSUZJRUQQABIQCgxTVEFSVF9BTFdBWVMQARIPCgtTVEFSVF9ORVZFUhACYgZwcm90bzM");
+  fileDesc("Ch1oYW5kb3Zlci9tb2RlbC92MS9tb2RlbC5wcm90bxIRaGFuZG92ZXIubW9kZWwudjEiUgoHRmFpbHVyZRIMCgRjb2RlGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSFAoMbWF5X2hhdmVfcnVuGAMgASgIEhIKCmZhdGFsX3NlbmQYBCABKAkixgEKCFR5cGVJbmZvEgwKBG5hbWUYASABKAkSJQoEa2luZBgCIAEoDjIXLmhhbmRvdmVyLm1vZGVsLnYxLktpbmQSDgoGcGlubmVkGAMgASgIEhIKCnNlbGZfdGltZWQYBCABKAgSEAoIaGFuZGxlcnMYBSADKAkSDQoFcmVhZHMYBiADKA0SDgoGd3JpdGVzGAcgAygNEhAKCGNhcGFjaXR5GAggASgNEg0KBXNoYXBlGAkgASgJEg8KB2NsYXNzZXMYCiADKAkiogEKCE9mZmVyaW5nEioKBXR5cGVzGAEgAygLMhsuaGFuZG92ZXIubW9kZWwudjEuVHlwZUluZm8SDgoGd2VpZ2h0GAIgASgBEhYKDmFjdG9yX2NhcGFjaXR5GAMgASgNEhUKDXNwb3RfY2FwYWNpdHkYBCABKA0SGQoRbWFpbnRlbmFuY2VfZ3JvdXAYBSABKAkSEAoIc2VydmljZXMYBiADKAkiigMKCEhvc3RJbmZvEhMKC2luY2FybmF0aW9uGAEgASgJEg8KB2hvc3RfaWQYAiABKAkSDwoHYWRkcmVzcxgDIAEoCRITCgthcHBfdmVyc2lvbhgEIAEoCRIrCgVzdGF0ZRgFIAEoDjIcLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RTdGF0ZRItCghvZmZlcmluZxgGIAEoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLk9mZmVyaW5nEhEKCWRlcGFydGluZxgHIAEoCBISCgpzaWxlbmNlX21zGAggASgBEhgKEGNvbmZpcm1zX2Fuc3dlcnMYCSABKAgSEAoIcmV2aXNpb24YCiABKAkSLQoIc3RhbmRpbmcYCyABKA4yGy5oYW5kb3Zlci5tb2RlbC52MS5TdGFuZGluZxIpCgVjYXVzZRgMIAEoCzIaLmhhbmRvdmVyLm1vZGVsLnYxLkZhaWx1cmUSFAoMYmFycmVkX3R5cGVzGA0gAygJEhMKC3RyaWFsX3NoYXJlGA4gASgBIrYCCgRDYWxsEgoKAmlkGAEgASgBEgsKA2tleRgCIAEoCRIPCgdoYW5kbGVyGAMgASgJEg8KB3BheWxvYWQYBCABKAwSEwoLd2FudHNfcmVwbHkYBSABKAgSEgoKZ2VuZXJhdGlvbhgGIAEoARInCgVzdGFydBgHIAEoDjIYLmhhbmRvdmVyLm1vZGVsLnYxLlN0YXJ0Eg8KB3RvX3Nwb3QYCCABKAgSEgoKbWF5X3JldGlyZRgJIAEoCBITCgt0cmFjZXBhcmVudBgKIAEoCRISCgp0cmFjZXN0YXRlGAsgASgJEhIKCnRpbWVvdXRfbXMYDCABKA0SDgoGb3JpZ2luGA0gASgNEg4KBnNlbmRlchgOIAEoCRIQCghzZXF1ZW5jZRgPIAEoARINCgVhZnRlchgQIAEoASJSCgZSZXN1bHQSCgoCaWQYASABKAESDwoHcGF5bG9hZBgCIAEoDBIrCgdmYWlsdXJlGAMgASgLMhouaGFuZG92ZXIubW9kZWwudjEuRmFpbHVyZSJNCgVFbnRyeRIOCgZjYWxsZXIYASABKAkSJQoEY2FsbBgCIAEoCzIXLmhhbmRvdmVyLm1vZGVsLnYxLkNhbGwSDQoFZmlyc3QYAyABKAgiXQoHQmFja2xvZxIpCgdtYWlsYm94GAEgAygLMhguaGFuZG92ZXIubW9kZWwudjEuRW50cnkSJwoGb3V0Ym94GAIgAygLMhcuaGFuZG92ZXIubW9kZWwudjEuQ2FsbCIuCgZOb3RpY2USEwoLaW5jYXJuYXRpb24YASABKAkSDwoHcGF5bG9hZBgCIAEoDCJUCgVUYWxseRIMCgR0eXBlGAEgASgJEg8KB2hhbmRsZXIYAiABKAkSDQoFdHVybnMYAyABKA0SDgoGZXJyb3JzGAQgASgNEg0KBWVycm9yGAUgASgJIjgKB1Byb2JsZW0SDgoGcmVhc29uGAEgASgJEg0KBWNvdW50GAIgASgNEg4KBmRldGFpbBgDIAEoCSItCgxDbGFzc2VzSW5Vc2USDAoEdHlwZRgBIAEoCRIPCgdjbGFzc2VzGAIgAygJIqMBCg1GbGVldFNldHRpbmdzEhgKC3RyaWFsX3NoYXJlGAEgASgBSACIAQESFQoIdHJpYWxfbXMYAiABKAFIAYgBARISCgVob2xkcxgDIAEoCEgCiAEBEhcKCnJlYmFsYW5jZXMYBCABKAhIA4gBAUIOCgxfdHJpYWxfc2hhcmVCCwoJX3RyaWFsX21zQggKBl9ob2xkc0INCgtfcmViYWxhbmNlcypsCgRLaW5kEhQKEEtJTkRfVU5TUEVDSUZJRUQQABIOCgpLSU5EX0FDVE9SEAESFgoSS0lORF9JTlNUQU5DRV9TUE9UEAISEgoOS0lORF9TUE9UX1dJREUQAxISCg5LSU5EX1BFUl9BQ1RPUhAEKtQBCglIb3N0U3RhdGUSGgoWSE9TVF9TVEFURV9VTlNQRUNJRklFRBAAEhgKFEhPU1RfU1RBVEVfUFJFUEFSSU5HEAESFgoSSE9TVF9TVEFURV9TRVJWSU5HEAISGQoVSE9TVF9TVEFURV9SRUxPQ0FUSU5HEAMSGAoUSE9TVF9TVEFURV9SRUxPQ0FURUQQBBIXChNIT1NUX1NUQVRFX0RSQUlOSU5HEAUSFgoSSE9TVF9TVEFURV9TVE9QUEVEEAYSEwoPSE9TVF9TVEFURV9IVU5HEAcqlQEKCFN0YW5kaW5nEhgKFFNUQU5ESU5HX1VOU1BFQ0lGSUVEEAASFAoQU1RBTkRJTkdfVU5SRUFEWRABEhUKEVNUQU5ESU5HX09OX1RSSUFMEAISFQoRU1RBTkRJTkdfUkVKRUNURUQQAxIUChBTVEFORElOR19SRUZVU0VEEAQSFQoRU1RBTkRJTkdfU1RBTkRfSU4QBSpBCgVTdGFydBIVChFTVEFSVF9VTlNQRUNJRklFRBAAEhAKDFNUQVJUX0FMV0FZUxABEg8KC1NUQVJUX05FVkVSEAJiBnByb3RvMw");
 
 /**
  * @generated from message handover.model.v1.Failure
@@ -105,6 +105,20 @@ export type TypeInfo = Message<"handover.model.v1.TypeInfo"> & {
    * @generated from field: uint32 capacity = 8;
    */
   capacity: number;
+
+  /**
+   * The fields of `state()` and their kinds, as common/shape.ts writes them. Empty if that is not known.
+   *
+   * @generated from field: string shape = 9;
+   */
+  shape: string;
+
+  /**
+   * The names of the classes that it can restore.
+   *
+   * @generated from field: repeated string classes = 10;
+   */
+  classes: string[];
 };
 
 /**
@@ -222,6 +236,39 @@ export type HostInfo = Message<"handover.model.v1.HostInfo"> & {
    * @generated from field: bool confirms_answers = 9;
    */
   confirmsAnswers: boolean;
+
+  /**
+   * Tells apart releases of one app version. A workload's pod revision.
+   *
+   * @generated from field: string revision = 10;
+   */
+  revision: string;
+
+  /**
+   * @generated from field: handover.model.v1.Standing standing = 11;
+   */
+  standing: Standing;
+
+  /**
+   * Why it has that standing, as one word and as a sentence.
+   *
+   * @generated from field: handover.model.v1.Failure cause = 12;
+   */
+  cause?: Failure | undefined;
+
+  /**
+   * The types that it does not take even as a last resort, since an accepted release has served them until just now.
+   *
+   * @generated from field: repeated string barred_types = 13;
+   */
+  barredTypes: string[];
+
+  /**
+   * While on trial: the share of the fleet's units that it asks for.
+   *
+   * @generated from field: double trial_share = 14;
+   */
+  trialShare: number;
 };
 
 /**
@@ -459,6 +506,148 @@ export const NoticeSchema: GenMessage<Notice> = /*@__PURE__*/
   messageDesc(file_handover_model_v1_model, 8);
 
 /**
+ * The turns of one handler, timer or hook.
+ *
+ * @generated from message handover.model.v1.Tally
+ */
+export type Tally = Message<"handover.model.v1.Tally"> & {
+  /**
+   * @generated from field: string type = 1;
+   */
+  type: string;
+
+  /**
+   * @generated from field: string handler = 2;
+   */
+  handler: string;
+
+  /**
+   * @generated from field: uint32 turns = 3;
+   */
+  turns: number;
+
+  /**
+   * Turns that threw, took very long, left a stray error or left a state that cannot be saved. A refusal is no error.
+   *
+   * @generated from field: uint32 errors = 4;
+   */
+  errors: number;
+
+  /**
+   * What went wrong last.
+   *
+   * @generated from field: string error = 5;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message handover.model.v1.Tally.
+ * Use `create(TallySchema)` to create a new message.
+ */
+export const TallySchema: GenMessage<Tally> = /*@__PURE__*/
+  messageDesc(file_handover_model_v1_model, 9);
+
+/**
+ * Something that keeps objects from running, being saved or being moved.
+ *
+ * @generated from message handover.model.v1.Problem
+ */
+export type Problem = Message<"handover.model.v1.Problem"> & {
+  /**
+   * One of the reasons in common/problems.ts.
+   *
+   * @generated from field: string reason = 1;
+   */
+  reason: string;
+
+  /**
+   * How many units or hosts have it.
+   *
+   * @generated from field: uint32 count = 2;
+   */
+  count: number;
+
+  /**
+   * A sentence that names one of them, and the cause.
+   *
+   * @generated from field: string detail = 3;
+   */
+  detail: string;
+};
+
+/**
+ * Describes the message handover.model.v1.Problem.
+ * Use `create(ProblemSchema)` to create a new message.
+ */
+export const ProblemSchema: GenMessage<Problem> = /*@__PURE__*/
+  messageDesc(file_handover_model_v1_model, 10);
+
+/**
+ * The classes whose instances a host's objects of one type have held.
+ *
+ * @generated from message handover.model.v1.ClassesInUse
+ */
+export type ClassesInUse = Message<"handover.model.v1.ClassesInUse"> & {
+  /**
+   * @generated from field: string type = 1;
+   */
+  type: string;
+
+  /**
+   * @generated from field: repeated string classes = 2;
+   */
+  classes: string[];
+};
+
+/**
+ * Describes the message handover.model.v1.ClassesInUse.
+ * Use `create(ClassesInUseSchema)` to create a new message.
+ */
+export const ClassesInUseSchema: GenMessage<ClassesInUse> = /*@__PURE__*/
+  messageDesc(file_handover_model_v1_model, 11);
+
+/**
+ * What a fleet's people may set. A field that is absent keeps the sidecar's own value.
+ *
+ * @generated from message handover.model.v1.FleetSettings
+ */
+export type FleetSettings = Message<"handover.model.v1.FleetSettings"> & {
+  /**
+   * The share of the units on which a new release is tried, above 0 and at most 1.
+   *
+   * @generated from field: optional double trial_share = 1;
+   */
+  trialShare?: number | undefined;
+
+  /**
+   * With 0, a release that passes the check is accepted at once.
+   *
+   * @generated from field: optional double trial_ms = 2;
+   */
+  trialMs?: number | undefined;
+
+  /**
+   * A release stays on trial until it is promoted or fails.
+   *
+   * @generated from field: optional bool holds = 3;
+   */
+  holds?: boolean | undefined;
+
+  /**
+   * @generated from field: optional bool rebalances = 4;
+   */
+  rebalances?: boolean | undefined;
+};
+
+/**
+ * Describes the message handover.model.v1.FleetSettings.
+ * Use `create(FleetSettingsSchema)` to create a new message.
+ */
+export const FleetSettingsSchema: GenMessage<FleetSettings> = /*@__PURE__*/
+  messageDesc(file_handover_model_v1_model, 12);
+
+/**
  * @generated from enum handover.model.v1.Kind
  */
 export const Kind = {
@@ -562,6 +751,64 @@ export const HostStateSchema: GenEnum<HostState> = /*@__PURE__*/
   enumDesc(file_handover_model_v1_model, 1);
 
 /**
+ * Whether a serving host may be given objects.
+ *
+ * @generated from enum handover.model.v1.Standing
+ */
+export const Standing = {
+  /**
+   * Its release is accepted, and its app is ready.
+   *
+   * @generated from enum value: STANDING_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED: 0,
+
+  /**
+   * Its app is not ready, or its release has yet to be checked.
+   *
+   * @generated from enum value: STANDING_UNREADY = 1;
+   */
+  UNREADY: 1,
+
+  /**
+   * @generated from enum value: STANDING_ON_TRIAL = 2;
+   */
+  ON_TRIAL: 2,
+
+  /**
+   * @generated from enum value: STANDING_REJECTED = 3;
+   */
+  REJECTED: 3,
+
+  /**
+   * It cannot read what the fleet holds.
+   *
+   * @generated from enum value: STANDING_REFUSED = 4;
+   */
+  REFUSED: 4,
+
+  /**
+   * Its release is rejected, and it serves all the same since no accepted release does.
+   *
+   * @generated from enum value: STANDING_STAND_IN = 5;
+   */
+  STAND_IN: 5,
+} as const;
+
+/**
+ * Whether a serving host may be given objects.
+ *
+ * @generated from enum handover.model.v1.Standing
+ */
+export type Standing = (typeof Standing)[keyof typeof Standing] | UnknownEnum;
+
+/**
+ * Describes the enum handover.model.v1.Standing.
+ */
+export const StandingSchema: GenEnum<Standing> = /*@__PURE__*/
+  enumDesc(file_handover_model_v1_model, 2);
+
+/**
  * Whether a call may bring its object into being.
  *
  * @generated from enum handover.model.v1.Start
@@ -596,5 +843,5 @@ export type Start = (typeof Start)[keyof typeof Start] | UnknownEnum;
  * Describes the enum handover.model.v1.Start.
  */
 export const StartSchema: GenEnum<Start> = /*@__PURE__*/
-  enumDesc(file_handover_model_v1_model, 2);
+  enumDesc(file_handover_model_v1_model, 3);
 
