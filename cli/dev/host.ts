@@ -1,8 +1,8 @@
 import { sleep, systemClock } from "../../common/clock.ts";
+import { canRead } from "../../common/compatibility.ts";
 import { Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { RunningSidecar } from "../../sidecar/edge/index.ts";
-import { canRead } from "../../sidecar/routing/placement.ts";
 import type { LocalFleet } from "../local-fleet.ts";
 import { AppProcess, type AppCommand } from "./app-process.ts";
 

@@ -50,6 +50,8 @@ export class Classes {
   readonly errors: Names<object, string> = new Names();
   /** Those that encode their instances themselves, by prototype and by name. */
   readonly encoding = new Map<object | string, EncodingClass>();
+  /** The name of each registered class, by its prototype. */
+  readonly names: ReadonlyMap<object | null, string>;
 
   /** Throws InvalidDefinition for a class whose instances would not come back whole. */
   constructor(registered: readonly Registered[]) {
@@ -63,6 +65,7 @@ export class Classes {
       taken.add(prototype, name);
       this.#add(stored);
     }
+    this.names = taken.byPrototype;
   }
 
   #add(stored: StoredClass): void {

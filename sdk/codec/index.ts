@@ -10,6 +10,10 @@ export type { EncodeOptions, Unify };
 
 /** Turns state and payloads into bytes and back. A value comes back unchanged, or is refused. */
 export interface Codec {
+  /** The name of each registered class, by its prototype. */
+  readonly classNames: ReadonlyMap<object | null, string>;
+  /** Some registered class has its own `encode`. */
+  readonly hasOwnEncodings: boolean;
   /** Whether the value is an instance of a class that has its own `encode`. */
   encodesItself(value: object): boolean;
   /**
@@ -47,6 +51,8 @@ export function createCodec(registered: readonly Registered[] = []): Codec {
         };
   let copier: Codec | undefined;
   const codec: Codec = {
+    classNames: classes.names,
+    hasOwnEncodings: classes.encoding.size > 0,
     encodesItself: (value) => classes.encoding.has(Object.getPrototypeOf(value) as object),
     copyPlainParts(value) {
       copier ??= classes.encoding.size === 0 ? codec : createCodec(Array.from(new Set(registered), byReference));

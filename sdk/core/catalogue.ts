@@ -4,6 +4,7 @@ import { Kind, type Offering } from "../../proto/gen/handover/model/v1/model_pb.
 import type { HostOptions } from "../api/host.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
 import { type Blueprint, isCount } from "./blueprint.ts";
+import { stateShapeOf } from "./state-shape.ts";
 
 const kinds = { Actor: Kind.ACTOR, Instance: Kind.INSTANCE_SPOT, SpotWide: Kind.SPOT_WIDE, PerActor: Kind.PER_ACTOR };
 
@@ -90,6 +91,8 @@ function offeringOf(options: HostOptions, types: readonly Blueprint[], services:
       reads: [type.stateVersion, ...type.migrateFrom.keys()],
       writes: [type.stateVersion, ...type.migrateTo.keys()],
       capacity: type.capacity,
+      shape: stateShapeOf(type).written,
+      classes: [...type.codec.classNames.values()],
     })),
   });
 }

@@ -1,6 +1,7 @@
+import { canRead } from "../../common/compatibility.ts";
 import { type HostInfo, HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostView } from "../fleet/directory.ts";
-import { bestRanked, canRead, weightOf } from "../routing/placement.ts";
+import { bestRanked, weightOf } from "../routing/placement.ts";
 
 /** What only Kubernetes knows. */
 export interface OperatorAdvice {

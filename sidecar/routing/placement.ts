@@ -18,13 +18,6 @@ export function isUserSpot({ kind }: TypeInfo): boolean {
 
 const versions = (listed: readonly number[]): readonly number[] => (listed.length === 0 ? [0] : listed);
 
-/** Whether `writer` can give its state a form that `reader` understands. */
-export function canRead(reader: TypeInfo, writer: TypeInfo): boolean {
-  return (
-    reader.kind === writer.kind && versions(writer.writes).some((version) => versions(reader.reads).includes(version))
-  );
-}
-
 export function readsUnconverted(reader: TypeInfo, writer: TypeInfo): boolean {
   return versions(reader.reads).includes(writer.writes[0] ?? 0);
 }
