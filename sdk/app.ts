@@ -88,7 +88,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
     },
   });
   const { link, log, clock, calls, control } = uplink;
-  const vitals = new Vitals();
+  const vitals = new Vitals(clock.now());
   const gate = new Gate(uplink);
   const services: Services = {
     uplink,
@@ -105,6 +105,10 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
   const starting = { options, services, fleet: host, objectIn: (slot: number) => objects.object(slot) };
   const installations = features.flatMap((feature) => feature.install?.(starting) ?? []);
 
+  const reportVitals = (now: number): void => {
+    const value = vitals.report(objects.all(), now, (queue) => scheduler.waitsForStore(queue, now));
+    link.send({ case: "vitals", value });
+  };
   const receive = (body: SidecarFrame["body"]): void => {
     switch (body.case) {
       case "run": {
@@ -113,7 +117,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       }
       case "lease":
         link.send({ case: "clock", value: { nowMs: clock.now() } });
-        if (catalogue.types.size > 0) link.send({ case: "vitals", value: vitals.report(objects.all(), clock.now()) });
+        if (catalogue.types.size > 0) reportVitals(clock.now());
         return scheduler.setLease(body.value);
       case "load":
         return objects.load(body.value);

@@ -24,6 +24,7 @@ export function decode(
   classes: Classes,
   knownShapes: KnownShapes,
   unify: Unify | undefined,
+  prototypes: Set<object | null> | undefined,
 ): unknown {
   const input = new Reader(bytes);
   const version = input.byte();
@@ -33,6 +34,7 @@ export function decode(
     : new Decoder(input, classes, knownShapes);
   const value = decoder.value(1);
   if (input.left > 0) throw malformed("more follows the value");
+  if (prototypes !== undefined) decoder.addPrototypesTo(prototypes);
   return value;
 }
 
@@ -85,6 +87,10 @@ class Decoder implements Source {
       default:
         return this.object(tag, depth);
     }
+  }
+
+  addPrototypesTo(prototypes: Set<object | null>): void {
+    for (const object of this.objects) if (object) prototypes.add(Object.getPrototypeOf(object) as object | null);
   }
 
   private object(tag: number, depth: number): object {

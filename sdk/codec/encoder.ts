@@ -18,6 +18,8 @@ export interface EncodeOptions {
    * that is hidden, has a symbol for its key or was added to a built-in is then left out, and a getter gives its value.
    */
   readonly skims?: boolean;
+  /** Gets the prototype of each instance of a registered class, and perhaps others. */
+  readonly prototypes?: Set<object | null>;
 }
 
 const viewKinds = new Map(viewClasses.flatMap((view, kind) => (view ? [[view.prototype, kind] as const] : [])));
@@ -27,19 +29,19 @@ let idleWriter: ByteWriter | undefined;
 let walks = 0;
 
 export function encode(value: unknown, rootName: string, definitions: Definitions, options: EncodeOptions): Uint8Array {
-  const { prefix, list, skims = false } = options;
+  const { prefix, list } = options;
   const out = idleWriter ?? new ByteWriter();
   idleWriter = undefined;
   try {
     begin(out, prefix);
     if (typeof value !== "object" || value === null) writePrimitive(out, value);
     else {
-      let encoder = new Encoder(out, definitions, skims);
+      let encoder = new Encoder(out, definitions, options);
       const placements = encoder.root(value);
       if (placements !== undefined && placements.size > 0) {
         out.reset();
         begin(out, prefix);
-        encoder = new Encoder(out, definitions, skims, placements);
+        encoder = new Encoder(out, definitions, options, placements);
         encoder.root(value);
       }
       list?.(encoder.seen.objects);
@@ -75,6 +77,7 @@ class Encoder {
   private readonly out: ByteWriter;
   private readonly definitions: Definitions;
   private readonly skims: boolean;
+  private readonly prototypes: Set<object | null> | undefined;
   private readonly placements: ReadonlyMap<object, Placement> | undefined;
   readonly seen: Numbering = new Numbering();
   private readonly walk: Walk = { id: ++walks, shapes: 0 };
@@ -82,10 +85,16 @@ class Encoder {
   private unfinished: object[] | undefined;
   private looseBuffers: Uint8Array[] | undefined;
 
-  constructor(out: ByteWriter, definitions: Definitions, skims: boolean, placements?: ReadonlyMap<object, Placement>) {
+  constructor(
+    out: ByteWriter,
+    definitions: Definitions,
+    options: EncodeOptions,
+    placements?: ReadonlyMap<object, Placement>,
+  ) {
     this.out = out;
     this.definitions = definitions;
-    this.skims = skims;
+    this.skims = options.skims === true;
+    this.prototypes = options.prototypes;
     this.placements = placements;
   }
 
@@ -111,6 +120,7 @@ class Encoder {
     const lock = Object.isExtensible(value) ? undefined : this.lock(value);
     const isArray = Array.isArray(value);
     if (isArray && prototype === Array.prototype) return this.array(value, depth);
+    if (prototype !== Object.prototype) this.prototypes?.add(prototype);
     const { records, encoding } = this.definitions.classes;
     if (!isArray && (prototype === Object.prototype || records.byPrototype.has(prototype)))
       return this.record(value, prototype, lock, depth);

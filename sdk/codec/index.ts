@@ -28,9 +28,9 @@ export interface Codec {
   encode(value: unknown, rootName: string, options?: EncodeOptions): Uint8Array;
   /**
    * The result shares no memory with `bytes`. Throws InvalidArgument for malformed bytes, and NotSerializable for an
-   * instance of a class that this codec was not given.
+   * instance of a class that this codec was not given. `prototypes` is as in the options of `encode`.
    */
-  decode(bytes: Uint8Array, unify?: Unify): unknown;
+  decode(bytes: Uint8Array, unify?: Unify, prototypes?: Set<object | null>): unknown;
 }
 
 const noOptions: EncodeOptions = {};
@@ -61,7 +61,7 @@ export function createCodec(registered: readonly Registered[] = []): Codec {
       return copy;
     },
     encode: (value, rootName, options = noOptions) => encode(value, rootName, definitions, options),
-    decode: (bytes, unify) => decode(bytes, classes, knownShapes, unify),
+    decode: (bytes, unify, prototypes) => decode(bytes, classes, knownShapes, unify, prototypes),
   };
   return codec;
 }

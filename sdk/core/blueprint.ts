@@ -8,7 +8,7 @@ import { type Codec, copyIfCarried, createCodec, type Registered } from "../code
 export type Callback = (self: object, first?: unknown, second?: unknown) => unknown;
 /** What a callback's `self` has, for the runtime alone. */
 interface CallbackRunner {
-  runCallback(callback: Callback, first: unknown, second: unknown): unknown;
+  runCallback(name: string, callback: Callback, first: unknown, second: unknown): unknown;
 }
 export type ObjectMode = SpotMode | "Actor";
 export type Check = (holds: boolean, rule: string) => asserts holds;
@@ -127,7 +127,7 @@ export class Blueprint {
     this.local = options.local;
     this.options = given;
     const hooks = known.filter((name) => /^on[A-Z]/.test(name) && options[name as `on${string}`] !== undefined);
-    this.hooks = Object.fromEntries(hooks.map((name) => [name, timed(options[name as `on${string}`]!)]));
+    this.hooks = Object.fromEntries(hooks.map((name) => [name, timed(name, options[name as `on${string}`]!)]));
     this.handlers = callbacks(check, "handlers", options.handlers);
 
     if (typeof policy === "string") {
@@ -207,10 +207,13 @@ export class Blueprint {
     return version === this.stateVersion || this.migrateFrom.has(version);
   }
 
-  /** Makes the current state from what `version` saved. */
-  decodeState(bytes: Uint8Array, version: number): unknown {
+  /** Makes the current state from what `version` saved. `prototypes` gets those of a state that needs no migration. */
+  decodeState(bytes: Uint8Array, version: number, prototypes?: Set<object | null>): unknown {
     const { adapter, codec, stateVersion } = this;
-    if (version === stateVersion) return adapter ? adapter.restore(codec.decode(bytes)) : codec.decode(bytes);
+    if (version === stateVersion) {
+      const saved = codec.decode(bytes, undefined, prototypes);
+      return adapter ? adapter.restore(saved) : saved;
+    }
     if (this.policy === "recreate") return this.state();
     const migrate = this.migrateFrom.get(version);
     if (migrate === undefined)
@@ -256,12 +259,12 @@ export function callbacks(check: Check, option: string, given: Record<string, Ca
     check(typeof callback === "function", `\`${option}.${name}\` must be a function`);
     check(name !== "" && !name.startsWith("$"), `a name in \`${option}\` must not be empty or start with $`);
   }
-  return new Map(Object.entries(given).map(([name, callback]) => [name, timed(callback)]));
+  return new Map(Object.entries(given).map(([name, callback]) => [name, timed(name, callback)]));
 }
 
-/** A callback whose promise the turn's timeout can cut short. */
-export function timed(callback: Callback): Callback {
-  return (self, first, second) => (self as CallbackRunner).runCallback(callback, first, second);
+/** A callback whose promise the turn's timeout can cut short, and whose runs and errors are counted under `name`. */
+export function timed(name: string, callback: Callback): Callback {
+  return (self, first, second) => (self as CallbackRunner).runCallback(name, callback, first, second);
 }
 
 function migrations(

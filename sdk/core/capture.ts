@@ -130,14 +130,15 @@ function encodeState(object: LiveObject, version: number, options: EncodeOptions
   const { adapter, codec, migrateTo, stateVersion } = blueprint;
   const migrate = migrateTo.get(version);
   // A conversion may well edit its argument, and the object runs on.
-  const { prefix } = options;
+  const { prefix, list, skims } = options;
   if (migrate !== undefined)
     return codec.encode(migrate(blueprint.decodeState(encodeState(object, stateVersion), stateVersion)), "state", {
       prefix,
     });
+  const prototypes = object.services.vitals.prototypesOf(blueprint);
   return adapter === undefined
-    ? codec.encode(state, "state", options)
-    : codec.encode(adapter.capture(state), "state", { prefix });
+    ? codec.encode(state, "state", { prefix, list, skims, prototypes })
+    : codec.encode(adapter.capture(state), "state", { prefix, prototypes });
 }
 
 /** A conversion that fails must not cost the object its checkpoint. */

@@ -32,10 +32,10 @@ function changedIn({ objects }: ObjectQueue): LiveObject[] {
 export function captureChanges(queue: ObjectQueue): Image[] {
   const objects = changedIn(queue);
   const maySkim = durabilityOf(queue) !== "confirmed" && !queue.root.services.catalogue.isStrict;
-  const images = captureImages(objects, {
-    mayBeStored: true,
-    skims: maySkim && queue.captures % capturesPerSearch > 0,
-  });
+  // Only a search can tell that a flaw is gone.
+  const skims = maySkim && queue.captures % capturesPerSearch > 0 && objects.every(({ flaw }) => flaw === undefined);
+  const images = captureImages(objects, { mayBeStored: true, skims });
+  for (const object of objects) object.flaw = undefined;
   queue.captures++;
   queue.uncapturedTurns = 0;
   queue.undoings = undefined;
@@ -67,11 +67,27 @@ export function explain(objects: readonly LiveObject[], caught: unknown): Handov
   return new HandoverError(code, faults.slice(0, faultsNamed).join("; ") + more || messageOf(caught));
 }
 
-/** Runs `capture` while the objects have copies of their states that lack what cannot be saved. */
-export function withoutFaults<Result>(objects: readonly LiveObject[], capture: () => Result): Result {
+/** Captures the changes without the values that cannot be saved, and marks the objects that hold some. */
+export function captureWithoutFaults(queue: ObjectQueue): Image[] {
+  const flaws = new Map<LiveObject, string>();
+  const images = withoutFaults(queue.objects, () => captureChanges(queue), flaws);
+  for (const [object, fault] of flaws) object.flaw = `${JSON.stringify(object.key)} is saved without a value: ${fault}`;
+  return images;
+}
+
+/** Runs `capture` while the objects have copies of their states that lack what cannot be saved. `faults` gets the first of each. */
+export function withoutFaults<Result>(
+  objects: readonly LiveObject[],
+  capture: () => Result,
+  faults?: Map<LiveObject, string>,
+): Result {
   const states = objects.map(({ state }) => state);
-  for (const object of objects)
-    if (object.blueprint.hasPlainState) object.state = prune(object.blueprint.codec, object.state, "state").value;
+  for (const object of objects) {
+    if (!object.blueprint.hasPlainState) continue;
+    const pruned = prune(object.blueprint.codec, object.state, "state");
+    object.state = pruned.value;
+    if (pruned.faults.length > 0) faults?.set(object, pruned.faults[0]!);
+  }
   try {
     return capture();
   } finally {

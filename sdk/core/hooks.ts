@@ -7,7 +7,10 @@ export function logThrown(object: LiveObject, name: string, caught: unknown): vo
 
 /** An error that nothing caught stems from this work, perhaps long after its turn. It costs nobody else anything. */
 export function logStray({ object, name }: ObjectWork, caught: unknown): void {
-  object.services.vitals.strayErrors++;
+  const { vitals } = object.services;
+  vitals.strayErrors++;
+  // A client's call and the SDK's own messages do not have the name of the app's code that they ran.
+  vitals.countError(object.queue, vitals.tallyOf(object.blueprint, name) ?? object.queue.lastTally, caught);
   object.uplink.log.error(
     { key: object.key, handler: name, err: caught },
     "a turn has left an error that nothing caught",

@@ -99,6 +99,16 @@ export function unstart(object: LiveObject): void {
   watchIdleness(object.queue);
 }
 
+function firstState({ blueprint, queue, services: { vitals } }: LiveObject): unknown {
+  const tally = vitals.countRun(blueprint, "state");
+  try {
+    return blueprint.firstState();
+  } catch (caught) {
+    vitals.countError(queue, tally, caught);
+    throw caught;
+  }
+}
+
 /** Brings a blank object to life. If a hook throws, it is blank again. */
 function start(self: TurnSelf, creation?: { args: unknown }): unknown {
   const { object } = self;
@@ -116,7 +126,7 @@ function start(self: TurnSelf, creation?: { args: unknown }): unknown {
     return andThen(object.recovered && tellRecovery(self), () => tellFeatures("started", self));
   };
   try {
-    object.state = object.blueprint.firstState();
+    object.state = firstState(object);
     object.blank = false;
     object.isStarting = true;
     const starting = andThen(creation && onCreate?.(self, creation.args), () => onStart?.(self));

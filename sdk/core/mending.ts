@@ -1,6 +1,6 @@
 import { HandoverError } from "../../common/error.ts";
 import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
-import { captureChanges, explain, rollBack, withoutFaults } from "./changes.ts";
+import { captureChanges, captureWithoutFaults, explain, rollBack } from "./changes.ts";
 import { durabilityOf } from "./durability.ts";
 import type { Passage } from "./passage.ts";
 
@@ -20,6 +20,7 @@ export function captureOrMend(passage: Passage): Image[] | undefined {
       return mend(passage, error);
     } catch (again) {
       queue.root.uplink.log.error({ key: queue.root.key, err: again }, "this state can be neither saved nor moved");
+      for (const object of queue.objects) if (object.changed) object.flaw = `a state cannot be saved: ${error.message}`;
       passage.trouble = error;
       passage.giveUp(error);
       return undefined;
@@ -29,12 +30,17 @@ export function captureOrMend(passage: Passage): Image[] | undefined {
 
 function mend(passage: Passage, error: HandoverError): Image[] | undefined {
   const { queue } = passage;
-  const { key, uplink } = queue.root;
+  const { key, uplink, services } = queue.root;
   const report = (message: string): void => uplink.log.error({ key, err: error }, message);
   const isConfirmed = durabilityOf(queue) === "confirmed";
+  const blame = (): void => {
+    services.vitals.countError(queue, queue.lastTally, error);
+    if (isConfirmed) services.vitals.noteUndone(key, `a turn was undone: ${error.message}`, uplink.clock.now());
+  };
   // Any of these turns may be at fault. After a crash the others' sends and clients' calls run again, so it is made one.
   if (isConfirmed && queue.uncapturedTurns + (queue.turn === undefined ? 0 : 1) > 1) {
     report("some turn left a state that cannot be saved, so the unit starts again from the store");
+    blame();
     passage.ruin = error;
     return undefined;
   }
@@ -43,8 +49,9 @@ function mend(passage: Passage, error: HandoverError): Image[] | undefined {
     passage.giveUp(error);
     return undefined;
   }
+  blame();
   if (!isConfirmed) {
-    const images = withoutFaults(queue.objects, () => captureChanges(queue));
+    const images = captureWithoutFaults(queue);
     report("this state is saved without the values that cannot be carried");
     return images;
   }

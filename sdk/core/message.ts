@@ -1,4 +1,3 @@
-import { inspect } from "node:util";
 import { failure, type Failure, HandoverError, toFailure } from "../../common/error.ts";
 import { sendId } from "../../common/key.ts";
 import { createDone } from "../../proto/gen/handover/app/v1/app_format.ts";
@@ -15,7 +14,8 @@ import { startByMessage } from "./lifecycle.ts";
 import type { ObjectTable } from "./object-table.ts";
 import type { LiveObject, ObjectTurn, ObjectWork, TurnSelf } from "./object.ts";
 import { andThen, type TraceCarrier } from "./turn.ts";
-import { decodeFor, SdkFailure, sdkFailure } from "./sdk-failure.ts";
+import { decodeFor, sdkFailure } from "./sdk-failure.ts";
+import { SdkFailure, textOfThrown } from "./thrown.ts";
 
 /** A Done on its way through the gate. */
 class Answer implements Held {
@@ -119,6 +119,7 @@ export class Message implements ObjectWork {
         payload = encodePayload(object.blueprint.codec, turn.value, "reply");
       } catch (caught) {
         failed = { ...toFailure(caught), mayHaveRun: true };
+        object.services.vitals.countError(object.queue, turn.tally, caught);
       }
     }
     const legacy = turn.retires ? legacyOf(object) : undefined;
@@ -164,13 +165,6 @@ export class Message implements ObjectWork {
         "a handler threw, and its caller was told",
       );
     // The code of a call that the handler made says nothing about this one, which did run.
-    return failure("HandlerFailed", textOf(caught), true);
+    return failure("HandlerFailed", textOfThrown(caught), true);
   }
-}
-
-/** Anything can be thrown, also what `String` refuses. */
-function textOf(caught: unknown): string {
-  if (caught instanceof HandoverError) return `${caught.code}: ${caught.message}`;
-  const said = caught instanceof Error ? caught.message : caught;
-  return typeof said === "string" ? said : inspect(said);
 }

@@ -10,7 +10,8 @@ import type { Blueprint, Callback } from "./blueprint.ts";
 import { CallSource } from "./call-source.ts";
 import type { Catalogue } from "./catalogue.ts";
 import { type QueueDriver, TurnQueue } from "./queue.ts";
-import type { Turn, Work } from "./turn.ts";
+import { isBug } from "./thrown.ts";
+import { isPromise, type Tally, type Turn, type Work } from "./turn.ts";
 import type { Vitals } from "./vitals.ts";
 
 // An object, and the `self` that its turns see.
@@ -95,6 +96,8 @@ export class LiveObject {
   wasCaptured: boolean = false;
   /** The store has `lastImage`, or is about to. */
   isStored: boolean = false;
+  /** Why its state was last saved without some values, or not at all. */
+  flaw: string | undefined = undefined;
   /** Set until the object is opened. */
   arrival: Arrival | undefined = undefined;
   recovered: Recovery | undefined = undefined;
@@ -147,11 +150,40 @@ export class TurnSelf extends CallSource {
   }
 
   /** Runs a handler or hook of the app's within the turn's time. */
-  runCallback(callback: Callback, first: unknown, second: unknown): unknown {
-    const { turn } = this;
-    return turn.limit(
-      callback(this.#timeouts === turn.timeouts ? this : new TurnSelf(turn, this.object), first, second),
+  runCallback(name: string, callback: Callback, first: unknown, second: unknown): unknown {
+    const { turn, object } = this;
+    const self = this.#timeouts === turn.timeouts ? this : new TurnSelf(turn, object);
+    const tally = object.services.vitals.countRun(object.blueprint, name);
+    if (turn.runningCallbacks++ === 0) turn.tally = object.queue.lastTally = tally;
+    let result: unknown;
+    try {
+      result = callback(self, first, second);
+    } catch (caught) {
+      self.#threw(tally, caught);
+      throw caught;
+    }
+    if (isPromise(result)) return self.#follow(tally, result);
+    turn.runningCallbacks--;
+    return result;
+  }
+
+  #follow(tally: Tally, result: PromiseLike<unknown>): Promise<unknown> {
+    return this.turn.follow(
+      result,
+      () => this.#isValid && this.turn.runningCallbacks--,
+      (caught) => this.#threw(tally, caught),
     );
+  }
+
+  #threw(tally: Tally, caught: unknown): void {
+    const { turn, object } = this;
+    // A turn that has timed out was counted then.
+    if (!this.#isValid) return;
+    turn.runningCallbacks--;
+    const isCounted = turn.isSlow && turn.tally === tally;
+    // The calls of a copy that this host has given up fail through no fault of its code.
+    const isCutOff = object.gone && caught instanceof HandoverError;
+    if (isBug(caught) && !isCounted && !isCutOff) object.services.vitals.countError(object.queue, tally, caught);
   }
 
   /** The object, while its turn lasts. */

@@ -1,7 +1,7 @@
 import type { Freeze } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Durability } from "../api/definition.ts";
 import type { Alarm } from "../link/agenda.ts";
-import type { AnySelf, Turn, Work } from "./turn.ts";
+import type { AnySelf, Tally, Turn, Work } from "./turn.ts";
 
 /** A Freeze whose answer is due, or the wait for a safe point that it has left standing. */
 export interface PendingFreeze {
@@ -56,6 +56,12 @@ export class TurnQueue<Self extends AnySelf> {
   lastTurnAt: number = 0;
   /** What the running turn is for, or else the last one. */
   lastWorkName: string = "";
+  /** Of the last turn that ran any of the app's code. */
+  lastTally: Tally | undefined = undefined;
+  /** What its turns have cost since efforts were last reported, and how many went wrong. */
+  effort: number = 0;
+  errors: number = 0;
+  lastCost: number = 1;
   checkpointAlarm: Alarm | undefined = undefined;
   idleAlarm: Alarm | undefined = undefined;
 

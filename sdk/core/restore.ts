@@ -93,13 +93,14 @@ export function stateIn(object: LiveObject, image: ReadImage, values: SharedValu
   const [version, bytes] = states.find(([each]) => blueprint.reads(each)) ?? states[0] ?? [];
   if (version === undefined || bytes === undefined) return blueprint.state();
   const shared = sharedIn(image);
-  if (shared === undefined) return blueprint.decodeState(bytes, version);
+  const prototypes = object.services.vitals.prototypesOf(blueprint);
+  if (shared === undefined) return blueprint.decodeState(bytes, version, prototypes);
   if (version !== shared.version || version !== blueprint.stateVersion || !blueprint.hasPlainState) {
     onSplit?.();
-    return blueprint.decodeState(bytes, version);
+    return blueprint.decodeState(bytes, version, prototypes);
   }
   object.lent = object.queue.mayShare = true;
-  return blueprint.codec.decode(bytes, values.unifierFor(shared));
+  return blueprint.codec.decode(bytes, values.unifierFor(shared), prototypes);
 }
 
 function sharedIn({ parts }: ReadImage): Shared | undefined {

@@ -88,6 +88,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     const turn = (queue.turn = this.#newTurn(work, now));
     queue.lastWorkName = work.name;
     this.#begin(turn);
+    this.#services.vitals.countEffort(queue, turn, (turn.ended ? turn.endedAt : this.uplink.clock.now()) - now);
     hurryTurn(queue);
     return true;
   }
@@ -96,7 +97,14 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     return work.object.blueprint.turnTimeoutMs;
   }
 
-  onOverdue({ work: { object, name }, startedAt }: ObjectTurn): Error | undefined {
+  /** A lease lapses while the store is away, and then a turn may be waiting for it through another unit. */
+  waitsForStore(queue: ObjectQueue, now: number): boolean {
+    return now > this.#leasedUntil || this.#gate.isStalled(queue);
+  }
+
+  onOverdue(turn: ObjectTurn): Error | undefined {
+    const { work, startedAt } = turn;
+    const { object, name } = work;
     // A turn that waits for a store that is away has done nothing wrong.
     if (this.#gate.isStalled(object.queue)) return undefined;
     const elapsedMs = Math.round(this.uplink.clock.now() - startedAt);
@@ -105,6 +113,8 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
       `the turn ${name} of ${JSON.stringify(object.key)} had not ended after ${elapsedMs} ms`,
     );
     this.#services.vitals.timedOutTurns++;
+    // A host that is stopping cuts turns short that have done nothing wrong.
+    if (elapsedMs >= this.timeoutMsOf(turn)) this.#services.vitals.countSlow(object.queue, turn, elapsedMs);
     this.uplink.log.error({ key: object.key, handler: name, err: error }, "a turn has timed out");
     if (!object.gone) detachStates(object);
     return error;

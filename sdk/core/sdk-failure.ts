@@ -1,9 +1,7 @@
 import { type ErrorCode, HandoverError, messageOf } from "../../common/error.ts";
 import { decodePayload } from "../link/payload.ts";
 import type { LiveObject } from "./object.ts";
-
-/** The SDK's own answer to a message. It reaches the caller with its code, unlike what a handler throws. */
-export class SdkFailure extends HandoverError {}
+import { SdkFailure } from "./thrown.ts";
 
 export function sdkFailure(code: ErrorCode, object: LiveObject, what: string): SdkFailure {
   return new SdkFailure(code, `${JSON.stringify(object.key)} ${what}`);

@@ -31,6 +31,15 @@ export interface Work<Self extends AnySelf> {
   onDropped?(): void;
 }
 
+/** The runs of one of the app's handlers, timers or hooks since the last report, and how many went wrong. */
+export interface Tally {
+  readonly type: string;
+  readonly handler: string;
+  turns: number;
+  errors: number;
+  error: string;
+}
+
 export interface Supervisor<Self extends AnySelf> {
   readonly uplink: Pick<Uplink, "clock" | "log" | "agenda">;
   readonly longTurnMs: number;
@@ -76,6 +85,13 @@ export class Turn<Self extends AnySelf> extends Alarm {
   timeouts: number = 0;
   /** It was timed out because its host is stopping, and had more time by its type. */
   isCutShort: boolean = false;
+  /** Of the last handler or hook that it began while no other was running. */
+  tally: Tally | undefined = undefined;
+  runningCallbacks: number = 0;
+  /** Its start, or when it was last seen waiting for the store. */
+  blamedFrom: number;
+  /** It has been counted as an error for its length. */
+  isSlow: boolean = false;
   readonly #supervisor: Supervisor<Self>;
   /** It has to end by then, whatever its type allows. */
   #hurriedTo = Infinity;
@@ -92,7 +108,7 @@ export class Turn<Self extends AnySelf> extends Alarm {
     super();
     this.#supervisor = supervisor;
     this.work = work;
-    this.startedAt = this.#timedFrom = startedAt;
+    this.startedAt = this.blamedFrom = this.#timedFrom = startedAt;
   }
 
   begin(self: Self): void {
@@ -117,10 +133,17 @@ export class Turn<Self extends AnySelf> extends Alarm {
 
   /** Takes what the app's code has returned. If that is a promise, the result rejects when the turn times out. */
   limit(result: unknown): unknown {
-    if (!isPromise(result)) return result;
+    return isPromise(result) ? this.follow(result) : result;
+  }
+
+  /** Like `limit`, and tells how the promise has settled without putting off what waits for it. */
+  follow(result: PromiseLike<unknown>, onValue?: () => void, onError?: (caught: unknown) => void): Promise<unknown> {
     return new Promise((resolve, reject) => {
       (this.#cuts ??= []).push(reject);
-      result.then(resolve, reject);
+      result.then(
+        (value) => (onValue?.(), resolve(value)),
+        (caught: unknown) => (onError?.(caught), reject(caught)),
+      );
     });
   }
 
@@ -178,6 +201,7 @@ export class Turn<Self extends AnySelf> extends Alarm {
     if (error === undefined) return;
     this.timeouts++;
     this.isCutShort = hadMoreTime;
+    this.runningCallbacks = 0;
     for (const cut of this.#cuts?.splice(0) ?? []) cut(error);
     this.#holds = 1;
     if (this.#returned) this.#release();

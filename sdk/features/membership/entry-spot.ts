@@ -23,7 +23,7 @@ export class EntrySpot {
 
   run(hook: EntryHook, actor: TurnSelf): unknown {
     const callback = this.#memberTypes?.has(actor.type) === false ? undefined : this.options[hook];
-    return callback && timed(callback)(actor);
+    return callback && timed(`${hook} of the Entry Spot`, callback)(actor);
   }
 }
 

@@ -43,7 +43,12 @@ export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string)
   }
   self.turn.handler = name;
   const reply = (value: unknown): void => {
-    outlet.answer(call, kind === "request" ? frameText(`"reply",${call}`, value, "the reply") : undefined);
+    try {
+      outlet.answer(call, kind === "request" ? frameText(`"reply",${call}`, value, "the reply") : undefined);
+    } catch (caught) {
+      actor.services.vitals.countError(actor.queue, self.turn.tally, caught);
+      throw caught;
+    }
   };
   const thrown = (caught: unknown): void => {
     if (caught instanceof Refusal) return fail("Refused", caught.message);
