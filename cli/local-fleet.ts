@@ -5,7 +5,7 @@ import { systemClock } from "../common/clock.ts";
 import { type Log, silentLog } from "../common/log.ts";
 import { connect, type Fleet, type Host, type HostOptions, serve } from "../sdk/index.ts";
 import { type RunningSidecar, startSidecar } from "../sidecar/edge/index.ts";
-import { defaultTimings } from "../sidecar/settings.ts";
+import { defaultTimings, localPolicy } from "../sidecar/settings.ts";
 import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
 
 export interface LocalSidecar {
@@ -63,7 +63,16 @@ export class LocalFleet {
   async sidecar(hostId: string, appVersion?: string, socket?: string): Promise<LocalSidecar> {
     socket ??= join(this.#folder, `${hostId}.sock`);
     const log = { ...this.#log };
-    const options = { listen: "127.0.0.1:0", socket, store: this.#store, log, hostId, appVersion, timings };
+    const options = {
+      listen: "127.0.0.1:0",
+      socket,
+      store: this.#store,
+      log,
+      hostId,
+      appVersion,
+      timings,
+      policy: localPolicy,
+    };
     const sidecar = await startSidecar(options);
     this.#sidecars.set(sidecar, log);
     return { sidecar, socket, log };

@@ -15,8 +15,31 @@ export function setting(flags: string, help: string): Option {
 }
 
 /** A setting that is written as a duration, and whose value is in milliseconds. */
-export function durationSetting(flags: string, help: string, fallback: string): Option {
-  return setting(flags, help).default(parseDuration(fallback), fallback).argParser(explained(positiveDuration));
+export function durationSetting(flags: string, help: string, fallback: string, mayBeZero: boolean = false): Option {
+  const read = mayBeZero ? (text: string): number => parseDuration(text) : positiveDuration;
+  return setting(flags, help).default(parseDuration(fallback), fallback).argParser(explained(read));
+}
+
+/** A setting that is written as a percentage, and whose value is a fraction. */
+export function shareSetting(flags: string, help: string, fallback: number): Option {
+  const read = (text: string): number => {
+    const percent = Number(/^\s*([\d.]+)\s*%\s*$/.exec(text)?.[1]);
+    if (percent > 0 && percent <= 100) return percent / 100;
+    throw new Error("It must be a percentage above 0 and up to 100, such as 5%");
+  };
+  return setting(flags, help)
+    .default(fallback, `${100 * fallback}%`)
+    .argParser(explained(read));
+}
+
+export function switchSetting(flags: string, help: string, fallback: boolean): Option {
+  const read = (text: string): boolean => {
+    if (/^\s*(on|off|true|false)\s*$/i.test(text)) return /on|true/i.test(text);
+    throw new Error("It must be on or off");
+  };
+  return setting(flags, help)
+    .default(fallback, fallback ? "on" : "off")
+    .argParser(explained(read));
 }
 
 export function addressSetting(flags: string, help: string): Option {

@@ -20,6 +20,11 @@ export interface SidecarFlags {
   readonly fleet: string;
   readonly hostId?: string;
   readonly appVersion: string;
+  readonly revision?: string;
+  readonly probationShare: number;
+  readonly probationTime: number;
+  readonly probationHold: boolean;
+  readonly rebalance: boolean;
   readonly gracePeriod: number;
   readonly lease: number;
   readonly renew: number;
@@ -51,15 +56,17 @@ const operatorMs = 3_000;
 export async function runSidecar(flags: SidecarFlags): Promise<void> {
   tuneCollector();
   const timings = {
+    ...defaultTimings,
     leaseMs: flags.lease,
     renewMs: flags.renew,
     marginMs: flags.margin,
     silenceMs: flags.silence,
     moveTimeoutMs: flags.moveTimeout,
-    hungMs: defaultTimings.hungMs,
     hangLimitMs: flags.hangLimit,
   };
   checkTimings(timings);
+  const { probationShare: trialShare, probationTime: trialMs, probationHold: holds, rebalance: rebalances } = flags;
+  const policy = { trialShare, trialMs, holds, rebalances };
   const log = await openLog(flags.logLevel);
   const underKubernetes = flags.prestopToken !== undefined;
 
@@ -77,7 +84,16 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
   const membership = await join(flags, log);
   const { fleet, security } = membership;
   const store = await openStore(membership, flags.confirmReplicas, underKubernetes, log);
-  sidecar = await startSidecar({ ...flags, gracePeriodMs: flags.gracePeriod, timings, fleet, store, security, log });
+  sidecar = await startSidecar({
+    ...flags,
+    gracePeriodMs: flags.gracePeriod,
+    timings,
+    policy,
+    fleet,
+    store,
+    security,
+    log,
+  });
   // A pod's app may go on calling after its host has stopped, and the kubelet would restart a sidecar that left.
   await (underKubernetes ? terminated : Promise.race([terminated, sidecar.shutdownAnswered]));
   if (security !== undefined) await Promise.race([sidecar.shutdownAnswered, sleep(operatorMs)]);

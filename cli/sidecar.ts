@@ -1,7 +1,15 @@
 import type { Command, Option } from "commander";
 import { defaultAppVersion, defaultFleet } from "../sidecar/edge/defaults.ts";
-import { defaultGracePeriodMs, defaultTimings } from "../sidecar/settings.ts";
-import { addressSetting, durationSetting, logLevelSetting, setting, wholeNumber } from "./options.ts";
+import { defaultGracePeriodMs, defaultPolicy, defaultTimings } from "../sidecar/settings.ts";
+import {
+  addressSetting,
+  durationSetting,
+  logLevelSetting,
+  setting,
+  shareSetting,
+  switchSetting,
+  wholeNumber,
+} from "./options.ts";
 import type { SidecarFlags } from "./run-sidecar.ts";
 
 export function addSidecarCommand(program: Command): void {
@@ -26,6 +34,33 @@ export function addSidecarCommand(program: Command): void {
     .addOption(setting("--fleet <name>", "the hosts that share ids").default(defaultFleet))
     .addOption(setting("--host-id <id>", "this host's name in the fleet; by default the machine's name and the port"))
     .addOption(setting("--app-version <version>", "the version of the app").default(defaultAppVersion))
+    .addOption(setting("--revision <name>", "tells apart releases of one app version"))
+    .optionsGroup("Releases and load; a HostFleet's spec overrides these:")
+    .addOption(
+      shareSetting(
+        "--probation-share <share>",
+        "of the objects that a new release is tried on",
+        defaultPolicy.trialShare,
+      ),
+    )
+    .addOption(
+      durationSetting(
+        "--probation-time <duration>",
+        "how long it is tried; 0s is not at all",
+        `${defaultPolicy.trialMs / 1000}s`,
+        true,
+      ),
+    )
+    .addOption(
+      switchSetting("--probation-hold <on|off>", "keep a release on trial until it is promoted", defaultPolicy.holds),
+    )
+    .addOption(
+      switchSetting(
+        "--rebalance <on|off>",
+        "shed load while this host has more than its share",
+        defaultPolicy.rebalances,
+      ),
+    )
     .optionsGroup("Timings:")
     .addOption(timing("--grace-period", "how long termination may take", defaultGracePeriodMs))
     .addOption(timing("--lease", "the silence after which a host is dead; one value a fleet", defaultTimings.leaseMs))

@@ -1,3 +1,4 @@
+import { firstInLine } from "../common/standing.ts";
 import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
 import { createToHost, ToHostFormat } from "../proto/gen/handover/session/v1/session_format.ts";
 import type { LoginResult } from "../proto/gen/handover/session/v1/session_pb.ts";
@@ -71,9 +72,10 @@ export class Logins {
     try {
       const listed = await this.#uplink.control.ask({ case: "listHosts", value: {} });
       const able = listed.hosts.flatMap(({ host }) => (host?.offering?.services.includes(loginService) ? [host] : []));
-      const serving = able.filter(({ state }) => state === HostState.SERVING);
-      const chosen = serving.length > 0 ? serving : able.filter(({ state }) => state === HostState.RELOCATING);
-      return chosen.map(({ incarnation }) => incarnation);
+      const chosen = firstInLine(able, (host) => host).filter(({ barredTypes }) => barredTypes.length === 0);
+      // A host that is being drained can still log clients in.
+      const fallback = able.filter(({ state }) => state === HostState.RELOCATING);
+      return (chosen.length > 0 ? chosen : fallback).map(({ incarnation }) => incarnation);
     } catch {
       // The store is away. The hosts most likely are not.
       return previous ?? [];

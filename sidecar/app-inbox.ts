@@ -5,6 +5,7 @@ import type { AppChannel } from "./app-channel.ts";
 import type { AppWatch } from "./app-watch.ts";
 import type { Observer } from "./environment.ts";
 import type { Lease } from "./fleet/lease.ts";
+import type { Reporter } from "./health/reporter.ts";
 import type { LetterWriter } from "./letters/letter-writer.ts";
 import type { JoinRequests } from "./membership/join-requests.ts";
 import type { MeshLinks } from "./mesh/links.ts";
@@ -27,6 +28,7 @@ interface AppInboxNeeds {
   readonly app: AppChannel;
   readonly appWatch: AppWatch;
   readonly evidence: Evidence;
+  readonly reporter: Reporter;
   readonly lease: Lease;
   readonly links: MeshLinks;
   readonly residents: Residents;
@@ -107,6 +109,7 @@ export class AppInbox {
       case "cancel":
         return needs.router.cancel(body.value.id);
       case "loaded":
+        if (body.value.failure !== undefined) needs.reporter.onRestoreFailed(body.value.failure.message);
         return needs.loader.onLoaded(body.value);
       case "frozen":
         return needs.lives.onFrozen(body.value);
@@ -126,6 +129,7 @@ export class AppInbox {
         return needs.lease.readAppClock(body.value.nowMs);
       case "vitals":
         needs.checkpoints.uncapturedMs = body.value.uncapturedMs;
+        needs.reporter.onVitals(body.value);
         return needs.observer?.reported(body.value);
       case "trace":
         return needs.evidence.onTrace(body.value);

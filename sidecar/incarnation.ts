@@ -1,10 +1,11 @@
 import { type Failure, failure } from "../common/error.ts";
+import { releaseOf } from "../common/standing.ts";
 import type { Wire } from "../common/wire.ts";
 import type { Control, Hello, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import { createOffering } from "../proto/gen/handover/model/v1/model_format.ts";
 import { HostState } from "../proto/gen/handover/model/v1/model_pb.ts";
 import type { Environment } from "./environment.ts";
-import type { OperatorAdvice } from "./lifecycle/targets.ts";
+import type { Guidance } from "./guidance.ts";
 import { type Parts, wireParts } from "./parts.ts";
 import type { Settings } from "./settings.ts";
 import type { Ending } from "./store/store.ts";
@@ -13,7 +14,9 @@ import type { Ending } from "./store/store.ts";
 export interface Surroundings {
   readonly settings: Settings;
   readonly environment: Environment;
-  readonly advice: OperatorAdvice;
+  readonly guidance: Guidance;
+  /** When it lost its apps that served, the oldest first. */
+  readonly crashedAtMs: number[];
   readonly isClosed: boolean;
   readonly isAppBeingKilled: boolean;
   /** Keeps trying until the store has recorded the ending. */
@@ -26,6 +29,9 @@ export interface Surroundings {
 const endingMs = 1_000;
 /** How long a new app waits for the store before it is told that the store does not answer. */
 const registrationMs = 5_000;
+/** How long a crash counts in the host's report, and how many do at most. */
+const crashMs = 10 * 60_000;
+const crashesKept = 10;
 
 /** All that the sidecar holds for one connection of one app, from its Hello to its end. */
 export class Incarnation {
@@ -53,7 +59,9 @@ export class Incarnation {
       appWire,
       settings: surroundings.settings,
       environment: surroundings.environment,
-      advice: () => surroundings.advice,
+      guidance: surroundings.guidance,
+      crashes: () =>
+        surroundings.crashedAtMs.filter((atMs) => surroundings.environment.clock.now() - atMs < crashMs).length,
       onControl: (control) => surroundings.onControl(this, control),
       // The fleet has gone on without this incarnation, so nothing more of it may get out.
       onDead: () => void this.finish(failure("SidecarUnavailable", "the fleet has marked this host dead"), false),
@@ -88,7 +96,7 @@ export class Incarnation {
     this.whenClosed(environment.store.onReconnect(() => lease.renewNow()));
     await directory.refresh();
     // Nobody is sent here before the first lease, and the app is welcomed only once others can see that it serves.
-    await lease.publish();
+    await Promise.all([lease.publish(), this.parts.upkeep.start()]);
     lifecycle.enter(HostState.SERVING);
     await lease.publish();
     const { hostId, appVersion, fleet } = settings;
@@ -116,7 +124,10 @@ export class Incarnation {
     const blame = this.hasEnded || !this.tracesCode ? undefined : this.parts.evidence.blame();
     if (blame !== undefined)
       environment.log.error({ key: blame.key }, "the app was running this unit's code when it ended");
-    this.blame = blame && { ...blame, appVersion: settings.appVersion };
+    this.blame = blame && { ...blame, appVersion: releaseOf(settings) };
+    const { crashedAtMs } = this.surroundings;
+    if (!this.hasEnded && this.parts.profile.offersTypes && crashedAtMs.push(environment.clock.now()) > crashesKept)
+      crashedAtMs.shift();
     return this.end(failure("SidecarUnavailable", reason));
   }
 

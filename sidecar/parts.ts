@@ -1,3 +1,5 @@
+import { failure } from "../common/error.ts";
+import { releaseOf } from "../common/standing.ts";
 import type { Wire } from "../common/wire.ts";
 import type { Control, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Offering } from "../proto/gen/handover/model/v1/model_pb.ts";
@@ -11,6 +13,8 @@ import { Lease } from "./fleet/lease.ts";
 import { Profile } from "./fleet/profile.ts";
 import { Pulses } from "./fleet/pulses.ts";
 import { StoreSession } from "./fleet/store-session.ts";
+import type { Guidance } from "./guidance.ts";
+import { Reporter } from "./health/reporter.ts";
 import { LetterWriter } from "./letters/letter-writer.ts";
 import { Postman } from "./letters/postman.ts";
 import { Closing } from "./lifecycle/closing.ts";
@@ -18,6 +22,7 @@ import { Drain, type DrainPlan } from "./lifecycle/drain.ts";
 import { Lifecycle } from "./lifecycle/lifecycle.ts";
 import { RelocateOperation } from "./lifecycle/relocation.ts";
 import type { OperatorAdvice } from "./lifecycle/targets.ts";
+import { type MoveUnits, unitMover } from "./lifecycle/unit-mover.ts";
 import { JoinRequests } from "./membership/join-requests.ts";
 import { Memberships } from "./membership/memberships.ts";
 import { Dialler } from "./mesh/dialler.ts";
@@ -39,6 +44,7 @@ import { Parker } from "./units/parking.ts";
 import { Residents } from "./units/residents.ts";
 import { Retirement } from "./units/retirement.ts";
 import { Waker } from "./units/waker.ts";
+import { type Upkeep, wireUpkeep } from "./upkeep.ts";
 
 /** What the parts of one incarnation are made from, and what they can ask of it. */
 interface Materials {
@@ -48,7 +54,9 @@ interface Materials {
   readonly appWire: Wire<SidecarBatch>;
   readonly settings: Settings;
   readonly environment: Environment;
-  readonly advice: () => OperatorAdvice;
+  readonly guidance: Guidance;
+  /** How often the sidecar has lost an app of late. */
+  readonly crashes: () => number;
   readonly onControl: (control: Control) => void;
   /** The fleet has marked the incarnation dead. */
   readonly onDead: () => void;
@@ -75,7 +83,8 @@ export interface Parts {
   readonly appInbox: AppInbox;
   readonly appWatch: AppWatch;
   readonly evidence: Evidence;
-  readonly newDrain: (plan: DrainPlan) => Drain;
+  readonly upkeep: Upkeep;
+  readonly moveUnits: MoveUnits;
 }
 
 const endedHostsReported = 1_000;
@@ -85,9 +94,11 @@ const endedHostsReported = 1_000;
  * to reach a part above it, it declares a function, and gets that here.
  */
 export function wireParts(materials: Materials): Parts {
-  const { incarnationId, offering, settings, environment, advice, onControl, onDead, stopIncarnation } = materials;
+  const { incarnationId, offering, settings, environment, guidance, crashes, onControl, onDead, stopIncarnation } =
+    materials;
   const { clock, random, log, store, observer } = environment;
-  const { timings, fleet, appVersion } = settings;
+  const { timings, fleet } = settings;
+  const advice = (): OperatorAdvice => guidance.advice;
   const scheduler = new Scheduler(clock);
   const app = new AppChannel(materials.appWire, scheduler);
   const { confirmsAnswers } = materials;
@@ -124,6 +135,7 @@ export function wireParts(materials: Materials): Parts {
     onFleetChanged: () => {
       locator.resumeStranded();
       waker.reconsider();
+      upkeep.onFleetChanged();
     },
     onHostEnded: (peer, view) => {
       pulses.forget(peer);
@@ -131,6 +143,8 @@ export function wireParts(materials: Materials): Parts {
       if (view?.types.size !== 0) memberships.onHostEnded();
     },
   });
+  const holds = (): boolean => guidance.policy.holds;
+  const reporter = new Reporter({ timings, scheduler, session, directory, residents, crashes, holds });
   const pulses: Pulses = new Pulses({
     scheduler,
     send: (peer, value) => links.to(peer)?.send({ case: "pulse", value }),
@@ -149,6 +163,7 @@ export function wireParts(materials: Materials): Parts {
     directory,
     pulses,
     load: () => residents.size,
+    report: () => reporter.encoded(),
     troubledPeers: () => links.troubledPeers(),
     onRegained: () => {
       appInbox.releaseWithheld();
@@ -206,6 +221,7 @@ export function wireParts(materials: Materials): Parts {
         lanes,
         startsHere: (lane) => lifecycle.startsFor(lane),
         onWakeFailed: (key, reason) => waker.onFailure(key, reason),
+        onLocated: (key, cause) => reporter.onLocated(key, cause),
       }),
     onAnswered: (slot) => {
       const sender = residents.inSlot(slot);
@@ -257,7 +273,8 @@ export function wireParts(materials: Materials): Parts {
   const retirement = new Retirement({ scheduler, session, residents, mailroom, lives, memberships, letters });
   const activations = new Activations({
     incarnationId,
-    appVersion,
+    release: releaseOf(settings),
+    directory,
     scheduler,
     log,
     observer,
@@ -268,7 +285,10 @@ export function wireParts(materials: Materials): Parts {
     lives,
     loader,
     memberships,
-    startsObjects: (type, asker) => lifecycle.startsObjects(type, asker),
+    whyNotStart: (type, asker, isNew) =>
+      lifecycle.startsObjects(type, asker, isNew)
+        ? upkeep.probation.refusalOf(type)
+        : failure("TargetUnavailable", "the host takes no new objects"),
   });
 
   // Moves and joins.
@@ -338,6 +358,7 @@ export function wireParts(materials: Materials): Parts {
     departures,
     stopIncarnation,
     isAppBusy: () => appInbox.isAppBusy,
+    withdrawFromTrial: () => upkeep.probation.withdraw(),
     newClosing: () => new Closing({ scheduler, log, residents, mailroom, router, lives, parker }),
     newRelocation: (order) =>
       new RelocateOperation(
@@ -375,7 +396,22 @@ export function wireParts(materials: Materials): Parts {
     onGivenUp: materials.onAppGivenUp,
   });
   const evidence = new Evidence(scheduler, residents);
+  const moveUnits = unitMover(scheduler, newDrain);
+  const upkeep: Upkeep = wireUpkeep({
+    ...materials,
+    scheduler,
+    log,
+    profile,
+    session,
+    directory,
+    lease,
+    residents,
+    reporter,
+    appWatch,
+    moveUnits,
+  });
   const appInbox: AppInbox = new AppInbox({
+    reporter,
     appWatch,
     evidence,
     serves: offering.types.length > 0,
@@ -414,6 +450,7 @@ export function wireParts(materials: Materials): Parts {
     appInbox,
     appWatch,
     evidence,
-    newDrain,
+    upkeep,
+    moveUnits,
   };
 }

@@ -6,12 +6,29 @@ export interface Settings {
   /** Where peers reach this sidecar. */
   readonly address: string;
   readonly appVersion: string;
+  /** Tells apart releases of one app version. */
+  readonly revision?: string;
   /** How long termination may take, from its start until the pod is killed. */
   readonly gracePeriodMs: number;
   /** An operator advises this sidecar, and calls it when its pod is deleted. */
   readonly hasOperator?: boolean;
   readonly timings: Timings;
+  /** The operator's advice can override each part of it. */
+  readonly policy: FleetPolicy;
 }
+
+/** What a fleet's people may choose. See `FleetSettings` in model.proto. */
+export interface FleetPolicy {
+  readonly trialShare: number;
+  readonly trialMs: number;
+  readonly holds: boolean;
+  readonly rebalances: boolean;
+}
+
+export const defaultPolicy: FleetPolicy = { trialShare: 0.05, trialMs: 10_000, holds: false, rebalances: true };
+
+/** For a fleet that one developer watches: a release that passes the check serves at once, and objects stay where they are. */
+export const localPolicy: FleetPolicy = { ...defaultPolicy, trialMs: 0, rebalances: false };
 
 export interface Timings {
   /** How long a peer has to watch a lease stand still before it marks the host dead. The same for a whole fleet. */
@@ -27,6 +44,8 @@ export interface Timings {
   readonly hungMs: number;
   /** How long it may do so before its objects start elsewhere. With Infinity the app is not watched. */
   readonly hangLimitMs: number;
+  /** The pace of rebalancing. The other slow things that concern the whole fleet are timed in these rounds too. */
+  readonly roundMs: number;
 }
 
 export const defaultTimings: Timings = {
@@ -37,6 +56,7 @@ export const defaultTimings: Timings = {
   moveTimeoutMs: 3_000,
   hungMs: 3_000,
   hangLimitMs: 30_000,
+  roundMs: 5_000,
 };
 export const defaultGracePeriodMs = 30_000;
 

@@ -8,8 +8,8 @@ import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/me
 import { Admin, type Administered } from "./admin/admin.ts";
 import { answerControl } from "./admin/control.ts";
 import type { Environment } from "./environment.ts";
+import { Guidance } from "./guidance.ts";
 import { Incarnation, type Surroundings } from "./incarnation.ts";
-import type { OperatorAdvice } from "./lifecycle/targets.ts";
 import { acceptStream } from "./mesh/listener.ts";
 import type { Settings } from "./settings.ts";
 import type { Ending } from "./store/store.ts";
@@ -21,7 +21,8 @@ export class Sidecar implements Surroundings, Administered {
   readonly settings: Settings;
   readonly environment: Environment;
   readonly admin = new Admin(this);
-  advice: OperatorAdvice = { wantedVersion: "", replacementComing: false, wantedHosts: 0, departing: false };
+  readonly guidance: Guidance;
+  readonly crashedAtMs: number[] = [];
   /** The latest incarnation that served types. It may have ended. */
   served: Incarnation | undefined;
   /** How the host was stopped, until an app serves again. */
@@ -42,6 +43,7 @@ export class Sidecar implements Surroundings, Administered {
   constructor(settings: Settings, environment: Environment) {
     this.settings = settings;
     this.environment = environment;
+    this.guidance = new Guidance(settings, environment.clock);
   }
 
   get serving(): Incarnation | undefined {

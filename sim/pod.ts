@@ -6,6 +6,7 @@ import type { AppBatch, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb
 import { startApp } from "../sdk/app.ts";
 import type { HostOptions } from "../sdk/index.ts";
 import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { localPolicy } from "../sidecar/settings.ts";
 import { Sidecar } from "../sidecar/sidecar.ts";
 import type { Faults } from "./faults.ts";
 import { flakyStore } from "./flaky-store.ts";
@@ -50,7 +51,15 @@ export class SimulatedPod implements Pod {
     const process = (this.sidecarProcess = this.newProcess("sidecar"));
     const ownTimings = world.profile.quickTakeover ? { ...timings, silenceMs: quickSilenceMs } : timings;
     this.sidecar = new Sidecar(
-      { fleet: "sim", hostId: name, address: name, appVersion: this.version, gracePeriodMs, timings: ownTimings },
+      {
+        fleet: "sim",
+        hostId: name,
+        address: name,
+        appVersion: this.version,
+        gracePeriodMs,
+        timings: ownTimings,
+        policy: localPolicy,
+      },
       {
         clock: process,
         random: world.dice.random,

@@ -19,6 +19,7 @@ export const timings: Timings = {
   moveTimeoutMs: 300,
   hungMs: 1_500,
   hangLimitMs: 9_000,
+  roundMs: 500,
 };
 /** In runs with `quickTakeover`, a host that is silent to the store and the mesh for this long is marked dead. */
 export const quickSilenceMs = 1_500;

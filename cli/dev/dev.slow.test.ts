@@ -53,7 +53,7 @@ test("code that cannot take over leaves the old host running, and says why", asy
   const mistakes = [
     [{ before: "const = ;" }, /app\.ts:\d+.*v2 exited with code 1 while starting/s],
     [{ after: `throw new Error("after serve");` }, /after serve.*v3 exited with code 1 while starting/s],
-    [{ options: "stateVersion: 2," }, /v4 cannot take over from v1: StateIncompatible: .*counter/],
+    [{ options: "stateVersion: 2," }, /v4 cannot take over: StateIncompatible: .*counter/],
     [{ options: failingMigration }, /v5 cannot take over from v1: .*no way/],
     [{ type: "renamed" }, /v6 cannot take over from v1: TargetUnavailable: .*counter/],
   ];
@@ -162,7 +162,7 @@ test("a pinned object is not parked for code that cannot read it", async () => {
 
   write("app.ts", appSource({ options: `${pinned} stateVersion: 2,` }));
   await until("v2 is judged", () => /v2 (is serving|cannot)/.test(dev.output));
-  expect(dev.output).toMatch(/v2 cannot take over from v1: StateIncompatible: .*counter/);
+  expect(dev.output).toMatch(/v2 cannot take over: StateIncompatible: .*counter/);
   await dev.line("v1 is still running");
   write("app.ts", appSource({ options: pinned, type: "renamed" }));
   await until("v3 is judged", () => /v3 (is serving|cannot)/.test(dev.output));

@@ -1,7 +1,6 @@
 import { sleep, systemClock } from "../../common/clock.ts";
-import { canRead } from "../../common/compatibility.ts";
 import { Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { HostState, Standing } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { RunningSidecar } from "../../sidecar/edge/index.ts";
 import type { LocalFleet } from "../local-fleet.ts";
 import { AppProcess, type AppCommand } from "./app-process.ts";
@@ -52,6 +51,8 @@ export class DevHost {
     for (; !this.app.hasEnded; await sleep(systemClock, pollMs)) {
       const nowMs = systemClock.now();
       if (isOutdated()) return "is out of date";
+      const { standing, cause } = this.#sidecar.admin.status().host ?? {};
+      if (standing === Standing.REFUSED) return `cannot take over: ${cause?.code}: ${cause?.message}`;
       if (nowMs - servingSinceMs >= probationMs) return undefined;
       if (this.#sidecar.admin.state() === HostState.SERVING) servingSinceMs = Math.min(servingSinceMs, nowMs);
       else if (nowMs >= deadlineMs) return `did not call serve() within ${timeoutMs / 1_000} s`;
@@ -66,15 +67,14 @@ export class DevHost {
   async moveTo(target: DevHost, timeoutMs: number): Promise<HandoverResult> {
     const { admin } = this.#sidecar;
     const { actors, spots, pinnedUnits: pinned } = admin.status();
-    // Pinned units are parked and not moved, so no drain would find out that the target cannot take them.
-    const misfit = pinned === 0 ? undefined : await this.#misfitFor(target);
-    if (misfit !== undefined) return { moved: 0, pinned, obstacle: misfit };
-    const dropped = this.#types().filter(({ name }) => target.#type(name) === undefined);
+    const types = this.#types();
+    if (actors + spots > 0 && !target.#types().some((type) => types.includes(type)))
+      return { moved: 0, pinned, obstacle: `TargetUnavailable: it has none of the types ${types.join(", ")}` };
     let hopeless: string | undefined;
     // A drain would wait out its time for another host of that version, and none is coming.
-    const giveUpIfHopeless = ({ reason, detail }: RelocateResponse): void => {
-      if (reason !== "TargetUnavailable" || (dropped.length === 0 && !target.app.hasEnded)) return;
-      hopeless = target.app.hasEnded ? "it ended during the move" : `${reason}: ${detail}`;
+    const giveUpIfHopeless = ({ reason }: RelocateResponse): void => {
+      if (reason !== "TargetUnavailable" || !target.app.hasEnded) return;
+      hopeless = "it ended during the move";
       void admin.resume();
     };
     const result =
@@ -98,28 +98,7 @@ export class DevHost {
     })());
   }
 
-  /** Why `target` cannot read some object that is here. */
-  async #misfitFor(target: DevHost): Promise<string | undefined> {
-    for (const type of this.#types()) {
-      const reader = target.#type(type.name);
-      if ((reader !== undefined && canRead(reader, type)) || !(await this.#holds(type.name))) continue;
-      return reader === undefined
-        ? `TargetUnavailable: it lacks the type ${type.name}`
-        : `StateIncompatible: it cannot read the type ${type.name} (stateVersion ${type.writes.join(" or ")})`;
-    }
-    return undefined;
-  }
-
-  async #holds(type: string, after: string = ""): Promise<boolean> {
-    const { objects, cursor } = await this.#sidecar.admin.listObjects({ type, cursor: after });
-    return objects.some(({ hostId }) => hostId === this.version) || (cursor !== "" && this.#holds(type, cursor));
-  }
-
-  #types(): TypeInfo[] {
-    return this.#sidecar.admin.status().host?.offering?.types ?? [];
-  }
-
-  #type(name: string): TypeInfo | undefined {
-    return this.#types().find((type) => type.name === name);
+  #types(): string[] {
+    return this.#sidecar.admin.status().host?.offering?.types.map(({ name }) => name) ?? [];
   }
 }

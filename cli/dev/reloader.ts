@@ -4,6 +4,8 @@ import type { AppCommand } from "./app-process.ts";
 import { DevHost } from "./host.ts";
 import { complain, say } from "./say.ts";
 
+const dropHint = "To drop the state instead, restart handover dev.";
+
 /** Brings the fleet to the latest saved code, one reload at a time. */
 export class Reloader {
   readonly #fleet: LocalFleet;
@@ -51,7 +53,8 @@ export class Reloader {
     const failure = await next.failureToServe(this.#timeoutMs, isOutdated);
     if (failure === undefined) return this.#handOver(next);
     this.#retire(next);
-    if (!isOutdated()) complain(`${next.version} ${failure}. ${this.#whatRuns()}`);
+    const wayOut = failure.includes("StateIncompatible") ? ` ${dropHint}` : "";
+    if (!isOutdated()) complain(`${next.version} ${failure}. ${this.#whatRuns()}${wayOut}`);
   }
 
   async #handOver(next: DevHost): Promise<void> {
@@ -80,7 +83,7 @@ export class Reloader {
     if (this.#isClosed) return;
     if (obstacle === undefined || next.app.hasEnded) this.#retire(next);
     else await this.#accept(next);
-    complain(`${this.#whatRuns()} To drop the state instead, restart handover dev.`);
+    complain(`${this.#whatRuns()} ${dropHint}`);
   }
 
   async #accept(host: DevHost): Promise<void> {

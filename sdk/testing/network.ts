@@ -1,7 +1,13 @@
 import type { Clock, Random } from "../../common/clock.ts";
 import { withPeer, withSidecar } from "../../common/conversations.ts";
 import type { Log } from "../../common/log.ts";
-import { defaultGracePeriodMs, defaultTimings, type Timings } from "../../sidecar/settings.ts";
+import {
+  defaultGracePeriodMs,
+  defaultTimings,
+  type FleetPolicy,
+  localPolicy,
+  type Timings,
+} from "../../sidecar/settings.ts";
 import { Sidecar } from "../../sidecar/sidecar.ts";
 import { MemoryStore } from "../../sidecar/store/memory/memory-store.ts";
 import type { HostOptions } from "../api/host.ts";
@@ -25,6 +31,7 @@ export class Network {
   readonly #startedAt = Date.now();
   /** For the sidecars that start from now on. No host falls silent, so quick renewals would only cost time. */
   timings: Timings = { ...defaultTimings, silenceMs: defaultTimings.leaseMs, hangLimitMs: Infinity };
+  policy: FleetPolicy = localPolicy;
 
   constructor(surroundings: Surroundings) {
     this.surroundings = surroundings;
@@ -42,6 +49,7 @@ export class Network {
         appVersion,
         gracePeriodMs: defaultGracePeriodMs,
         timings: this.timings,
+        policy: this.policy,
       },
       {
         clock,

@@ -1,13 +1,16 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { HandoverError } from "../../common/error.ts";
+import { isInGoodStanding } from "../../common/standing.ts";
 import * as wire from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Environment } from "../environment.ts";
+import type { Guidance } from "../guidance.ts";
+import { describeUnknownFleet } from "../health/description.ts";
 import type { Incarnation } from "../incarnation.ts";
 import { blocked } from "../lifecycle/progress.ts";
 import type { OnProgress } from "../lifecycle/relocation.ts";
-import type { OperatorAdvice } from "../lifecycle/targets.ts";
 import type { Settings } from "../settings.ts";
+import { describe, judge } from "./fleet.ts";
 import { ObjectsAdmin } from "./objects.ts";
 
 type Request<Schema extends Parameters<typeof create>[0]> = MessageInitShape<Schema>;
@@ -19,7 +22,7 @@ export interface Administered {
   readonly serving: Incarnation | undefined;
   readonly served: Incarnation | undefined;
   readonly anyIncarnation: Incarnation | undefined;
-  advice: OperatorAdvice;
+  readonly guidance: Guidance;
   shutdown: wire.ShutdownResponse | undefined;
   isStopping: boolean;
   recordEnding(ending: { readonly incarnation: string }): Promise<void>;
@@ -88,11 +91,13 @@ export class Admin {
   }
 
   async advise(init: Request<typeof wire.AdviseRequestSchema>): Promise<wire.AdviseResponse> {
-    const { sidecar } = this;
-    const wasDeparting = sidecar.advice.departing;
-    sidecar.advice = create(wire.AdviseRequestSchema, init);
-    if (sidecar.advice.departing !== wasDeparting && sidecar.serving?.isReady === true)
-      void sidecar.serving.parts.lease.publish();
+    const { guidance, serving } = this.sidecar;
+    const wasDeparting = guidance.advice.departing;
+    guidance.take(create(wire.AdviseRequestSchema, init));
+    if (serving?.isReady === true) {
+      if (guidance.advice.departing !== wasDeparting) void serving.parts.lease.publish();
+      void serving.parts.upkeep.probation.review();
+    }
     return create(wire.AdviseResponseSchema);
   }
 
@@ -118,10 +123,23 @@ export class Admin {
       deepestMailbox: units.reduce((most, { mailbox }) => Math.max(most, mailbox.length), 0),
       checkpointAgeMs: incarnation?.parts.checkpoints.ageMs(),
       hungMs: served?.parts.profile.isHung === true ? served.parts.appWatch.silentMs : 0,
+      load: incarnation?.parts.residents.load(),
       storeReachable: anyIncarnation?.parts.lease.storeIsReachable(),
       leaseRemainingMs: anyIncarnation?.parts.lease.remainingMs(),
       relocation: served?.parts.lifecycle.relocation?.report(),
     });
+  }
+
+  async describeFleet(): Promise<wire.DescribeFleetResponse> {
+    const { anyIncarnation, served } = this.sidecar;
+    if (anyIncarnation === undefined)
+      return describeUnknownFleet(served?.isWelcomed === false ? served.parts.session.trouble : undefined);
+    return describe(anyIncarnation.parts, (answer) => this.objects().askStore(answer));
+  }
+
+  async judge({ release = "", accepts = false }: Request<typeof wire.JudgeRequestSchema>): Promise<wire.JudgeResponse> {
+    const releases = await this.objects().askStore(judge(this.reachable().parts.directory, release.trim(), accepts));
+    return create(wire.JudgeResponseSchema, { releases });
   }
 
   async listHosts(): Promise<wire.ListHostsResponse> {
@@ -189,6 +207,14 @@ export class Admin {
     return served?.appGivenUpAtMs === undefined ? HostState.PREPARING : HostState.HUNG;
   }
 
+  /** Why the serving host is not to be given objects, although its state allows it. */
+  whyClosed(): string | undefined {
+    const position = this.sidecar.serving?.parts.profile.position;
+    return position === undefined || isInGoodStanding(position)
+      ? undefined
+      : `${position.cause?.code}: ${position.cause?.message}`;
+  }
+
   /** The app has been given up as blocked, and no app has served since. */
   wantsAppRestarted(): boolean {
     const { served, environment } = this.sidecar;
@@ -197,7 +223,8 @@ export class Admin {
 
   private objects(): ObjectsAdmin {
     const { settings, environment } = this.sidecar;
-    const { scheduler, profile, session, directory, residents, router, memberships, newDrain } = this.reachable().parts;
+    const { scheduler, profile, session, directory, residents, router, memberships, moveUnits } =
+      this.reachable().parts;
     const { clock } = environment;
     return new ObjectsAdmin({
       settings,
@@ -209,7 +236,7 @@ export class Admin {
       residents,
       router,
       memberships,
-      newDrain,
+      moveUnits,
     });
   }
 

@@ -4,15 +4,16 @@ import { type Failure, fromFailure, HandoverError } from "../../common/error.ts"
 import { idOfKey, isTypeName, keyOf, typeNameRule, typeOfKey } from "../../common/key.ts";
 import { defaultTimeoutMs } from "../../common/limits.ts";
 import * as wire from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { Motive } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { createCall } from "../../proto/gen/handover/model/v1/model_format.ts";
 import { Kind, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostDirectory } from "../fleet/directory.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
-import { type Drain, type DrainPlan, typesOf } from "../lifecycle/drain.ts";
-import { blocked, Progress } from "../lifecycle/progress.ts";
-import { awaitDrain, isPassing } from "../lifecycle/relocation.ts";
+import { typesOf } from "../lifecycle/drain.ts";
+import { blocked } from "../lifecycle/progress.ts";
 import { chooseTargets } from "../lifecycle/targets.ts";
+import type { MoveUnits } from "../lifecycle/unit-mover.ts";
 import type { Memberships } from "../membership/memberships.ts";
 import type { Router } from "../routing/router.ts";
 import type { Scheduler } from "../scheduler.ts";
@@ -37,7 +38,7 @@ interface ObjectsAdminNeeds {
   readonly memberships: Memberships;
   /** Unlike the scheduler, it goes on after the incarnation has ended. */
   readonly clock: Clock;
-  newDrain(plan: DrainPlan): Drain;
+  readonly moveUnits: MoveUnits;
 }
 
 /** The admin service's work on single objects. */
@@ -81,41 +82,21 @@ export class ObjectsAdmin {
   }
 
   async move({ keys, count, targetHost, timeoutMs }: wire.MoveRequest): Promise<wire.RelocateResponse> {
-    const { residents, scheduler, settings, directory } = this.needs;
+    const { residents, settings, directory, moveUnits } = this.needs;
     const unitOf = (key: string): Unit => {
       const unit = residents.withKey(key)?.unit;
       if (unit === undefined) throw new HandoverError("NotFound", `${key} is not on the host ${settings.hostId}`);
       return unit;
     };
-    const progress = new Progress(scheduler.now());
-    const endMs = scheduler.now() + (timeoutMs || defaultTimeoutMs);
-    const deadlineMs = (): number => endMs;
     await this.askStore(directory.refresh());
     const units = keys.length > 0 ? [...new Set(keys.map(unitOf))] : anyUnits(residents.units, count);
-    const excludedHosts = new Set<string>();
-    const rule =
-      targetHost === "" ? { version: settings.appVersion, excludedHosts } : { hostId: targetHost, excludedHosts };
+    const rule = targetHost === "" ? { version: settings.appVersion } : { hostId: targetHost, takesTrial: true };
     // A drain would wait for a target to appear, and a person wants to hear at once that there is none.
     const [source, hosts] = [this.needs.profile.info(), [...directory.hosts.values()]];
     const lacks = (unit: Unit): boolean => "reason" in chooseTargets(source, typesOf(unit), hosts, rule);
     const choice = units[0] && chooseTargets(source, typesOf(units[0]), hosts, rule);
     if (choice && "reason" in choice && units.every(lacks)) return blocked(choice, units.length);
-    const drain = this.needs.newDrain({
-      units,
-      rule: () => rule,
-      waitsFor: isPassing,
-      parksAtSafePoint: false,
-      deadlineMs,
-      progress,
-    });
-    const obstacle = await awaitDrain(scheduler, drain, deadlineMs, () => undefined);
-    const remaining = units.filter(({ isGone }) => !isGone).length;
-    return progress.report(
-      scheduler.now(),
-      remaining,
-      obstacle ? wire.Outcome.BLOCKED : wire.Outcome.RELOCATED,
-      obstacle,
-    );
+    return moveUnits(units, rule, { motive: Motive.PLACEMENT, withinMs: timeoutMs || defaultTimeoutMs, waits: true });
   }
 
   /** Destroys the object through its own close hook if some host can run it, and otherwise straight in the store. */

@@ -11,7 +11,7 @@ import type { Metrics } from "./metrics.ts";
 import type { Readiness } from "./readiness.ts";
 
 export interface HttpParts {
-  readonly admin: Pick<Admin, "state" | "status" | "wantsAppRestarted">;
+  readonly admin: Pick<Admin, "state" | "status" | "whyClosed" | "wantsAppRestarted">;
   readonly terminate: () => Promise<void>;
   readonly readiness: Readiness;
   readonly metrics: Metrics;
@@ -64,7 +64,9 @@ async function answer({ url = "", headers }: IncomingMessage, parts: HttpParts):
         : [200, "no restart is needed\n"];
     case "/readyz": {
       const state = parts.admin.state();
-      if (parts.readiness.isReady(state)) return [200, "ready\n"];
+      const closed = parts.admin.whyClosed();
+      if (parts.readiness.isReady(state))
+        return closed === undefined ? [200, "ready\n"] : [503, `not ready: ${closed}\n`];
       const why = state === HostState.HUNG ? `: ${hangOf(parts.admin.status())}` : "";
       return [503, `not ready: ${hostStateName(state)}${why}\n`];
     }

@@ -8,7 +8,7 @@ import { GrpcServer } from "../../common/grpc.ts";
 import type { Log } from "../../common/log.ts";
 import type { Security } from "../../common/security.ts";
 import { AdminService } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { checkTimings, defaultGracePeriodMs, defaultTimings, type Settings } from "../settings.ts";
+import { checkTimings, defaultGracePeriodMs, defaultPolicy, defaultTimings, type Settings } from "../settings.ts";
 import { Sidecar } from "../sidecar.ts";
 import type { Store } from "../store/store.ts";
 import { bindable, isEveryInterface } from "./addresses.ts";
@@ -60,7 +60,7 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
   if (isEveryInterface(advertise)) {
     throw new HandoverError("InvalidArgument", `peers cannot dial ${formatAddress(advertise)}: give --advertise`);
   }
-  const metrics = http && (await import("./metrics.ts")).createMetrics();
+  const metrics = http && (await import("./metrics.ts")).createMetrics(options.appVersion ?? defaultAppVersion);
 
   let onShutdownAnswered!: () => void;
   const shutdownAnswered = new Promise<void>((resolve) => (onShutdownAnswered = resolve));
@@ -81,6 +81,8 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
     hostId: options.hostId ?? `${hostname()}-${port}`,
     address: formatAddress({ host: advertise.host, port: advertise.port || port }),
     appVersion: options.appVersion ?? defaultAppVersion,
+    revision: options.revision,
+    policy: options.policy ?? defaultPolicy,
     gracePeriodMs: options.gracePeriodMs ?? defaultGracePeriodMs,
     hasOperator: security !== undefined && prestopToken !== undefined,
     timings,

@@ -13,7 +13,7 @@ export interface Metrics {
 type Description = Pick<CounterConfiguration<string>, "name" | "help" | "labelNames" | "registers">;
 
 /** No label holds an id, so the number of series is fixed. */
-export function createMetrics(): Metrics {
+export function createMetrics(version: string): Metrics {
   const registry = new Registry();
   // By default these two sample so often that an idle sidecar never rests. Sampled seldom, the lag's percentiles would
   // show only the interval, so they are left out.
@@ -68,6 +68,13 @@ export function createMetrics(): Metrics {
   const undelivered = new Counter(describe("undelivered_total", "Sends of objects that can never be delivered.", []));
   const strayErrors = new Counter(describe("stray_errors_total", "Uncaught errors that stem from a turn.", []));
   const timedOutTurns = new Counter(describe("timed_out_turns_total", "Turns that were cut short.", []));
+  const handlerTurns = new Counter(
+    describe("handler_turns_total", "Turns of the app's handlers, timers and hooks.", ["type", "version"]),
+  );
+  const handlerErrors = new Counter(
+    describe("handler_errors_total", "Those of them that failed.", ["type", "version"]),
+  );
+  const load = gauge("load", "What rebalancing evens out: 1 for each object, and 5 for each turn a second.");
   const ticks = counter("ticks_total", "Ticks of timers.", "outcome", ["run", "skipped"]);
   const tickLag = seconds("tick_lag_seconds", "The worst lag of a tick between two renewals of the lease.", 0.001);
   const hostState = gauge("host_state", "1 for the state that the host is in.", "state");
@@ -95,6 +102,10 @@ export function createMetrics(): Metrics {
         undelivered.inc(vitals.undelivered);
         strayErrors.inc(vitals.strayErrors);
         timedOutTurns.inc(vitals.timedOutTurns);
+        for (const { type, ...tally } of vitals.tallies) {
+          handlerTurns.labels(type, version).inc(tally.turns);
+          handlerErrors.labels(type, version).inc(tally.errors);
+        }
         ticks.labels("run").inc(vitals.ticks);
         ticks.labels("skipped").inc(vitals.skippedTicks);
         if (vitals.ticks > 0) tickLag.observe(vitals.tickLagMs / 1000);
@@ -103,6 +114,8 @@ export function createMetrics(): Metrics {
     render(status) {
       lease.set(status.leaseRemainingMs / 1000);
       reachable.set(Number(status.storeReachable));
+      load.set(status.load);
+      for (const { name } of status.host?.offering?.types ?? []) handlerErrors.labels(name, version).inc(0);
       units.set(status.units);
       objects.labels("actor").set(status.actors);
       objects.labels("spot").set(status.spots);

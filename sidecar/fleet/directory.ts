@@ -1,5 +1,9 @@
+import { isOpen } from "../../common/standing.ts";
+import { HostReportFormat } from "../../proto/gen/handover/fleet/v1/fleet_format.ts";
+import type { HostReport } from "../../proto/gen/handover/fleet/v1/fleet_pb.ts";
 import { HostInfoFormat } from "../../proto/gen/handover/model/v1/model_format.ts";
-import { type HostInfo, HostState, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { type HostInfo, HostState, Standing, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { VerdictBook } from "../releases/verdict-book.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Timings } from "../settings.ts";
 import type { HostTable } from "../store/store.ts";
@@ -38,6 +42,9 @@ export class HostDirectory {
   hasOlderApps = false;
   /** Every type that some host has offered. A type can be without a host for a while, as in a `Recreate` rollout. */
   readonly knownTypes = new Map<string, TypeInfo>();
+  /** The serving hosts whose release is on trial. */
+  onTrial: readonly HostView[] = [];
+  readonly book: VerdictBook;
   private readonly ended = new Set<string>();
   private version = 0;
   private era = "";
@@ -48,6 +55,7 @@ export class HostDirectory {
 
   constructor(needs: DirectoryNeeds) {
     this.needs = needs;
+    this.book = new VerdictBook({ session: needs.session, refresh: () => this.refresh() });
   }
 
   hasEnded(incarnation: string): boolean {
@@ -56,9 +64,23 @@ export class HostDirectory {
 
   hasServingPeer(): boolean {
     return [...this.hosts.values()].some(
-      ({ info, types }) =>
-        info.incarnation !== this.needs.incarnationId && info.state === HostState.SERVING && types.size > 0,
+      ({ info, types }) => info.incarnation !== this.needs.incarnationId && isOpen(info) && types.size > 0,
     );
+  }
+
+  isOffered(type: string): boolean {
+    return [...this.hosts.values()].some(({ types }) => types.has(type));
+  }
+
+  /** A release has left the type out. Hosts of an earlier release may still serve it. */
+  isRemoved(type: string): boolean {
+    return this.book.verdicts.removedTypes.includes(type);
+  }
+
+  /** By incarnation, as the store has them now. */
+  async reports(): Promise<Map<string, HostReport>> {
+    const encoded = await this.needs.session.run((store, caller) => store.reports(caller));
+    return new Map(Array.from(encoded, ([incarnation, bytes]) => [incarnation, HostReportFormat.decode(bytes)]));
   }
 
   recentlyEnded(count: number): string[] {
@@ -115,7 +137,7 @@ export class HostDirectory {
     this.apply(table);
   }
 
-  private apply({ version, settled, hosts }: HostTable): void {
+  private apply({ version, settled, hosts, verdicts }: HostTable): void {
     const changed = version !== this.version || settled !== this.settled;
     this.version = version;
     this.settled = settled;
@@ -137,6 +159,10 @@ export class HostDirectory {
       for (const incarnation of this.hosts.keys()) if (!present.has(incarnation)) this.markEnded(incarnation);
     }
     this.hasOlderApps = [...this.hosts.values()].some(({ info, types }) => types.size > 0 && !info.confirmsAnswers);
+    this.onTrial = [...this.hosts.values()].filter(
+      ({ info }) => info.standing === Standing.ON_TRIAL && info.state === HostState.SERVING,
+    );
+    this.book.onRead(verdicts);
     if (changed) this.needs.onFleetChanged();
   }
 

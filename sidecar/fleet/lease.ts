@@ -29,6 +29,8 @@ interface LeaseNeeds {
   readonly pulses: Pulses;
   /** The number of objects on this host. */
   load(): number;
+  /** The host's report, if a new one is due. */
+  report(): Uint8Array | undefined;
   /** Peers that this host cannot reach, whose leases it therefore watches. */
   troubledPeers(): string[];
   /** The lease is valid, and was not before this renewal. */
@@ -155,6 +157,7 @@ export class Lease {
       .attempt((store, caller) =>
         store.renew(caller, {
           load: this.needs.load(),
+          report: this.needs.report(),
           watch,
           info: infoChanged ? this.needs.profile.encodedInfo() : undefined,
         }),

@@ -1,6 +1,7 @@
 import { encode } from "../../proto/format/index.ts";
 import { createHostInfo, HostInfoFormat } from "../../proto/gen/handover/model/v1/model_format.ts";
 import { type HostInfo, HostState, type Offering } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { type Position, unchecked } from "../releases/standing.ts";
 import type { Settings } from "../settings.ts";
 
 interface ProfileNeeds {
@@ -13,12 +14,13 @@ interface ProfileNeeds {
   isDeparting(): boolean;
 }
 
-/** What this incarnation says about itself in the host table. Only `Lifecycle` changes it. */
+/** What this incarnation says about itself in the host table. Only `Lifecycle` and `Probation` change it. */
 export class Profile {
   state: HostState = HostState.PREPARING;
   isTerminating = false;
   /** The app does not answer. */
   isHung = false;
+  position: Position = unchecked;
   private readonly needs: ProfileNeeds;
 
   constructor(needs: ProfileNeeds) {
@@ -29,7 +31,7 @@ export class Profile {
     return this.state !== HostState.PREPARING;
   }
 
-  /** The host takes new objects. */
+  /** The host is not on its way out. Whether it takes new objects also depends on its position. */
   get isServing(): boolean {
     return this.shownState === HostState.SERVING;
   }
@@ -57,7 +59,7 @@ export class Profile {
 
   info(): HostInfo {
     const { incarnationId: incarnation, offering, settings, confirmsAnswers } = this.needs;
-    const { hostId, address, appVersion } = settings;
+    const { hostId, address, appVersion, revision } = settings;
     const departing = this.needs.isDeparting() || this.isTerminating;
     const { shownState: state, silenceMs } = this;
     return createHostInfo({
@@ -70,6 +72,8 @@ export class Profile {
       state,
       silenceMs,
       confirmsAnswers,
+      revision,
+      ...(this.offersTypes && this.position),
     });
   }
 

@@ -11,6 +11,8 @@ export type Ask = <Answer>(call: StoreCall<Answer>) => Promise<Answer>;
 
 const retryMs = 100;
 const fullReportMs = 60_000;
+/** Longer than the longest pause before a refused save is tried again. */
+const fullForMs = 15_000;
 const never = <Answer>(): Promise<Answer> => new Promise(() => {});
 
 interface StoreSessionNeeds {
@@ -38,6 +40,7 @@ export class StoreSession {
   private readonly stuck = new Map<object, string>();
   private barrier = 0;
   private operations = 0;
+  private foundFullAtMs = -Infinity;
   private fullReportedAtMs = -Infinity;
   private returning: Promise<void> | undefined;
   private readonly needs: StoreSessionNeeds;
@@ -51,6 +54,11 @@ export class StoreSession {
     return this.latestError ?? this.stuck.values().next().value;
   }
 
+  /** The store has refused something for lack of room, a short while ago. */
+  get isFull(): boolean {
+    return this.needs.scheduler.now() - this.foundFullAtMs < fullForMs;
+  }
+
   newOperation(): string {
     return `${this.needs.incarnationId}.${++this.operations}`;
   }
@@ -58,6 +66,7 @@ export class StoreSession {
   /** The failure for something that a full store has refused. Logs the cause, at most once a minute. */
   reportFull(consequence: string, mayHaveRun: boolean): Failure {
     const { scheduler, log } = this.needs;
+    this.foundFullAtMs = scheduler.now();
     if (scheduler.now() - this.fullReportedAtMs >= fullReportMs) {
       this.fullReportedAtMs = scheduler.now();
       log.error({ consequence }, "the store is full, so no object can be created and no state can grow");

@@ -1,7 +1,9 @@
 import type { Cancel, Random } from "../../common/clock.ts";
 import type { Failure } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
+import { releaseOf } from "../../common/standing.ts";
 import { Capture } from "../../proto/gen/handover/app/v1/app_pb.ts";
+import type { Motive } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostDirectory, HostView } from "../fleet/directory.ts";
 import type { Lease } from "../fleet/lease.ts";
@@ -30,6 +32,9 @@ export interface DrainPlan {
   waitsFor(obstacle: Obstacle): boolean;
   /** A self-timed unit with nowhere to go is parked at its safe point. */
   readonly parksAtSafePoint: boolean;
+  /** Units stop at once, even in mid-turn or short of a safe point. */
+  readonly hurries?: boolean;
+  readonly motive?: Motive;
   readonly deadlineMs: () => number;
   readonly progress: Progress;
 }
@@ -38,7 +43,7 @@ interface Setback {
   failures: number;
   notBeforeMs: number;
   obstacle: Obstacle;
-  /** App versions that could not restore the unit. */
+  /** Releases that could not restore the unit. */
   readonly unreadableBy: Set<string>;
 }
 
@@ -103,6 +108,12 @@ export class Drain implements Flushable {
     if (this.waves.size === 0) this.resolve(this.ending.obstacle);
   }
 
+  /** Why the hosts that serve the unit's types cannot read it, if that is what keeps it here. */
+  whyUnreadable(unit: Unit): string | undefined {
+    const choice = this.choose(unit);
+    return "reason" in choice && choice.reason === "StateIncompatible" ? choice.detail : undefined;
+  }
+
   flush(): void {
     if (this.ending !== undefined) return this.cancel(undefined);
     const { lease, directory, scheduler } = this.needs;
@@ -162,7 +173,7 @@ export class Drain implements Flushable {
   /** Undefined for a unit that may yet move as things are. */
   private obstacleOf(unit: Unit): Obstacle | undefined {
     if (unit.isPinned) return pinnedObstacle(unit);
-    if (unit.life.holder !== undefined) return undefined;
+    if (unit.life.holder !== undefined || this.isLeftover(unit)) return undefined;
     const choice = this.choose(unit);
     if ("reason" in choice) return choice;
     const setback = this.setbacks.get(unit);
@@ -184,7 +195,7 @@ export class Drain implements Flushable {
     const among = (hosts: readonly HostView[]): Choice =>
       chooseTargets(this.needs.profile.info(), types, hosts, this.plan.rule());
     const all = [...directory.hosts.values()];
-    const reading = all.filter(({ info }) => setback?.unreadableBy.has(info.appVersion) !== true);
+    const reading = all.filter(({ info }) => setback?.unreadableBy.has(releaseOf(info)) !== true);
     const shunOf = ({ info }: HostView): Failure | undefined =>
       this.rebuffs.causeOfShun(info.incarnation, types, scheduler.now());
     const choice = among(
@@ -219,7 +230,9 @@ export class Drain implements Flushable {
       const choice = isDue ? this.choose(unit) : undefined;
       const chosen = choice !== undefined && "hosts" in choice ? choice.hosts : [];
       const hosts = hasStopped ? chosen.filter((host) => readsImagesOf(unit, host)) : chosen;
-      if (hosts.length > 0 && (hasStopped || !unit.root.type.selfTimed)) {
+      const isHurried = this.plan.hurries === true && hosts.length > 0;
+      if (isDue && !hasStopped && (isHurried || this.isLeftover(unit))) this.askToStop(unit, hosts[0], Capture.NOW);
+      else if (hosts.length > 0 && (hasStopped || !unit.root.type.selfTimed)) {
         const largest = this.throttle.largestWaveWith(unit);
         const grown = size + this.throttle.sizeOf(unit);
         const isFull = target !== undefined && target.load / weightOf(target.info) >= awaitingShare;
@@ -230,7 +243,7 @@ export class Drain implements Flushable {
         tokens.push(this.tokenFor(unit));
       } else if (hasStopped) this.onStranded(unit);
       else if (isDue && unit.root.type.selfTimed && (hosts.length > 0 || this.parks(unit)))
-        this.askForSafePoint(unit, hosts[0]);
+        this.askToStop(unit, hosts[0], Capture.UNSPECIFIED);
       pool.pop();
     }
     if (target === undefined) return;
@@ -244,6 +257,7 @@ export class Drain implements Flushable {
       link,
       tokens,
       readers: readersFor(units, target),
+      motive: this.plan.motive,
       loadCeiling: this.plan.rule().awaitingShare,
       onOutcome: (unit, outcome) => {
         if (outcome.kind === "moved") pauseMs = Math.max(pauseMs, outcome.pauseMs);
@@ -268,19 +282,27 @@ export class Drain implements Flushable {
     return Math.min(waveUnits, share, this.rebuffs.largestWave(target.info.incarnation));
   }
 
+  /** A unit that has nowhere to go since a release has removed one of its types. It is parked, and holds up no other. */
+  private isLeftover(unit: Unit): boolean {
+    const { directory } = this.needs;
+    if (this.plan.units !== undefined || directory.book.verdicts.removedTypes.length === 0) return false;
+    return typesOf(unit).some(({ name }) => directory.isRemoved(name)) && "reason" in this.choose(unit);
+  }
+
   private parks(unit: Unit): boolean {
     const choice = this.choose(unit);
     return this.plan.parksAtSafePoint && unit.root.type.selfTimed && "reason" in choice && !this.plan.waitsFor(choice);
   }
 
-  private askForSafePoint(unit: Unit, likelyTarget: HostView | undefined): void {
+  /** For a unit that stops outside any wave: at its safe point or, with `Capture.NOW`, at once. */
+  private askToStop(unit: Unit, likelyTarget: HostView | undefined, capture: Capture): void {
     const { lives, scheduler } = this.needs;
     const token = lives.take(unit, "move", this.onStopped);
     if (token === undefined) return;
     this.held.set(unit, token);
     const readers = likelyTarget && readersFor([unit], likelyTarget);
-    const remainingMs = (): number => this.plan.deadlineMs() - scheduler.now();
-    lives.stop(token, { capture: Capture.UNSPECIFIED, readers, remainingMs, yieldsToLeaves: true });
+    const remainingMs = (): number => (this.plan.hurries === true ? 1 : this.plan.deadlineMs() - scheduler.now());
+    lives.stop(token, { capture, readers, remainingMs, yieldsToLeaves: capture !== Capture.NOW });
   }
 
   /** Takes back a unit that has dropped out of its wave, and waits for it to stop. */
@@ -301,7 +323,7 @@ export class Drain implements Flushable {
   };
 
   private onStranded(unit: Unit): void {
-    if (!this.parks(unit) || !unit.isQuiet) return this.giveBack(unit);
+    if (!(this.parks(unit) || this.isLeftover(unit)) || !unit.isQuiet) return this.giveBack(unit);
     this.plan.progress.noteParking(unit);
     this.needs.parker.park(this.tokenFor(unit), () => this.plan.progress.parked++);
   }
@@ -333,7 +355,7 @@ export class Drain implements Flushable {
     const setback = this.setbacks.get(unit) ?? { failures: 0, notBeforeMs: 0, obstacle, unreadableBy: new Set() };
     this.setbacks.set(unit, setback);
     setback.obstacle = obstacle;
-    if (code === "StateIncompatible" && target !== undefined) setback.unreadableBy.add(target.info.appVersion);
+    if (code === "StateIncompatible" && target !== undefined) setback.unreadableBy.add(releaseOf(target.info));
     else if (code !== "Busy") setback.failures++;
     setback.notBeforeMs = this.needs.scheduler.now() + tickMs * 4 ** Math.min(setback.failures, 4);
     if (code !== "Busy") this.needs.log.warn({ key: unit.root.key, move, code, cause: message }, "a unit did not move");

@@ -8,7 +8,7 @@ import {
   type RelocateResponse,
   type ShutdownResponse,
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
-import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { HostState, Standing } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { AppChannel } from "../app-channel.ts";
 import type { HostDirectory } from "../fleet/directory.ts";
 import type { Lease } from "../fleet/lease.ts";
@@ -18,6 +18,7 @@ import type { MeshLinks } from "../mesh/links.ts";
 import type { Arrivals } from "../move/arrival.ts";
 import type { Departures } from "../move/departures.ts";
 import type { Lane } from "../routing/lane.ts";
+import { hostsFor } from "../routing/placement.ts";
 import type { Router } from "../routing/router.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Settings } from "../settings.ts";
@@ -57,6 +58,8 @@ interface LifecycleNeeds {
   readonly departures: Departures;
   /** The app has background work whose outcome is not yet safe. */
   isAppBusy(): boolean;
+  /** Resolves once the end of this host will not count as a crash of its release. */
+  withdrawFromTrial(): Promise<void>;
   newClosing(): Closing;
   newRelocation(order: RelocateOrder): RelocateOperation;
   /** Ends the incarnation in good order. The store gets up to `waitMs` to take its farewells. */
@@ -89,17 +92,29 @@ export class Lifecycle {
     return this.closing?.work.dependsOn(lane) === true;
   }
 
-  /** A terminating host that is the last of its type goes on starting objects while it waits for its replacement. */
-  startsObjects(type: string, asker: MeshLink): boolean {
-    if (this.needs.profile.isHung) return false;
-    if (this.state === HostState.SERVING) return true;
-    if (this.closing?.work.isRunning === true && asker === this.needs.links.toSelf) return true;
-    if (!this.needs.profile.isTerminating || this.isClosing || this.relocation?.keepsParked(type, asker) === true)
+  /**
+   * Only the hosts that are first in line start objects, and so a terminating host that is the last of its type goes on
+   * doing so while it waits for its replacement. A host on trial also starts new objects.
+   */
+  startsObjects(type: string, asker: MeshLink, isNew: boolean): boolean {
+    const { profile, links, directory, incarnationId, residents } = this.needs;
+    const { standing } = profile.position;
+    if (profile.isHung) return false;
+    if (
+      this.state === HostState.SERVING &&
+      (standing === Standing.UNSPECIFIED || (isNew && standing === Standing.ON_TRIAL))
+    )
+      return true;
+    if (this.closing?.work.isRunning === true && asker === links.toSelf) return true;
+    if (
+      this.state !== HostState.SERVING &&
+      (!profile.isTerminating || this.relocation?.keepsParked(type, asker) === true)
+    )
       return false;
-    const { directory, incarnationId } = this.needs;
-    return ![...directory.hosts.values()].some(
-      ({ info, types }) => info.incarnation !== incarnationId && info.state === HostState.SERVING && types.has(type),
-    );
+    // The host table's entry for this host may be behind.
+    const self = { info: profile.info(), types: residents.types };
+    const others = [...directory.hosts.values()].filter(({ info }) => info.incarnation !== incarnationId);
+    return hostsFor(type, [self, ...others]).includes(self);
   }
 
   enter(state: HostState): void {
@@ -159,6 +174,8 @@ export class Lifecycle {
 
   private async stop(parking: Promise<number>): Promise<ShutdownResponse> {
     const { scheduler, residents, router, links, departures } = this.needs;
+    let hasWithdrawn = false;
+    void this.needs.withdrawFromTrial().then(() => (hasWithdrawn = true));
     const parked = await parking;
     await this.relocation?.finished;
     while (this.needs.isAppBusy() && scheduler.now() < this.closeByMs - lastWordsMs / 2) await scheduler.sleep(5);
@@ -169,7 +186,7 @@ export class Lifecycle {
       scheduler.now() - emptyAtMs < Math.min(confirmationMs, (this.closeByMs - emptyAtMs) / 2);
     while (departures.unconfirmed.size > 0 && mayWait()) await scheduler.sleep(5);
     const untilMs = Math.min(this.closeByMs, scheduler.now() + lastWordsMs);
-    while (scheduler.now() < untilMs && (!links.areCaughtUp() || router.awaitsLiveHosts(false)))
+    while (scheduler.now() < untilMs && (!hasWithdrawn || !links.areCaughtUp() || router.awaitsLiveHosts(false)))
       await scheduler.sleep(5);
     if (router.calls.size > 0) this.needs.log.warn({ calls: router.calls.size }, "the host stops with unsettled calls");
     const abandoned = residents.units.size;

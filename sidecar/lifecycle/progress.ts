@@ -1,5 +1,6 @@
 import { createRelocateResponse } from "../../proto/gen/handover/admin/v1/admin_format.ts";
 import { Outcome, type RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import type { Problem } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Unit } from "../units/unit.ts";
 
 export interface Obstacle {
@@ -14,6 +15,7 @@ export class Progress {
   readonly parkedKeys = new Map<string, Set<string>>();
   /** What the relocation waits for at the moment. */
   waitingFor: Obstacle | undefined;
+  unwakeable: Problem | undefined;
   private moved = 0;
   /** How many units paused for each time. The times are rounded, so that a report stays cheap in a large drain. */
   private readonly pauses = new Map<number, number>();
@@ -55,6 +57,7 @@ export class Progress {
       pauseP50Ms: percentile(0.5),
       pauseP99Ms: percentile(0.99),
       pauseMaxMs: percentile(1),
+      unwakeable: this.unwakeable,
       targets: Object.fromEntries(this.targets),
     });
   }

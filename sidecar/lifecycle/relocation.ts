@@ -1,5 +1,6 @@
 import { typeOfKey } from "../../common/key.ts";
 import type { Log } from "../../common/log.ts";
+import { releaseOf } from "../../common/standing.ts";
 import {
   Mode,
   Outcome,
@@ -7,13 +8,16 @@ import {
   type RelocateResponse,
 } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import type { Problem } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Observer } from "../environment.ts";
 import type { HostDirectory } from "../fleet/directory.ts";
 import type { Lease } from "../fleet/lease.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
+import { problem } from "../health/problem.ts";
 import type { MeshLink } from "../mesh/link.ts";
 import type { MeshLinks } from "../mesh/links.ts";
+import { isLatest, withRemoved } from "../releases/verdicts.ts";
 import type { PendingCall } from "../routing/lane.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Settings } from "../settings.ts";
@@ -21,7 +25,7 @@ import { isRequest } from "../units/admission.ts";
 import type { Residents } from "../units/residents.ts";
 import { type Drain, type DrainPlan, pinnedObstacle, pollDelayMs, typesOf } from "./drain.ts";
 import { namesOf, type Obstacle, Progress } from "./progress.ts";
-import { type OperatorAdvice, chooseTargets, type TargetRule, terminationRule } from "./targets.ts";
+import { type OperatorAdvice, chooseTargets, type TargetRule, terminationRule, typesLeftOut } from "./targets.ts";
 
 export type OnProgress = (progress: RelocateResponse) => void;
 
@@ -89,6 +93,7 @@ export class RelocateOperation {
   private readonly progress: Progress;
   private readonly startedAtMs: number;
   private drain: Drain | undefined;
+  private isNoting = false;
   private cancellation: Obstacle | undefined;
   private readonly needs: RelocationNeeds;
 
@@ -170,6 +175,7 @@ export class RelocateOperation {
     const { residents, directory, lease, session } = this.needs;
     const limitMs = Math.min(settleMs, this.deadlineMs - this.needs.scheduler.now());
     const isFresh = await this.within(directory.refresh(), limitMs);
+    await this.within(this.noteRemovedTypes(rule), limitMs);
     if (residents.units.size === 0) return undefined;
     const hosts = [...directory.hosts.values()];
     const checked = new Set<string>();
@@ -179,7 +185,7 @@ export class RelocateOperation {
       const types = typesOf(unit);
       if (checked.size === checked.add(types.map(({ name }) => name).join()).size) continue;
       const choice = chooseTargets(this.needs.profile.info(), types, hosts, rule);
-      if ("reason" in choice) found ??= choice;
+      if ("reason" in choice && !types.some(({ name }) => directory.isRemoved(name))) found ??= choice;
     }
     // A read that the deadline cut short says nothing about the store.
     if (!isFresh && limitMs < settleMs && this.progress.waitingFor) return this.progress.waitingFor;
@@ -198,12 +204,13 @@ export class RelocateOperation {
       const self = directory.hosts.get(incarnationId);
       if (self !== undefined) self.load = residents.size;
       return {
-        ...(self && terminationRule(self, hosts, this.needs.advice(), mayWait())),
+        ...(self && terminationRule(self, hosts, directory.book.verdicts, this.needs.advice(), mayWait())),
         excludedHosts: this.excludedHosts,
       };
     };
     let refusedSinceMs: number | undefined;
     const waitsFor = (obstacle: Obstacle): boolean => {
+      void this.noteRemovedTypes(rule());
       if (obstacle.reason === "RelocationDisabled" || rule().awaitingShare !== undefined) return true;
       if (!isPassing(obstacle) || !directory.hasServingPeer()) return false;
       return scheduler.now() - (refusedSinceMs ??= scheduler.now()) < Math.min(refusalsMs, allowedMs() / 4);
@@ -214,13 +221,37 @@ export class RelocateOperation {
     while (settings.hasOperator === true && awaitsAdvice() && this.cancellation === undefined) await scheduler.sleep(5);
     await this.within(directory.refresh(), settleMs);
     const deadlineMs = (): number => this.deadlineMs - Math.min(parkingMs, allowedMs() / 2);
-    if (this.cancellation === undefined) await this.runDrain({ rule, waitsFor, parksAtSafePoint: true, deadlineMs });
+    const obstacle = this.cancellation ?? (await this.runDrain({ rule, waitsFor, parksAtSafePoint: true, deadlineMs }));
+    void this.noteRemovedTypes(rule());
+    this.progress.unwakeable = obstacle === undefined ? undefined : this.unwakeable();
     this.progress.waitingFor = undefined;
     this.progress.parked += await lifecycle.close(this.deadlineMs);
     if (residents.isEmpty) return undefined;
     const detail = `neither moved nor parked: ${namesOf([...residents.units])}`;
     if (session.trouble !== undefined) return { reason: "StoreUnavailable", detail: `${detail}: ${session.trouble}` };
     return { reason: scheduler.now() >= this.deadlineMs ? "DeadlineExceeded" : "RelocationFailed", detail };
+  }
+
+  /** Only this host knows that a release replaces its own, and so that the types which that lacks are gone for good. */
+  private async noteRemovedTypes(rule: TargetRule): Promise<void> {
+    const { profile, directory } = this.needs;
+    // With nobody to say which release is wanted, a release replaces only those before it.
+    const isGuess = rule.version === undefined && this.needs.advice().wantedVersion === "";
+    if (isGuess && isLatest(directory.book.verdicts, releaseOf(this.needs.settings))) return;
+    const types = typesLeftOut(profile.info(), [...directory.hosts.values()], rule);
+    if (this.isNoting || types.every((type) => directory.isRemoved(type))) return;
+    this.isNoting = true;
+    await directory.book.change((verdicts) => withRemoved(verdicts, types));
+    this.isNoting = false;
+  }
+
+  /** The units that are about to be parked although the hosts that serve their types cannot read them. */
+  private unwakeable(): Problem | undefined {
+    const causes = [...this.needs.residents.units].flatMap((unit) => {
+      const cause = this.drain?.whyUnreadable(unit);
+      return cause === undefined ? [] : `no host can wake ${unit.root.key}: ${cause}`;
+    });
+    return causes[0] === undefined ? undefined : problem("Unreadable", causes.length, causes[0]);
   }
 
   private async runDrain(plan: Omit<DrainPlan, "progress">): Promise<Obstacle | undefined> {

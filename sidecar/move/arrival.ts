@@ -2,10 +2,12 @@ import { Assembly } from "../../common/assembly.ts";
 import type { Cancel } from "../../common/clock.ts";
 import { type Failure, failure } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
+import { isInGoodStanding } from "../../common/standing.ts";
 import { Cause, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { CargoFormat } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
 import type { Chunk, Joining, MovingUnit, Offer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
-import { type Call, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { Motive } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { type Call, Kind, Standing } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { AppChannel } from "../app-channel.ts";
 import type { Lease } from "../fleet/lease.ts";
 import type { Profile } from "../fleet/profile.ts";
@@ -26,6 +28,7 @@ import type { Resident, Unit } from "../units/unit.ts";
 interface Staged {
   readonly unit: Unit;
   readonly outbox: readonly Call[];
+  readonly effort: number;
 }
 
 /** One wave on its way in. */
@@ -33,6 +36,7 @@ interface Arrival {
   readonly move: string;
   readonly link: MeshLink;
   readonly demand: Demand;
+  readonly motive: Motive;
   readonly join: { readonly spot: Resident; readonly joining: Joining } | undefined;
   phase: "receiving" | "restoring" | "restored" | "swapping";
   cargo: Assembly | undefined;
@@ -73,7 +77,7 @@ export class Arrivals {
 
   onOffer(link: MeshLink, offer: Offer): void {
     const { residents, memberships } = this.needs;
-    const { move, objects: demand, joining } = offer;
+    const { move, objects: demand, joining, motive } = offer;
     const spot = joining && memberships.openSpot(joining);
     const refusal = this.whyNot(offer) ?? (spot !== undefined && "code" in spot ? spot : residents.reserve(demand));
     link.send({ case: "offerAnswer", value: { move, refusal, load: residents.occupancy() } });
@@ -84,6 +88,7 @@ export class Arrivals {
       move,
       link,
       demand,
+      motive,
       join,
       phase: "receiving",
       cargo: undefined,
@@ -130,9 +135,14 @@ export class Arrivals {
     for (const arrival of this.running.values()) if (arrival.cargoBytes < largeCargoBytes) this.giveUp(arrival);
   }
 
-  private whyNot({ loadCeiling }: Offer): Failure | undefined {
+  private whyNot({ loadCeiling, motive, joining }: Offer): Failure | undefined {
     const { profile, lease, residents } = this.needs;
     if (!profile.isServing) return failure("TargetUnavailable", "the target is no longer serving");
+    const { position } = profile;
+    // A joiner has to go where its room is.
+    const isMeant = joining !== undefined || (position.standing === Standing.ON_TRIAL && motive !== Motive.UNSPECIFIED);
+    if (!isInGoodStanding(position) && !isMeant)
+      return failure("TargetUnavailable", `the target takes no objects: ${position.cause?.message}`);
     if (!lease.isValid() || !lease.storeIsReachable())
       return failure("TargetUnavailable", "the target cannot reach the store");
     if (loadCeiling > 0 && residents.occupancy() / weightOf(profile.info()) >= loadCeiling) {
@@ -165,7 +175,7 @@ export class Arrivals {
   private stage(
     arrival: Arrival,
     index: number,
-    { objects, backlog }: MovingUnit,
+    { objects, backlog, effort }: MovingUnit,
     done: (failed?: Failure) => void,
   ): void {
     const { residents, loader } = this.needs;
@@ -177,7 +187,7 @@ export class Arrivals {
     const unrunnable = fillMailbox(unit, backlog?.mailbox ?? []);
     if (unrunnable !== undefined) return done(unrunnable);
     for (const { key } of objects) residents.unsettledKeys.add(key);
-    arrival.staged.set(index, { unit, outbox: backlog?.outbox ?? [] });
+    arrival.staged.set(index, { unit, outbox: backlog?.outbox ?? [], effort });
     loader.load(unit, objects, Cause.MOVED, {}, done);
   }
 
@@ -196,7 +206,7 @@ export class Arrivals {
     link.send({ case: "swapped", value: { move, lost } });
     const keys = staged.flatMap(([, { unit }], position) => (epochs[position] === undefined ? [] : unit.root.key));
     this.needs.log.debug({ move, source: link.peer, keys, lost: lost.length }, "a wave has arrived");
-    staged.forEach(([index, { unit, outbox }], position) => {
+    staged.forEach(([index, { unit, outbox, effort }], position) => {
       const epoch = epochs[position];
       if (epoch === undefined) return;
       arrival.staged.delete(index);
@@ -207,6 +217,11 @@ export class Arrivals {
         residents.unsettledKeys.delete(object.key);
       }
       residents.addUnit(unit);
+      residents.efforts.onArrived(
+        unit,
+        effort,
+        arrival.motive === Motive.PLACEMENT ? this.needs.scheduler.now() : undefined,
+      );
       // The outbox goes first, so that a joiner's `$left` follows what it sent to the Spot that it leaves.
       router.adoptOutbox(objects, outbox);
       if (join === undefined) lives.open(unit);

@@ -5,7 +5,7 @@ import type { Log } from "../../common/log.ts";
 import { encodePieces } from "../../proto/format/index.ts";
 import { Capture, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { CargoFormat, createCargo } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
-import { JoiningSchema, type OfferAnswer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { JoiningSchema, Motive, type OfferAnswer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Observer } from "../environment.ts";
 import { assertionOf } from "../fleet/assertion.ts";
@@ -32,6 +32,7 @@ export interface DeparturePlan {
   readonly tokens: readonly Token[];
   readonly readers: TypeInfo[];
   readonly loadCeiling?: number;
+  readonly motive?: Motive;
   /** Set when the one token is for a leave, whose member joins this Spot on the target. */
   readonly joining?: MessageInitShape<typeof JoiningSchema>;
   /** Called once for each unit. */
@@ -105,7 +106,7 @@ export class Departure implements Flushable {
     this.id = needs.session.newOperation();
     this.wave = { phase: "offering", units: plan.tokens.map((_, index) => index) };
     const objects = demandOf(plan.tokens.flatMap(({ unit }) => this.leaversOf(unit)));
-    const value = { move: this.id, objects, loadCeiling: plan.loadCeiling, joining: plan.joining };
+    const value = { move: this.id, objects, loadCeiling: plan.loadCeiling, motive: plan.motive, joining: plan.joining };
     this.link.send({ case: "offer", value });
     this.expect("silence", needs.timings.moveTimeoutMs);
   }
@@ -222,7 +223,9 @@ export class Departure implements Flushable {
           unsaved: image?.unsaved === true || unsavedImage !== undefined,
         };
       });
-      return { objects, backlog: packBacklog(this.leavingMailOf(unit), outbox) };
+      const { effort } = this.needs.residents.efforts.of(unit);
+      const backlog = packBacklog(this.leavingMailOf(unit), outbox);
+      return { objects, backlog, effort: this.plan.joining === undefined ? effort : 0 };
     });
     if (units.length > 0) this.link.transfer(this.id, encodePieces(CargoFormat, createCargo({ units })));
     this.watchRestore(0, 0);

@@ -1,6 +1,7 @@
 import type { Random } from "../../common/clock.ts";
 import { type Failure, failure } from "../../common/error.ts";
 import { sendId, typeOfKey } from "../../common/key.ts";
+import { releaseOf } from "../../common/standing.ts";
 import type { Route } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { type Call, Kind, Start, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Batcher } from "../batcher.ts";
@@ -12,9 +13,9 @@ import type { Scheduler } from "../scheduler.ts";
 import type { Location } from "../store/store.ts";
 import { checkCall, firstMessageId, hasHandler, unknownHandler } from "../units/admission.ts";
 import type { Lane, PendingCall, Search } from "./lane.ts";
-import { hostsFor, isUserSpot, placeNew } from "./placement.ts";
+import { hostsFor, isUserSpot, placeNew, triersFor } from "./placement.ts";
 
-/** Refusals that hold for every host of the same app version. */
+/** Refusals that hold for every host of the same release. */
 const versionWide = new Set(["StateIncompatible", "SetAside"]);
 
 /** What the locator does to lanes and their calls. `Router` describes each of these. */
@@ -42,6 +43,8 @@ interface LocatorNeeds {
   startsHere(lane: Lane): boolean;
   /** No host would start an object that was to be woken. */
   onWakeFailed(key: string, reason: Failure): void;
+  /** With `cause`, the object exists and no host can read it. Without, some host has it. */
+  onLocated(key: string, cause?: string): void;
 }
 
 /** Finds the owner for a lane that has no route, and has the object started where there is none. */
@@ -151,6 +154,10 @@ export class Locator {
     const offering = hostsFor(typeName, directory.hosts.values());
     const self = directory.hosts.get(incarnationId);
     if (offering.length === 0 && self !== undefined && this.needs.startsHere(lane)) offering.push(self);
+    if (offering.length === 0 && directory.isRemoved(typeName)) {
+      const removed = failure("UnknownType", `the latest release has removed the type ${JSON.stringify(typeName)}`);
+      return this.fail(lane, removed, newType === undefined);
+    }
     const refusalBy = (view: HostView): Failure | undefined =>
       refusals.get(view.info.incarnation) ??
       [...refusals].find(
@@ -160,7 +167,10 @@ export class Locator {
     // In a rollout, only some hosts may have the handler that is called.
     const wanted = lane.held.find(({ call }) => !call.handler.startsWith("$"))?.call.handler;
     const able = wanted === undefined ? willing : willing.filter((view) => canRun(view, typeName, wanted));
-    const chosen = placeNew(able.length > 0 ? able : willing, (peer) => links.isTroubled(peer), random);
+    const triers = newType === undefined || refusals.size > 0 ? [] : triersFor(newType, directory.onTrial, random);
+    const trying = triers.filter((view) => wanted === undefined || canRun(view, typeName, wanted));
+    const candidates = [trying, able].find(({ length }) => length > 0) ?? willing;
+    const chosen = placeNew(candidates, (peer) => links.isTroubled(peer), random);
     const link = chosen && links.to(chosen.info.incarnation);
     if (chosen !== undefined && link !== undefined) {
       chosen.load++;
@@ -171,7 +181,8 @@ export class Locator {
     refusals.clear();
     if (reasons.some((reason) => reason?.code === "TargetUnavailable")) return this.retryLater(lane);
     const [reason] = reasons;
-    if (reason !== undefined) return this.fail(lane, reason);
+    if (reason !== undefined)
+      return this.fail(lane, reason, reason.code === "StateIncompatible" && newType === undefined);
     if (lane.held.length === 0) return this.conclude(lane, undefined);
     lane.awaits = "host";
     if (this.stranded.add(lane).size === 1) void this.watchForHosts();
@@ -239,7 +250,8 @@ export class Locator {
     return lane.held[0] === creator;
   }
 
-  private fail(lane: Lane, reason: Failure): void {
+  private fail(lane: Lane, reason: Failure, isUnreadable: boolean = false): void {
+    if (isUnreadable) this.needs.onLocated(lane.key, reason.message);
     if (lane.search?.wakes === true) this.needs.onWakeFailed(lane.key, reason);
     for (const pending of lane.takeHeld(() => true)) this.needs.lanes.settle(pending, failureOf(pending.call, reason));
     this.conclude(lane, undefined);
@@ -254,6 +266,7 @@ export class Locator {
     lane.link = link;
     lane.awaits = lane.search = undefined;
     if (link === undefined) this.needs.lanes.forget(lane);
+    else this.needs.onLocated(lane.key);
     this.needs.lanes.advance(lane);
   }
 }
@@ -273,7 +286,7 @@ function searchOf(lane: Lane): Search {
  * hosts.
  */
 function runsSameApp(refuser: HostView | undefined, { info, types }: HostView, code: string): boolean {
-  if (refuser?.info.appVersion !== info.appVersion) return false;
+  if (refuser === undefined || releaseOf(refuser.info) !== releaseOf(info)) return false;
   return code === "SetAside" || [...types.keys()].every((name) => refuser.types.has(name));
 }
 

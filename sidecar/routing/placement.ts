@@ -1,5 +1,6 @@
 import type { Random } from "../../common/clock.ts";
-import { type HostInfo, HostState, Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { firstInLine } from "../../common/standing.ts";
+import { type HostInfo, Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostView } from "../fleet/directory.ts";
 
 /**
@@ -40,13 +41,17 @@ export function leastLoaded(hosts: readonly HostView[], random: Random): HostVie
   return best;
 }
 
-/** The hosts that may start an object of `type`. A terminating host does so only while no other host can. */
-export function hostsFor(type: string, hosts: Iterable<HostView>): HostView[] {
-  const offering = [...hosts].filter(({ types }) => types.has(type));
-  const serving = offering.filter(({ info }) => info.state === HostState.SERVING);
-  return serving.length > 0
-    ? serving
-    : offering.filter(({ info }) => info.state === HostState.RELOCATING && info.departing);
+/** The hosts that may start an object of `type`. */
+export function hostsFor<Host extends Pick<HostView, "info" | "types">>(type: string, hosts: Iterable<Host>): Host[] {
+  const offering = [...hosts].filter(({ info, types }) => types.has(type) && !info.barredTypes.includes(type));
+  return firstInLine(offering, ({ info }) => info);
+}
+
+/** For the share of new objects that a release on trial asks for, its hosts. Otherwise none. */
+export function triersFor({ name, pinned }: TypeInfo, onTrial: readonly HostView[], random: Random): HostView[] {
+  if (pinned || onTrial.length === 0) return [];
+  const draw = random();
+  return onTrial.filter(({ info, types }) => types.has(name) && draw < info.trialShare);
 }
 
 export function placeNew(

@@ -13,6 +13,7 @@ import {
 import type { Backlog } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Batcher } from "../batcher.ts";
 import type { Observer } from "../environment.ts";
+import type { HostDirectory } from "../fleet/directory.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { Memberships } from "../membership/memberships.ts";
 import type { MeshLink } from "../mesh/link.ts";
@@ -22,6 +23,7 @@ import type { Claim, Claimed, ClaimedUnit } from "../store/store.ts";
 import { checkCall, firstMessageId } from "./admission.ts";
 import { fillMailbox } from "./backlog.ts";
 import { probationMs, tracedMsAfter } from "./blame.ts";
+import { shedMembers } from "./leftovers.ts";
 import type { Lives } from "./lives.ts";
 import type { Loader } from "./loader.ts";
 import type { Mailroom } from "./mailroom.ts";
@@ -48,19 +50,21 @@ const creationId = "creation";
 
 interface ActivationsNeeds {
   readonly incarnationId: string;
-  readonly appVersion: string;
+  /** The store sets a unit aside for one release, which it calls the app version. */
+  readonly release: string;
   readonly scheduler: Scheduler;
   readonly log: Log;
   readonly observer: Observer | undefined;
   readonly session: StoreSession;
+  readonly directory: HostDirectory;
   readonly residents: Residents;
   readonly mailroom: Mailroom;
   readonly router: Router;
   readonly lives: Lives;
   readonly loader: Loader;
   readonly memberships: Memberships;
-  /** Whether this host, in its present state, starts an object of the type for the host that asks. */
-  startsObjects(type: string, asker: MeshLink): boolean;
+  /** Why this host, in its present state, does not start an object of the type for the host that asks. */
+  whyNotStart(type: string, asker: MeshLink, isNew: boolean): Failure | undefined;
 }
 
 /** Starts objects that have no owner: new ones, parked ones, and those of a host that died. */
@@ -86,7 +90,7 @@ export class Activations {
       : forCreation
         ? creationMark(key)
         : undefined;
-    this.activate(link, { key, create: creates, first: kept, appVersion: this.needs.appVersion }, (answer) => {
+    this.activate(link, { key, create: creates, first: kept, appVersion: this.needs.release }, (answer) => {
       const { owner, failure: failed, tookFirst } = answer;
       if (owner === undefined && failed === undefined && tookFirst !== true)
         return this.needs.mailroom.addWaiter(link, key);
@@ -111,9 +115,7 @@ export class Activations {
       answer(result);
     };
     const demand = { [typeOfKey(key)]: 1 };
-    const refusal = this.needs.startsObjects(typeOfKey(key), asker)
-      ? residents.reserve(demand)
-      : failure("TargetUnavailable", "the host takes no new objects");
+    const refusal = this.needs.whyNotStart(typeOfKey(key), asker, claim.create) ?? residents.reserve(demand);
     if (refusal === undefined) {
       this.reserved.add(key);
       this.claims.add({ asker, claim, demand, finish });
@@ -175,7 +177,11 @@ export class Activations {
       case "claimed": {
         const keptId = claimed.first?.id;
         const tookFirst = keptId !== undefined && keptId !== creationId && keptId === claim.first?.id;
-        return this.install(claimed, (failed) => finish(failed ? { failure: failed } : { tookFirst }));
+        const done = (failed?: Failure): void => finish(failed ? { failure: failed } : { tookFirst });
+        const shedding = shedMembers(this.needs, claimed);
+        return shedding === undefined
+          ? this.install(claimed, done)
+          : void shedding.then((rest) => this.install(rest, done));
       }
     }
   }

@@ -2,6 +2,7 @@ import { type Failure, failure } from "../../common/error.ts";
 import { typeOfKey } from "../../common/key.ts";
 import type { Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { Kind, type Offering, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { Efforts } from "./efforts.ts";
 import { type Identity, Resident, type Unit } from "./unit.ts";
 
 /** Objects by type name. */
@@ -17,6 +18,7 @@ export class Residents {
   readonly typicalBytes = new Map<TypeInfo, number>();
   /** Types of which an object has been seen with a quick timer. */
   private readonly tickingTypes = new Set<TypeInfo>();
+  readonly efforts = new Efforts();
   highestEpoch = 0;
   private readonly byKey = new Map<string, Resident>();
   private readonly bySlot = new Map<number, Resident>();
@@ -36,6 +38,21 @@ export class Residents {
 
   get isEmpty(): boolean {
     return this.units.size === 0 && this.unsettledKeys.size === 0;
+  }
+
+  /** 1 for each object, plus what the turns cost. */
+  load(): number {
+    return this.size + this.efforts.total();
+  }
+
+  /** The units that are not pinned, by the type of their root. */
+  movableUnits(): Map<string, Unit[]> {
+    const byType = new Map<string, Unit[]>();
+    for (const unit of this.units) {
+      const { name } = unit.root.type;
+      if (!unit.isPinned && byType.get(name)?.push(unit) === undefined) byType.set(name, [unit]);
+    }
+    return byType;
   }
 
   withKey(key: string): Resident | undefined {

@@ -18,10 +18,12 @@ export function createVerdicts(init: MessageInitShape<typeof VerdictsSchema>): V
     serial: init.serial ?? 0,
     releases: init.releases?.map((item) => createRelease(item)) ?? [],
     types: init.types?.map((item) => createTypeInfo(item)) ?? [],
+    removedTypes: init.removedTypes ?? [],
   };
 }
 
 export function writeVerdicts(out: Writer, message: Verdicts): void {
+  for (let i = message.removedTypes.length - 1; i >= 0; i--) { out.string(message.removedTypes[i]!); out.uint32(34); }
   for (let i = message.types.length - 1; i >= 0; i--) { { const from = out.length; writeTypeInfo(out, message.types[i]!); out.uint32(out.length - from); } out.uint32(26); }
   for (let i = message.releases.length - 1; i >= 0; i--) { { const from = out.length; writeRelease(out, message.releases[i]!); out.uint32(out.length - from); } out.uint32(18); }
   if (message.serial !== 0) { out.double(message.serial); out.uint32(9); }
@@ -33,6 +35,7 @@ export function readVerdicts(input: BinaryReader, end: number): Verdicts {
     serial: 0,
     releases: [],
     types: [],
+    removedTypes: [],
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -40,6 +43,7 @@ export function readVerdicts(input: BinaryReader, end: number): Verdicts {
       case 9: message.serial = input.double(); break;
       case 18: message.releases.push(readRelease(input, endOf(input))); break;
       case 26: message.types.push(readTypeInfo(input, endOf(input))); break;
+      case 34: message.removedTypes.push(input.string(true)); break;
       default: skipField(input, tag);
     }
   }

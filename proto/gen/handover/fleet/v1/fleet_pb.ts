@@ -14,7 +14,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/fleet/v1/fleet.proto.
  */
 export const file_handover_fleet_v1_fleet: GenFile = /*@__PURE__*/
-  fileDesc("Ch1oYW5kb3Zlci9mbGVldC92MS9mbGVldC5wcm90bxIRaGFuZG92ZXIuZmxlZXQudjEidAoIVmVyZGljdHMSDgoGc2VyaWFsGAEgASgBEiwKCHJlbGVhc2VzGAIgAygLMhouaGFuZG92ZXIuZmxlZXQudjEuUmVsZWFzZRIqCgV0eXBlcxgDIAMoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLlR5cGVJbmZvIpABCgdSZWxlYXNlEgwKBG5hbWUYASABKAkSKwoHdmVyZGljdBgCIAEoDjIaLmhhbmRvdmVyLmZsZWV0LnYxLlZlcmRpY3QSKQoFY2F1c2UYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg0KBXR5cGVzGAQgAygJEhAKCHRyaWVkX29uGAUgAygJIvUCCgpIb3N0UmVwb3J0EgwKBGxvYWQYASABKAESRgoNbW92YWJsZV91bml0cxgCIAMoCzIvLmhhbmRvdmVyLmZsZWV0LnYxLkhvc3RSZXBvcnQuTW92YWJsZVVuaXRzRW50cnkSKQoHdGFsbGllcxgDIAMoCzIYLmhhbmRvdmVyLm1vZGVsLnYxLlRhbGx5EjEKD2VhcmxpZXJfdGFsbGllcxgEIAMoCzIYLmhhbmRvdmVyLm1vZGVsLnYxLlRhbGx5EiwKCHByb2JsZW1zGAUgAygLMhouaGFuZG92ZXIubW9kZWwudjEuUHJvYmxlbRIwCgdjbGFzc2VzGAYgAygLMh8uaGFuZG92ZXIubW9kZWwudjEuQ2xhc3Nlc0luVXNlEg8KB2NyYXNoZXMYByABKA0SDQoFaG9sZHMYCCABKAgaMwoRTW92YWJsZVVuaXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASpOCgdWZXJkaWN0EhcKE1ZFUkRJQ1RfVU5TUEVDSUZJRUQQABIUChBWRVJESUNUX0FDQ0VQVEVEEAESFAoQVkVSRElDVF9SRUpFQ1RFRBACYgZwcm90bzM", [file_handover_model_v1_model]);
+  fileDesc("Ch1oYW5kb3Zlci9mbGVldC92MS9mbGVldC5wcm90bxIRaGFuZG92ZXIuZmxlZXQudjEiiwEKCFZlcmRpY3RzEg4KBnNlcmlhbBgBIAEoARIsCghyZWxlYXNlcxgCIAMoCzIaLmhhbmRvdmVyLmZsZWV0LnYxLlJlbGVhc2USKgoFdHlwZXMYAyADKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5UeXBlSW5mbxIVCg1yZW1vdmVkX3R5cGVzGAQgAygJIpABCgdSZWxlYXNlEgwKBG5hbWUYASABKAkSKwoHdmVyZGljdBgCIAEoDjIaLmhhbmRvdmVyLmZsZWV0LnYxLlZlcmRpY3QSKQoFY2F1c2UYAyABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5GYWlsdXJlEg0KBXR5cGVzGAQgAygJEhAKCHRyaWVkX29uGAUgAygJIvUCCgpIb3N0UmVwb3J0EgwKBGxvYWQYASABKAESRgoNbW92YWJsZV91bml0cxgCIAMoCzIvLmhhbmRvdmVyLmZsZWV0LnYxLkhvc3RSZXBvcnQuTW92YWJsZVVuaXRzRW50cnkSKQoHdGFsbGllcxgDIAMoCzIYLmhhbmRvdmVyLm1vZGVsLnYxLlRhbGx5EjEKD2VhcmxpZXJfdGFsbGllcxgEIAMoCzIYLmhhbmRvdmVyLm1vZGVsLnYxLlRhbGx5EiwKCHByb2JsZW1zGAUgAygLMhouaGFuZG92ZXIubW9kZWwudjEuUHJvYmxlbRIwCgdjbGFzc2VzGAYgAygLMh8uaGFuZG92ZXIubW9kZWwudjEuQ2xhc3Nlc0luVXNlEg8KB2NyYXNoZXMYByABKA0SDQoFaG9sZHMYCCABKAgaMwoRTW92YWJsZVVuaXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgNOgI4ASpOCgdWZXJkaWN0EhcKE1ZFUkRJQ1RfVU5TUEVDSUZJRUQQABIUChBWRVJESUNUX0FDQ0VQVEVEEAESFAoQVkVSRElDVF9SRUpFQ1RFRBACYgZwcm90bzM", [file_handover_model_v1_model]);
 
 /**
  * The releases that a fleet has met.
@@ -42,6 +42,13 @@ export type Verdicts = Message<"handover.fleet.v1.Verdicts"> & {
    * @generated from field: repeated handover.model.v1.TypeInfo types = 3;
    */
   types: TypeInfo[];
+
+  /**
+   * The types that a release has left out when it replaced one that had them, until a host offers them again.
+   *
+   * @generated from field: repeated string removed_types = 4;
+   */
+  removedTypes: string[];
 };
 
 /**
@@ -106,6 +113,7 @@ export type HostReport = Message<"handover.fleet.v1.HostReport"> & {
   load: number;
 
   /**
+   * This field and the next two are set only while some release is on trial.
    * The units that can move, by the type of their root.
    *
    * @generated from field: map<string, uint32> movable_units = 2;
@@ -113,7 +121,7 @@ export type HostReport = Message<"handover.fleet.v1.HostReport"> & {
   movableUnits: { [key: string]: number };
 
   /**
-   * Only while some release is on trial: the last half minute, or the time since the trial began if that is less.
+   * The last half minute at most, and nothing from before the trial began.
    *
    * @generated from field: repeated handover.model.v1.Tally tallies = 3;
    */

@@ -1,19 +1,20 @@
 export interface HostLoad {
   readonly hostId: string;
-  /** Objects move only between hosts of one group. */
+  /** Units move only between hosts of one group. */
   readonly group: string;
   readonly weight: number;
-  readonly objects: number;
+  /** A whole number. */
+  readonly load: number;
 }
 
 export interface RebalanceStep {
   readonly from: string;
   readonly to: string;
-  readonly objects: number;
+  readonly load: number;
 }
 
 /**
- * Plans the fewest moves that bring each host within one object of its share. A group's objects are shared by weight.
+ * Plans the fewest moves that bring each host within 1 of its share. A group's load is shared by weight.
  */
 export function planRebalance(hosts: readonly HostLoad[]): RebalanceStep[] {
   const groups = new Set(hosts.map(({ group }) => group));
@@ -26,27 +27,32 @@ function planGroup(hosts: readonly HostLoad[]): RebalanceStep[] {
   const steps: RebalanceStep[] = [];
   for (const giver of gaps) {
     for (let taker = takers[0]; giver.excess > 0 && taker !== undefined; taker = takers[0]) {
-      const objects = Math.min(giver.excess, -taker.excess);
-      steps.push({ from: giver.hostId, to: taker.hostId, objects });
-      giver.excess -= objects;
-      taker.excess += objects;
+      const load = Math.min(giver.excess, -taker.excess);
+      steps.push({ from: giver.hostId, to: taker.hostId, load });
+      giver.excess -= load;
+      taker.excess += load;
       if (taker.excess === 0) takers.shift();
     }
   }
   return steps;
 }
 
-/** How far each host is above its share of the objects, rounded to a whole number. */
+/** How far each host is above its share of the load, rounded to a whole number. */
 function gapsOf(hosts: readonly HostLoad[]): { hostId: string; excess: number }[] {
-  const total = hosts.reduce((sum, { objects }) => sum + objects, 0);
+  const total = hosts.reduce((sum, { load }) => sum + load, 0);
   const weights = hosts.reduce((sum, { weight }) => sum + weight, 0);
-  const gaps = hosts.map(({ hostId, weight, objects }) => {
+  const gaps = hosts.map(({ hostId, weight, load }) => {
     const share = (total * weight) / weights;
-    return { hostId, excess: objects - Math.floor(share), mayRoundUp: !Number.isInteger(share) };
+    return { hostId, excess: load - Math.floor(share), mayRoundUp: !Number.isInteger(share) };
   });
   // What rounding down left over stays with the fullest hosts, where it need not move.
   const leftOver = gaps.reduce((sum, { excess }) => sum + excess, 0);
   const fullestFirst = gaps.filter(({ mayRoundUp }) => mayRoundUp).sort((a, b) => b.excess - a.excess);
   for (const gap of fullestFirst.slice(0, leftOver)) gap.excess--;
   return gaps;
+}
+
+/** Hosts share their load if they have the same app version and types. */
+export function groupOf(appVersion: string, types: readonly string[]): string {
+  return JSON.stringify([appVersion, types.toSorted()]);
 }
