@@ -338,7 +338,8 @@ test("a drain names only the type whose state cannot be read, and its version", 
   await fleet.actor(guest, "g").create();
   await fleet.addHost({ spots: [inn(2)] });
   const { detail } = await fleet.hosts[0].relocate({ timeoutMs: 1_000 });
-  expect(detail).toMatch(/the type inn \(stateVersion 1\)$/);
+  expect(detail).toMatch(/inn.*stateVersion 1/);
+  expect(detail).not.toContain("guest");
 });
 
 test("a crash in the test kit runs no close hook, like a killed process", async () => {

@@ -24,6 +24,10 @@ export function addConnectionOptions(command: Command): void {
 export function addFleetCommands(program: Command): Command[] {
   const command = (usage: string, summary: string): Command => program.command(usage).description(summary);
   const timeout = (help: string, fallback: string): Option => durationSetting("--timeout <duration>", help, fallback);
+  const judging = (accepts: boolean): ((this: Command, release: string | undefined) => Promise<void>) =>
+    perform((parts, flags: Flags, release: string | undefined) =>
+      parts.withFleet(flags, (fleet) => parts.judge(fleet, release, accepts)),
+    );
   return [
     command("status", "Sum up a fleet, and name what is wrong with it.").action(
       perform((parts, flags) => parts.withFleet(flags, parts.status)),
@@ -60,6 +64,8 @@ export function addFleetCommands(program: Command): Command[] {
     command("release <type/id>", "Let an object that is set aside start again now.").action(
       perform((parts, flags: Flags, key: string) => parts.withFleet(flags, (fleet) => parts.release(fleet, key))),
     ),
+    command("promote [release]", "Accept a release that is on trial, rejected or refused.").action(judging(true)),
+    command("reject [release]", "Reject a release, and take its objects back.").action(judging(false)),
     command("rebalance", "Move objects until each host has its share by weight.")
       .option("--dry-run", "print the plan, and move nothing")
       .addOption(timeout("how long each step may take", "30s"))

@@ -1,9 +1,10 @@
 import type { FleetAdmin } from "./fleet.ts";
+import { describe, describeRelease, problemsOfFleet } from "./releases.ts";
 import { type HostRow, type Survey, survey } from "./survey.ts";
 import { quoted, type CommandReport, table } from "./text.ts";
 
 export async function status(fleet: FleetAdmin): Promise<CommandReport> {
-  const found = await survey(fleet);
+  const [found, description] = await Promise.all([survey(fleet), describe(fleet)]);
   const { hosts } = found;
   const total = (figure: keyof HostRow): number => hosts.reduce((sum, host) => sum + Number(host[figure] ?? 0), 0);
   const serving = hosts.filter(({ types }) => types.length > 0);
@@ -18,7 +19,9 @@ export async function status(fleet: FleetAdmin): Promise<CommandReport> {
     units: total("units"),
     pinnedUnits: total("pinnedUnits"),
     queuedMessages: total("queuedMessages"),
-    problems: problemsOf(found),
+    releases: description.releases,
+    store: description.store,
+    problems: [...problemsOfFleet(description, hosts), ...problemsOf(found)],
   };
   const counted = (counts: Record<string, number>): string =>
     Object.entries(counts)
@@ -29,6 +32,8 @@ export async function status(fleet: FleetAdmin): Promise<CommandReport> {
     ["Fleet", quoted(json.fleet)],
     ["Hosts", counted(json.hosts)],
     ["Versions", counted(json.versions)],
+    ...json.releases.map((release, index) => [index === 0 ? "Releases" : " ", describeRelease(release)]),
+    ["Store", json.store],
     ["Types", json.types.join(", ")],
     ["Objects", `${json.objects} running (Actors: ${json.actors}, Spots: ${json.spots})`],
     ["Units", `${json.units} (pinned: ${json.pinnedUnits})`],
@@ -48,6 +53,7 @@ export async function hosts(fleet: FleetAdmin): Promise<CommandReport> {
     host.weight,
     host.objects,
     host.units,
+    host.load,
     host.pinnedUnits,
     host.queuedMessages,
     host.node ?? host.address,
@@ -56,7 +62,10 @@ export async function hosts(fleet: FleetAdmin): Promise<CommandReport> {
   const problems = problemsOf(found);
   return {
     json: { hosts: found.hosts },
-    lines: table([["HOST", "STATE", "VERSION", "WEIGHT", "OBJECTS", "UNITS", "PINNED", "QUEUED", where], ...rows]),
+    lines: table([
+      ["HOST", "STATE", "VERSION", "WEIGHT", "OBJECTS", "UNITS", "LOAD", "PINNED", "QUEUED", where],
+      ...rows,
+    ]),
     note: problems.length > 1 ? `${problems[0]}. \`status\` lists the other problems.` : problems[0],
   };
 }

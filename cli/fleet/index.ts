@@ -3,4 +3,5 @@ export { withFleet } from "./fleet.ts";
 export { hosts, status } from "./hosts.ts";
 export { destroy, inspect, move, objects, release } from "./objects.ts";
 export { rebalance } from "./rebalance.ts";
+export { judge } from "./releases.ts";
 export { print } from "./text.ts";

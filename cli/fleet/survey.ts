@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { type HandoverError, messageOf } from "../../common/error.ts";
 import { Outcome, type StatusResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { type HostInfo, HostState, Standing } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { hangOf, hostStateName } from "../../sidecar/edge/host-state.ts";
 import { weightOf } from "../../sidecar/routing/placement.ts";
 import { type Destination, type FleetAdmin, promptly, type Registered, typesOf } from "./fleet.ts";
@@ -17,7 +18,7 @@ export interface HostRow extends Destination, Partial<Pick<StatusResponse, Figur
   readonly problem: string | undefined;
 }
 
-type Figure = "units" | "actors" | "spots" | "pinnedUnits" | "queuedMessages" | "storeReachable";
+type Figure = "units" | "actors" | "spots" | "pinnedUnits" | "queuedMessages" | "load" | "storeReachable";
 
 export interface Survey {
   readonly hosts: readonly HostRow[];
@@ -51,7 +52,7 @@ async function look(fleet: FleetAdmin, hostId: string, registered: Registered | 
   return {
     hostId,
     address: info?.address ?? "",
-    state: status?.host === undefined ? "Unreachable" : onlyCalls ? "Caller" : hostStateName(status.host.state),
+    state: status?.host === undefined ? "Unreachable" : onlyCalls ? "Caller" : stateOf(status.host),
     appVersion: info?.appVersion ?? "",
     node: fleet.pods.find(({ name }) => name === hostId)?.node,
     types,
@@ -63,9 +64,21 @@ async function look(fleet: FleetAdmin, hostId: string, registered: Registered | 
     spots: status?.spots,
     pinnedUnits: status?.pinnedUnits,
     queuedMessages: status?.queuedMessages,
+    load: status && Math.round(status.load),
     storeReachable: status?.storeReachable,
     problem: status === undefined ? problem : problemOf(status),
   };
+}
+
+const standingNames: Readonly<Record<number, string>> = {
+  [Standing.UNREADY]: "NotReady",
+  [Standing.ON_TRIAL]: "OnTrial",
+  [Standing.REJECTED]: "Rejected",
+  [Standing.REFUSED]: "Refused",
+};
+
+function stateOf({ state, standing }: HostInfo): string {
+  return (state === HostState.SERVING ? standingNames[standing] : undefined) ?? hostStateName(state);
 }
 
 function problemOf(status: StatusResponse): string | undefined {

@@ -158,7 +158,7 @@ describe("Relocate is Blocked, and the host goes on serving", () => {
     await using rig = new Rig();
     const source = await startWithCounters(rig, 3);
     await rig.start({ actors: [defineCounter({ stateVersion: 2 })] }, "2");
-    await expectBlocked(source, "StateIncompatible", "the type counter", { targetVersion: "2" });
+    await expectBlocked(source, "StateIncompatible", "counter", { targetVersion: "2" });
   });
 
   test("DeadlineExceeded, naming a unit whose turn does not end, after the others have moved", async () => {

@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
 import { HostInfoSchema, HostState, Kind, TypeInfoSchema } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { noVerdicts } from "../releases/verdicts.ts";
 import { chooseTargets, terminationRule } from "./targets.ts";
 
 const room = create(TypeInfoSchema, { name: "room", kind: Kind.SPOT_WIDE, reads: [1], writes: [1] });
@@ -22,7 +23,7 @@ function choose(others, rule = {}) {
   return choice.hosts?.map(({ info }) => info.hostId) ?? choice.reason;
 }
 const terminating = (others, given = advice, mayWait = true) =>
-  choose(others, terminationRule(source, [source, ...others], given, mayWait));
+  choose(others, terminationRule(source, [source, ...others], noVerdicts, given, mayWait));
 
 test("a target is serving, of the version, not drained along, and able to read the state", () => {
   expect(choose([host("a", { state: HostState.RELOCATING })])).toBe("TargetUnavailable");
