@@ -232,8 +232,7 @@ describe("state versions", () => {
   const v1 = defineActor({
     type: "wallet",
     state: () => ({ coins: 3 }),
-    handlers: { ...handlers, arm: (self) => self.timers.set("old", { afterMs: 1e6 }) },
-    timers: { old() {} },
+    handlers,
   });
   const from = { 1: ({ coins }) => ({ cents: coins * 100 }) };
   const to = { 1: ({ cents }) => ({ coins: cents / 100 }) };
@@ -258,12 +257,10 @@ describe("state versions", () => {
   });
 
   test.each([
-    ["cannot read the version", undefined, false],
-    ["throws in its migration", { from: { 1: () => JSON.parse("{") } }, false],
-    ["lacks a timer's handler", { from }, true],
-  ])("a target that %s is found out before the swap", async (_, migrate, armed) => {
+    ["cannot read the version", undefined],
+    ["throws in its migration", { from: { 1: () => JSON.parse("{") } }],
+  ])("a target that %s is found out before the swap", async (_, migrate) => {
     await using it = await roll(migrate);
-    if (armed) await it.wallet.request("arm");
     expect(await it.old.relocate({ targetVersion: "2", timeoutMs: 2_000 })).toMatchObject({
       outcome: "Blocked",
       reason: "StateIncompatible",
@@ -311,22 +308,6 @@ test("objects do not share a constant that `state` returns", async () => {
   await using game = await setUp({ state: () => empty }, { hosts: 1 });
   await game.ref.request("add", 5);
   expect(await game.fleet.actor(game.type, "two").request("add", 1)).toBe(1);
-});
-
-test("a field that was added with no migration is named, once", async () => {
-  const log = recordingLog();
-  await using game = await setUp({}, { hosts: 1, log });
-  const { fleet, ref, type } = game;
-  const other = await fleet.actor(type, "two").create();
-  await ref.request("add", 5);
-  const warnings = () => log.lines.filter(({ message }) => message.includes("stateVersion"));
-  await fleet.move(ref, await fleet.addHost());
-  expect(warnings()).toEqual([]);
-  const grown = await fleet.addHost({
-    actors: [defineActor({ type: "thing", state: () => ({ total: 0, items: [] }) })],
-  });
-  for (const each of [ref, other]) await fleet.move(each, grown);
-  expect(warnings()).toMatchObject([{ level: "warn", key: "thing/one", fields: ["items"] }]);
 });
 
 test("a drain names only the type whose state cannot be read, and its version", async () => {

@@ -7,9 +7,11 @@ import type { Blueprint } from "./blueprint.ts";
 import { ticksQuickly } from "./durability.ts";
 import { imageParts } from "./feature.ts";
 import { isWakeful } from "./idleness.ts";
-import { annexPart, contents, versionOf, withPart, writeHead, writeVersions } from "./image.ts";
+import { annexPart, contents, type Head, stampPart, versionOf, withPart, writeHead, writeVersions } from "./image.ts";
 import type { LiveObject } from "./object.ts";
+import { shapeWithKept } from "./reshape.ts";
 import { findShared, type Inventory, pathsOfShared, sharedPart, sharedSchema, splitMessage } from "./sharing.ts";
+import { type Stamp, stampOf } from "./stamp.ts";
 
 export interface CapturePlan {
   /** The types of the host that the objects move to. Without them the images are for a checkpoint. */
@@ -98,9 +100,9 @@ function capture(object: LiveObject, plan: CapturePlan, inventory: Inventory | u
     if (!blank && part.isDispensable?.(object) === true) (annex ??= {})[name] = written;
     else (parts ??= {})[name] = written;
   }
-  if (annex !== undefined) (parts ??= {})[annexPart] = annex;
-  if (blank || blueprint.policy === "recreate")
-    return writeHead({ content: blank ? contents.blank : contents.stateless, version: blueprint.stateVersion, parts });
+  if (blank) return writeHead({ content: contents.blank, version: blueprint.stateVersion, parts });
+  const stamp = currentStamp(object);
+  if (blueprint.policy === "recreate") return headOf(contents.stateless, blueprint.stateVersion, stamp, parts, annex);
 
   const version = versionFor(blueprint, readers);
   const list = inventory && ((values: ReadonlySet<object>): unknown => inventory.set(object, values));
@@ -108,10 +110,35 @@ function capture(object: LiveObject, plan: CapturePlan, inventory: Inventory | u
     return encodeState(object, version, {
       list,
       skims,
-      prefix: writeHead({ content: contents.state, version, parts }),
+      prefix: headOf(contents.state, version, stamp, parts, annex),
     });
-  const head = writeHead({ content: contents.versions, version, parts });
+  const head = headOf(contents.versions, version, stamp, parts, annex);
   return Buffer.concat([head, encodeVersions(object, version, { list, skims })]);
+}
+
+function currentStamp(object: LiveObject): Stamp {
+  const { blueprint, keptFields, state } = object;
+  const stamp = object.stamp!;
+  const shape = keptFields && shapeWithKept(stamp.shape, keptFields, state, blueprint.codec);
+  if (shape === undefined || shape === stamp.shape) return stamp;
+  return (object.stamp = stampOf(blueprint, stamp.appVersion, shape));
+}
+
+function headOf(
+  content: number,
+  version: number,
+  stamp: Stamp,
+  parts: Head["parts"],
+  annex: Head["parts"],
+): Uint8Array {
+  const isPlain = content === contents.state && version === stamp.stateVersion && (parts ?? annex) === undefined;
+  if (isPlain && stamp.plainHead !== undefined) return stamp.plainHead;
+  const all = parts ?? {};
+  all[annexPart] = Object.assign(annex ?? {}, { [stampPart]: stamp.written });
+  const head = writeHead({ content, version, parts: all });
+  // The head is cut from a pool, all of which it would keep alive.
+  if (isPlain) stamp.plainHead = new Uint8Array(head);
+  return head;
 }
 
 function versionFor({ type, stateVersion, migrateTo }: Blueprint, readers: readonly TypeInfo[] | undefined): number {

@@ -22,6 +22,8 @@ export const contents = { blank: 0, stateless: 1, state: 2, versions: 3 } as con
  * for an object that has started. So a record under this name holds the parts that a reader can do without.
  */
 export const annexPart = "wasInUse";
+/** stamp.ts has its format. It is in the annex of every object that has started. */
+export const stampPart = "stamp";
 
 export interface Head {
   readonly content: number;
@@ -41,21 +43,46 @@ export function writeHead({ content, version, parts }: Head): Buffer {
 }
 
 export function readImage(bytes: Uint8Array): Head & { readonly body: Uint8Array } {
+  const { content, version, parts, body } = readAsWritten(bytes);
+  return { content, version, parts: withAnnexOpened(parts), body };
+}
+
+function readAsWritten(bytes: Uint8Array): Head & { readonly body: Uint8Array } {
   const image = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   if (image[0] !== format) throw new Error(`the image has format ${image[0]}, and this SDK reads format ${format}`);
   const bodyAt = headerBytes + image.readUInt32BE(6);
-  const parts = bodyAt === headerBytes ? undefined : plainCodec.decode(image.subarray(headerBytes, bodyAt));
   return {
     content: image.readUInt8(1),
     version: image.readUInt32BE(2),
-    parts: withAnnexOpened(parts as Head["parts"]),
+    parts: bodyAt === headerBytes ? undefined : readParts(image, bodyAt),
     body: image.subarray(bodyAt),
   };
 }
 
+/** Objects arrive by the thousand, and most have a stamp for their only part, which is that of the object before. */
+let lastRead: { readonly bytes: Buffer; readonly parts: Head["parts"] } | undefined;
+
+function readParts(image: Buffer, bodyAt: number): Head["parts"] {
+  const isSame =
+    lastRead?.bytes.length === bodyAt - headerBytes && lastRead.bytes.compare(image, headerBytes, bodyAt) === 0;
+  if (isSame) return lastRead!.parts;
+  const bytes = image.subarray(headerBytes, bodyAt);
+  const parts = plainCodec.decode(bytes) as Record<string, unknown>;
+  if (hasOnly(parts, annexPart) && hasOnly(parts[annexPart] as object, stampPart))
+    lastRead = { bytes: Buffer.from(bytes), parts };
+  return parts;
+}
+
+function hasOnly(record: object, name: string): boolean {
+  const names = Object.keys(record);
+  return names.length === 1 && names[0] === name;
+}
+
 function withAnnexOpened(parts: Head["parts"]): Head["parts"] {
   if (typeof parts?.[annexPart] !== "object") return parts;
-  const { [annexPart]: annex, ...others } = parts;
+  const annex = parts[annexPart] as Head["parts"];
+  if (hasOnly(parts, annexPart)) return annex;
+  const { [annexPart]: _, ...others } = parts;
   return { ...others, ...annex };
 }
 
@@ -69,7 +96,7 @@ export function versionOf(image: Uint8Array): number {
 
 /** The same image with one more part. */
 export function withPart(image: Uint8Array, name: string, written: unknown): Uint8Array {
-  const { content, version, parts, body } = readImage(image);
+  const { content, version, parts, body } = readAsWritten(image);
   return Buffer.concat([writeHead({ content, version, parts: { ...parts, [name]: written } }), body]);
 }
 

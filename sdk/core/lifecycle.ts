@@ -6,8 +6,10 @@ import { Attachment, type Feature, features, imagePart } from "./feature.ts";
 import { foundSchema } from "./found.ts";
 import { addChore, runHook } from "./hooks.ts";
 import { watchIdleness } from "./idleness.ts";
-import { type LiveObject, TurnSelf } from "./object.ts";
+import { type Arrival, type LiveObject, TurnSelf } from "./object.ts";
 import { flag, number, optional, record, text } from "./schema.ts";
+import { stampOf, unknownVersion } from "./stamp.ts";
+import { stateShapeOf } from "./state-shape.ts";
 import { retire } from "./system-calls.ts";
 import { andThen, isPromise } from "./turn.ts";
 import { asSdkFailure, decodeFor, requireLive, sdkFailure } from "./sdk-failure.ts";
@@ -94,7 +96,7 @@ function tellFeatures(event: "started" | "destroying", self: TurnSelf): unknown 
 export function unstart(object: LiveObject): void {
   object.blank = true;
   object.changed = object.isStarting = false;
-  object.state = object.local = object.safePoint = undefined;
+  object.state = object.local = object.safePoint = object.stamp = object.keptFields = undefined;
   for (const feature of features) feature.startUndone?.(object);
   watchIdleness(object.queue);
 }
@@ -127,6 +129,7 @@ function start(self: TurnSelf, creation?: { args: unknown }): unknown {
   };
   try {
     object.state = firstState(object);
+    object.stamp = stampOf(object.blueprint, appVersionOf(object), stateShapeOf(object.blueprint).written);
     object.blank = false;
     object.isStarting = true;
     const starting = andThen(creation && onCreate?.(self, creation.args), () => onStart?.(self));
@@ -220,13 +223,31 @@ export function welcome(object: LiveObject): void {
     addChore(object, "onStart", (self) => start(self));
   } else if (cause === "crashed") {
     addChore(object, "onRecover", tellRecovery);
+    if (object.stamp?.appVersion !== appVersionOf(object)) tellArrival(object, cause);
   } else {
     tellArrival(object, cause);
   }
   for (const feature of features) feature.arrived?.(object, arrival);
 }
 
-export function tellArrival(object: LiveObject, cause: "moved" | "parked"): void {
-  if (object.blueprint.hooks.onArrive !== undefined)
-    addChore(object, "onArrive", (self) => runHook(self, "onArrive", { cause }));
+export function tellArrival(object: LiveObject, cause: Arrival["cause"]): void {
+  if (object.blueprint.hooks.onArrive === undefined) return noteAppVersion(object, appVersionOf(object));
+  addChore(object, "onArrive", (self) => {
+    const known = object.stamp?.appVersion;
+    const fromVersion = known === appVersionOf(object) ? undefined : known;
+    // The stamp is saved with what the hook does, so a crash takes back both or neither.
+    if (fromVersion !== undefined) ifUndone(object, () => noteAppVersion(object, fromVersion));
+    noteAppVersion(object, appVersionOf(object));
+    return runHook(self, "onArrive", { cause, ...(fromVersion !== undefined && { fromVersion }) });
+  });
+}
+
+function appVersionOf({ uplink }: LiveObject): string {
+  return uplink.link.welcome?.appVersion ?? unknownVersion;
+}
+
+function noteAppVersion(object: LiveObject, appVersion: string): void {
+  const { blueprint, stamp } = object;
+  if (stamp !== undefined && stamp.appVersion !== appVersion)
+    object.stamp = stampOf(blueprint, appVersion, stamp.shape);
 }

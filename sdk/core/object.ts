@@ -10,6 +10,8 @@ import type { Blueprint, Callback } from "./blueprint.ts";
 import { CallSource } from "./call-source.ts";
 import type { Catalogue } from "./catalogue.ts";
 import { type QueueDriver, TurnQueue } from "./queue.ts";
+import type { KeptField } from "./reshape.ts";
+import type { Stamp } from "./stamp.ts";
 import { isBug } from "./thrown.ts";
 import { isPromise, type Tally, type Turn, type Work } from "./turn.ts";
 import type { Vitals } from "./vitals.ts";
@@ -96,6 +98,10 @@ export class LiveObject {
   wasCaptured: boolean = false;
   /** The store has `lastImage`, or is about to. */
   isStored: boolean = false;
+  /** Set once it has started. */
+  stamp: Stamp | undefined = undefined;
+  /** The fields of its state that only another release knows. */
+  keptFields: KeptField[] | undefined = undefined;
   /** Why its state was last saved without some values, or not at all. */
   flaw: string | undefined = undefined;
   /** Set until the object is opened. */

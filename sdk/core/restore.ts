@@ -1,10 +1,13 @@
 import { typeOfKey } from "../../common/key.ts";
 import { Cause, type Load, type LoadedObject } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { imageParts } from "./feature.ts";
-import { contents, readImage, statesIn, versionOf } from "./image.ts";
+import { contents, readImage, stampPart, statesIn, versionOf } from "./image.ts";
 import { keepArrivedImage } from "./last-image.ts";
 import type { LiveObject } from "./object.ts";
+import { reshape } from "./reshape.ts";
 import { pathsOfShared, type Shared, sharedPart, sharedSchema, SharedValues, splitMessage } from "./sharing.ts";
+import { stampOf, stampSchema, unknownVersion } from "./stamp.ts";
+import { stateShapeOf } from "./state-shape.ts";
 
 type ReadImage = ReturnType<typeof readImage>;
 
@@ -32,14 +35,15 @@ export class Restoration {
     // The times in a stored image count from when it was stored, and later hosts may not read its version.
     const isOutdated = (): boolean =>
       (hasParts && cause !== Cause.MOVED) || versionOf(image) !== object.blueprint.stateVersion;
-    object.changed = !object.blank && (unsaved || isOutdated());
+    object.changed = !object.blank && (object.changed || unsaved || isOutdated());
     if (image.length > 0) keepArrivedImage(object, image);
     object.isStored = !object.changed;
     object.queue.captureBytes += image.length;
     object.arrival = { cause: crashed ? "crashed" : cause === Cause.PARKED ? "parked" : "moved", members };
   }
 
-  /** `capturedAt` is the moment, on this host's clock, from which the image's times count. Returns whether it has parts. */
+  /** `capturedAt` is the moment, on this host's clock, from which the image's times count. Returns whether it has parts
+   * besides its stamp. */
   #fill(object: LiveObject, image: ReadImage, capturedAt: number): boolean {
     object.storedBlank = image.content === contents.blank;
     if (!object.storedBlank) {
@@ -47,15 +51,18 @@ export class Restoration {
         this.#reportSplit(object),
       );
       object.blank = false;
-      warnOfNewFields(object);
     }
     if (image.parts === undefined) return false;
-    for (const [name, written] of Object.entries(image.parts)) {
+    let hasParts = false;
+    for (const name in image.parts) {
+      if (name === stampPart) continue;
+      hasParts = true;
+      const written = image.parts[name];
       const part = imageParts.get(name);
       if (part !== undefined) part.read(object, written, capturedAt);
       else if (name !== sharedPart) object.unknownParts = { ...object.unknownParts, [name]: written };
     }
-    return true;
+    return hasParts;
   }
 
   /** A migration may edit what it is given, so it gets a copy of each shared value. A strict app refuses that. */
@@ -85,14 +92,50 @@ export class Restoration {
   }
 }
 
-/** `onSplit` runs if the state held a shared value, and has to be given a copy of it. */
+/**
+ * The state in the type's own version and shape. The object gets the stamp that goes with it. `onSplit` runs if the state
+ * held a shared value, and has to be given a copy of it.
+ */
 export function stateIn(object: LiveObject, image: ReadImage, values: SharedValues, onSplit?: () => void): unknown {
   const { blueprint } = object;
   const states = statesIn(image);
   // The version that a live move would have brought, or else the first, which then fails by name.
   const [version, bytes] = states.find(([each]) => blueprint.reads(each)) ?? states[0] ?? [];
-  if (version === undefined || bytes === undefined) return blueprint.state();
-  const shared = sharedIn(image);
+  const state =
+    version === undefined || bytes === undefined
+      ? blueprint.state()
+      : decodeState(object, bytes, version, sharedIn(image), values, onSplit);
+
+  const written = image.parts?.[stampPart];
+  const saved = written === undefined ? undefined : stampSchema.read(written, 0);
+  const appVersion = object.stamp?.appVersion ?? saved?.appVersion ?? unknownVersion;
+  const ownShape = stateShapeOf(blueprint).written;
+  // What a migration returns, in either direction, is taken as it is.
+  const isUnconverted = version === blueprint.stateVersion && version === (saved?.stateVersion ?? version);
+  const reshaped = isUnconverted && saved?.shape !== ownShape ? reshape(blueprint, state, saved?.shape) : undefined;
+  object.stamp = stampOf(blueprint, appVersion, reshaped?.shape ?? ownShape);
+  object.keptFields = reshaped?.kept.length ? reshaped.kept : undefined;
+  if (reshaped === undefined || reshaped.filled.length === 0) return state;
+  // `state()` may be random, so the store has to get these values before anyone sees them.
+  object.changed = true;
+  if (saved === undefined) warnOfGuess(object, reshaped.filled);
+  return reshaped.state;
+}
+
+function warnOfGuess({ blueprint, key, services: { catalogue, uplink } }: LiveObject, fields: readonly string[]): void {
+  if (catalogue.warnsOnce(blueprint, "no shape"))
+    uplink.log.warn({ key, fields }, "state that 0.1.0 saved lacks fields of `state()`, which were taken for new ones");
+}
+
+function decodeState(
+  object: LiveObject,
+  bytes: Uint8Array,
+  version: number,
+  shared: Shared | undefined,
+  values: SharedValues,
+  onSplit: (() => void) | undefined,
+): unknown {
+  const { blueprint } = object;
   const prototypes = object.services.vitals.prototypesOf(blueprint);
   if (shared === undefined) return blueprint.decodeState(bytes, version, prototypes);
   if (version !== shared.version || version !== blueprint.stateVersion || !blueprint.hasPlainState) {
@@ -106,15 +149,4 @@ export function stateIn(object: LiveObject, image: ReadImage, values: SharedValu
 function sharedIn({ parts }: ReadImage): Shared | undefined {
   const written = parts?.[sharedPart];
   return written === undefined ? undefined : sharedSchema.read(written, 0);
-}
-
-/** The first restored object of a type stands for them all, since `state` may be costly. */
-function warnOfNewFields({ blueprint, state, key, services: { catalogue, uplink } }: LiveObject): void {
-  if (!blueprint.hasPlainState || !catalogue.warnsOnce(blueprint, "new fields")) return;
-  const isRecord = (value: unknown): value is object => Object.getPrototypeOf(value ?? 0) === Object.prototype;
-  const first = blueprint.state();
-  const fields = isRecord(first) && isRecord(state) ? Object.keys(first).filter((name) => !(name in state)) : [];
-  if (fields.length === 0) return;
-  const advice = "if its shape has changed, raise `stateVersion` and add `migrate`";
-  uplink.log.warn({ key, fields }, `restored state lacks fields that \`state()\` has; ${advice}`);
 }

@@ -19,15 +19,16 @@ const schedule = record<Schedule>({
   stopOnError: ["stopOnError", flag],
 });
 
-export const timersSchema: Schema<SavedTimer[]> = list(
-  record({
-    name: ["name", text],
-    key: ["key", text],
-    schedule: ["schedule", schedule],
-    payload: ["payload", bytes],
-    index: ["index", number],
-    dueAt: ["dueIn", timeAhead],
-    setAt: ["setAgo", timeAgo],
-    tickedAt: ["tickedAgo", timeAgo],
-  }),
-);
+export const timerSchema: Schema<SavedTimer> = record({
+  name: ["name", text],
+  key: ["key", text],
+  schedule: ["schedule", schedule],
+  payload: ["payload", bytes],
+  index: ["index", number],
+  dueAt: ["dueIn", timeAhead],
+  setAt: ["setAgo", timeAgo],
+  tickedAt: ["tickedAgo", timeAgo],
+});
+
+/** The part `timers`, with each timer still in its written form. */
+export const writtenTimersSchema: Schema<unknown[]> = list({ write: (timer) => timer, read: (timer) => timer });

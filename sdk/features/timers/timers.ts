@@ -176,11 +176,10 @@ export function clearAllTimers(object: LiveObject): void {
   object.queue.durability = undefined;
 }
 
-/** The timers are armed when the object is opened. */
-export function restoreTimers(object: LiveObject, saved: readonly SavedTimer[]): void {
-  const timers = timersOf.set(object, new Map());
-  for (const each of saved)
-    timers.set(timerId(each.name, each.key), new Timer(object, handlerOf(object.blueprint, each.name), each));
+/** The timer is armed when the object is opened. */
+export function restoreTimer(object: LiveObject, saved: SavedTimer): void {
+  const timers = timersOf.get(object) ?? timersOf.set(object, new Map());
+  timers.set(timerId(saved.name, saved.key), new Timer(object, handlerOf(object.blueprint, saved.name), saved));
 }
 
 /** Has a timer put back as it is now, if the running turn is undone. */
