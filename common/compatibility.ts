@@ -45,7 +45,7 @@ function noCommonVersion(reader: TypeInfo, writer: TypeInfo): string | undefined
   // Older code knows nothing of a later version, so the conversion belongs in the later code.
   const missing = read > written ? `\`migrate.from[${written}]\`` : `\`migrate.to[${read}]\``;
   return (
-    `has state of version ${written}, and the code that is to take it reads only ${versions(reader.reads).join(", ")}; ` +
+    `has stateVersion ${written}, and the code that is to take it reads only ${versions(reader.reads).join(", ")}; ` +
     `add ${missing} to the code with \`stateVersion: ${Math.max(read, written)}\``
   );
 }
