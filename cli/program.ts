@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { addCheckCommand } from "./check.ts";
 import { addDevCommand } from "./dev.ts";
 import { addConnectionOptions, addFleetCommands } from "./fleet/commands.ts";
 import { addGatewayCommand } from "./gateway.ts";
@@ -17,6 +18,7 @@ export function createProgram(): Command {
   addHostCommands(program);
   addFleetCommands(program).forEach(addConnectionOptions);
   addDevCommand(program);
+  addCheckCommand(program);
   program
     .command("demo")
     .description("Roll a fleet under load and kill a host, with no Redis and no cluster.")

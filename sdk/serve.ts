@@ -10,6 +10,7 @@ import { hostOptions } from "./core/catalogue.ts";
 import { inCleanContext, watchCallbacks } from "./core/turn-context.ts";
 import { checkOptions } from "./link/payload.ts";
 import { jsonLog, textLog } from "./process/default-log.ts";
+import { serveDiversion } from "./process/diversion.ts";
 import { guardProcess } from "./process/hosts.ts";
 
 // An app may take long to get to `serve`, and its pod can be deleted meanwhile.
@@ -42,6 +43,8 @@ export async function serve(options: HostOptions & ConnectOptions): Promise<Host
     throw new HandoverError("InvalidArgument", "serve() needs `actors` or `spots`; a plain caller uses connect()");
   }
   checkOptions("serve()", options, [...hostOptions, ...connectOptions]);
+  const diversion = serveDiversion();
+  if (diversion !== undefined) return new Promise(() => diversion(options));
   const app = start(options, options, 8_000);
   guardProcess(app);
   await app.ready;

@@ -3,10 +3,15 @@ import { createOffering } from "../../proto/gen/handover/model/v1/model_format.t
 import { Kind, type Offering } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostOptions } from "../api/host.ts";
 import { type Codec, plainCodec } from "../codec/index.ts";
-import { type Blueprint, isCount } from "./blueprint.ts";
+import { type Blueprint, isCount, type ObjectMode } from "./blueprint.ts";
 import { stateShapeOf } from "./state-shape.ts";
 
-const kinds = { Actor: Kind.ACTOR, Instance: Kind.INSTANCE_SPOT, SpotWide: Kind.SPOT_WIDE, PerActor: Kind.PER_ACTOR };
+export const kinds: Readonly<Record<ObjectMode, Kind>> = {
+  Actor: Kind.ACTOR,
+  Instance: Kind.INSTANCE_SPOT,
+  SpotWide: Kind.SPOT_WIDE,
+  PerActor: Kind.PER_ACTOR,
+};
 
 export const hostOptions: readonly (keyof HostOptions)[] = [
   "actors",

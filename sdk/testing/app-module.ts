@@ -25,9 +25,8 @@ export class AppLoader {
     // A test runner would take an `import` for its own.
     const { importFresh } = createRequire(import.meta.url)(join(folder, "import.cjs")) as Importer;
     const exported = await importFresh(`./app.mjs?copy=${++this.#copies}`);
-    const apps = Object.values(exported).filter((each) => each?.actors !== undefined || each?.spots !== undefined);
-    const app = apps.length === 1 ? apps[0] : apps.find((each) => each === exported["default"]);
-    if (app !== undefined) return app;
+    const apps = appsExportedBy(exported);
+    if (apps.length === 1) return apps[0]!;
     throw new HandoverError(
       "InvalidArgument",
       `${path} must export one object with \`actors\` or \`spots\`, and has ${apps.length}`,
@@ -40,8 +39,15 @@ export class AppLoader {
   }
 }
 
+/** The exports that have `actors` or `spots`, or the default export alone if it is one of them. */
+export function appsExportedBy(exported: Record<string, unknown>): HostOptions[] {
+  const isApp = (value: unknown): value is HostOptions =>
+    ((value as HostOptions | undefined)?.actors ?? (value as HostOptions | undefined)?.spots) !== undefined;
+  return isApp(exported["default"]) ? [exported["default"]] : [...new Set(Object.values(exported).filter(isApp))];
+}
+
 interface Importer {
-  importFresh(this: void, specifier: string): Promise<Record<string, HostOptions | undefined>>;
+  importFresh(this: void, specifier: string): Promise<Record<string, unknown>>;
 }
 
 /** Returns the folder that holds the bundle. */
