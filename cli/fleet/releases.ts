@@ -1,6 +1,7 @@
+import { toJson } from "@bufbuild/protobuf";
 import { releaseOf } from "../../common/standing.ts";
 import type { Problem } from "../../proto/gen/handover/model/v1/model_pb.ts";
-import type { ReleaseStatus } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { type ReleaseStatus, ReleaseStatusSchema } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { type FleetAdmin, promptly } from "./fleet.ts";
 import type { HostRow } from "./survey.ts";
 import { type CommandReport, quoted } from "./text.ts";
@@ -20,7 +21,7 @@ export async function describe(fleet: FleetAdmin): Promise<Description> {
     store = "Unknown",
     problems = [],
   } = (await fleet.entry.admin.describeFleet({}, promptly).catch(() => undefined)) ?? {};
-  return { releases: releases.map(({ $typeName: _, ...row }) => row), store, problems };
+  return { releases: releases.map((release) => toJson(ReleaseStatusSchema, release, { alwaysEmitImplicit: true }) as unknown as ReleaseRow), store, problems };
 }
 
 export function describeRelease(release: ReleaseRow): string {
