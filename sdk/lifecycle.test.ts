@@ -319,7 +319,7 @@ test("a drain names only the type whose state cannot be read, and its version", 
   await fleet.actor(guest, "g").create();
   await fleet.addHost({ spots: [inn(2)] });
   const { detail } = await fleet.hosts[0].relocate({ timeoutMs: 1_000 });
-  expect(detail).toMatch(/"inn" has state of version 1/);
+  expect(detail).toMatch(/"inn" has stateVersion 1/);
   expect(detail).not.toContain("guest");
 });
 

@@ -11,6 +11,7 @@ import type { MoveUnits } from "./lifecycle/unit-mover.ts";
 import { Lender } from "./releases/lender.ts";
 import { Probation } from "./releases/probation.ts";
 import { Trial } from "./releases/trial.ts";
+import { weightOf } from "./routing/placement.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { FleetPolicy, Settings } from "./settings.ts";
 import type { Residents } from "./units/residents.ts";
@@ -47,7 +48,7 @@ export function wireUpkeep(needs: UpkeepNeeds): Upkeep {
   // A starved machine can keep a healthy app from answering for as long as it takes to count as hung.
   const isHung = (): boolean => appWatch.silentMs >= 2 * timings.hungMs;
   const lender = new Lender({ ...needs, timings });
-  const rebalancer = new Rebalancer({ ...needs, timings, isWanted: () => policy().rebalances });
+  const rebalancer = new Rebalancer({ ...needs, timings, weight: weightOf(needs.profile.info()), isWanted: () => policy().rebalances });
   const probation = new Probation({
     ...needs,
     types: [...residents.types.values()],

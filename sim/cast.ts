@@ -27,8 +27,8 @@ export class Cast extends Scene {
     this.faults.crash(pod, "app");
   }
 
-  addPod(serves: boolean, version: string = "v1"): Pod {
-    const pod = new SimulatedPod(this, `${serves ? "host" : "caller"}${this.pods.length}`, version, serves);
+  addPod(serves: boolean, version: string = "v1", revision: string = ""): Pod {
+    const pod = new SimulatedPod(this, `${serves ? "host" : "caller"}${this.pods.length}`, version, revision, serves);
     this.pods.push(pod);
     return pod;
   }
@@ -38,11 +38,13 @@ function drawProfile(dice: Dice, kinds: readonly GameKind[]): Profile {
   const faults = dice.chance(0.85);
   const jamsForMs = Math.max(...kinds.map((kind) => kind.jamsForMs ?? 0));
   const crashes = faults && dice.chance(0.5);
+  const rollsOut = kinds.some((kind) => kind.rollsOut);
   return {
     faults,
     crashes,
     lateCrash: crashes && kinds.some((kind) => kind.wantsCrash),
-    eras: faults && dice.chance(0.25),
+    probation: rollsOut || dice.chance(0.25),
+    eras: faults && !rollsOut && dice.chance(0.25),
     quickTakeover: dice.chance(0.4),
     fullStore: faults && dice.chance(0.1),
     parking: dice.chance(0.5),

@@ -21,7 +21,7 @@ const harmlessMs = 700;
 type Needs = World & {
   readonly oracle: Oracle;
   readonly delays: Delays;
-  addPod(serves: boolean, version: string): Pod;
+  addPod(serves: boolean, version: string, revision: string): Pod;
 };
 
 /** Decides what goes wrong. */
@@ -232,7 +232,7 @@ export class Faults {
     };
     if (victim === "link") return pod.program.connection?.reset(dice);
     if (victim === "pod") {
-      if (!pod.isLeaving) timeline.after(dice.scale(5, 1_000), () => this.world.addPod(pod.serves, pod.version));
+      if (!pod.isLeaving) timeline.after(dice.scale(5, 1_000), () => this.world.addPod(pod.serves, pod.version, pod.revision));
       return pod.remove();
     }
     if (victim !== "app") {

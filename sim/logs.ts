@@ -39,7 +39,8 @@ export function logOf(world: Scene, pod: Pod, { name }: Process): Log {
   const error = (fields: Record<string, unknown>, message: string): void => {
     warn(fields, message);
     const logged = `${name} logged the error "${message}" ${brief(fields)}`;
-    if (logged.includes(onPurpose)) return;
+    // Verdicts have checks of their own.
+    if (logged.includes(onPurpose) || message.startsWith("this host's release")) return;
     const { err } = fields;
     if (err instanceof Error && !(err instanceof HandoverError)) world.oracle.fail("settling", logged);
     else if (!world.delays.hasSeen(0, "fault", "crash")) world.oracle.fail(11, `${logged}, and nothing was wrong`);

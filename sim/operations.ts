@@ -1,5 +1,8 @@
 import { sleep } from "../common/clock.ts";
+import { releaseOf } from "../common/standing.ts";
+import { Standing } from "../proto/gen/handover/model/v1/model_pb.ts";
 import { HandoverError, type Host, type HostStatus, type Relocation } from "../sdk/index.ts";
+import { positionOf } from "../sidecar/fixtures/insides.ts";
 import type { Cause, Terms } from "./delays.ts";
 import type { Scene } from "./scene.ts";
 import { gracePeriodMs, type Pod } from "./world.ts";
@@ -9,6 +12,8 @@ const replacementMs = 5_000;
 /** It also keeps trying hosts that refuse its units, for this long. */
 const refusalsMs = 5_000;
 
+const attentionMs = 500;
+
 interface RelocationOptions {
   readonly targetVersion: string | undefined;
   readonly timeoutMs: number;
@@ -16,15 +21,13 @@ interface RelocationOptions {
 
 type Stop = "terminate" | "shut down" | "shutdown()" | "close()";
 
-type Needs = Scene & { addPod(serves: boolean, version: string): Pod };
-
 /** What the people who run the fleet do, through a sidecar's admin service or its app's own handle. */
 export class Operations {
   /** How many operations have begun on each pod, and how many of them are under way. */
   private readonly tallies = new Map<Pod, { begun: number; running: number }>();
-  private readonly world: Needs;
+  private readonly world: Scene;
 
-  constructor(world: Needs) {
+  constructor(world: Scene) {
     this.world = world;
   }
 
@@ -45,6 +48,7 @@ export class Operations {
       }
     };
     plan(dice.integer(1, 6), durationMs);
+    if (profile.probation) this.attend();
     if (profile.jamsForMs > 0) plan(dice.integer(0, 3), profile.jamsForMs);
   }
 
@@ -62,6 +66,24 @@ export class Operations {
       });
       await delays.time(`the end of ${pod.name}`, leaving, { drain, allowanceMs, process: pod.sidecarProcess });
     });
+  }
+
+  /** Faults and a game's own errors can get a good release rejected. Somebody then promotes it. */
+  private attend(): void {
+    const { hosts, timeline, delays, oracle } = this.world;
+    timeline.after(attentionMs, () => this.attend());
+    for (const pod of hosts) {
+      const { standing, cause } = positionOf(pod.sidecar) ?? {};
+      if (standing === Standing.ON_TRIAL) delays.explain({ kind: "holdout" }, attentionMs);
+      if (standing !== Standing.REJECTED && standing !== Standing.STAND_IN) continue;
+      this.note(pod, `is promoted, after ${cause?.message}`);
+      oracle.count("good releases promoted");
+      if (oracle.isExact && cause?.code !== "HandlerErrors" && !delays.hasSeen(0, "fault"))
+        oracle.fail(10, `${pod.name} was rejected as ${cause?.code}, and nothing was wrong with it`);
+      delays.explain({ kind: "drain" }, attentionMs);
+      const release = releaseOf(pod.sidecar.settings);
+      pod.sidecarProcess.defer(() => void pod.sidecar.admin.judge({ release, accepts: true }).catch(() => {}));
+    }
   }
 
   private note(pod: Pod, what: string): void {
@@ -185,14 +207,15 @@ export class Operations {
   private replace(pod: Pod): Promise<void> {
     const { dice, timeline, profile, delays } = this.world;
     const version = dice.pick(["v1", "v2"]);
+    const revision = profile.probation ? dice.pick(["", "a", "b"])! : "";
     const shutsDown = profile.parking && dice.chance(0.4);
     const surges = !profile.parking || dice.chance(0.5);
     const afterMs = surges ? 0 : dice.scale(10, 2_000);
     this.note(pod, `is replaced by ${version} in ${afterMs.toFixed()} ms`);
-    timeline.after(afterMs, () => this.world.addPod(true, version));
+    timeline.after(afterMs, () => this.world.addPod(true, version, revision));
     delays.explain({ kind: "drain" }, afterMs);
     const wantedHosts = dice.integer(0, 2);
-    void pod.sidecar.admin.advise({ wantedVersion: version, replacementComing: surges, wantedHosts });
+    void pod.sidecar.admin.advise({ wantedVersion: version, wantedRevision: revision, replacementComing: surges, wantedHosts });
     if (shutsDown) return this.stop(pod, dice.pick(["shut down", "shutdown()", "close()"]));
     return this.stop(pod, "terminate", surges ? replacementMs : 0);
   }

@@ -15,7 +15,7 @@ import { logOf, longTurnMs } from "./logs.ts";
 import { Cable } from "./network.ts";
 import type { HostProgram, Scene } from "./scene.ts";
 import { Process } from "./timeline.ts";
-import { gracePeriodMs, type Pod, type Program, quickSilenceMs, timings } from "./world.ts";
+import { fleetPolicy, gracePeriodMs, type Pod, type Program, quickSilenceMs, timings } from "./world.ts";
 
 type Needs = Scene & { readonly faults: Faults; readonly games: ReadonlyMap<string, Game> };
 
@@ -23,6 +23,7 @@ type Needs = Scene & { readonly faults: Faults; readonly games: ReadonlyMap<stri
 export class SimulatedPod implements Pod {
   readonly name: string;
   readonly version: string;
+  readonly revision: string;
   readonly serves: boolean;
   sidecar!: Sidecar;
   sidecarProcess!: Process;
@@ -35,10 +36,11 @@ export class SimulatedPod implements Pod {
   private readonly world: Needs;
   private readonly rate: number;
 
-  constructor(world: Needs, name: string, version: string, serves: boolean) {
+  constructor(world: Needs, name: string, version: string, revision: string, serves: boolean) {
     this.world = world;
     this.name = name;
     this.version = version;
+    this.revision = revision;
     this.serves = serves;
     // The lease's margin is a tenth, and covers the difference between any two of these.
     this.rate = world.dice.between(0.97, 1.03);
@@ -58,7 +60,7 @@ export class SimulatedPod implements Pod {
         appVersion: this.version,
         gracePeriodMs,
         timings: ownTimings,
-        policy: localPolicy,
+        revision: this.revision, policy: world.profile.probation ? fleetPolicy : localPolicy,
       },
       {
         clock: process,
@@ -68,6 +70,7 @@ export class SimulatedPod implements Pod {
         dial: (address, incoming) => this.dial(process, address, incoming),
       },
     );
+    for (const game of world.games.values()) game.onSidecar?.(this);
   }
 
   startApp(): void {

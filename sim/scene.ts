@@ -15,6 +15,7 @@ export abstract class Scene extends World {
   readonly clients: Clients = new Clients(this);
   private readonly carriages = new Map<string, Carriage>();
 
+  abstract addPod(serves: boolean, version?: string, revision?: string): Pod;
   abstract killApp(pod: Pod): void;
 
   /** How a type's state travels. It is the same on every host. */

@@ -3,7 +3,7 @@ import type { Gateway } from "../gateway/gateway.ts";
 import type { AppBatch, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { LinkRequest, LinkResponse } from "../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { App } from "../sdk/app.ts";
-import type { Timings } from "../sidecar/settings.ts";
+import type { FleetPolicy, Timings } from "../sidecar/settings.ts";
 import type { Sidecar } from "../sidecar/sidecar.ts";
 import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
 import type { Store } from "../sidecar/store/store.ts";
@@ -19,10 +19,14 @@ export const timings: Timings = {
   moveTimeoutMs: 300,
   hungMs: 1_500,
   hangLimitMs: 9_000,
-  roundMs: 500,
+  roundMs: 1_000,
 };
 /** In runs with `quickTakeover`, a host that is silent to the store and the mesh for this long is marked dead. */
 export const quickSilenceMs = 1_500;
+/** In runs with `probation`. */
+export const fleetPolicy: FleetPolicy = { trialShare: 0.05, trialMs: 3_000, holds: false, rebalances: true };
+/** The app version of a release that is bad on purpose. Nobody but its game moves objects to its hosts, or replaces them. */
+export const badVersion = "bad";
 export const gracePeriodMs = 30_000;
 export const storeTimeoutMs = 400;
 
@@ -52,6 +56,8 @@ export interface Profile {
   readonly jamsForMs: number;
   /** Hosts have capacities, and too many objects for them. */
   readonly fillsHosts: boolean;
+  /** Releases are tried, and hosts rebalance. */
+  readonly probation: boolean;
   /** Clients play through gateways. */
   readonly sessions: boolean;
 }
@@ -69,6 +75,7 @@ export interface Program {
 export interface Pod {
   readonly name: string;
   readonly version: string;
+  readonly revision: string;
   readonly serves: boolean;
   readonly sidecar: Sidecar;
   readonly sidecarProcess: Process;
@@ -117,9 +124,9 @@ export class World {
     this.store = new MemoryStore({ now: () => this.timeline.nowMs }, dice.random);
   }
 
-  /** The pods that serve and have not been told to go. */
+  /** The pods that serve a good release and have not been told to go. */
   get hosts(): Pod[] {
-    return this.pods.filter(({ serves, isLeaving, isGone }) => serves && !isLeaving && !isGone);
+    return this.pods.filter(({ serves, version, isLeaving, isGone }) => serves && version !== badVersion && !isLeaving && !isGone);
   }
 
   latencyMs(): number {

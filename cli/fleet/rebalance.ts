@@ -1,6 +1,6 @@
-import { groupOf, planRebalance } from "../../sidecar/lifecycle/shares.ts";
 import { type FleetAdmin, hostNamed } from "./fleet.ts";
 import { describeMove, type Moved, moveFrom } from "./moves.ts";
+import { planRebalance } from "./plan.ts";
 import { survey } from "./survey.ts";
 import { quoted, type CommandReport, someOf, table } from "./text.ts";
 
@@ -14,8 +14,7 @@ export async function rebalance(fleet: FleetAdmin, { dryRun, timeout }: Rebalanc
   if (problem !== undefined) throw problem;
   const usable = hosts.filter(({ state, departing, problem }) => state === "Serving" && !departing && !problem);
   const leftOut = hosts.filter((host) => host.state !== "Caller" && !usable.includes(host)).map(({ hostId }) => hostId);
-  const loads = usable.map((host) => ({ ...host, load: host.objects, group: groupOf(host.appVersion, host.types) }));
-  const plan = planRebalance(loads).map(({ from, to, load }) => ({ from, to, objects: load }));
+  const plan = planRebalance(usable.map((host) => ({ ...host, group: JSON.stringify([host.appVersion, host.types]) })));
 
   const byId = new Map(usable.map((host) => [host.hostId, host]));
   const moves: Moved[] = [];

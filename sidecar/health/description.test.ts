@@ -33,9 +33,9 @@ test("objects that are stuck, unsaveable or set aside are named", async () => {
   const naming = (key) => expect.stringContaining(key);
   expect(await fleet.problems()).toEqual({ Stuck: naming("player/slow"), Unsaveable: naming("player/odd") });
 
-  const blame = { key: "player/odd", appVersion: "v1", isCertain: true };
+  const blame = { key: "player/slow", appVersion: "v1", isCertain: true };
   await fleet.network.store.end({ incarnation: sidecar.serving.id, blame });
-  expect(await fleet.problems()).toMatchObject({ SetAside: naming("player/odd") });
+  expect(await fleet.problems()).toMatchObject({ SetAside: naming("player/slow") });
   await fleet.driver.advance(61_000);
   expect(await fleet.problems()).not.toHaveProperty("SetAside");
 });

@@ -8,7 +8,7 @@ import type { Scheduler } from "../scheduler.ts";
 import type { Timings } from "../settings.ts";
 import type { Residents } from "../units/residents.ts";
 import type { Unit } from "../units/unit.ts";
-import { groupOf, type HostLoad, planRebalance } from "./shares.ts";
+import { deal, excessesOf } from "./shares.ts";
 import type { MoveUnits } from "./unit-mover.ts";
 
 /** A host begins to shed load above the first of these, as a multiple of its share, and goes on down to the second. */
@@ -24,6 +24,7 @@ const stayRounds = 60;
 
 interface RebalancerNeeds {
   readonly incarnationId: string;
+  readonly weight: number;
   readonly timings: Timings;
   readonly scheduler: Scheduler;
   readonly log: Log;
@@ -33,7 +34,7 @@ interface RebalancerNeeds {
   readonly isWanted: () => boolean;
 }
 
-/** Sheds this host's load while it has more than its share. Every host makes the same plan, and does its own part of it. */
+/** Sheds this host's load while it has more than its share. */
 export class Rebalancer {
   private changedAtMs: number;
   /** For how many rounds in a row this host has had too much. */
@@ -62,23 +63,21 @@ export class Rebalancer {
     const { directory, residents, scheduler, timings, incarnationId, isWanted, moveUnits, log } = this.needs;
     const peers = isWanted() && residents.units.size > 1 ? peersOf(incarnationId, [...directory.hosts.values()]) : [];
     const reports = peers.length > 1 ? await directory.reports() : new Map<string, never>();
-    const loads = peers.flatMap(({ info }): HostLoad | [] => {
-      const load = info.incarnation === incarnationId ? residents.load() : reports.get(info.incarnation)?.load;
-      return load === undefined
-        ? []
-        : { hostId: info.incarnation, group: "", weight: weightOf(info), load: Math.round(load) };
+    const load = residents.load();
+    const others = peers.flatMap(({ info }) => {
+      const report = info.incarnation === incarnationId ? undefined : reports.get(info.incarnation);
+      return report === undefined ? [] : { hostId: info.hostId, weight: weightOf(info), load: report.load };
     });
-    const steps = planRebalance(loads).filter(({ from }) => from === incarnationId);
-    const [load, excess] = [residents.load(), steps.reduce((sum, step) => sum + step.load, 0)];
+    const [excess = 0, ...excesses] = excessesOf([{ weight: this.needs.weight, load }, ...others]);
     const limit = this.roundsOver > 1 ? overload.ends : overload.begins;
     this.roundsOver = excess >= leastExcess && load > limit * (load - excess) ? this.roundsOver + 1 : 0;
     // One round may have caught a burst, or a peer's report from before its last move.
     if (this.roundsOver < 2 || scheduler.now() - this.changedAtMs < quietRounds * timings.roundMs) return;
-    const free = this.freeUnits();
-    for (const step of steps) {
-      const units = takeUpTo(free, step.load * Math.min(1, (mostPerRound * load) / excess), step.load);
-      const hostId = directory.hosts.get(step.to)?.info.hostId;
-      if (units.length === 0 || hostId === undefined) continue;
+    const rooms = excesses.map((each) => Math.max(0, -each));
+    const hands = deal(this.freeUnits(), excess, Math.min(excess, mostPerRound * load), rooms);
+    for (const [index, { hostId }] of others.entries()) {
+      const units = hands[index] ?? [];
+      if (units.length === 0) continue;
       const { moved } = await moveUnits(units, { hostId }, { motive: Motive.PLACEMENT, withinMs: timings.roundMs });
       log.info({ to: hostId, moved }, "this host has more than its share of the load, and has moved units");
     }
@@ -107,23 +106,9 @@ function peersOf(incarnationId: string, hosts: readonly HostView[]): HostView[] 
     info.standing === Standing.ON_TRIAL ||
     (info.departing && info.state === HostState.SERVING && info.revision !== self.info.revision);
   if (related.some(isChanging)) return [];
-  const groupOfHost = ({ info, types }: HostView): string => groupOf(info.appVersion, [...types.keys()]);
-  return related.filter((host) => isOpen(host.info) && !host.info.departing && groupOfHost(host) === groupOfHost(self));
-}
-
-/**
- * Takes units out of `free` until they add up to about `wanted`. They never pass `most`, or the target would have too much
- * in its turn.
- */
-function takeUpTo(free: Map<Unit, number>, wanted: number, most: number): Unit[] {
-  const taken: Unit[] = [];
-  let sum = 0;
-  for (const [unit, load] of free) {
-    if (sum >= wanted) break;
-    if (sum + load > most) continue;
-    sum += load;
-    taken.push(unit);
-    free.delete(unit);
-  }
-  return taken;
+  const isAlike = ({ info, types }: HostView): boolean =>
+    info.appVersion === self.info.appVersion &&
+    types.size === self.types.size &&
+    [...types.keys()].every((type) => self.types.has(type));
+  return related.filter((host) => isOpen(host.info) && !host.info.departing && isAlike(host));
 }

@@ -1,58 +1,35 @@
-export interface HostLoad {
-  readonly hostId: string;
-  /** Units move only between hosts of one group. */
-  readonly group: string;
+// How a host that has more than its share of the load sheds it.
+
+export interface Burden {
   readonly weight: number;
-  /** A whole number. */
   readonly load: number;
 }
 
-export interface RebalanceStep {
-  readonly from: string;
-  readonly to: string;
-  readonly load: number;
+/** How far each host is above its share. Below it, that is negative. */
+export function excessesOf(hosts: readonly Burden[]): number[] {
+  const total = (figure: keyof Burden): number => hosts.reduce((sum, host) => sum + host[figure], 0);
+  const loadPerWeight = total("load") / total("weight");
+  return hosts.map(({ weight, load }) => load - weight * loadPerWeight);
 }
 
 /**
- * Plans the fewest moves that bring each host within 1 of its share. A group's load is shared by weight.
+ * Deals about `wanted` of the giver's `excess` out to the hosts that have room, and returns the units for each. `units` has
+ * their loads, the heaviest first. Each host gets its part in proportion to its room, so givers that act at the same moment, on
+ * the same reports, do not overfill one. No unit goes where it would only move the excess.
  */
-export function planRebalance(hosts: readonly HostLoad[]): RebalanceStep[] {
-  const groups = new Set(hosts.map(({ group }) => group));
-  return [...groups].flatMap((name) => planGroup(hosts.filter(({ group }) => group === name)));
-}
-
-function planGroup(hosts: readonly HostLoad[]): RebalanceStep[] {
-  const gaps = gapsOf(hosts).sort((a, b) => Math.abs(b.excess) - Math.abs(a.excess));
-  const takers = gaps.filter(({ excess }) => excess < 0);
-  const steps: RebalanceStep[] = [];
-  for (const giver of gaps) {
-    for (let taker = takers[0]; giver.excess > 0 && taker !== undefined; taker = takers[0]) {
-      const load = Math.min(giver.excess, -taker.excess);
-      steps.push({ from: giver.hostId, to: taker.hostId, load });
-      giver.excess -= load;
-      taker.excess += load;
-      if (taker.excess === 0) takers.shift();
-    }
+export function deal<Unit>(units: ReadonlyMap<Unit, number>, excess: number, wanted: number, rooms: readonly number[]): Unit[][] {
+  const allRoom = rooms.reduce((sum, room) => sum + room, 0);
+  const hands = rooms.map((room) => ({ room, due: (wanted * room) / allRoom, units: [] as Unit[] }));
+  let dealt = 0;
+  for (const [unit, load] of units) {
+    if (dealt >= wanted) break;
+    const fitting = dealt + load > excess ? [] : hands.filter(({ room }) => room >= load);
+    const hand = fitting.sort((a, b) => b.due - a.due)[0];
+    if (hand === undefined) continue;
+    hand.units.push(unit);
+    hand.room -= load;
+    hand.due -= load;
+    dealt += load;
   }
-  return steps;
-}
-
-/** How far each host is above its share of the load, rounded to a whole number. */
-function gapsOf(hosts: readonly HostLoad[]): { hostId: string; excess: number }[] {
-  const total = hosts.reduce((sum, { load }) => sum + load, 0);
-  const weights = hosts.reduce((sum, { weight }) => sum + weight, 0);
-  const gaps = hosts.map(({ hostId, weight, load }) => {
-    const share = (total * weight) / weights;
-    return { hostId, excess: load - Math.floor(share), mayRoundUp: !Number.isInteger(share) };
-  });
-  // What rounding down left over stays with the fullest hosts, where it need not move.
-  const leftOver = gaps.reduce((sum, { excess }) => sum + excess, 0);
-  const fullestFirst = gaps.filter(({ mayRoundUp }) => mayRoundUp).sort((a, b) => b.excess - a.excess);
-  for (const gap of fullestFirst.slice(0, leftOver)) gap.excess--;
-  return gaps;
-}
-
-/** Hosts share their load if they have the same app version and types. */
-export function groupOf(appVersion: string, types: readonly string[]): string {
-  return JSON.stringify([appVersion, types.toSorted()]);
+  return hands.map((hand) => hand.units);
 }

@@ -1,6 +1,7 @@
 import type { Fleet, HostOptions } from "../../sdk/index.ts";
 import type { Target } from "../errand.ts";
 import type { HostProgram, Scene } from "../scene.ts";
+import type { Pod } from "../world.ts";
 
 /** One game in one run. */
 export interface Game {
@@ -8,6 +9,8 @@ export interface Game {
   readonly objects?: readonly Target[];
   /** What a host serves for it. */
   serve(program: HostProgram): HostOptions;
+  /** A sidecar has started, and its app has yet to connect. */
+  onSidecar?(pod: Pod): void;
   /** Plans what its callers and clients do while the faults strike. */
   start?(durationMs: number): void;
   /** Once the faults have stopped: what is not yet as it should be. It is asked until there is nothing. */
@@ -23,6 +26,8 @@ export interface GameKind {
   readonly hasClients?: boolean;
   /** It is about crashes, so a run that allows them has one more. */
   readonly wantsCrash?: boolean;
+  /** It rolls releases out, so the run has probation, and a store that forgets nothing. */
+  readonly rollsOut?: boolean;
   /** It limits whole hosts, so no other game plays beside it. */
   readonly fillsHosts?: boolean;
   /** It has turns that outlast a grace period and mailboxes that fill, for this long. No host is replaced meanwhile. */

@@ -14,6 +14,7 @@ import { metronomes } from "./metronomes.ts";
 import { mistakes } from "./mistakes.ts";
 import { race } from "./race.ts";
 import { registry } from "./registry.ts";
+import { releases } from "./releases.ts";
 import { saboteurs } from "./saboteurs.ts";
 import { tables } from "./tables.ts";
 import { workers } from "./workers.ts";
@@ -36,6 +37,7 @@ export const gameKinds: Readonly<Record<string, GameKind>> = {
   doorman,
   race,
   saboteurs,
+  releases,
 };
 
 /** The games of one seed, by name. */

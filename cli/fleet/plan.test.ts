@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { planRebalance } from "./shares.ts";
+import { planRebalance } from "./plan.ts";
 
 const fleets = fc
   .array(
     fc.record({
       group: fc.constantFrom("v1", "v2"),
       weight: fc.constantFrom(0.1, 0.5, 1, 1, 1, 3),
-      load: fc.oneof(fc.nat(5), fc.nat(100_000)),
+      objects: fc.oneof(fc.nat(5), fc.nat(100_000)),
     }),
     { maxLength: 12 },
   )
@@ -17,15 +17,15 @@ test("a plan leaves each host within one of its share, moves nothing twice, and 
   const holds = (before) => {
     const plan = planRebalance(before);
     const after = structuredClone(before);
-    for (const { from, to, load } of plan) {
-      expect([after[from].group, load > 0]).toEqual([after[to].group, true]);
+    for (const { from, to, objects } of plan) {
+      expect([after[from].group, objects > 0]).toEqual([after[to].group, true]);
       expect(plan.map((step) => step.from)).not.toContain(to);
-      after[from].load -= load;
-      after[to].load += load;
+      after[from].objects -= objects;
+      after[to].objects += objects;
     }
-    for (const { group, weight, load } of after) {
+    for (const { group, weight, objects } of after) {
       const total = (figure) => before.reduce((sum, host) => sum + (host.group === group ? host[figure] : 0), 0);
-      expect(Math.abs(load - (total("load") * weight) / total("weight"))).toBeLessThanOrEqual(1);
+      expect(Math.abs(objects - (total("objects") * weight) / total("weight"))).toBeLessThanOrEqual(1);
     }
     expect(planRebalance(after)).toEqual([]);
   };
