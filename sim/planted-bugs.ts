@@ -173,6 +173,31 @@ export const bugs = {
     right: "migrate(blueprint.decodeState(encodeState(object, stateVersion), stateVersion))",
     wrong: "migrate(state)",
   },
+  "10-unready-host-counts-as-ready": {
+    file: "sidecar/guidance.ts",
+    right: "!this.advice.appUnready ||",
+    wrong: "true ||",
+  },
+  "10-release-is-not-checked": {
+    file: "sidecar/releases/check.ts",
+    right: "if (why !== undefined) found.set(reader.name, why);",
+    wrong: "",
+  },
+  "10-trial-gets-every-unit": {
+    file: "sidecar/releases/lender.ts",
+    right: "sampleOf(candidates, quota)",
+    wrong: "candidates",
+  },
+  "10-rejected-release-keeps-its-units": {
+    file: "sidecar/upkeep.ts",
+    right: "else void lender.giveBack();",
+    wrong: "",
+  },
+  "10-new-field-stays-undefined": {
+    file: "sdk/core/restore.ts",
+    right: "return reshaped.state;",
+    wrong: "return state;",
+  },
   "11-blocked-drain-is-called-done": {
     file: "sdk/host-handle.ts",
     right: 'outcome === Outcome.RELOCATED ? "Relocated" : "Blocked"',

@@ -15,7 +15,7 @@ export interface HandoverResult {
 
 const pollMs = 15;
 /** How long an app has to stay up after serve() before it is given any state. */
-const probationMs = 200;
+const startUpMs = 200;
 const parkingMs = 5_000;
 
 /** One version of the app, with its sidecar. The version is also its host id. */
@@ -53,7 +53,7 @@ export class DevHost {
       if (isOutdated()) return "is out of date";
       const { standing, cause } = this.#sidecar.admin.status().host ?? {};
       if (standing === Standing.REFUSED) return `cannot take over: ${cause?.code}: ${cause?.message}`;
-      if (nowMs - servingSinceMs >= probationMs) return undefined;
+      if (nowMs - servingSinceMs >= startUpMs) return undefined;
       if (this.#sidecar.admin.state() === HostState.SERVING) servingSinceMs = Math.min(servingSinceMs, nowMs);
       else if (nowMs >= deadlineMs) return `did not call serve() within ${timeoutMs / 1_000} s`;
     }

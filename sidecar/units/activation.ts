@@ -22,7 +22,7 @@ import type { Scheduler } from "../scheduler.ts";
 import type { Claim, Claimed, ClaimedUnit } from "../store/store.ts";
 import { checkCall, firstMessageId } from "./admission.ts";
 import { fillMailbox } from "./backlog.ts";
-import { probationMs, tracedMsAfter } from "./blame.ts";
+import { suspectMs, tracedMsAfter } from "./blame.ts";
 import { shedMembers } from "./leftovers.ts";
 import type { Lives } from "./lives.ts";
 import type { Loader } from "./loader.ts";
@@ -210,7 +210,7 @@ export class Activations {
     }
     const backlog = readBacklog(claimed, unit);
     if ("code" in backlog) return giveBack(backlog);
-    if (crashes > 0) unit.stableAtMs = scheduler.now() + probationMs;
+    if (crashes > 0) unit.stableAtMs = scheduler.now() + suspectMs;
     residents.addUnit(unit);
     for (const { key } of objects) mailroom.noteWhereabouts(key);
     const contents = objects.map(({ snapshot, legacy }, index) => ({

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Evidence, probationMs } from "./blame.ts";
+import { Evidence, suspectMs } from "./blame.ts";
 
 test.each([
   ["was running when it had just been recovered", { beganAtMs: 500, diedAtMs: 501 }, { isCertain: false }],
@@ -9,7 +9,7 @@ test.each([
   ["was only waiting", { beganAtMs: 500, diedAtMs: 24_000, yields: true }, undefined],
 ])("a unit whose code %s", (_, { beganAtMs, diedAtMs, exits = false, yields }, expected) => {
   let nowMs = beganAtMs;
-  const unit = { root: { key: "room/a" }, stableAtMs: probationMs };
+  const unit = { root: { key: "room/a" }, stableAtMs: suspectMs };
   const evidence = new Evidence({ now: () => nowMs }, { inSlot: () => ({ unit }) });
   evidence.onTrace({ slot: 1, running: true, exits, send: "s#1" });
   if (yields) evidence.onTrace({ running: false });

@@ -4,7 +4,7 @@ import type { Blame } from "../store/store.ts";
 import type { Residents } from "./residents.ts";
 
 /** A crash counts against a unit that has crashed before for this long after it has started again. */
-export const probationMs = 60_000;
+export const suspectMs = 60_000;
 /** What killed a host is tried again right after the recovery, since its turn was never confirmed. */
 const repeatMs = 3_000;
 /** Code that has run this long without a break is stuck, or filling the heap. */
@@ -12,7 +12,7 @@ const stuckMs = 3_000;
 
 /** Tracing costs two writes for each turn, so after a first crash it lasts only as long as a repeat of that would take. */
 export function tracedMsAfter(crashes: number): number {
-  return crashes === 0 ? 0 : crashes === 1 ? repeatMs : probationMs;
+  return crashes === 0 ? 0 : crashes === 1 ? repeatMs : suspectMs;
 }
 
 /** Keeps what the app has said about whose code is running, and weighs it when the app has died or hung. */
@@ -37,7 +37,7 @@ export class Evidence {
     if (this.running === undefined || unit === undefined) return undefined;
     const { trace, sinceMs } = this.running;
     const isCertain = this.scheduler.now() - sinceMs >= stuckMs;
-    const isRepeat = sinceMs < unit.stableAtMs - probationMs + repeatMs;
+    const isRepeat = sinceMs < unit.stableAtMs - suspectMs + repeatMs;
     return isCertain || isRepeat || trace.exits ? { key: unit.root.key, isCertain, send: trace.send } : undefined;
   }
 }
