@@ -2,10 +2,10 @@
  * What a store provider implements. Every call is atomic. A call that throws `StoreRefusal` changed nothing. After any
  * other error its outcome is unknown, and the sidecar repeats it, so every call is safe to repeat.
  *
- * A store that is out of room says "full" to a claim that would create an object, and to a save that would make it
- * grow. It takes every other call.
+ * A store that is out of room says "full" to a claim that would create an object, to an import, and to a save that
+ * would make it grow. It takes every other call.
  */
-export interface Store extends LocationStore, SnapshotStore, RelocationStore {
+export interface Store extends LocationStore, SnapshotStore, RelocationStore, BackupStore {
   /** `listener` runs whenever a connection is made again, or the store says that an era has begun, so that a host meets a new era without delay. */
   onReconnect(listener: () => void): () => void;
   close(): Promise<void>;
@@ -30,7 +30,7 @@ export type RefusalReason =
   | "dead"
   /** A call with a higher barrier came first. */
   | "superseded"
-  /** The call waits for an era that has not settled: claim, swap, park, destroy, discard, or end by `beat`. */
+  /** The call waits for an era that has not settled: claim, swap, park, destroy, discard, end by `beat`, or any of `BackupStore`. */
   | "unsettled";
 
 export class StoreRefusal extends Error {
@@ -124,7 +124,7 @@ export interface LocationStore {
   /** The root keys of the units that are set aside and whose time is not over, in any order. */
   setAside(caller: Caller): Promise<string[]>;
   members(caller: Caller, spots: readonly string[]): Promise<string[][]>;
-  /** One page of a type's objects, in the byte order of their keys, after the key `after`. */
+  /** One page of a type's objects, in the byte order of their keys, after the key `after`. The type "" is all. */
   list(caller: Caller, type: string, after: string, limit: number): Promise<Location[]>;
   /** Up to `limit` root keys, picked at random, of parked or orphaned units that are wakeful. */
   wakeful(caller: Caller, limit: number): Promise<string[]>;
@@ -157,6 +157,70 @@ export interface RelocationStore {
   /** One page of a writer's letters, in the byte order of their ids, after the id `after`. */
   letters(caller: Caller, writer: string, after: string, limit: number): Promise<Letter[]>;
 }
+
+/**
+ * Export, import and purge.
+ *
+ * A host answers reads from its memory, so fencing its saves is not enough to replace what it runs. An import or purge
+ * therefore changes a unit that has a live owner only if `vacated` lists each of its objects at its epoch, which is that
+ * owner's word that it has dropped them. The same holds for a unit that gains or loses a member or its Spot.
+ */
+export interface BackupStore {
+  /**
+   * The units that hold these keys, each once, with patches applied. A key that does not exist gives none, and nor does
+   * one whose first message is still kept. The store stops once it has fetched `limits.claimBytes`, and `answered` says
+   * how many of the keys it has dealt with.
+   */
+  exportUnits(caller: Caller, keys: readonly string[]): Promise<{ units: StoredUnit[]; answered: number }>;
+  /**
+   * Parks each unit as `crashed`, with a new epoch and no strikes. An object that exists keeps its generation if that is
+   * the higher. Its members that shared its queue and are not in the unit go back to the Entry Spot, and its other
+   * members stay. No snapshot is wakeful before `rouse`. A repeat of `operation` says "done" and writes nothing.
+   */
+  importUnits(caller: Caller, operation: string, order: ImportOrder): Promise<Alteration[]>;
+  /** Makes the snapshots of these objects wakeful, where they have no live owner. */
+  rouse(caller: Caller, keys: readonly string[]): Promise<void>;
+  /** Removes each object like `destroy`, and its key's legacy too. One that is gone or of another generation is "done". */
+  purge(caller: Caller, objects: readonly Generation[], vacated: readonly Owned[]): Promise<Alteration[]>;
+  /** Removes up to `limit` legacies and as many letters, and returns whether none is left. */
+  purgeRemains(caller: Caller, limit: number): Promise<boolean>;
+}
+
+export interface Generation {
+  readonly key: string;
+  readonly generation: number;
+}
+
+export interface StoredUnit {
+  /** The root first, and then the members that share its queue. */
+  readonly objects: readonly (Generation & { readonly snapshot?: Uint8Array; readonly wakeful: boolean })[];
+  /** The root's Spot, whose queue it does not share. That Spot need not exist yet. */
+  readonly spot: string;
+  /** Only of a parked unit. */
+  readonly backlog?: Uint8Array;
+}
+
+export interface ImportOrder {
+  readonly units: readonly StoredUnit[];
+  /** Without this, a unit of which any object exists is left alone. */
+  readonly overwrites: boolean;
+  readonly vacated: readonly Owned[];
+}
+
+/** Only "done" has changed anything. Where several of the others apply, the store says the first. */
+export type Alteration =
+  | { readonly kind: "done" | "exists" | "full" }
+  /** Lists the units that have yet to be vacated, but for those that an earlier answer of the call has listed. */
+  | { readonly kind: "held"; readonly units: readonly HeldUnit[] };
+
+export interface HeldUnit {
+  readonly owner: string;
+  /** The root first. */
+  readonly objects: readonly Owned[];
+}
+
+/** Followed by the operation, this is the `firstId` of an object that an import wrote. */
+export const importMark = "import ";
 
 /** A send that no object's snapshot holds. Its id is ASCII. */
 export interface Letter {
@@ -275,7 +339,7 @@ export interface Location {
   readonly spot: string;
   /** The object shares its Spot's queue, so the Spot is the root of its unit. */
   readonly shared: boolean;
-  /** The id of the first message with which this generation was claimed, if any. */
+  /** The id of the first message with which this generation was claimed, if any, or the `importMark`. */
   readonly firstId: string;
   /** The app version for which the object is set aside, or undefined. */
   readonly setAsideFor?: string;
@@ -335,6 +399,8 @@ export interface ClaimedObject {
   readonly snapshot?: { readonly bytes: Uint8Array; readonly ageMs: number };
   /** Only without a snapshot: what an earlier generation left. */
   readonly legacy?: Uint8Array;
+  /** An import wrote the record, so another copy of the object may have gone on from the same snapshot. */
+  readonly imported: boolean;
 }
 
 export interface Swap {

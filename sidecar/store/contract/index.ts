@@ -1,3 +1,4 @@
+import { backupCases } from "./backup-cases.ts";
 import { eraCases } from "./era-cases.ts";
 import { hostCases } from "./host-cases.ts";
 import { letterCases } from "./letter-cases.ts";
@@ -14,6 +15,7 @@ export const storeContract: readonly ContractCase[] = [
   snapshotCases,
   patchCases,
   letterCases,
+  backupCases,
   eraCases,
 ]
   .flatMap((cases) => Object.entries(cases))

@@ -27,6 +27,13 @@ export class Letters {
     this.#byWriter.delete(writer);
   }
 
+  /** Returns whether none is left. */
+  dropSome(limit: number): boolean {
+    const all = this.writers.flatMap((writer) => this.page(writer, "", limit).map(({ id }) => ({ writer, id })));
+    for (const { writer, id } of all.slice(0, limit)) this.write(writer, [], [id]);
+    return this.#byWriter.size === 0;
+  }
+
   page(writer: string, after: string, limit: number): Letter[] {
     return Array.from(this.#byWriter.get(writer) ?? [], ([id, bytes]) => ({ id, bytes }))
       .filter(({ id }) => compareKeys(id, after) > 0)

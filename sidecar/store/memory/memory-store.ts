@@ -2,9 +2,10 @@ import type { Clock, Random } from "../../../common/clock.ts";
 import { limits } from "../../../common/limits.ts";
 import { epochJump } from "../eras.ts";
 import { applyPatches } from "../patch.ts";
-import { StoreRefusal, retentionMs } from "../store.ts";
+import { StoreRefusal, importMark, retentionMs } from "../store.ts";
 import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
+import { Backups } from "./backups.ts";
 import { Hosts } from "./hosts.ts";
 import { Letters } from "./letters.ts";
 import {
@@ -204,7 +205,7 @@ export class MemoryStore implements Contract.Store {
   async list(caller: Caller, type: string, after: string, limit: number): Promise<Location[]> {
     this.#admit(caller);
     return [...this.#objects.all()]
-      .filter(({ key }) => key.startsWith(`${type}/`) && compareKeys(key, after) > 0)
+      .filter(({ key }) => (type === "" || key.startsWith(`${type}/`)) && compareKeys(key, after) > 0)
       .sort((a, b) => compareKeys(a.key, b.key))
       .slice(0, limit)
       .map((record) => this.#location(record));
@@ -271,6 +272,41 @@ export class MemoryStore implements Contract.Store {
   async letters(caller: Caller, writer: string, after: string, limit: number): Promise<Contract.Letter[]> {
     this.#admit(caller);
     return this.#letters.page(writer, after, limit);
+  }
+
+  async exportUnits(caller: Caller, keys: readonly string[]): ReturnType<Contract.Store["exportUnits"]> {
+    return this.#backups(caller).exportUnits(keys);
+  }
+
+  async importUnits(caller: Caller, operation: string, order: Contract.ImportOrder): Promise<Contract.Alteration[]> {
+    return this.#backups(caller).importUnits(operation, order);
+  }
+
+  async rouse(caller: Caller, keys: readonly string[]): Promise<void> {
+    this.#backups(caller).rouse(keys);
+  }
+
+  async purge(
+    caller: Caller,
+    objects: readonly Contract.Generation[],
+    vacated: readonly Owned[],
+  ): Promise<Contract.Alteration[]> {
+    return this.#backups(caller).purge(objects, vacated);
+  }
+
+  async purgeRemains(caller: Caller, limit: number): Promise<boolean> {
+    this.#admitSettled(caller);
+    return [this.#objects.dropLegacies(limit), this.#letters.dropSome(limit)].every(Boolean);
+  }
+
+  #backups(caller: Caller): Backups {
+    return new Backups({
+      now: this.#admitSettled(caller),
+      objects: this.#objects,
+      isFull: this.isFull,
+      liveOwner: (record) => this.#liveOwner(record),
+      newEpoch: (atLeast) => (this.#epoch = Math.max(this.#epoch + 1, atLeast)),
+    });
   }
 
   /** Every call starts here. Returns the time. */
@@ -361,12 +397,13 @@ export class MemoryStore implements Contract.Store {
       kind: "claimed",
       cause: root.cause,
       epoch: root.epoch,
-      objects: unit.map(({ key, generation, spot, snapshot }) => ({
+      objects: unit.map(({ key, generation, spot, snapshot, firstId }) => ({
         key,
         generation,
         spot,
         snapshot: snapshot && { bytes: applyPatches(snapshot.base, snapshot.patches), ageMs: now - snapshot.savedAt },
         legacy: snapshot ? undefined : this.#objects.legacyOf(key),
+        imported: firstId.startsWith(importMark),
       })),
       members: members.map(({ key }) => key),
       backlog: root.backlog,

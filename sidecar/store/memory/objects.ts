@@ -3,7 +3,7 @@ import type { Claim, ClaimedUnit, Owned, Patch, Snapshot } from "../store.ts";
 export interface ObjectRecord {
   readonly key: string;
   readonly generation: number;
-  readonly firstId: string;
+  firstId: string;
   /** Empty while parked. An orphan keeps the name of its last owner. */
   owner: string;
   epoch: number;
@@ -100,6 +100,16 @@ export class Objects {
   keepLegacy(key: string, bytes: Uint8Array, until: number): void {
     this.#legacies.delete(key);
     this.#legacies.set(key, { bytes: new Uint8Array(bytes), until });
+  }
+
+  dropLegacy(key: string): void {
+    this.#legacies.delete(key);
+  }
+
+  /** Returns whether none is left. */
+  dropLegacies(limit: number): boolean {
+    for (const key of [...this.#legacies.keys()].slice(0, limit)) this.dropLegacy(key);
+    return this.#legacies.size === 0;
   }
 
   expireLegacies(now: number): void {

@@ -17,6 +17,9 @@ const weights = {
   park: 2,
   destroy: 1,
   discard: 1,
+  export: 1,
+  import: 1,
+  purge: 1,
   end: 2,
   mark: 1,
   assert: 1,
@@ -50,6 +53,7 @@ async function play(subject, steps) {
   const transcript = [];
   let [names, observers, rollBack] = [0, 0, () => subject.wipe()];
   let observer;
+  let exported = [];
 
   const register = async (incarnation, returning?) => {
     const { era } = await store.register({ incarnation, info: bytes(incarnation), leaseMs, returning });
@@ -107,6 +111,23 @@ async function play(subject, steps) {
         return store.destroy(owner, [record]);
       case "discard":
         return store.discard(hosts[host], record);
+      case "export": {
+        const answer = await store.exportUnits(hosts[host], p ? keys : [key]);
+        exported = answer.units;
+        return answer;
+      }
+      case "import": {
+        const vacated = q ? locations.filter(Boolean) : unit;
+        const alterations = await store.importUnits(hosts[host], operation, {
+          units: exported,
+          overwrites: p,
+          vacated,
+        });
+        if (r) await store.rouse(hosts[host], [key]);
+        return alterations;
+      }
+      case "purge":
+        return store.purge(hosts[host], [{ generation: 1, ...record }], q ? locations.filter(Boolean) : unit);
       case "end":
       case "mark": {
         const { incarnation } = owner;
@@ -196,6 +217,19 @@ test("Redis answers as memory does", async () => {
     }),
     { seed: 1, numRuns: 150 },
   );
-  const outcomes = ["absent", "taken", "member", "set-aside", "parked", "crashed", "backlog", "unsettled", "stale-era"];
+  const outcomes = [
+    "absent",
+    "taken",
+    "member",
+    "set-aside",
+    "parked",
+    "crashed",
+    "backlog",
+    "unsettled",
+    "stale-era",
+    "held",
+    "exists",
+    "import x",
+  ];
   expect(outcomes.filter((outcome) => !everything.includes(`"${outcome}"`))).toEqual([]);
 });

@@ -12,8 +12,8 @@ import { PrimaryConnection } from "./primary-connection.ts";
 import type { Traffic } from "./primary-connection.ts";
 import { scripts } from "./lua/script.ts";
 import type { Script } from "./lua/script.ts";
-import { saveOutcomes, toClaimed, toLocation } from "./replies.ts";
-import type { Bit, ClaimedReply, HostTableReply, LocationReply } from "./replies.ts";
+import { saveOutcomes, toAlteration, toClaimed, toLocation, toStoredUnit } from "./replies.ts";
+import type { AlterationReply, Bit, ClaimedReply, HostTableReply, LocationReply, StoredUnitReply } from "./replies.ts";
 import { parseRedisUrl } from "./url.ts";
 
 export interface RedisStoreOptions {
@@ -230,8 +230,8 @@ class RedisStore implements Contract.Store {
 
   async list(caller: Caller, type: string, after: string, limit: number): Promise<Location[]> {
     // A type is ASCII, so `<` agrees with byte order here, and "0" is the character after "/".
-    const from = after < `${type}/` ? `[${type}/` : `(${after}`;
-    const args = start("list", caller).add(from, `(${type}0`, limit);
+    const from = type !== "" && after < `${type}/` ? `[${type}/` : `(${after}`;
+    const args = start("list", caller).add(from, type === "" ? "+" : `(${type}0`, limit);
     return (await this.#run<LocationReply[]>("lookups", args)).map(toLocation);
   }
 
@@ -268,6 +268,44 @@ class RedisStore implements Contract.Store {
       args.optional(backlog, (bytes) => args.add(bytes)).add(crashed);
     });
     await this.#run("snapshots", args);
+  }
+
+  async exportUnits(caller: Caller, keys: readonly string[]): ReturnType<Contract.Store["exportUnits"]> {
+    const args = start("exportUnits", caller).texts(keys);
+    const [answered, units] = await this.#run<[number, StoredUnitReply[]]>("lookups", args);
+    return { units: units.map(toStoredUnit), answered };
+  }
+
+  async importUnits(caller: Caller, operation: string, order: Contract.ImportOrder): Promise<Contract.Alteration[]> {
+    const args = start("importUnits", caller).add(operation, order.overwrites);
+    args.list(order.vacated, ({ key, epoch }) => args.add(key, epoch));
+    args.list(order.units, ({ objects, spot, backlog }) => {
+      args.list(objects, ({ key, generation, snapshot }) =>
+        args.add(key, generation).optional(snapshot, (bytes) => args.add(bytes)),
+      );
+      args.add(spot).optional(backlog, (bytes) => args.add(bytes));
+    });
+    return (await this.#runGrowing<AlterationReply[]>("snapshots", args)).map(toAlteration);
+  }
+
+  async rouse(caller: Caller, keys: readonly string[]): Promise<void> {
+    await this.#run("objects", start("rouse", caller).texts(keys));
+  }
+
+  async purge(
+    caller: Caller,
+    objects: readonly Contract.Generation[],
+    vacated: readonly Owned[],
+  ): Promise<Contract.Alteration[]> {
+    const args = start("purge", caller);
+    args.list(vacated, ({ key, epoch }) => args.add(key, epoch));
+    args.list(objects, ({ key, generation }) => args.add(key, generation));
+    return (await this.#run<AlterationReply[]>("objects", args)).map(toAlteration);
+  }
+
+  async purgeRemains(caller: Caller, limit: number): Promise<boolean> {
+    const [isDone] = await this.#run<[Bit]>("objects", start("purgeRemains", caller).add(limit));
+    return isDone === 1;
   }
 
   /** A full server refuses `growing` before it starts. `essential` then does the part of the call that needs no room. */

@@ -1,5 +1,6 @@
 import { applyPatches } from "../patch.ts";
-import type { Claimed, ClaimedUnit, Location, SaveOutcome } from "../store.ts";
+import { importMark } from "../store.ts";
+import type { Alteration, Claimed, ClaimedUnit, Location, SaveOutcome, StoredUnit } from "../store.ts";
 
 export type Bit = 0 | 1;
 
@@ -38,6 +39,7 @@ export type ClaimedReply = [
     ageMs: number,
     patches: Buffer[],
     legacy: Buffer | null,
+    firstId: Buffer,
   ][],
   members: Buffer[],
   backlog: Buffer | null,
@@ -68,16 +70,51 @@ export function toClaimed([kindText, detail, epoch, objects, members, backlog, f
     kind,
     cause: detail.toString() as ClaimedUnit["cause"],
     epoch,
-    objects: objects.map(([key, generation, spot, bytes, ageMs, patches, legacy]) => ({
+    objects: objects.map(([key, generation, spot, bytes, ageMs, patches, legacy, firstId]) => ({
       key: key.toString(),
       generation,
       spot: spot.toString(),
       snapshot: bytes === null ? undefined : { bytes: applyPatches(bytes, patches), ageMs },
       legacy: legacy ?? undefined,
+      imported: firstId.toString().startsWith(importMark),
     })),
     members: members.map(String),
     backlog: backlog ?? undefined,
     first: first === null ? undefined : { id: first[0].toString(), bytes: first[1] },
     crashes,
+  };
+}
+
+export type StoredUnitReply = [
+  objects: [key: Buffer, generation: number, wakeful: Bit, snapshot: Buffer | null, patches: Buffer[]][],
+  spot: Buffer,
+  backlog: Buffer | null,
+];
+
+export function toStoredUnit([objects, spot, backlog]: StoredUnitReply): StoredUnit {
+  return {
+    objects: objects.map(([key, generation, wakeful, bytes, patches]) => ({
+      key: key.toString(),
+      generation,
+      snapshot: bytes === null ? undefined : applyPatches(bytes, patches),
+      wakeful: wakeful === 1,
+    })),
+    spot: spot.toString(),
+    backlog: backlog ?? undefined,
+  };
+}
+
+/** Only "held" has units. */
+export type AlterationReply = [kind: Buffer, units: [owner: Buffer, objects: [key: Buffer, epoch: number][]][]];
+
+export function toAlteration([kindText, units]: AlterationReply): Alteration {
+  const kind = kindText.toString() as Alteration["kind"];
+  if (kind !== "held") return { kind };
+  return {
+    kind,
+    units: units.map(([owner, objects]) => ({
+      owner: owner.toString(),
+      objects: objects.map(([key, epoch]) => ({ key: key.toString(), epoch })),
+    })),
   };
 }

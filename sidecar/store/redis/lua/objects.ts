@@ -101,7 +101,7 @@ local function claimUnit(host, operation)
     local patches = r.patches and getMany(K.patches, patchFields(r)) or {}
     fetchedBytes = fetchedBytes + (r.patchBytes or 0)
     local legacy = not snapshot and fetch(K.legacies, r.key)
-    unit[i] = { r.key, r.generation, r.spot, snapshot, snapshot and math.max(0, now - r.savedAt), patches, legacy }
+    unit[i] = { r.key, r.generation, r.spot, snapshot, snapshot and math.max(0, now - r.savedAt), patches, legacy, r.firstId }
   end
   local backlog = root.hasBacklog and fetch(K.backlogs, key)
   local keptFirst = root.firstUntil and root.firstUntil > now and { root.firstId, fetch(K.firsts, key) }

@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { channelCommands, formats, scriptCommands } from "../keys.ts";
+import { backupsLua } from "./backups.ts";
 import { callersLua } from "./callers.ts";
 import { fleetLua } from "./fleet.ts";
 import { hostsLua } from "./hosts.ts";
@@ -72,6 +73,7 @@ const parts = [
   hostsLua,
   objectsLua,
   savesLua,
+  backupsLua,
   closingLua,
 ];
 
