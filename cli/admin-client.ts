@@ -1,5 +1,5 @@
 import { HandoverError } from "../common/error.ts";
-import { dialGrpc, type GrpcClient } from "../common/grpc.ts";
+import { dialGrpc, type GrpcClient, unitSizedMessages } from "../common/grpc.ts";
 import { AdminService, type StatusResponse } from "../proto/gen/handover/admin/v1/admin_pb.ts";
 
 export type AdminClient = GrpcClient<typeof AdminService>;
@@ -19,7 +19,7 @@ export const answerMs = 5_000;
  * whole timeout.
  */
 export async function connectAdmin(address: string): Promise<AdminConnection> {
-  const admin = dialGrpc(AdminService, address);
+  const admin = dialGrpc(AdminService, address, undefined, unitSizedMessages);
   const status = await admin.status({}, { timeoutMs: answerMs }).catch(async (cause: HandoverError) => {
     admin.close();
     if (cause.code !== "SidecarUnavailable" && cause.code !== "DeadlineExceeded") throw cause;

@@ -5,6 +5,7 @@ import type { Socket } from "node:net";
 import type { PeerCertificate } from "node:tls";
 import { HandoverError } from "./error.ts";
 import { fromStatus, toStatus } from "./grpc-status.ts";
+import { limits } from "./limits.ts";
 
 type Request<Method extends DescMethod> = MessageShape<Method["input"]>;
 type Response<Method extends DescMethod> = MessageShape<Method["output"]>;
@@ -54,6 +55,13 @@ const commonOptions: grpc.ChannelOptions = {
   // Finds a half-open connection within 20 s.
   "grpc.keepalive_time_ms": 5_000,
   "grpc.keepalive_timeout_ms": 15_000,
+};
+
+/** For the admin service, whose exports and imports carry each unit in one message. */
+export const unitSizedMessages: grpc.ChannelOptions = {
+  "grpc.max_receive_message_length": limits.appBatchBytes,
+  // With HTTP/2's default, a tunnel to a cluster would carry 64 KiB for each round trip.
+  "grpc-node.flow_control_window": limits.claimBytes,
 };
 
 /** How long a closing server waits for the other side. */

@@ -6,6 +6,7 @@ import type { Offering } from "../proto/gen/handover/model/v1/model_pb.ts";
 import { AppChannel } from "./app-channel.ts";
 import { AppInbox } from "./app-inbox.ts";
 import { AppWatch } from "./app-watch.ts";
+import { Vacancies } from "./backup/vacancies.ts";
 import type { Environment } from "./environment.ts";
 import { assertOwnership } from "./fleet/assertion.ts";
 import { HostDirectory } from "./fleet/directory.ts";
@@ -85,6 +86,7 @@ export interface Parts {
   readonly evidence: Evidence;
   readonly upkeep: Upkeep;
   readonly moveUnits: MoveUnits;
+  readonly vacancies: Vacancies;
 }
 
 const endedHostsReported = 1_000;
@@ -452,5 +454,6 @@ export function wireParts(materials: Materials): Parts {
     evidence,
     upkeep,
     moveUnits,
+    vacancies: new Vacancies({ incarnationId, scheduler, log, session, residents, mailroom, lives }),
   };
 }

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { addressSetting, durationSetting, setting, wholeNumber } from "../options.ts";
+import type { ExportFlags, ImportFlags, PurgeFlags } from "./backup/commands.ts";
 import type { DrainFlags } from "./host-drain.ts";
 import type { ConnectionFlags } from "./fleet.ts";
 import type { ListFlags, MoveFlags } from "./objects.ts";
@@ -66,6 +67,18 @@ export function addFleetCommands(program: Command): Command[] {
     ),
     command("promote [release]", "Accept a release that is on trial, rejected or refused.").action(judging(true)),
     command("reject [release]", "Reject a release, and take its objects back.").action(judging(false)),
+    command("export [what]", "Write the stored state of a TYPE/ID, a TYPE or the whole fleet to a file.")
+      .requiredOption("-f, --file <path>", "where to write; - is standard output")
+      .action(perform((parts, flags: Flags<ExportFlags>, what: string | undefined) => parts.exportTo(what, flags))),
+    command("import [what]", "Restore all of an export, or one TYPE/ID or TYPE out of it.")
+      .requiredOption("-f, --file <path>", "the export; - is standard input")
+      .option("--overwrite", "replace objects that exist, running or not")
+      .addOption(new Option("--skip-existing", "leave out the units of objects that exist").conflicts("overwrite"))
+      .option("--dry-run", "check the file and the fleet, and change nothing")
+      .action(perform((parts, flags: Flags<ImportFlags>, what: string | undefined) => parts.importFrom(what, flags))),
+    command("purge [what]", "Remove a TYPE/ID, a TYPE or the whole fleet from the store, and run no app code.")
+      .option("--yes", "confirm the purge of a type or the fleet")
+      .action(perform((parts, flags: Flags<PurgeFlags>, what: string | undefined) => parts.purge(what, flags))),
     command("rebalance", "Move objects until each host has its share by weight.")
       .option("--dry-run", "print the plan, and move nothing")
       .addOption(timeout("how long each step may take", "30s"))

@@ -1,3 +1,4 @@
+export { exportTo, importFrom, purge } from "./backup/commands.ts";
 export { drain } from "./drain.ts";
 export { withFleet } from "./fleet.ts";
 export { hosts, status } from "./hosts.ts";

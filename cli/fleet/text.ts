@@ -5,7 +5,8 @@ import { printable } from "../printable.ts";
 
 /** What a command found or did, in both output formats. */
 export interface CommandReport {
-  readonly json: object;
+  /** Undefined where standard output has carried something else. */
+  readonly json: object | undefined;
   readonly lines: readonly string[];
   /** For the person, on standard error, in either format. */
   readonly note?: string;
@@ -15,7 +16,7 @@ export interface CommandReport {
 export type Cell = string | number | undefined;
 
 export function print({ json, lines, note }: CommandReport, format: "text" | "json"): void {
-  const shown = format === "json" ? JSON.stringify(json, undefined, 2).split("\n") : lines;
+  const shown = format === "json" && json !== undefined ? JSON.stringify(json, undefined, 2).split("\n") : lines;
   if (shown.length > 0) console.log(shown.map(printable).join("\n"));
   if (note !== undefined) console.error(printable(note));
 }

@@ -87,9 +87,10 @@ export const delivery: Feature = {
       { isDispensable: () => true },
     ),
   },
-  arrived(object, { cause }) {
+  arrived(object, { cause, imported }) {
     // A periodic object has gone on sending since that image, and its receivers may have forgotten the old sends.
     if (cause === "crashed" && isPeriodic(object)) couriers.clear(object);
+    if (cause === "crashed" && imported) couriers.get(object)?.takeNewId();
     couriers.get(object)?.resume(cause === "crashed");
     returned.get(object)?.forEach(() => tellOfReturned(object));
   },

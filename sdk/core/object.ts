@@ -61,6 +61,8 @@ export interface Arrival {
   readonly cause: "moved" | "parked" | "crashed";
   /** A User Spot's members as the store lists them, unless it moved. */
   readonly members: readonly string[];
+  /** It has come from an export, so another copy may have gone on from the same image. */
+  readonly imported?: boolean;
 }
 
 /** An Actor or Spot in this app's memory. What most objects lack stays undefined, to keep an idle one small. */

@@ -24,7 +24,7 @@ export class Restoration {
   }
 
   /** Throws for an image that this app cannot read. */
-  restore(object: LiveObject, { image, checkpointAgeMs, unsaved, members }: LoadedObject): void {
+  restore(object: LiveObject, { image, checkpointAgeMs, unsaved, members, imported }: LoadedObject): void {
     const { cause } = this.#load;
     const crashed = cause === Cause.CRASHED;
     object.changedAt = Math.floor(this.#now);
@@ -39,7 +39,7 @@ export class Restoration {
     if (image.length > 0) keepArrivedImage(object, image);
     object.isStored = !object.changed;
     object.queue.captureBytes += image.length;
-    object.arrival = { cause: crashed ? "crashed" : cause === Cause.PARKED ? "parked" : "moved", members };
+    object.arrival = { cause: crashed ? "crashed" : cause === Cause.PARKED ? "parked" : "moved", members, imported };
   }
 
   /** `capturedAt` is the moment, on this host's clock, from which the image's times count. Returns whether it has parts

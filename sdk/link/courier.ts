@@ -28,7 +28,7 @@ export class OutboxFull extends HandoverError {}
 /** Has one sender's sends run exactly once and in order, whichever host crashes. */
 export class Courier {
   readonly #uplink: Uplink;
-  readonly #id: string;
+  #id: string;
   readonly #routes = new Map<string, Route>();
   readonly #forgetting = new ActionAlarm(() => this.#forgetQuiet(forgetMs));
   /** The calls that are out, by their ids. */
@@ -100,6 +100,15 @@ export class Courier {
     const sent = this.start(call, plainCodec, undefined);
     this.#keepLetters(this.#routeTo(call), call.sequence);
     return sent;
+  }
+
+  /**
+   * Another copy of the object may have used any later number, and receivers would drop new sends as repeats. The sends
+   * that came in the image keep the old id, under which they may have run. Call it before `resume`.
+   */
+  takeNewId(): void {
+    for (const { errands } of this.#routes.values()) for (const { call } of errands) call.sender ||= this.#id;
+    this.#id = this.#uplink.newId();
   }
 
   /** Sends again what came in an image. After a crash, the numbers skip any that a lost turn may have used. */
@@ -189,7 +198,7 @@ export class Courier {
     route.letters++;
     route.unlettered.delete(errand);
     return (errand.letter = {
-      call: { ...errand.call, sender: this.#id },
+      call: { ...errand.call, sender: errand.call.sender || this.#id },
       onKept: () => this.#resolve(errand, undefined),
       onLeftBehind: () => (route.isLeftBehind = true),
     });
@@ -279,7 +288,7 @@ export class Courier {
       ...errand.call,
       wantsReply: true,
       origin: this.#keeper?.origin ?? errand.call.origin,
-      sender: this.#id,
+      sender: errand.call.sender || this.#id,
       after: ahead !== undefined && route.errands.has(ahead) ? ahead.call.sequence : 0,
       timeoutMs: settle === undefined ? receiptMs : Math.max(1, Math.ceil(deadline - clock.now())),
     };

@@ -3,6 +3,7 @@ import { HandoverError } from "../../common/error.ts";
 import { isInGoodStanding } from "../../common/standing.ts";
 import * as wire from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState, Kind } from "../../proto/gen/handover/model/v1/model_pb.ts";
+import { type BackupCalls, backupCalls } from "../backup/calls.ts";
 import type { Environment } from "../environment.ts";
 import type { Guidance } from "../guidance.ts";
 import { describeUnknownFleet } from "../health/description.ts";
@@ -33,6 +34,10 @@ const restartMs = 75_000;
 
 /** The admin service of admin.proto, without its transport. */
 export class Admin {
+  readonly backup: BackupCalls = backupCalls(async (work) => {
+    const incarnation = this.reachable();
+    return untilEnded(incarnation, work(incarnation.parts), notReady);
+  });
   private readonly sidecar: Administered;
 
   constructor(sidecar: Administered) {

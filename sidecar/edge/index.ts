@@ -4,7 +4,7 @@ import { systemClock } from "../../common/clock.ts";
 import { otherEndOf, withSidecar } from "../../common/conversations.ts";
 import { HandoverError } from "../../common/error.ts";
 import { listenFramed } from "../../common/framed-socket.ts";
-import { GrpcServer } from "../../common/grpc.ts";
+import { GrpcServer, unitSizedMessages } from "../../common/grpc.ts";
 import type { Log } from "../../common/log.ts";
 import type { Security } from "../../common/security.ts";
 import { AdminService } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
@@ -115,7 +115,7 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
     const anyUser = prestopToken !== undefined;
     listeners.push(await listenFramed(options.socket, otherEndOf(withSidecar), acceptApp, { anyUser }));
     if (localAdmin) {
-      const server = new GrpcServer().add(AdminService, admin);
+      const server = new GrpcServer(unitSizedMessages).add(AdminService, admin);
       listeners.push(server);
       await server.listen(formatAddress(localAdmin));
     }

@@ -1,7 +1,7 @@
 import { type PeerCertificate, TLSSocket } from "node:tls";
 import type { HostPort } from "../../common/address.ts";
 import { HandoverError } from "../../common/error.ts";
-import { GrpcServer, type GrpcHandlers } from "../../common/grpc.ts";
+import { GrpcServer, type GrpcHandlers, unitSizedMessages } from "../../common/grpc.ts";
 import { hasIdentity, identities } from "../../common/identity.ts";
 import { listenOn } from "../../common/listen.ts";
 import type { Log } from "../../common/log.ts";
@@ -34,7 +34,7 @@ export async function startServices(
     log.warn({ caller: peer?.subjectaltname, refusal }, "refused a caller");
     return true;
   };
-  const grpc = new GrpcServer().add(AdminService, admin, ({ peer }) => {
+  const grpc = new GrpcServer(unitSizedMessages).add(AdminService, admin, ({ peer }) => {
     const refusal = "the admin service takes only the operator";
     if (refuses(peer, security && identities.operator, refusal)) throw new HandoverError("Refused", refusal);
   });
@@ -84,6 +84,14 @@ export function adminHandlers(
     move: (request) => core().admin.move(request),
     destroy: (request) => core().admin.destroy(request),
     release: (request) => core().admin.release(request),
+    listStored: (request) => core().admin.backup.listStored(request),
+    exportUnits: (request) => core().admin.backup.exportUnits(request),
+    importUnits: (request) => core().admin.backup.importUnits(request),
+    rouse: (request) => core().admin.backup.rouse(request),
+    purge: (request) => core().admin.backup.purge(request),
+    purgeRemains: (request) => core().admin.backup.purgeRemains(request),
+    vacate: (request) => core().admin.backup.vacate(request),
+    endVacancy: (request) => core().admin.backup.endVacancy(request),
     reportEnded: (request) => core().admin.reportEnded(request),
   };
 }

@@ -213,8 +213,9 @@ export class Activations {
     if (crashes > 0) unit.stableAtMs = scheduler.now() + suspectMs;
     residents.addUnit(unit);
     for (const { key } of objects) mailroom.noteWhereabouts(key);
-    const contents = objects.map(({ snapshot, legacy }, index) => ({
+    const contents = objects.map(({ snapshot, legacy, imported }, index) => ({
       legacy,
+      imported,
       image: snapshot?.bytes,
       checkpointAgeMs: snapshot?.ageMs,
       members: index === 0 ? [...members] : undefined,

@@ -152,13 +152,19 @@ export class Lives {
   /** Gives up a copy that can no longer be trusted. To its callers this is a crash. */
   abandon(unit: Unit, reason: string): void {
     if (unit.isGone) return;
-    const { log, mailroom, router, incarnationId } = this.needs;
+    const { log, router, incarnationId } = this.needs;
     log.error({ key: unit.root.key, reason }, "a unit is given up");
+    this.discard(unit, reason);
+    router.locator.wake(unit.root.key, incarnationId);
+  }
+
+  /** Drops a unit unsaved, and fails the calls that it has accepted or made. */
+  discard(unit: Unit, reason: string): void {
+    const { mailroom, router } = this.needs;
     const unknown = failure("OutcomeUnknown", `the host gave up its copy of the object: ${reason}`);
     for (const mail of unit.mailbox) mailroom.reply(mail, { failure: unknown });
     for (const { outbound } of unit.objects()) for (const pending of outbound ?? []) router.settle(pending, unknown);
     this.remove(unit.root, DropReason.LOST);
-    router.locator.wake(unit.root.key, incarnationId);
   }
 
   private takeWith(token: Token): Token | undefined {

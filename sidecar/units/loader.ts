@@ -7,7 +7,7 @@ import type { Unit } from "./unit.ts";
 
 export type Contents = Pick<
   MessageInitShape<typeof LoadedObjectSchema>,
-  "image" | "unsaved" | "checkpointAgeMs" | "members" | "legacy"
+  "image" | "unsaved" | "checkpointAgeMs" | "members" | "legacy" | "imported"
 >;
 
 /** Has the app restore units. */
@@ -30,9 +30,9 @@ export class Loader {
     let bytes = 0;
     const objects = unit.objects().map((object, index) => {
       const { slot, key, generation } = object;
-      const { image, unsaved, checkpointAgeMs, members, legacy } = contents[index] ?? {};
+      const { image, unsaved, checkpointAgeMs, members, legacy, imported } = contents[index] ?? {};
       bytes += object.imageBytes = image?.length ?? 0;
-      return { slot, key, generation, image, unsaved, checkpointAgeMs, members, legacy };
+      return { slot, key, generation, image, unsaved, checkpointAgeMs, members, legacy, imported };
     });
     const awaitsFirst = unit.mailbox[0]?.isFirst === true;
     this.app.send({ case: "load", value: { objects, cause, tracedMs, awaitsFirst, unstarted } }, bytes);

@@ -1,4 +1,5 @@
 import type { Dice } from "../dice.ts";
+import { archive } from "./archive.ts";
 import { arena } from "./arena.ts";
 import { background } from "./background.ts";
 import { bank } from "./bank.ts";
@@ -38,6 +39,7 @@ export const gameKinds: Readonly<Record<string, GameKind>> = {
   race,
   saboteurs,
   releases,
+  archive,
 };
 
 /** The games of one seed, by name. */

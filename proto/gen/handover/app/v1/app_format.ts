@@ -1009,10 +1009,12 @@ export function createLoadedObject(init: MessageInitShape<typeof LoadedObjectSch
     checkpointAgeMs: init.checkpointAgeMs ?? 0,
     members: init.members ?? [],
     legacy: init.legacy ?? noBytes,
+    imported: init.imported ?? false,
   };
 }
 
 export function writeLoadedObject(out: Writer, message: LoadedObject): void {
+  if (message.imported !== false) { out.bool(message.imported); out.uint32(160); }
   if (message.legacy.length > 0) { out.bytes(message.legacy); out.uint32(66); }
   for (let i = message.members.length - 1; i >= 0; i--) { out.string(message.members[i]!); out.uint32(58); }
   if (message.checkpointAgeMs !== 0) { out.double(message.checkpointAgeMs); out.uint32(49); }
@@ -1034,6 +1036,7 @@ export function readLoadedObject(input: BinaryReader, end: number): LoadedObject
     checkpointAgeMs: 0,
     members: [],
     legacy: noBytes,
+    imported: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -1046,6 +1049,7 @@ export function readLoadedObject(input: BinaryReader, end: number): LoadedObject
       case 49: message.checkpointAgeMs = input.double(); break;
       case 58: message.members.push(input.string(true)); break;
       case 66: message.legacy = input.bytes(); break;
+      case 160: message.imported = input.bool(); break;
       default: skipField(input, tag);
     }
   }
