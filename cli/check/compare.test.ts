@@ -17,7 +17,7 @@ const none = undefined;
 test.each<[string, object, object, string?, string?, string?]>([
   ["nothing", {}, {}],
   ["a new field", {}, { state: () => ({ gold: 0, gems: 0 }) }, none, none, "gains state.gems"],
-  ["a new timer", {}, { timers: { heal() {} } }, none, none, "set it in onArrive"],
+  ["a new timer", {}, { timers: { heal() {} } }, none, none, "set it in onVersionChange"],
   ["a removed timer", { timers: { heal() {} } }, {}, none, none, "loses the timer heal"],
   ["a removed handler", { handlers: { buy() {} } }, {}, none, none, "loses the handler buy"],
   ["a rename", {}, { state: () => ({ coins: 0 }) }, "loses state.gold and gains state.coins", "loses state.coins"],

@@ -98,7 +98,9 @@ function stateNotes(before: TypeDescription, after: TypeDescription): string[] {
 }
 
 function codeNotes(before: TypeDescription, after: TypeDescription): string[] {
-  const start = after.hooks.includes("onArrive") ? "" : "; to start it in existing objects, set it in onArrive";
+  const start = after.hooks.includes("onVersionChange")
+    ? ""
+    : "; to start it in existing objects, set it in onVersionChange";
   return [
     ...noteOn(
       onlyIn(before.handlers, after.handlers),

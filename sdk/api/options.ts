@@ -73,14 +73,13 @@ export interface ObjectOptions<Self, Type, State, Local, Name extends string, De
   readonly onCreate?: (self: Self, args: Args) => unknown;
   /** Runs once in a generation, however it began. */
   readonly onStart?: Hook<Self>;
+  /** Runs on the new host before any message, after a move or after a time in the store. */
+  readonly onArrive?: Hook<Self, [arrival: { readonly cause: "moved" | "parked" }]>;
   /**
-   * Runs on the new host before any message, after a move or after a time in the store. `fromVersion` is set, once, when
-   * the object comes from another app version. Only then does the hook also run after a crash, following `onRecover`.
+   * Runs once when the object comes from another app version, older or newer, after `onArrive` or `onRecover` and before
+   * any message. `from` is "unknown" for an object that handover 0.1.0 last ran.
    */
-  readonly onArrive?: Hook<
-    Self,
-    [arrival: { readonly cause: "moved" | "parked" | "crashed"; readonly fromVersion?: string }]
-  >;
+  readonly onVersionChange?: Hook<Self, [change: { readonly from: string }]>;
   /** Runs before any message after a crash. What the object had not confirmed is lost. */
   readonly onRecover?: Hook<Self, [recovery: Recovery]>;
   /** A send of this object can never be delivered, as when its receiver does not exist. */

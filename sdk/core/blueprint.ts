@@ -14,7 +14,15 @@ export type ObjectMode = SpotMode | "Actor";
 export type Check = (holds: boolean, rule: string) => asserts holds;
 type Convert = (state: unknown) => unknown;
 
-const objectHooks = ["onCreate", "onStart", "onArrive", "onRecover", "onUndelivered", "onClose"] as const;
+const objectHooks = [
+  "onCreate",
+  "onStart",
+  "onArrive",
+  "onVersionChange",
+  "onRecover",
+  "onUndelivered",
+  "onClose",
+] as const;
 const safePointHooks = ["onRelocationWaiting", "onRelocationReady"] as const;
 
 const objectOptions = [

@@ -6,7 +6,7 @@ import { Attachment, type Feature, features, imagePart } from "./feature.ts";
 import { foundSchema } from "./found.ts";
 import { addChore, runHook } from "./hooks.ts";
 import { watchIdleness } from "./idleness.ts";
-import { type Arrival, type LiveObject, TurnSelf } from "./object.ts";
+import { type LiveObject, TurnSelf } from "./object.ts";
 import { flag, number, optional, record, text } from "./schema.ts";
 import { stampOf, unknownVersion } from "./stamp.ts";
 import { stateShapeOf } from "./state-shape.ts";
@@ -223,22 +223,28 @@ export function welcome(object: LiveObject): void {
     addChore(object, "onStart", (self) => start(self));
   } else if (cause === "crashed") {
     addChore(object, "onRecover", tellRecovery);
-    if (object.stamp?.appVersion !== appVersionOf(object)) tellArrival(object, cause);
   } else {
     tellArrival(object, cause);
   }
+  tellVersionChange(object);
   for (const feature of features) feature.arrived?.(object, arrival);
 }
 
-export function tellArrival(object: LiveObject, cause: Arrival["cause"]): void {
-  if (object.blueprint.hooks.onArrive === undefined) return noteAppVersion(object, appVersionOf(object));
-  addChore(object, "onArrive", (self) => {
-    const known = object.stamp?.appVersion;
-    const fromVersion = known === appVersionOf(object) ? undefined : known;
+export function tellArrival(object: LiveObject, cause: "moved" | "parked"): void {
+  if (object.blueprint.hooks.onArrive !== undefined)
+    addChore(object, "onArrive", (self) => runHook(self, "onArrive", { cause }));
+}
+
+function tellVersionChange(object: LiveObject): void {
+  const from = object.stamp?.appVersion;
+  const to = appVersionOf(object);
+  if (from === undefined || from === to) return;
+  if (object.blueprint.hooks.onVersionChange === undefined) return noteAppVersion(object, to);
+  addChore(object, "onVersionChange", (self) => {
     // The stamp is saved with what the hook does, so a crash takes back both or neither.
-    if (fromVersion !== undefined) ifUndone(object, () => noteAppVersion(object, fromVersion));
-    noteAppVersion(object, appVersionOf(object));
-    return runHook(self, "onArrive", { cause, ...(fromVersion !== undefined && { fromVersion }) });
+    ifUndone(object, () => noteAppVersion(object, from));
+    noteAppVersion(object, to);
+    return runHook(self, "onVersionChange", { from });
   });
 }
 

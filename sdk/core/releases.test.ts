@@ -198,9 +198,10 @@ describe("a timer that a release lacks", () => {
   });
 });
 
-describe("onArrive", () => {
-  const onArrive = (self, { cause, fromVersion }) => self.state.arrivals.push(`${cause} ${fromVersion}`);
-  const app = { actors: [player(() => ({ arrivals: [] }), { onArrive })] };
+describe("onVersionChange", () => {
+  const onArrive = (self, { cause }) => self.state.arrivals.push(cause);
+  const onVersionChange = (self, { from }) => self.state.arrivals.push(`from ${from}`);
+  const app = { actors: [player(() => ({ arrivals: [] }), { onArrive, onVersionChange })] };
 
   test("is told of another app version after a move and after parking, also if that had no such hook", async () => {
     await using fleet = await startTestFleet({ actors: [player(() => ({ arrivals: [] }))], hosts: 1 });
@@ -210,18 +211,18 @@ describe("onArrive", () => {
     await release(fleet, app, "3", "parked");
     await read(fleet);
     await fleet.crash(address);
-    expect((await read(fleet)).arrivals).toEqual(["moved 1", "moved undefined", "parked 2"]);
+    expect((await read(fleet)).arrivals).toEqual(["moved", "from 1", "moved", "parked", "from 2"]);
   });
 
   test.each(["confirmed", "periodic"])("is told once through crashes, in a %s object", async (durability) => {
-    const crashing = { actors: [player(() => ({ arrivals: [] }), { onArrive, durability })] };
+    const crashing = { actors: [player(() => ({ arrivals: [] }), { onArrive, onVersionChange, durability })] };
     await using rig = new Rig();
     let pod = await rig.start(crashing, "1");
     await run(pod.host, (self) => self.save());
     for (const waitMs of [0, 6_000, 0]) {
       pod.app.abort();
       pod = await rig.start(crashing, "2");
-      expect((await read(pod.host)).arrivals).toEqual(["crashed 1"]);
+      expect((await read(pod.host)).arrivals).toEqual(["from 1"]);
       await rig.driver.advance(waitMs);
     }
   });

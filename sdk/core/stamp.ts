@@ -7,7 +7,7 @@ import { number, record, type Schema, text } from "./schema.ts";
 export const unknownVersion = "unknown";
 
 export interface SavedStamp {
-  /** The last app version of which the object knows. It changes when `onArrive` is told of the next. */
+  /** The last app version of which the object knows. It changes when `onVersionChange` is told of the next. */
   readonly appVersion: string;
   /** The version of the state that `shape` describes. */
   readonly stateVersion: number;

@@ -32,7 +32,11 @@ const stepMs = 400;
 export const releases: GameKind = {
   share: 0.06,
   rollsOut: true,
-  reaches: [...Object.keys(flaws).map((flaw) => `releases: named as ${flaw}`), "releases: fields filled", "releases: told"],
+  reaches: [
+    ...Object.keys(flaws).map((flaw) => `releases: named as ${flaw}`),
+    "releases: fields filled",
+    "releases: told",
+  ],
   setUp: (scene) => new Rollout(scene),
 };
 
@@ -82,18 +86,22 @@ class Rollout implements Game {
       type: "sheep",
       state: () => (first || { wool: 0 }) as Sheep,
       ...(flaw === "unreadable" && { stateVersion: 2 }),
-      ...(flaw === "unrestorable" && { stateVersion: 2, migrate: { from: { 1: fail }, to: { 1: (state: Sheep) => state } } }),
+      ...(flaw === "unrestorable" && {
+        stateVersion: 2,
+        migrate: { from: { 1: fail }, to: { 1: (state: Sheep) => state } },
+      }),
       timers: (version === "v2" ? { ring } : {}) as { ring: typeof ring },
       handlers: {
         shear: async (self) => {
           if (flaw !== undefined) await this.misbehave(self.id, program);
-          if (version === "v2" && self.state.bell === undefined) oracle.fail(10, `sheep/${self.id} lacks the new field`);
+          if (version === "v2" && self.state.bell === undefined)
+            oracle.fail(10, `sheep/${self.id} lacks the new field`);
           return ++self.state.wool;
         },
       },
-      onArrive(self, { fromVersion }) {
-        if (fromVersion === version) oracle.fail("sdk", `sheep/${self.id} was told of a change from ${version} to itself`);
-        if (fromVersion === undefined || version !== "v2") return;
+      onVersionChange(self, { from }) {
+        if (from === version) oracle.fail("sdk", `sheep/${self.id} was told of a change from ${version} to itself`);
+        if (version !== "v2") return;
         oracle.count("releases: told");
         if (self.state.bell?.rings === 0) oracle.count("releases: fields filled");
         self.timers.set("ring", { afterMs: 1_500 });
@@ -130,7 +138,10 @@ class Rollout implements Game {
         if ((wool as number) <= before) oracle.fail(7, `sheep/${id} answered ${before} and then ${String(wool)}`);
         this.wool.set(id, Math.max(wool as number, this.wool.get(id) ?? 0));
       };
-      return fleet.actor("sheep", id).request("shear", undefined, { timeoutMs: 4_000 }).then(onAnswer, (error: HandoverError) => error);
+      return fleet
+        .actor("sheep", id)
+        .request("shear", undefined, { timeoutMs: 4_000 })
+        .then(onAnswer, (error: HandoverError) => error);
     };
     return Promise.all(flock.map(shear));
   }
@@ -176,7 +187,8 @@ class Rollout implements Game {
     const bad = pods.filter(({ version, isGone, isLeaving }) => version === badVersion && !isGone && !isLeaving);
     const isCalm = !this.wasUncovered && !this.hasGoodCrashed() && !delays.hasSeen(this.badSinceMs, "fault");
     const [witness] = hosts;
-    if (isCalm && witness !== undefined && !this.isOver) witness.sidecarProcess.defer(() => void this.checkStatus(witness));
+    if (isCalm && witness !== undefined && !this.isOver)
+      witness.sidecarProcess.defer(() => void this.checkStatus(witness));
     for (const pod of this.isOver ? bad : []) {
       delays.explain({ kind: "drain" }, fleetPolicy.trialMs);
       if (pod.sidecarProcess.isAlive) void pod.leave((sidecar) => sidecar.terminate());
@@ -191,10 +203,17 @@ class Rollout implements Game {
     const { oracle, pods } = this.scene;
     const status = (await sidecar.admin.describeFleet()).releases.find((each) => releaseOf(each) === badVersion);
     // A fault that kills the bad host gets it rejected as crashed, or takes it out of the table.
-    if (pods.some(({ version, isHarmed }) => version === badVersion && isHarmed) && !/crashes|hangs/.test(this.flaw)) return;
+    if (pods.some(({ version, isHarmed }) => version === badVersion && isHarmed) && !/crashes|hangs/.test(this.flaw))
+      return;
     if (status === undefined && /crashes|hangs/.test(this.flaw)) return;
-    oracle.expect(11, `the status of a release that is ${this.flaw}`, `${status?.phase} ${status?.reason}`, flaws[this.flaw]);
-    if (status?.phase === "Rejected") oracle.expect(10, "the count of objects in a rejected release", status.objects, 0);
+    oracle.expect(
+      11,
+      `the status of a release that is ${this.flaw}`,
+      `${status?.phase} ${status?.reason}`,
+      flaws[this.flaw],
+    );
+    if (status?.phase === "Rejected")
+      oracle.expect(10, "the count of objects in a rejected release", status.objects, 0);
     oracle.count(`releases: named as ${this.flaw}`);
   }
 }
