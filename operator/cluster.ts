@@ -11,6 +11,7 @@ import type { HostDrain } from "./drain/resource.ts";
 import { hostPodOf, type HostPod } from "./fleet/host-pod.ts";
 import { deploymentOf, nodeOf, replicaSetOf, statefulSetOf } from "./fleet/workloads.ts";
 import type { Deployment, Node, ReplicaSet, StatefulSet } from "./fleet/workloads.ts";
+import { keyOf, type HostFleet } from "./hostfleet/resource.ts";
 import type { Api } from "./kube/api.ts";
 import { Cache, type CacheOptions } from "./kube/cache.ts";
 import { apiVersion, labels } from "./names.ts";
@@ -21,12 +22,16 @@ export interface Cluster {
   readonly hosts: Cache<V1Pod, HostPod>;
   /** Grouped by fleet. */
   readonly replicaSets: Cache<V1ReplicaSet, ReplicaSet>;
+  /** Grouped by fleet. */
   readonly deployments: Cache<V1Deployment, Deployment>;
+  /** Grouped by fleet. */
   readonly statefulSets: Cache<V1StatefulSet, StatefulSet>;
   /** Grouped by name. */
   readonly nodes: Cache<V1Node, Node>;
   /** Grouped by the UID of the pod that they name, if they do. */
   readonly drains: Cache<HostDrain, HostDrain>;
+  /** Grouped by `namespace/name`. */
+  readonly hostFleets: Cache<HostFleet, HostFleet>;
 }
 
 export function createCluster(api: Api, log: Log, onFailure: () => void): Cluster {
@@ -36,19 +41,18 @@ export function createCluster(api: Api, log: Log, onFailure: () => void): Cluste
     more: Pick<CacheOptions<Raw, Item>, "labelSelector" | "groupOf"> = {},
   ): Cache<Raw, Item> => new Cache({ api, log, onFailure, path, reduce, ...more });
   const labelSelector = labels.fleet;
+  const groupOf = ({ fleet }: { readonly fleet: string | undefined }): string => fleet ?? "";
   return {
-    hosts: cache("/api/v1/pods", hostPodOf, { labelSelector, groupOf: ({ fleet }) => fleet }),
+    hosts: cache("/api/v1/pods", hostPodOf, { labelSelector, groupOf }),
     // A ReplicaSet carries its template's labels. The kinds that people write do not.
-    replicaSets: cache("/apis/apps/v1/replicasets", replicaSetOf, {
-      labelSelector,
-      groupOf: ({ fleet }) => fleet ?? "",
-    }),
-    deployments: cache("/apis/apps/v1/deployments", deploymentOf),
-    statefulSets: cache("/apis/apps/v1/statefulsets", statefulSetOf),
+    replicaSets: cache("/apis/apps/v1/replicasets", replicaSetOf, { labelSelector, groupOf }),
+    deployments: cache("/apis/apps/v1/deployments", deploymentOf, { groupOf }),
+    statefulSets: cache("/apis/apps/v1/statefulsets", statefulSetOf, { groupOf }),
     nodes: cache("/api/v1/nodes", nodeOf, { groupOf: ({ name }) => name }),
     drains: cache(`/apis/${apiVersion}/hostdrains`, (drain: HostDrain) => drain, {
       groupOf: ({ spec }) => spec.podUID ?? "",
     }),
+    hostFleets: cache(`/apis/${apiVersion}/hostfleets`, (resource: HostFleet) => resource, { groupOf: keyOf }),
   };
 }
 

@@ -7,10 +7,12 @@ import { GrpcServer } from "../common/grpc.ts";
 import type { Log } from "../common/log.ts";
 import { EnrolmentService } from "../proto/gen/handover/enrolment/v1/enrolment_pb.ts";
 import type { SidecarSettings } from "./admission/inject.ts";
+import { EvictionPacer } from "./admission/pacer.ts";
 import { ensureWebhookTrust, webhooks } from "./admission/webhooks.ts";
 import { createCluster, watchCluster, type Cluster } from "./cluster.ts";
 import { isAutomatic } from "./drain/resource.ts";
 import { Sidecars } from "./fleet/sidecars.ts";
+import { keyOf } from "./hostfleet/resource.ts";
 import { connectApi } from "./kube/api.ts";
 import { Election, electionTimings } from "./kube/election.ts";
 import { lead } from "./leader.ts";
@@ -75,6 +77,7 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
   const admit = webhooks({
     log,
     sidecars,
+    pacer: new EvictionPacer(api, cluster),
     admissions: metrics.admissions,
     hosts: () => cluster.hosts.all(),
     injection: () => ({
@@ -140,13 +143,18 @@ async function listen<Listener extends Server>(server: Listener, port: number): 
   return server;
 }
 
-function healthAndMetrics(metrics: OperatorMetrics, { hosts, drains }: Cluster): RequestListener {
+function healthAndMetrics(metrics: OperatorMetrics, { hosts, drains, hostFleets }: Cluster): RequestListener {
   return ({ url }, response) => {
     if (url === "/healthz") return void response.end("ok\n");
     if (url !== "/metrics") return void response.writeHead(404).end();
     const blocked = drains.all().filter((drain) => drain.status?.phase === "Blocked" && !isAutomatic(drain));
     metrics.blockedDrains.set(blocked.length);
     metrics.podsWithoutSidecar.set(hosts.all().filter(({ hasSidecar }) => !hasSidecar).length);
+    metrics.fleetProblems.reset();
+    for (const resource of hostFleets.all()) {
+      const fleet = keyOf(resource);
+      for (const { reason } of resource.status?.problems ?? []) metrics.fleetProblems.set({ fleet, reason }, 1);
+    }
     metrics.registry.metrics().then(
       (text) => response.writeHead(200, { "content-type": metrics.registry.contentType }).end(text),
       () => response.writeHead(500).end(),

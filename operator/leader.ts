@@ -9,6 +9,7 @@ import { isAutomatic } from "./drain/resource.ts";
 import { HostReconciler } from "./fleet/reconciler.ts";
 import { KnownPods } from "./fleet/known-pods.ts";
 import type { Sidecars } from "./fleet/sidecars.ts";
+import { FleetReconciler } from "./hostfleet/reconciler.ts";
 import type { Api } from "./kube/api.ts";
 import { eventRecorder } from "./kube/events.ts";
 import { WorkQueue, type WorkQueueOptions } from "./kube/work-queue.ts";
@@ -98,6 +99,10 @@ export function lead({ api, log, cluster, sidecars, metrics, retentionMs }: Lead
     reconcile: (uid) => reconciler.reconcile(uid),
   });
 
+  const fleetReconciler = new FleetReconciler({ api, clock: systemClock, record, cluster, sidecars });
+  const fleets = queue("hostfleet", (key) => key, { workers: 64, reconcile: (key) => fleetReconciler.reconcile(key) });
+
+  fleetReconciler.follow(signal, (key) => fleets.add(key));
   knownPods.follow(signal, (uid) => hosts.add(uid));
   cluster.hosts.follow(signal, ({ uid }) => hostChanged(uid));
   cluster.drains.follow(signal, ({ metadata }) => drains.add(metadata.uid));

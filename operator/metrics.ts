@@ -10,6 +10,7 @@ export interface OperatorMetrics {
   readonly leader: Gauge;
   readonly blockedDrains: Gauge;
   readonly podsWithoutSidecar: Gauge;
+  readonly fleetProblems: Gauge<"fleet" | "reason">;
 }
 
 export function createMetrics(): OperatorMetrics {
@@ -32,6 +33,10 @@ export function createMetrics(): OperatorMetrics {
     leader: new Gauge(named("leader", "1 on the replica that leads.")),
     blockedDrains: new Gauge(named("blocked_drains", "Applied HostDrains in the phase Blocked.")),
     podsWithoutSidecar: new Gauge(named("pods_without_sidecar", "Pods with the fleet label and no sidecar.")),
+    fleetProblems: new Gauge({
+      ...named("fleet_problems", "1 for each problem that a HostFleet reports."),
+      labelNames: ["fleet", "reason"],
+    }),
   };
   // An alert on an increase misses the first sample of a series.
   metrics.drains.inc({ cause: "termination", phase: "Blocked", reason: "ForceStopped" }, 0);

@@ -4,7 +4,7 @@ export const apiVersion = "handover.dev/v1alpha1";
 export const labels = {
   fleet: "handover.dev/fleet",
   appVersion: "handover.dev/app-version",
-  /** On the HostDrains that the operator makes. */
+  /** On the HostDrains and HostFleets that the operator makes. */
   automatic: "handover.dev/automatic",
 } as const;
 

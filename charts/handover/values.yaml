@@ -20,7 +20,7 @@ operator:
   logLevel: info
   # How long a finished automatic HostDrain stays.
   drainRetention: 1h
-  # Holds back the eviction of a pod that has pinned objects or no store.
+  # Holds back the eviction of a pod that has pinned objects or no store, and lets only a share of a fleet go at a time.
   evictionGuard: true
   resources:
     requests: { cpu: 50m, memory: 192Mi }

@@ -37,6 +37,7 @@ test("the app gets the socket and the hook, and never the sidecar's token or key
   expect(app.lifecycle.preStop.httpGet.httpHeaders[0].value).toBe(`Bearer ${envOf(result).HANDOVER_PRESTOP_TOKEN}`);
   expect(result.spec.imagePullSecrets).toEqual(sidecar.imagePullSecrets);
   expect(envOf(result).HANDOVER_APP_VERSION).toBe("abc");
+  expect(envOf(result).HANDOVER_REVISION).toBe("abc");
   expect(inject(result, injection)).toEqual({ patch: [] });
 });
 

@@ -1,5 +1,5 @@
 import type { V1Container, V1Pod, V1PodSpec, V1Volume } from "@kubernetes/client-node";
-import { appVersionOf } from "../fleet/host-pod.ts";
+import { appVersionOf, revisionOf, type Labels } from "../fleet/host-pod.ts";
 import { annotations, labels, meshPortName, sidecarName, tokenAudience } from "../names.ts";
 
 /** The chart's `sidecar` values, as it passes them on. */
@@ -73,7 +73,7 @@ export function inject({ metadata = {}, spec = { containers: [] } }: V1Pod, inje
   const { sidecar } = injection;
   const given = spec.terminationGracePeriodSeconds ?? kubernetesGraceSeconds;
   const graceSeconds = given === kubernetesGraceSeconds ? sidecar.gracePeriodSeconds : given;
-  const container = sidecarContainer(spec, appVersionOf(metadata.labels), graceSeconds, injection);
+  const container = sidecarContainer(spec, metadata.labels, graceSeconds, injection);
   const httpHeaders = [{ name: "Authorization", value: `Bearer ${injection.preStopToken}` }];
   const preStop = app.lifecycle?.preStop ?? { httpGet: { path: "/prestop", port: sidecar.ports.http, httpHeaders } };
   // Only the kubelet can end an app whose event loop is blocked. By then the sidecar has taken its objects away.
@@ -119,17 +119,19 @@ function clashIn(spec: V1PodSpec, { ports }: SidecarSettings): string | undefine
 
 function sidecarContainer(
   spec: V1PodSpec,
-  appVersion: string,
+  podLabels: Labels | undefined,
   graceSeconds: number,
   injection: Injection,
 ): V1Container {
   const { image, imagePullPolicy, resources, env, ports } = injection.sidecar;
+  const revision = revisionOf(podLabels);
   const settings = {
     LISTEN: `$(POD_IP):${ports.mesh}`,
     HTTP: `:${ports.http}`,
     // On the node's network, loopback is open to more than this pod.
     ...(!spec.hostNetwork && { LOCAL_ADMIN: `127.0.0.1:${ports.localAdmin}` }),
-    APP_VERSION: appVersion,
+    APP_VERSION: appVersionOf(podLabels),
+    ...(revision && { REVISION: revision }),
     GRACE_PERIOD: `${Math.max(graceSeconds, 1)}s`,
     PRESTOP_TOKEN: injection.preStopToken,
     ENROL_ADDRESS: injection.enrolAddress,

@@ -1,19 +1,22 @@
-import type { V1Pod } from "@kubernetes/client-node";
+import type { V1Eviction, V1Pod } from "@kubernetes/client-node";
 import { randomBytes } from "node:crypto";
 import type { IncomingMessage, RequestListener } from "node:http";
 import { messageOf } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
+import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostPod } from "../fleet/host-pod.ts";
 import { quickly, type Sidecars } from "../fleet/sidecars.ts";
 import { tolerate, type Api } from "../kube/api.ts";
 import type { OperatorMetrics } from "../metrics.ts";
 import { costOfEviction } from "./guard.ts";
 import { inject, type Injection } from "./inject.ts";
+import type { EvictionPacer } from "./pacer.ts";
 
 export interface WebhookOptions {
   readonly log: Log;
   readonly admissions: OperatorMetrics["admissions"];
   readonly sidecars: Pick<Sidecars, "of">;
+  readonly pacer: Pick<EvictionPacer, "admit">;
   readonly hosts: () => readonly HostPod[];
   readonly injection: () => Omit<Injection, "preStopToken">;
 }
@@ -22,7 +25,8 @@ interface Request {
   readonly uid: string;
   readonly namespace?: string;
   readonly name?: string;
-  readonly object: V1Pod;
+  readonly dryRun?: boolean;
+  readonly object: V1Pod & Pick<V1Eviction, "deleteOptions">;
 }
 
 interface Answer {
@@ -35,8 +39,7 @@ interface Answer {
 /** The API server takes objects of up to 3 MiB. */
 const reviewBytes = 4 * 2 ** 20;
 
-/** Neither webhook changes anything, so a dry run is answered like any other request. */
-export function webhooks({ log, admissions, sidecars, hosts, injection }: WebhookOptions): RequestListener {
+export function webhooks({ log, admissions, sidecars, pacer, hosts, injection }: WebhookOptions): RequestListener {
   function admitPod({ object }: Request): Answer {
     const decision = inject(object, { ...injection(), preStopToken: randomBytes(24).toString("hex") });
     if ("refusal" in decision) {
@@ -47,11 +50,16 @@ export function webhooks({ log, admissions, sidecars, hosts, injection }: Webhoo
   }
 
   // An Eviction has no labels to select by, so every eviction in the cluster comes here.
-  async function admitEviction({ namespace, name }: Request): Promise<Answer> {
+  async function admitEviction({ namespace, name, dryRun, object }: Request): Promise<Answer> {
     const host = hosts().find((one) => one.namespace === namespace && one.name === name);
     if (!host?.sidecarRunning || host.deletion) return { allowed: true };
     try {
-      const message = costOfEviction(host.name, await sidecars.of(host).status({}, quickly));
+      const status = await sidecars.of(host).status({}, quickly);
+      const serves =
+        host.ready && status.host?.state === HostState.SERVING && Boolean(status.host.offering?.types.length);
+      // `kubectl drain --dry-run=server` says so only inside the Eviction.
+      const isDryRun = dryRun === true || Boolean(object.deleteOptions?.dryRun?.length);
+      const message = costOfEviction(host.name, status) ?? (serves ? await pacer.admit(host, isDryRun) : undefined);
       if (message) return { allowed: false, status: { code: 429, reason: "TooManyRequests", message } };
     } catch (error) {
       log.warn({ namespace, pod: name, error: messageOf(error) }, "lets an eviction pass unchecked");

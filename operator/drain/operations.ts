@@ -119,10 +119,12 @@ export class Operations {
 
   async #terminate(operation: Operation, deadlineMs: number): Promise<void> {
     let emptied = false;
+    let stranded: Pick<HostProgress, "reason" | "message"> = {};
     const failure = await this.#persist(operation, deadlineMs, async (host, timeoutMs, signal) => {
       const admin = this.#options.sidecars.of(host);
       const each = (report: RelocateResponse): void => {
         emptied = report.outcome === Outcome.RELOCATED;
+        if (report.unwakeable) stranded = { reason: "Unreadable", message: report.unwakeable.detail };
         this.#report(operation, progressOf(report, "Terminating"));
       };
       const options = { timeoutMs: timeoutMs + answerMs, signal };
@@ -130,14 +132,15 @@ export class Operations {
       const stop = await admin.shutdown({ timeoutMs: Math.max(1, deadlineMs - Date.now()) }, options);
       const { reason, message, ...figures } = operation.progress;
       const parked = Math.max(figures.parked, stop.parked);
-      if (stop.abandoned === 0) return this.#report(operation, { ...figures, parked, left: 0, phase: "Terminated" });
+      if (stop.abandoned === 0)
+        return this.#report(operation, { ...figures, ...stranded, parked, left: 0, phase: "Terminated" });
       const why = [`The grace period ended before ${stop.abandoned} units could leave.`, reason, message];
       const forced = { phase: "Blocked", reason: "ForceStopped", message: why.filter(Boolean).join(" ") } as const;
       this.#report(operation, { ...figures, parked, left: stop.abandoned, ...forced });
     });
     if (failure === undefined) return;
     const { reason: _reason, message: _message, ...figures } = operation.progress;
-    this.#report(operation, { ...figures, phase: emptied ? "Terminated" : "Gone" });
+    this.#report(operation, { ...figures, ...stranded, phase: emptied ? "Terminated" : "Gone" });
   }
 
   /** Repeats `call` until it works. Returns the last error if the deadline or the pod's end came first. */

@@ -157,9 +157,10 @@ export function noticesBetween(before: DrainStatus | undefined, after: DrainStat
     .map(({ podName, phase, reason, message, remedy, moved, parked, left }): Notice => {
       const figures = `${moved} units moved, ${parked} parked, ${left} left.`;
       const started = phase === "Relocating" || phase === "Terminating";
+      const hasFailed = phase === "Blocked" || reason === "Unreadable";
       return {
-        type: phase === "Blocked" || phase === "Gone" ? "Warning" : "Normal",
-        reason: phase === "Blocked" ? (reason ?? phase) : phase,
+        type: hasFailed || phase === "Gone" ? "Warning" : "Normal",
+        reason: hasFailed ? (reason ?? phase) : phase,
         message: [`${podName}:`, started ? "emptying the host." : figures, sentence(message), remedy]
           .filter(Boolean)
           .join(" "),

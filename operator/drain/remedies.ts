@@ -15,6 +15,7 @@ export const remedies: Readonly<Record<string, string>> = {
   NoSidecar: "Delete the pod, so that its replacement gets a sidecar.",
   EvictionRefused:
     "The host is empty. Set unhealthyPodEvictionPolicy: AlwaysAllow on the disruption budget that covers the pod, relax that budget, or delete the pod yourself.",
+  Unreadable: "The parked units are safe in the store. Run a version that can read them.",
   ForceStopped:
     "The units left fall back to their last checkpoints. Raise terminationGracePeriodSeconds, and check Redis.",
 };

@@ -3,10 +3,17 @@ import { deleting, host } from "../fixtures/objects.ts";
 import { adviser } from "./advice.ts";
 import { nodeOf } from "./workloads.ts";
 
-const set = (uid, replicas, recency, appVersion = uid) => ({ uid, ownerUid: "owner", replicas, recency, appVersion });
+const set = (uid, replicas, recency, appVersion = uid) => ({
+  uid,
+  ownerUid: "owner",
+  replicas,
+  recency,
+  appVersion,
+  revision: `${uid}-hash`,
+});
 const pods = (ownerUid, count, changes = {}) =>
   Array.from({ length: count }, (_, index) =>
-    host(`${ownerUid}-${index}`, { ownerUid, appVersion: ownerUid, ...changes }),
+    host(`${ownerUid}-${index}`, { ownerUid, appVersion: ownerUid, revision: `${ownerUid}-hash`, ...changes }),
   );
 
 /** The advice for the first of `hosts`. */
@@ -14,6 +21,7 @@ function advise(hosts, { replicaSets = [], deployment, statefulSet, node = {}, i
   return adviser({
     hosts,
     replicaSets,
+    settings: {},
     deployment: () => deployment && { overlaps: true, halted: false, ...deployment },
     statefulSet: () => statefulSet,
     fateOfNode: () => nodeOf(node).fate,
@@ -21,12 +29,21 @@ function advise(hosts, { replicaSets = [], deployment, statefulSet, node = {}, i
   })(hosts[0]);
 }
 
+const usual = { appUnready: false, settings: {} };
+
 describe("a Deployment", () => {
   const steady = { replicaSets: [set("v1", 3, 1)], deployment: { replicas: 3 } };
   const rolling = { replicaSets: [set("v1", 3, 1), set("v2", 1, 2)], deployment: { replicas: 3 } };
 
   test("at rest, a pod is told in advance that it would be replaced", () => {
-    const advice = { wantedVersion: "v1", replacementComing: true, wantedHosts: 3, departing: false };
+    const advice = {
+      ...usual,
+      wantedVersion: "v1",
+      wantedRevision: "v1-hash",
+      replacementComing: true,
+      wantedHosts: 3,
+      departing: false,
+    };
     expect(advise(pods("v1", 3), steady)).toEqual(advice);
     expect(advise(pods("v1", 3), { ...steady, inDrain: true })).toEqual({ ...advice, departing: true });
   });
@@ -41,16 +58,34 @@ describe("a Deployment", () => {
   });
 
   test("in a rollout, old pods depart and wait for new ones until all are Ready", () => {
-    const advice = { wantedVersion: "v2", replacementComing: true, wantedHosts: 3, departing: true };
+    const advice = {
+      ...usual,
+      wantedVersion: "v2",
+      wantedRevision: "v2-hash",
+      replacementComing: true,
+      wantedHosts: 3,
+      departing: true,
+    };
     expect(advise([...pods("v1", 3), ...pods("v2", 2)], rolling)).toEqual(advice);
     expect(advise([...pods("v1", 1), ...pods("v2", 3)], rolling).replacementComing).toBe(false);
   });
 
   test("old pods depart also when the app version stays the same", () => {
     const replicaSets = [set("v1", 3, 1, "same"), set("v2", 1, 2, "same")];
-    expect(advise(pods("v1", 3), { ...rolling, replicaSets })).toMatchObject({
+    expect(advise([...pods("v1", 3), ...pods("v2", 1)], { ...rolling, replicaSets })).toMatchObject({
       wantedVersion: "same",
       departing: true,
+    });
+  });
+
+  test.each([
+    ["has no pod", []],
+    ["is on trial, rejected or never ready", pods("v2", 1, { ready: false })],
+    ["has stalled halfway", [...pods("v2", 1), ...pods("v2", 1, { ready: false, stuck: true })]],
+  ])("old pods do not depart while the new revision %s", (_, newer) => {
+    expect(advise([...pods("v1", 3), ...newer], rolling)).toMatchObject({
+      wantedRevision: "v2-hash",
+      departing: false,
     });
   });
 
@@ -97,10 +132,26 @@ test("under an unknown owner, state goes to the newest revision that is serving"
 
 test("a StatefulSet never has a replacement coming, and spares pods below its partition", () => {
   const statefulSet = { replicas: 3, revision: "new", appVersion: "v2", rollsFrom: 2 };
-  const pod = (name) => [host(name, { ownerUid: "set", labels: { "controller-revision-hash": "old" } })];
-  const advice = { wantedVersion: "v2", replacementComing: false, wantedHosts: 3, departing: true };
+  const pod = (name, ready = true) => [
+    host(name, { ownerUid: "set", revision: "old" }),
+    host("game-3", { ownerUid: "set", revision: "new", ready }),
+  ];
+  const advice = {
+    ...usual,
+    wantedVersion: "v2",
+    wantedRevision: "new",
+    replacementComing: false,
+    wantedHosts: 3,
+    departing: true,
+  };
   expect(advise(pod("game-2"), { statefulSet })).toEqual(advice);
-  expect(advise(pod("game-1"), { statefulSet })).toEqual({ ...advice, wantedVersion: "v1", departing: false });
+  expect(advise(pod("game-1"), { statefulSet })).toEqual({
+    ...advice,
+    wantedVersion: "v1",
+    wantedRevision: "old",
+    departing: false,
+  });
+  expect(advise(pod("game-2", false), { statefulSet })).toEqual({ ...advice, departing: false });
 });
 
 test("a bare pod gets no wanted version", () => {

@@ -1,9 +1,16 @@
-import { revisionOf, type HostPod } from "./host-pod.ts";
-import type { Deployment, Node, ReplicaSet, StatefulSet } from "./workloads.ts";
+import type { FleetSettings } from "../hostfleet/resource.ts";
+import type { HostPod } from "./host-pod.ts";
+import { isOutdated, type Deployment, type Node, type ReplicaSet, type StatefulSet } from "./workloads.ts";
 
 /** What only Kubernetes knows, and a sidecar needs in order to choose where its units go. See AdviseRequest. */
-export interface Advice {
+export interface Advice extends WorkloadAdvice {
+  readonly appUnready: boolean;
+  readonly settings: FleetSettings;
+}
+
+interface WorkloadAdvice {
   readonly wantedVersion: string;
+  readonly wantedRevision: string;
   readonly replacementComing: boolean;
   readonly wantedHosts: number;
   readonly departing: boolean;
@@ -12,46 +19,66 @@ export interface Advice {
 export interface AdviceInputs {
   readonly hosts: readonly HostPod[];
   readonly replicaSets: readonly ReplicaSet[];
+  readonly settings: FleetSettings;
   deployment(uid: string): Deployment | undefined;
   statefulSet(uid: string): StatefulSet | undefined;
   fateOfNode(host: HostPod): Node["fate"];
   isInDrain(host: HostPod): boolean;
 }
 
-/** The pods of one ReplicaSet that are not being deleted. */
+/** The pods of one workload's revision that are not being deleted. */
 interface Census {
   ready: number;
   stuck: number;
 }
 
+interface Rollout {
+  readonly uid: string | undefined;
+  readonly revision: string | undefined;
+}
+
 const nobody: Readonly<Census> = { ready: 0, stuck: 0 };
-const unknown: Advice = { wantedVersion: "", replacementComing: false, wantedHosts: 0, departing: false };
+const unknown: WorkloadAdvice = {
+  wantedVersion: "",
+  wantedRevision: "",
+  replacementComing: false,
+  wantedHosts: 0,
+  departing: false,
+};
 
 /**
  * Each host's advice assumes that its own pod is the next to be deleted, so that it still holds if the operator is away
  * when that happens.
  */
 export function adviser(view: AdviceInputs): (host: HostPod) => Advice {
-  const censuses = new Map<string | undefined, Census>();
+  const censuses = new Map<string, Census>();
   for (const host of view.hosts) {
     if (host.deletion) continue;
-    const census = censuses.get(host.ownerUid) ?? { ...nobody };
+    const key = `${host.ownerUid}/${host.revision}`;
+    const census = censuses.get(key) ?? { ...nobody };
     if (host.ready) census.ready++;
     else if (host.stuck) census.stuck++;
-    censuses.set(host.ownerUid, census);
+    censuses.set(key, census);
   }
-  const censusOf = (set: ReplicaSet): Census => censuses.get(set.uid) ?? nobody;
+  const censusOf = ({ uid, revision }: Rollout): Census => censuses.get(`${uid}/${revision}`) ?? nobody;
 
-  function forReplicaSet(host: HostPod, own: ReplicaSet): Advice {
+  /** Until a rollout gets somewhere, the pods that it would replace are the healthy ones, and must not be avoided. */
+  function isAdvancing(rollout: Rollout): boolean {
+    const { ready, stuck } = censusOf(rollout);
+    return ready > 0 && stuck === 0;
+  }
+
+  function forReplicaSet(host: HostPod, own: ReplicaSet): WorkloadAdvice {
     const family = own.ownerUid ? view.replicaSets.filter(({ ownerUid }) => ownerUid === own.ownerUid) : [own];
     const deployment = own.ownerUid ? view.deployment(own.ownerUid) : undefined;
     if (deployment && !deployment.halted) {
       const wanted = newest(family) ?? own;
       return {
         wantedVersion: wanted.appVersion,
+        wantedRevision: wanted.revision,
         replacementComing: deployment.overlaps && isShort(host, wanted, deployment.replicas),
         wantedHosts: deployment.replicas,
-        departing: wanted !== own,
+        departing: wanted !== own && isAdvancing(wanted),
       };
     }
     // No Deployment says which revision is wanted, or its rollout is halted.
@@ -59,6 +86,7 @@ export function adviser(view: AdviceInputs): (host: HostPod) => Advice {
     const wanted = (deployment && own.replicas > 0 ? own : serving) ?? own;
     return {
       wantedVersion: wanted.appVersion,
+      wantedRevision: wanted.revision,
       replacementComing: isShort(host, wanted, wanted.replicas),
       wantedHosts: family.reduce((sum, { replicas }) => sum + replicas, 0),
       departing: own.replicas === 0,
@@ -73,7 +101,18 @@ export function adviser(view: AdviceInputs): (host: HostPod) => Advice {
     return others + (others > 0 ? stuck : 0) < replicas;
   }
 
-  function forWorkload(host: HostPod): Advice {
+  function forStatefulSet(host: HostPod, set: StatefulSet): WorkloadAdvice {
+    const replaced = isOutdated(host, set);
+    return {
+      wantedVersion: replaced ? set.appVersion : host.appVersion,
+      wantedRevision: replaced ? (set.revision ?? "") : host.revision,
+      replacementComing: false, // Its successor has the same name, and starts only once this pod is gone.
+      wantedHosts: set.replicas,
+      departing: replaced && isAdvancing({ uid: host.ownerUid, revision: set.revision }),
+    };
+  }
+
+  function forWorkload(host: HostPod): WorkloadAdvice {
     const replicaSet = view.replicaSets.find(({ uid }) => uid === host.ownerUid);
     if (replicaSet) return forReplicaSet(host, replicaSet);
     const statefulSet = host.ownerUid ? view.statefulSet(host.ownerUid) : undefined;
@@ -85,20 +124,11 @@ export function adviser(view: AdviceInputs): (host: HostPod) => Advice {
     const fate = view.fateOfNode(host);
     return {
       ...advice,
+      appUnready: !host.appReady,
+      settings: view.settings,
       replacementComing: advice.replacementComing && fate !== "expiring",
       departing: advice.departing || host.deletion !== undefined || fate !== "staying" || view.isInDrain(host),
     };
-  };
-}
-
-function forStatefulSet(host: HostPod, set: StatefulSet): Advice {
-  const ordinal = Number(host.name.slice(host.name.lastIndexOf("-") + 1));
-  const replaced = ordinal >= set.rollsFrom && revisionOf(host.labels) !== set.revision;
-  return {
-    wantedVersion: replaced ? set.appVersion : host.appVersion,
-    replacementComing: false, // Its successor has the same name, and starts only once this pod is gone.
-    wantedHosts: set.replicas,
-    departing: replaced,
   };
 }
 

@@ -37,3 +37,34 @@ test("the deletion cost follows large changes, and leaves a user's own alone", (
   expect(nextDeletionCost(costOf({}), 0)).toBe(0);
   expect(nextDeletionCost(costOf({ [cost]: "-5" }), 100)).toBeUndefined();
 });
+
+test("the app is ready when the pod's own containers are, whatever the sidecar and the gates say", () => {
+  const always = { restartPolicy: "Always" };
+  const initContainers = [{ name: "setup" }, { name: "proxy", ...always }, { name: "handover", ...always }];
+  const withReady = (...names) =>
+    hostPodOf({
+      spec: { initContainers, containers: [{ name: "app" }] },
+      status: { containerStatuses: names.map((name) => ({ name, ready: true, restartCount: 0 })) },
+    }).appReady;
+  expect([withReady("app", "proxy"), withReady("app", "handover"), withReady("proxy"), withReady()]).toEqual([
+    true,
+    false,
+    false,
+    false,
+  ]);
+});
+
+test("a pod that has lost its readiness is told from one that never had it", () => {
+  const since = (lastTransitionTime) =>
+    hostPodOf({
+      status: {
+        startTime: "2030-01-01T00:00:00Z",
+        conditions: [{ type: "Ready", status: "False", lastTransitionTime }],
+      },
+    }).neverReady;
+  expect([since("2030-01-01T00:00:01Z"), since("2030-01-01T00:00:09Z"), hostPodOf({}).neverReady]).toEqual([
+    true,
+    false,
+    true,
+  ]);
+});

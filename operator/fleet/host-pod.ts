@@ -1,4 +1,4 @@
-import type { V1ContainerStatus, V1ObjectMeta, V1Pod } from "@kubernetes/client-node";
+import type { V1ContainerStatus, V1ObjectMeta, V1Pod, V1PodCondition } from "@kubernetes/client-node";
 import { formatAddress } from "../../common/address.ts";
 import { annotations, labels, meshPortName, sidecarName } from "../names.ts";
 
@@ -16,6 +16,9 @@ export interface HostPod {
   readonly node: string | undefined;
   readonly ownerUid: string | undefined;
   readonly appVersion: string;
+  /** Empty for a pod of no workload. */
+  readonly revision: string;
+  readonly createdAtMs: number;
   readonly hasSidecar: boolean;
   readonly sidecarRunning: boolean;
   /** The sidecar has passed its startup probe, and so takes calls. */
@@ -23,8 +26,13 @@ export interface HostPod {
   /** The address of the mesh and the admin service. */
   readonly address: string | undefined;
   readonly ready: boolean;
+  /** Every container but the sidecar is ready. A pod on trial has this, and is not Ready. */
+  readonly appReady: boolean;
+  readonly neverReady: boolean;
   /** Unschedulable, or backing off after a failed start. */
   readonly stuck: boolean;
+  /** What keeps the pod from running, as Kubernetes puts it. */
+  readonly obstacle: { readonly reason: string; readonly message: string } | undefined;
   readonly restarts: number;
   /** The kubelet has seen the sidecar exit and will not start it again. */
   readonly ended: boolean;
@@ -60,7 +68,10 @@ export function hostPodOf({ metadata = {}, spec, status = {} }: V1Pod): HostPod 
   const port = sidecar?.ports?.find(({ name }) => name === meshPortName)?.containerPort;
   const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
   const { state, started } = status.initContainerStatuses?.find(({ name }) => name === sidecarName) ?? {};
-  const condition = (type: string): string | undefined => status.conditions?.find((one) => one.type === type)?.status;
+  const condition = (type: string): V1PodCondition | undefined => status.conditions?.find((one) => one.type === type);
+  const [readiness, scheduling] = [condition("Ready"), condition("PodScheduled")];
+  const helpers = spec?.initContainers?.filter(({ name, restartPolicy }) => restartPolicy && name !== sidecarName);
+  const ownContainers = [...(spec?.containers ?? []), ...(helpers ?? [])];
   const cost = metadata.annotations?.[annotations.deletionCost];
   const ownCost = cost === metadata.annotations?.[annotations.units];
   const { deletionTimestamp, deletionGracePeriodSeconds = 0 } = metadata;
@@ -73,12 +84,22 @@ export function hostPodOf({ metadata = {}, spec, status = {} }: V1Pod): HostPod 
     node: spec?.nodeName,
     ownerUid: controllerOf(metadata),
     appVersion: appVersionOf(metadata.labels),
+    revision: revisionOf(metadata.labels) ?? "",
+    createdAtMs: timeOf(metadata.creationTimestamp),
     hasSidecar: port !== undefined,
     sidecarRunning: state?.running !== undefined,
     sidecarStarted: state?.running !== undefined && started === true,
     address: status.podIP && port ? formatAddress({ host: status.podIP, port }) : undefined,
-    ready: condition("Ready") === "True",
-    stuck: condition("PodScheduled") === "False" || containers.some(isBackingOff),
+    ready: readiness?.status === "True",
+    appReady: ownContainers.every((own) => containers.some(({ name, ready }) => name === own.name && ready)),
+    // The kubelet first writes the condition when it takes the pod on, and both times are in whole seconds.
+    neverReady:
+      readiness?.status !== "True" && timeOf(readiness?.lastTransitionTime) <= timeOf(status.startTime) + 1_000,
+    stuck: scheduling?.status === "False" || containers.some(isBackingOff),
+    obstacle:
+      scheduling?.status === "False"
+        ? { reason: scheduling.reason ?? "Unschedulable", message: scheduling.message ?? "" }
+        : containers.map(obstacleOf).find(Boolean),
     restarts: containers.reduce((sum, { restartCount }) => sum + restartCount, 0),
     // The control plane fails the pods of a lost node too, but leaves their containers as they were last seen.
     ended:
@@ -98,6 +119,19 @@ export function hostPodOf({ metadata = {}, spec, status = {} }: V1Pod): HostPod 
 
 function isBackingOff({ state }: V1ContainerStatus): boolean {
   return state?.waiting?.reason?.endsWith("BackOff") === true;
+}
+
+function obstacleOf({ name, state, ready, lastState }: V1ContainerStatus): HostPod["obstacle"] {
+  const { reason, message = "" } = state?.waiting ?? {};
+  if (reason && reason !== "PodInitializing" && reason !== "ContainerCreating") return { reason, message };
+  // Between two back-offs a crashing container runs for a moment, which is no news.
+  const exitCode = (state?.terminated ?? lastState?.terminated)?.exitCode;
+  if (ready || !exitCode) return undefined;
+  return { reason: "CrashLoopBackOff", message: `the container ${name} has exited with ${exitCode}` };
+}
+
+function timeOf(timestamp: Date | string | undefined): number {
+  return new Date(timestamp ?? 0).getTime();
 }
 
 export function podPath({ namespace, name }: Pick<HostPod, "namespace" | "name">): string {

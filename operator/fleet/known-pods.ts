@@ -1,5 +1,6 @@
 import type { Cluster } from "../cluster.ts";
 import { isAutomatic, type HostDrain, type DrainHostStatus } from "../drain/resource.ts";
+import { hostFleetKey, keyOf, settingsOf } from "../hostfleet/resource.ts";
 import { adviser, type Advice } from "./advice.ts";
 import type { HostPod } from "./host-pod.ts";
 
@@ -25,7 +26,7 @@ export class KnownPods {
 
   /** Calls `onChange` for each host that may need attention, also once it has been forgotten. */
   follow(signal: AbortSignal, onChange: (uid: string) => void): void {
-    const { hosts, replicaSets, deployments, statefulSets, nodes, drains } = this.#cluster;
+    const { hosts, replicaSets, deployments, statefulSets, nodes, drains, hostFleets } = this.#cluster;
     const stale = new Set<string>();
     const fleetChanged = (fleet: string | undefined): void => {
       if (fleet === undefined) return;
@@ -49,6 +50,11 @@ export class KnownPods {
     nodes.follow(signal, ({ name, fate }, previous) => {
       if (fate === (previous?.fate ?? "staying")) return;
       for (const host of hosts.all()) if (host.node === name) fleetChanged(host.fleet);
+    });
+    hostFleets.follow(signal, (resource, previous, deleted) => {
+      if (!deleted && resource.metadata.generation === previous?.metadata.generation) return;
+      const fleets = new Set(hosts.all().map(({ fleet }) => fleet));
+      for (const fleet of fleets) if (hostFleetKey(fleet) === keyOf(resource)) fleetChanged(fleet);
     });
     drains.follow(signal, (drain) => {
       this.#claims = undefined;
@@ -87,12 +93,13 @@ export class KnownPods {
   }
 
   adviceFor(host: HostPod): Advice {
-    const { hosts, replicaSets, deployments, statefulSets, nodes } = this.#cluster;
+    const { hosts, replicaSets, deployments, statefulSets, nodes, hostFleets } = this.#cluster;
     const advise =
       this.#advisers.get(host.fleet) ??
       adviser({
         hosts: hosts.inGroup(host.fleet),
         replicaSets: replicaSets.inGroup(host.fleet),
+        settings: settingsOf(hostFleets.inGroup(hostFleetKey(host.fleet))[0]?.spec),
         deployment: (uid) => deployments.get(uid),
         statefulSet: (uid) => statefulSets.get(uid),
         fateOfNode: ({ node = "" }) => nodes.inGroup(node)[0]?.fate ?? "staying",

@@ -4,6 +4,7 @@ import { silentLog } from "../../common/log.ts";
 import { Mode, Outcome, RelocateResponseSchema } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { HostState } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Operations } from "../drain/operations.ts";
+import { noticesBetween, planDrain } from "../drain/plan.ts";
 import { attemptOf } from "../drain/resource.ts";
 import { drain, host } from "../fixtures/objects.ts";
 import { ApiError } from "../kube/api.ts";
@@ -76,6 +77,29 @@ test("units left at the end of the grace period block the drain", async () => {
   admin.shutdown.mockResolvedValue({ parked: 1, abandoned: 2 });
   await reconcile();
   await expect.poll(() => operations.termination("a")).toMatchObject({ reason: "ForceStopped", parked: 1, left: 2 });
+});
+
+test("a termination that parks what no host can wake says so", async () => {
+  const { admin, operations, reconcile } = scene(host("a", deletedWith(60_000)));
+  const unwakeable = { reason: "Unreadable", count: 4, detail: "no host reads cart at stateVersion 2" };
+  admin.relocate.mockImplementation(async (_, each) => each({ ...emptied, parked: 4, unwakeable }));
+  await reconcile();
+  await expect.poll(() => operations.termination("a")?.phase).toBe("Terminated");
+  const view = {
+    nowMs: 0,
+    hosts: () => [host("a")],
+    host: () => host("a"),
+    relocation() {},
+    termination: () => operations.termination("a"),
+  };
+  const status = planDrain(drain({ podName: "a" }), view);
+  expect(status).toMatchObject({
+    phase: "Blocked",
+    reason: "Unreadable",
+    parked: 4,
+    message: expect.stringContaining(unwakeable.detail),
+  });
+  expect(noticesBetween(undefined, status)).toMatchObject([{ type: "Warning", reason: "Unreadable" }]);
 });
 
 test("a drained pod is marked first and never shut down, and is resumed once no drain holds it", async () => {

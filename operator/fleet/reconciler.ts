@@ -52,8 +52,11 @@ export class HostReconciler {
     if (host.gone) return undefined;
     const evictInMs = await this.#followDrains(host, done);
     if (!host.sidecarStarted) return undefined;
-    if (Date.now() - (done.polledAtMs ?? 0) >= pollMs) await this.#poll(host, done);
+    const isDue = Date.now() - (done.polledAtMs ?? 0) >= pollMs;
+    // Advice is repeated, since a pod's status reports a restart late, and a sidecar forgets that its app is unready.
+    if (isDue) done.advice = undefined;
     await this.#advise(host, done);
+    if (isDue) await this.#poll(host, done);
     return Math.min(evictInMs ?? pollMs, (done.polledAtMs ?? 0) + pollMs - Date.now());
   }
 
@@ -83,7 +86,6 @@ export class HostReconciler {
   async #poll(host: HostPod, done: Done): Promise<void> {
     const { units } = await this.#context.sidecars.of(host).status({}, quickly);
     done.polledAtMs = Date.now();
-    done.advice = undefined; // Sent again, since a pod's status reports a restart late.
     const cost = nextDeletionCost(host.deletionCost, units);
     // A pod that is still starting already has the lowest deletion cost.
     if (cost === undefined || !host.ready) return;
@@ -119,7 +121,9 @@ export class HostReconciler {
     const peers = knownPods.peersOf(host);
     // A StatefulSet's next pod has the same name, and may get the same address.
     if (peers.some((peer) => peer.name === hostId && (peer.address ?? address) === address)) return;
-    const listeners = peers.filter(({ ready, deletion }) => ready && !deletion);
+    // A pod on trial is not Ready, and can pass the report on all the same.
+    const running = peers.filter(({ appReady, sidecarStarted, deletion }) => appReady && sidecarStarted && !deletion);
+    const listeners = running.some(({ ready }) => ready) ? running.filter(({ ready }) => ready) : running;
     const listener = listeners[Math.floor(Math.random() * listeners.length)];
     if (!listener) return;
     done.reported = true; // Never repeated: a late report could meet a successor, and the lease covers a lost one.

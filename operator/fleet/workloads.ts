@@ -1,5 +1,5 @@
 import type { V1Deployment, V1Node, V1ReplicaSet, V1StatefulSet } from "@kubernetes/client-node";
-import { appVersionOf, controllerOf, fleetOf } from "./host-pod.ts";
+import { appVersionOf, controllerOf, fleetOf, revisionOf, type HostPod } from "./host-pod.ts";
 
 interface Workload {
   /** Undefined if the workload's pods belong to no fleet. */
@@ -12,6 +12,9 @@ export interface ReplicaSet extends Workload {
   readonly uid: string;
   readonly ownerUid: string | undefined;
   readonly appVersion: string;
+  readonly revision: string;
+  /** Why it cannot create pods, such as a quota. */
+  readonly failure: string | undefined;
   /** Highest for the ReplicaSet that its owner rolled out last. An undo raises it. */
   readonly recency: number;
 }
@@ -24,7 +27,12 @@ export interface Deployment extends Workload {
 }
 
 export interface StatefulSet extends Workload {
+  /** The revision that it wants. */
   readonly revision: string | undefined;
+  /** The revision that all its pods last had. */
+  readonly settledRevision: string | undefined;
+  /** The revisions are those of its latest spec. */
+  readonly observed: boolean;
   readonly appVersion: string;
   /** The lowest ordinal that a rollout replaces. */
   readonly rollsFrom: number;
@@ -51,6 +59,8 @@ export function replicaSetOf(raw: V1ReplicaSet): ReplicaSet {
     uid,
     ownerUid: controllerOf(raw.metadata),
     appVersion: appVersionOf(raw.spec?.template?.metadata?.labels),
+    revision: revisionOf(raw.spec?.template?.metadata?.labels) ?? "",
+    failure: raw.status?.conditions?.find(({ type }) => type === "ReplicaFailure")?.message,
     recency: revision === undefined ? new Date(creationTimestamp).getTime() : Number(revision),
   };
 }
@@ -70,9 +80,16 @@ export function statefulSetOf(raw: V1StatefulSet): StatefulSet {
   return {
     ...workloadOf(raw),
     revision: raw.status?.updateRevision,
+    settledRevision: raw.status?.currentRevision,
+    observed: raw.status?.observedGeneration === raw.metadata?.generation,
     appVersion: appVersionOf(template?.metadata?.labels, raw.status?.updateRevision),
     rollsFrom: updateStrategy?.type === "OnDelete" ? Infinity : partition,
   };
+}
+
+/** Whether the StatefulSet's rollout has yet to replace this pod of its own. */
+export function isOutdated({ name, revision }: HostPod, set: StatefulSet): boolean {
+  return Number(name.slice(name.lastIndexOf("-") + 1)) >= set.rollsFrom && revision !== set.revision;
 }
 
 const departureTaints = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];

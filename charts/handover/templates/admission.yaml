@@ -38,10 +38,11 @@ metadata:
 webhooks:
   - name: eviction.handover.dev
     admissionReviewVersions: [v1]
-    sideEffects: None
+    # An eviction that passes is noted on the HostFleet.
+    sideEffects: NoneOnDryRun
     # An Eviction has no labels, so every pod's comes here, and none may depend on the operator.
     failurePolicy: Ignore
-    timeoutSeconds: 3
+    timeoutSeconds: 5
     rules:
       - { apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced }
     clientConfig:

@@ -9,15 +9,16 @@ metadata:
   name: {{ $name }}
   labels: {{- include "handover.labels" (list . "operator") | nindent 4 }}
 rules:
-  # patch: the deletion cost, and the mark on a cordoned host.
-  - { apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch] }
+  # patch: the deletion cost, and the mark on a cordoned host. delete: a StatefulSet's pod of a release given up.
+  - { apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete] }
   # whenEmpty: Delete.
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
   - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
   - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch] }
   - { apiGroups: [handover.dev], resources: [hostdrains], verbs: [list, watch, create, delete] }
-  - { apiGroups: [handover.dev], resources: [hostdrains/status], verbs: [patch] }
+  - { apiGroups: [handover.dev], resources: [hostfleets], verbs: [get, list, watch, create, delete] }
+  - { apiGroups: [handover.dev], resources: [hostdrains/status, hostfleets/status], verbs: [patch] }
   - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -50,7 +51,7 @@ metadata: {{- include "handover.metadata" (list . "operator" "") | nindent 2 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }} }
 subjects:
   - { kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }} }
-{{- /* Whoever may delete a namespace's pods may drain them, and whoever may see them may see their drains. */}}
+{{- /* Whoever may delete a namespace's pods may drain them, and whoever may see them may see their drains and fleets. */}}
 {{- range $role, $verbs := dict "view" "get, list, watch" "edit" "create, update, patch, delete, deletecollection" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -61,5 +62,5 @@ metadata:
     {{- include "handover.labels" (list $ "operator") | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
 rules:
-  - { apiGroups: [handover.dev], resources: [hostdrains], verbs: [{{ $verbs }}] }
+  - { apiGroups: [handover.dev], resources: [hostdrains, hostfleets], verbs: [{{ $verbs }}] }
 {{- end }}
