@@ -9,6 +9,8 @@ const needsMore = ["**/*.{redis,browser,cluster,package,slow}.test.ts"];
 // something global has to be listed here.
 const isolated = ["sidecar/limits.test.ts", "sdk/core/feature.test.ts", "sdk/tracing.test.ts"];
 const alone = { fileParallelism: false, testTimeout: 180_000, hookTimeout: 60_000 };
+// These change the installation or the nodes. The other cluster tests keep to their namespaces and mostly wait.
+const clusterWide = ["e2e/{chart,nodes,operator,sessions}.cluster.test.ts"];
 
 export default defineConfig({
   resolve: {
@@ -40,7 +42,29 @@ export default defineConfig({
       { extends: true, test: { name: "redis", include: ["**/*.redis.test.ts"], ...alone } },
       { extends: true, test: { name: "browser", include: ["**/*.browser.test.ts"], ...alone } },
       { extends: true, test: { name: "package", include: ["**/*.package.test.ts"], ...alone, hookTimeout: 300_000 } },
-      { extends: true, test: { name: "cluster", include: ["e2e/*.cluster.test.ts"], ...alone, hookTimeout: 180_000 } },
+      {
+        extends: true,
+        test: {
+          name: "cluster",
+          include: ["e2e/*.cluster.test.ts"],
+          exclude: clusterWide,
+          globalSetup: "e2e/fixtures/setup.ts",
+          maxWorkers: 3,
+          sequence: { groupOrder: 1 },
+          testTimeout: 180_000,
+          hookTimeout: 180_000,
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: "cluster-wide",
+          include: clusterWide,
+          ...alone,
+          sequence: { groupOrder: 2 },
+          hookTimeout: 180_000,
+        },
+      },
     ],
   },
 });

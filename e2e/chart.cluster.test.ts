@@ -1,7 +1,10 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { driver } from "./drivers/index.ts";
-import { Game, hostDrain, nameOf, podSpec } from "./fixtures/game.ts";
+import { Game, hostDrain, hostFleet, nameOf, podSpec, workload } from "./fixtures/game.ts";
 import { helm, install, system, uninstall, until } from "./fixtures/kubectl.ts";
+
+const scrape = (pod) =>
+  system.run(`get --raw /api/v1/namespaces/${system.namespace}/pods/${nameOf(pod)}:8080/proxy/metrics`);
 
 describe("with the default values", () => {
   beforeAll(() => install());
@@ -20,6 +23,27 @@ describe("with the default values", () => {
     [{ podName: "a", timout: "5s" }, /unknown field "(spec.)?timout"/],
   ])("the HostDrain %j is refused", async (spec, reason) => {
     await expect(system.apply(hostDrain("bad", spec))).rejects.toThrow(reason);
+  });
+
+  test.each([
+    [{ probation: { share: "0.0%" } }, /spec.probation.share.*percentage above 0%/],
+    [{ probation: { duration: "10" } }, /spec.probation.duration.*such as 10s/],
+    [{ evictions: { share: "101%" } }, /spec.evictions.share.*up to 100%/],
+    [{ rebalances: false }, /unknown field "(spec.)?rebalances"/],
+  ])("the HostFleet %j is refused", async (spec, reason) => {
+    await expect(system.apply(hostFleet(spec))).rejects.toThrow(reason);
+  });
+
+  test("a fleet that can have no pods says why, under a name made from its label", async () => {
+    const game = await Game.open();
+    await game.stopNewPods();
+    await game.apply(workload({ replicas: 2, fleet: "Big_Game" }));
+    const row = /big-game-\w{8} +0\/0 .*NoServingHost +FailedCreate .*exceeded quota/;
+    await until("the HostFleet says so", async () => row.test(await game.run("get hostfleets -o wide")));
+    const [operator] = await system.list("pods -l app.kubernetes.io/component=operator");
+    expect(await scrape(operator)).toMatch(
+      new RegExp(`fleet_problems\\{fleet="${game.namespace}/big-game-\\w+",reason="NoServingHost"\\} 1`),
+    );
   });
 
   test.each([
@@ -47,8 +71,6 @@ describe("with the default values", () => {
   });
 
   test("the operator's metrics say that one replica leads", async () => {
-    const scrape = (pod) =>
-      system.run(`get --raw /api/v1/namespaces/${system.namespace}/pods/${nameOf(pod)}:8080/proxy/metrics`);
     await until("exactly one of two leads", async () => {
       const texts = await Promise.all((await system.list("pods -l app.kubernetes.io/component=operator")).map(scrape));
       return ["0", "1"].every((leads) => texts.some((text) => text.includes(`\nhandover_operator_leader ${leads}\n`)));

@@ -1,5 +1,5 @@
 import { beforeAll, expect, onTestFinished, test } from "vitest";
-import { actors, crash, Game, hostDrain, nameOf, podSpec } from "./fixtures/game.ts";
+import { actors, crash, Game, hostDrain, nameOf, onlyDrainsMove, podSpec } from "./fixtures/game.ts";
 import { install, system, until } from "./fixtures/kubectl.ts";
 
 beforeAll(() => install());
@@ -7,7 +7,7 @@ beforeAll(() => install());
 const operators = "pods -l app.kubernetes.io/component=operator";
 
 test("an upgrade of the operator restarts no game pod, and a drain outlives the leader's death", async () => {
-  const game = await Game.underLoad({ replicas: 2, version: "v1" });
+  const game = await Game.underLoad({ replicas: 2, version: "v1", settings: onlyDrainsMove });
   const before = await game.pods();
   const old = (await system.list(operators)).map(nameOf);
   // Lets the test kill the operator's process, which it could not as the first of a namespace.

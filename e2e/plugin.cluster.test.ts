@@ -1,32 +1,14 @@
-import { build } from "esbuild";
-import { chmod, mkdtemp, rm, symlink } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
-import { beforeAll, expect, onTestFinished, test, vi } from "vitest";
-import { pluginPath } from "../cli/fleet/fixtures/plugin.ts";
+import { expect, test } from "vitest";
 import { driver } from "./drivers/index.ts";
-import { Game, nameOf, podSpec } from "./fixtures/game.ts";
-import { install, until } from "./fixtures/kubectl.ts";
-
-beforeAll(() => install());
-
-/** As one file outside the checkout, which kubectl's user may be unable to read. */
-async function installPlugin() {
-  const folder = await mkdtemp(join(tmpdir(), "handover-plugin-"));
-  onTestFinished(() => rm(folder, { recursive: true }));
-  const outfile = join(folder, "plugin.mjs");
-  const js = 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);';
-  await build({ entryPoints: [pluginPath], outfile, bundle: true, platform: "node", format: "esm", banner: { js } });
-  await Promise.all([chmod(folder, 0o755), chmod(outfile, 0o755), symlink(outfile, join(folder, "kubectl-handover"))]);
-  vi.stubEnv("PATH", `${folder}${delimiter}${process.env.PATH}`);
-  onTestFinished(() => void vi.unstubAllEnvs());
-}
+import { Game, nameOf, onlyDrainsMove, podSpec } from "./fixtures/game.ts";
+import { until } from "./fixtures/kubectl.ts";
+import { installPlugin } from "./fixtures/plugin.ts";
 
 test("every command of kubectl handover", async () => {
   const [game] = await Promise.all([Game.open(), installPlugin()]);
   const apart = { topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: { app: "game" } } };
   const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } };
-  await game.deploy({ replicas: 2, version: "v1", pod: { affinity } });
+  await game.deploy({ replicas: 2, version: "v1", pod: { affinity }, settings: onlyDrainsMove });
   const pods = await game.pods();
   const [a, b] = pods.map(nameOf);
   await game.startLoad({ nodeName: pods[1].spec.nodeName });

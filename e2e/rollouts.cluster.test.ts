@@ -1,8 +1,6 @@
-import { beforeAll, expect, test } from "vitest";
-import { actors, Game, hostDrain, nameOf, total, workload } from "./fixtures/game.ts";
-import { install, until } from "./fixtures/kubectl.ts";
-
-beforeAll(() => install());
+import { expect, test } from "vitest";
+import { actors, Game, hostDrain, nameOf, onlyDrainsMove, total, workload } from "./fixtures/game.ts";
+import { until } from "./fixtures/kubectl.ts";
 
 async function restart(game: Game, kind: string, replicas: number) {
   const old = await game.pods();
@@ -14,9 +12,9 @@ async function restart(game: Game, kind: string, replicas: number) {
 test("a rollout of four replicas moves each unit about once, and spreads them evenly", async () => {
   const game = await Game.underLoad({ replicas: 4 });
   const drains = await restart(game, "deployment", 4);
-  const { hosts } = await game.expectCleanLedger();
+  const { hosts, moves: noticed } = await game.expectCleanLedger();
 
-  const [moves, fullest] = [total(drains, "moved") / actors, Math.max(...Object.values(hosts)) / (actors / 4)];
+  const [moves, fullest] = [noticed / actors, Math.max(...Object.values(hosts)) / (actors / 4)];
   console.log(`${moves} moves per unit, and the fullest host holds ${fullest} times the mean`);
   expect(drains.map(({ reason }) => reason)).toEqual(Array(4).fill("Emptied"));
   expect(total(drains, "parked")).toBe(0);
@@ -27,7 +25,7 @@ test("a rollout of four replicas moves each unit about once, and spreads them ev
 
 test("an undo halfway through brings the state back to the old version", async () => {
   const spec = { strategy: { rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } } };
-  const game = await Game.underLoad({ replicas: 2, version: "v1", spec });
+  const game = await Game.underLoad({ replicas: 2, version: "v1", spec, settings: onlyDrainsMove });
   // The second pod is replaced only once the first new one has passed a gate, which nothing opens.
   const pod = { readinessGates: [{ conditionType: "example.com/approved" }] };
   await game.apply(workload({ replicas: 2, version: "v2", spec, pod }));
@@ -44,7 +42,12 @@ test("an undo halfway through brings the state back to the old version", async (
 });
 
 test("a StatefulSet rolls, and scales in", async () => {
-  const game = await Game.underLoad({ kind: "StatefulSet", replicas: 2, spec: { podManagementPolicy: "Parallel" } });
+  const game = await Game.underLoad({
+    kind: "StatefulSet",
+    replicas: 2,
+    spec: { podManagementPolicy: "Parallel" },
+    settings: { probation: { duration: "2s" } },
+  });
   const drains = await restart(game, "statefulset", 2);
   expect(total(drains, "moved")).toBeGreaterThanOrEqual(actors);
   expect(total(drains, "parked")).toBe(0);
@@ -62,6 +65,7 @@ test("Recreate, and a scale to zero and back, park the state and resume it", asy
 
   await game.run("scale deployment/game --replicas 0");
   await game.settled(0);
+  await game.fleetStatus(({ problems }) => problems.some(({ reason }) => reason === "NoServingHost"));
   await game.run("scale deployment/game --replicas 1");
   await game.settled(1);
   await game.expectCleanLedger();
@@ -69,7 +73,7 @@ test("Recreate, and a scale to zero and back, park the state and resume it", asy
 });
 
 test("a single replica that is evicted waits for its replacement, and a scale-in takes the emptier pod", async () => {
-  const game = await Game.underLoad({ replicas: 1 });
+  const game = await Game.underLoad({ replicas: 1, settings: onlyDrainsMove });
   const [old] = await game.pods();
   await game.evict(nameOf(old));
   const [full] = await game.settled(1, "game", [old]);

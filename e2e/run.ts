@@ -12,7 +12,7 @@ await driver.up();
 try {
   console.log("Building the image");
   await driver.loadImage();
-  const args = ["run", "--project", "cluster", "--reporter", "verbose", ...process.argv.slice(2)];
+  const args = ["run", "--project", "cluster*", "--reporter", "verbose", ...process.argv.slice(2)];
   const suite = spawn("vitest", args, { cwd: checkout, stdio: "inherit", signal: interrupted.signal });
   const [code] = (await once(suite, "exit")) as [number | null];
   process.exitCode = code ?? 1;

@@ -1,8 +1,5 @@
-import { beforeAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { actors, Game, nameOf, program } from "./fixtures/game.ts";
-import { install } from "./fixtures/kubectl.ts";
-
-beforeAll(() => install());
 
 test("another fleet, another namespace and a caller with no certificate can neither call, drain nor read", async () => {
   const [game, elsewhere] = await Promise.all([Game.open(), Game.open()]);

@@ -45,6 +45,10 @@ export interface SessionProgress {
   readonly ended: Record<string, number>;
   /** A request that is still unanswered counts too. */
   longestRequestMs: number;
+  /** Calls that failed, by code. */
+  readonly failures: Record<string, number>;
+  /** Calls that failed, and steps made while a request was overdue. It stands still while everything works. */
+  setbacks: number;
 }
 
 export interface SessionVerdict extends SessionProgress {
@@ -57,6 +61,7 @@ export interface SessionVerdict extends SessionProgress {
 }
 
 const loginsAtOnce = 512;
+const overdueMs = 2_000;
 
 /** Clients that log in, join rooms, step and hop, and keep books on both directions of their sessions. */
 export class SessionLoad {
@@ -72,6 +77,8 @@ export class SessionLoad {
     resumes: 0,
     ended: {},
     longestRequestMs: 0,
+    failures: {},
+    setbacks: 0,
   };
   readonly options: SessionLoadOptions & SessionWorkload;
   readonly violations: Violation[] = [];
@@ -153,7 +160,7 @@ class Player {
       if (hasCrossed) progress.crossHostJoins++;
       account.expect(this.#room);
     });
-    session.onError(({ message }) => this.#lose("failed", message));
+    session.onError((error) => this.#fail(error));
     session.onStatus((status) => status === "resuming" && progress.resumes++);
     void session.closed.then((error) => error.code !== "Closed" && load.noteEnd(error));
   }
@@ -168,7 +175,7 @@ class Player {
       await this.#until(() => !this.#isJoining);
     } catch (caught) {
       this.#isJoining = false;
-      this.#lose("failed", `it could not enter ${room}: ${(caught as SessionError).message}`);
+      this.#fail(caught as SessionError, `it could not enter ${room}: `);
     }
   }
 
@@ -202,6 +209,7 @@ class Player {
     const timeOldest = (): void => {
       const waitedMs = options.clock.now() - (this.#sentAt[0] ?? Infinity);
       progress.longestRequestMs = Math.max(progress.longestRequestMs, waitedMs);
+      if (waitedMs > overdueMs) progress.setbacks++;
     };
     timeOldest();
     if (!wantsReply) return this.#me.send("step", number);
@@ -213,11 +221,18 @@ class Player {
         this.#sentAt.shift();
         this.#account.onReply(number, reply);
       },
-      ({ message }: SessionError) => {
+      (error: SessionError) => {
         this.#sentAt.shift();
-        if (this.#session.status !== "closed") this.#lose("failed", message);
+        if (this.#session.status !== "closed") this.#fail(error);
       },
     );
+  }
+
+  #fail({ code, message }: SessionError, context: string = ""): void {
+    const { progress } = this.#load;
+    progress.failures[code] = (progress.failures[code] ?? 0) + 1;
+    progress.setbacks++;
+    this.#lose("failed", context + message);
   }
 
   async #until(holds: () => boolean): Promise<void> {

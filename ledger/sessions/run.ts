@@ -26,11 +26,13 @@ const load = new SessionLoad({
   clock: systemClock,
   random: Math.random,
 });
-const reporting = setInterval(() => say("progress", load.progress), 1_000);
+const reporting = setInterval(() => say("progress", { at: Date.now(), ...load.progress }), 1_000);
 await load.ready;
 say("ready", { rooms: load.rooms });
 await stopped;
 const { violations, losses, ...verdict } = await load.stop();
 clearInterval(reporting);
-say("verdict", { ...verdict, violations: violations.slice(0, 20), losses: losses.slice(0, 20) });
+// Failed calls come last, so that a flood of them hides no other loss.
+const sorted = losses.toSorted((a, b) => Number(a.kind === "failed") - Number(b.kind === "failed"));
+say("verdict", { ...verdict, violations: violations.slice(0, 20), losses: sorted.slice(0, 20) });
 process.exitCode = violations.length + losses.length + Object.keys(verdict.ended).length === 0 ? 0 : 1;

@@ -5,6 +5,7 @@ export const remedies: Readonly<Record<string, string>> = {
   StoreUnavailable: "Bring Redis back, and check that this pod can reach it.",
   RelocationDisabled: "Wait for the pinned objects to end, or delete the pod, which parks them.",
   StateIncompatible: "Choose a version that can read this host's stateVersion, or give the target a migrate function.",
+  ReleaseRejected: "The target version failed its probation. Fix it, or overrule that with kubectl handover promote.",
   DeadlineExceeded: "Raise spec.timeout, and look for a long turn or a Spot that never calls relocationReady.",
   RelocationFailed:
     "Read the sidecar and app logs of this pod and of its targets for the capture or restore that failed.",
