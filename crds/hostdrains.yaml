@@ -162,7 +162,9 @@ spec:
               properties:
                 phase:
                   type: string
-                  description: Running, Completed, or Blocked when it ended with a host that is not empty or found none.
+                  description: >-
+                    Running, Completed, or Blocked when it ended with a host that is not empty, parked units that no
+                    host can read, or found no host.
                   enum: [Running, Completed, Blocked]
                 observedGeneration: { type: integer, description: The generation of the spec that this status is for. }
                 reason: { type: string, description: "Why it is blocked or what it waits for, in one word." }

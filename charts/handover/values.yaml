@@ -11,7 +11,7 @@ image:
 imagePullSecrets: []
 
 crds:
-  # Turn off where something else applies crds/hostdrains.yaml.
+  # Turn off where something else applies the files in crds/.
   install: true
 
 operator:

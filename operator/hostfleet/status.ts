@@ -69,7 +69,11 @@ function isStillStarting({ createdAtMs, obstacle }: HostPod, nowMs: number): boo
 }
 
 function releasesOf(before: readonly Release[], pods: readonly HostPod[], answer: Answer): Release[] {
-  const releases = ("description" in answer ? answer.description.releases : []).map((described): Release => {
+  // A release that was rejected for a hang or a crash has no host until its app restarts, and counts while it has pods.
+  const present = ("description" in answer ? answer.description.releases : []).filter(
+    (described) => described.hosts.length > 0 || pods.some((pod) => isSameRelease(pod, described)),
+  );
+  const releases = present.map((described): Release => {
     const { appVersion, revision, phase, reason, detail, hosts, servingHosts, objects } = described;
     const pod = phase === "NotReady" ? leastReady(pods.filter((one) => isSameRelease(one, described))) : undefined;
     const cause = pod ? causeOf(pod) : { reason, message: detail };
@@ -82,7 +86,7 @@ function releasesOf(before: readonly Release[], pods: readonly HostPod[], answer
     if (own.some(({ ready }) => ready)) continue;
     const { appVersion, revision } = pod;
     const notReady = { appVersion, revision, phase: "NotReady", ...causeOf(leastReady(own) ?? pod) };
-    // A release that was rejected for crashing has no host while its containers back off.
+    // A refusal is known only while a host of the release runs, and no verdict while no sidecar answers.
     const judged = before.find((old) => isSameRelease(old, pod) && isTurnedAway(old));
     releases.push({ ...(judged ?? notReady), hosts: 0, servingHosts: 0, objects: 0 });
   }

@@ -45,7 +45,14 @@ export function connectApi(): Api {
   const agent = new Agent({ keepAlive: true, maxSockets: 32, timeout: 30_000 });
 
   async function call<T>(method: string, path: string, body?: object, type: string = "application/json"): Promise<T> {
-    const options: RequestOptions = { method, headers: { "content-type": type, "user-agent": "handover-operator" } };
+    const payload = body ? JSON.stringify(body) : "";
+    // Node gives a DELETE no length, and the server would then take its body for the start of the next request.
+    const headers = {
+      "content-type": type,
+      "content-length": Buffer.byteLength(payload),
+      "user-agent": "handover-operator",
+    };
+    const options: RequestOptions = { method, headers };
     await config.applyToHTTPSOptions(options);
     const url = `${config.getCurrentCluster()?.server}${path}`;
     const [status, answer] = await new Promise<[number, Promise<string>]>((resolve, reject) => {
@@ -53,7 +60,7 @@ export function connectApi(): Api {
         resolve([response.statusCode ?? 0, text(response)]),
       )
         .on("error", reject)
-        .end(body && JSON.stringify(body));
+        .end(payload);
     });
     if (status < 300) return JSON.parse(await answer) as T;
     throw new ApiError(status, `${method} ${path}: ${status} ${reasonIn(await answer)}`);

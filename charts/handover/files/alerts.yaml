@@ -47,6 +47,85 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Parked units of {{ $labels.namespace }}/{{ $labels.fleet }} have work waiting, and no host takes them."
+      - alert: HandoverHandlersFailing
+        expr: >-
+          sum by (namespace, fleet, type, version) (rate(handover_handler_errors_total[5m]))
+          > 0.05 * sum by (namespace, fleet, type, version) (rate(handover_handler_turns_total[5m]))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 5% of the turns of {{ $labels.type }} fail in {{ $labels.version }} of {{ $labels.namespace }}/{{ $labels.fleet }}."
+  - name: handover-hostfleets
+    rules:
+      - alert: HandoverFleetStoreUnavailable
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="StoreUnavailable"}) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The hosts of {{ $labels.fleet }} cannot reach Redis."
+      - alert: HandoverFleetNoServingHost
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="NoServingHost"}) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "No host of {{ $labels.fleet }} takes objects."
+      - alert: HandoverFleetStoreFull
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="StoreFull"}) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The Redis of {{ $labels.fleet }} is full."
+      - alert: HandoverFleetReleaseRefused
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="ReleaseRefused"}) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A release of {{ $labels.fleet }} cannot read the fleet's state, and its rollout is halted."
+      - alert: HandoverFleetReleaseRejected
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="ReleaseRejected"}) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A release of {{ $labels.fleet }} failed its trial, and its rollout is halted."
+      - alert: HandoverFleetUnreadable
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="Unreadable"}) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.fleet }} has objects that no host can read."
+      - alert: HandoverFleetHostHung
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="HostHung"}) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "The event loop of an app in {{ $labels.fleet }} is blocked."
+      - alert: HandoverFleetSetAside
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="SetAside"}) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.fleet }} has objects that are set aside."
+      - alert: HandoverFleetUnsaveable
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="Unsaveable"}) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.fleet }} has objects whose state cannot be saved."
+      - alert: HandoverFleetStuck
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="Stuck"}) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.fleet }} has objects that are stuck in a turn."
+      - alert: HandoverFleetReleaseNotReady
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="ReleaseNotReady"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "No pod of a release of {{ $labels.fleet }} becomes ready."
+      - alert: HandoverFleetNoAnswer
+        expr: max by (fleet) (handover_operator_fleet_problems{reason="NoAnswer"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The operator cannot learn how {{ $labels.fleet }} is doing."
   - name: handover-operator
     rules:
       - alert: HandoverOperatorDown
