@@ -15,6 +15,7 @@ function scene(resources = []) {
   const describeFleet = async () => ({
     store: "Available",
     problems: [],
+    rejections: [],
     releases: [release("v1", state.phase, { objects: state.objects })],
   });
   const none = cacheOf([]);

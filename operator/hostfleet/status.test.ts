@@ -12,8 +12,8 @@ const crashing = { obstacle: { reason: "CrashLoopBackOff", message: "back-off 10
 const accepted = release("v1", "Accepted", { objects: 7 });
 const rejected = release("v2", "Rejected", { reason: "Crashed", detail: "its app ended" });
 const silence = { answer: { silence: "no route" } };
-const says = (releases, problems = [], store = "Available") => ({
-  answer: { description: { releases, problems, store } },
+const says = (releases, problems = [], store = "Available", rejections = []) => ({
+  answer: { description: { releases, problems, store, rejections } },
 });
 const look = (pods, view, status?) =>
   statusOf({ metadata: { generation: 3 }, status }, { nowMs: 10_000, pods, wantedPods: pods.length, ...view });
@@ -97,7 +97,7 @@ test.each([
   expect([status.reason, status.cause, holding(status)]).toEqual([reason, cause, conditions]);
 });
 
-test("a rejection is reported once, and stays while the release's containers back off", () => {
+test("a rejection is reported once, also while the release has pods and no host", () => {
   const healthy = look([old], says([accepted]));
   const first = look([old, unready()], says([accepted, rejected]), healthy);
   expect(first).toMatchObject({
@@ -110,9 +110,11 @@ test("a rejection is reported once, and stays while the release's containers bac
   expect(noticesBetween(healthy, first)).toEqual([
     { type: "Warning", reason: "ReleaseRejected", message: "The release v2 is rejected: its app ended" },
   ]);
-  const second = look([old, unready(crashing)], says([accepted]), first);
+  const hostless = says([accepted], [], "Available", [{ release: "v2", reason: "Crashed", detail: "its app ended" }]);
+  expect(look([old, unready()], hostless, healthy)).toMatchObject({ reason: "ReleaseRejected", cause: "Crashed" });
+  const second = look([old, unready(crashing)], hostless, first);
   expect([second.reason, second.cause, noticesBetween(first, second)]).toEqual(["ReleaseRejected", "Crashed", []]);
-  expect(noticesBetween(second, look([old], says([accepted]), second))).toMatchObject([{ reason: "ProblemsGone" }]);
+  expect(noticesBetween(second, look([old], hostless, second))).toMatchObject([{ reason: "ProblemsGone" }]);
 });
 
 test("a status has exactly the fields that the CRD declares", () => {

@@ -1,3 +1,4 @@
+import { releaseOf } from "../../common/standing.ts";
 import type { HostPod } from "../fleet/host-pod.ts";
 import type { Notice } from "../kube/events.ts";
 import type { Answer } from "./inquiry.ts";
@@ -69,11 +70,8 @@ function isStillStarting({ createdAtMs, obstacle }: HostPod, nowMs: number): boo
 }
 
 function releasesOf(before: readonly Release[], pods: readonly HostPod[], answer: Answer): Release[] {
-  // A release that was rejected for a hang or a crash has no host until its app restarts, and counts while it has pods.
-  const present = ("description" in answer ? answer.description.releases : []).filter(
-    (described) => described.hosts.length > 0 || pods.some((pod) => isSameRelease(pod, described)),
-  );
-  const releases = present.map((described): Release => {
+  const description = "description" in answer ? answer.description : undefined;
+  const releases = (description?.releases ?? []).map((described): Release => {
     const { appVersion, revision, phase, reason, detail, hosts, servingHosts, objects } = described;
     const pod = phase === "NotReady" ? leastReady(pods.filter((one) => isSameRelease(one, described))) : undefined;
     const cause = pod ? causeOf(pod) : { reason, message: detail };
@@ -86,8 +84,11 @@ function releasesOf(before: readonly Release[], pods: readonly HostPod[], answer
     if (own.some(({ ready }) => ready)) continue;
     const { appVersion, revision } = pod;
     const notReady = { appVersion, revision, phase: "NotReady", ...causeOf(leastReady(own) ?? pod) };
+    const rejection = description?.rejections.find(({ release }) => release === releaseOf(pod));
     // A refusal is known only while a host of the release runs, and no verdict while no sidecar answers.
-    const judged = before.find((old) => isSameRelease(old, pod) && isTurnedAway(old));
+    const judged = rejection
+      ? { ...notReady, phase: "Rejected", reason: rejection.reason, message: rejection.detail }
+      : before.find((old) => isSameRelease(old, pod) && (description ? old.phase === "Refused" : isTurnedAway(old)));
     releases.push({ ...(judged ?? notReady), hosts: 0, servingHosts: 0, objects: 0 });
   }
   return releases;
@@ -149,9 +150,8 @@ function headlineOf(problems: readonly FleetProblem[], releases: readonly Releas
 }
 
 function sentenceOn({ appVersion, revision, phase, message }: Release): string {
-  const name = revision === "" || revision === appVersion ? appVersion : `${appVersion}@${revision}`;
   const words = phase.replaceAll(/(?<=.)[A-Z]/g, " $&").toLowerCase();
-  return `The release ${name} is ${words}${message ? `: ${message}` : "."}`;
+  return `The release ${releaseOf({ appVersion, revision })} is ${words}${message ? `: ${message}` : "."}`;
 }
 
 /** A status without its counts of objects and its sentences, which may change at every look. */

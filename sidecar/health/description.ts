@@ -1,6 +1,10 @@
 import { problemReasons } from "../../common/problems.ts";
 import { isOpen, releaseOf } from "../../common/standing.ts";
-import { createDescribeFleetResponse, createReleaseStatus } from "../../proto/gen/handover/admin/v1/admin_format.ts";
+import {
+  createDescribeFleetResponse,
+  createRejection,
+  createReleaseStatus,
+} from "../../proto/gen/handover/admin/v1/admin_format.ts";
 import type { DescribeFleetResponse, ReleaseStatus } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { type HostReport, Verdict, type Verdicts } from "../../proto/gen/handover/fleet/v1/fleet_pb.ts";
 import { type HostInfo, HostState, type Problem, Standing } from "../../proto/gen/handover/model/v1/model_pb.ts";
@@ -54,7 +58,10 @@ export function describeFleet(facts: FleetFacts): DescribeFleetResponse {
   });
   const isFull = problems.some(({ reason }) => reason === "StoreFull");
   const store = trouble !== undefined ? "Unavailable" : isFull ? "Full" : "Available";
-  return createDescribeFleetResponse({ releases, store, problems });
+  const rejections = facts.verdicts.releases
+    .filter(({ verdict }) => verdict === Verdict.REJECTED)
+    .map(({ name, cause }) => createRejection({ release: name, reason: cause?.code, detail: cause?.message }));
+  return createDescribeFleetResponse({ releases, store, problems, rejections });
 }
 
 /** For a sidecar that has no app, and so no way into the store. */

@@ -5,7 +5,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, DescribeFleetRequest, DescribeFleetRequestSchema, DescribeFleetResponse, DescribeFleetResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, JudgeRequest, JudgeRequestSchema, JudgeResponse, JudgeResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, ReleaseRequest, ReleaseRequestSchema, ReleaseResponse, ReleaseResponseSchema, ReleaseStatus, ReleaseStatusSchema, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
+import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, DescribeFleetRequest, DescribeFleetRequestSchema, DescribeFleetResponse, DescribeFleetResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, JudgeRequest, JudgeRequestSchema, JudgeResponse, JudgeResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, Rejection, RejectionSchema, ReleaseRequest, ReleaseRequestSchema, ReleaseResponse, ReleaseResponseSchema, ReleaseStatus, ReleaseStatusSchema, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -506,10 +506,12 @@ export function createDescribeFleetResponse(init: MessageInitShape<typeof Descri
     releases: init.releases?.map((item) => createReleaseStatus(item)) ?? [],
     store: init.store ?? "",
     problems: init.problems?.map((item) => createProblem(item)) ?? [],
+    rejections: init.rejections?.map((item) => createRejection(item)) ?? [],
   };
 }
 
 export function writeDescribeFleetResponse(out: Writer, message: DescribeFleetResponse): void {
+  for (let i = message.rejections.length - 1; i >= 0; i--) { { const from = out.length; writeRejection(out, message.rejections[i]!); out.uint32(out.length - from); } out.uint32(34); }
   for (let i = message.problems.length - 1; i >= 0; i--) { { const from = out.length; writeProblem(out, message.problems[i]!); out.uint32(out.length - from); } out.uint32(26); }
   if (message.store !== "") { out.string(message.store); out.uint32(18); }
   for (let i = message.releases.length - 1; i >= 0; i--) { { const from = out.length; writeReleaseStatus(out, message.releases[i]!); out.uint32(out.length - from); } out.uint32(10); }
@@ -521,6 +523,7 @@ export function readDescribeFleetResponse(input: BinaryReader, end: number): Des
     releases: [],
     store: "",
     problems: [],
+    rejections: [],
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -528,6 +531,7 @@ export function readDescribeFleetResponse(input: BinaryReader, end: number): Des
       case 10: message.releases.push(readReleaseStatus(input, endOf(input))); break;
       case 18: message.store = input.string(true); break;
       case 26: message.problems.push(readProblem(input, endOf(input))); break;
+      case 34: message.rejections.push(readRejection(input, endOf(input))); break;
       default: skipField(input, tag);
     }
   }
@@ -538,6 +542,47 @@ export function readDescribeFleetResponse(input: BinaryReader, end: number): Des
 export const DescribeFleetResponseFormat: Format<DescribeFleetResponse> = {
   write: writeDescribeFleetResponse,
   decode: (bytes) => readDescribeFleetResponse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createRejection(init: MessageInitShape<typeof RejectionSchema>): Rejection {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.Rejection",
+    release: init.release ?? "",
+    reason: init.reason ?? "",
+    detail: init.detail ?? "",
+  };
+}
+
+export function writeRejection(out: Writer, message: Rejection): void {
+  if (message.detail !== "") { out.string(message.detail); out.uint32(26); }
+  if (message.reason !== "") { out.string(message.reason); out.uint32(18); }
+  if (message.release !== "") { out.string(message.release); out.uint32(10); }
+}
+
+export function readRejection(input: BinaryReader, end: number): Rejection {
+  const message: Rejection = {
+    $typeName: "handover.admin.v1.Rejection",
+    release: "",
+    reason: "",
+    detail: "",
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.release = input.string(true); break;
+      case 18: message.reason = input.string(true); break;
+      case 26: message.detail = input.string(true); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const RejectionFormat: Format<Rejection> = {
+  write: writeRejection,
+  decode: (bytes) => readRejection(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createReleaseStatus(init: MessageInitShape<typeof ReleaseStatusSchema>): ReleaseStatus {

@@ -16,7 +16,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/admin/v1/admin.proto.
  */
 export const file_handover_admin_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("Ch1oYW5kb3Zlci9hZG1pbi92MS9hZG1pbi5wcm90bxIRaGFuZG92ZXIuYWRtaW4udjEifAoPUmVsb2NhdGVSZXF1ZXN0EiUKBG1vZGUYASABKA4yFy5oYW5kb3Zlci5hZG1pbi52MS5Nb2RlEhYKDnRhcmdldF92ZXJzaW9uGAIgASgJEhIKCnRpbWVvdXRfbXMYAyABKA0SFgoOZXhjbHVkZWRfaG9zdHMYBCADKAkiigMKEFJlbG9jYXRlUmVzcG9uc2USKwoHb3V0Y29tZRgBIAEoDjIaLmhhbmRvdmVyLmFkbWluLnYxLk91dGNvbWUSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCRINCgVtb3ZlZBgEIAEoDRIOCgZwYXJrZWQYBSABKA0SEQoJcmVtYWluaW5nGAYgASgNEhIKCmVsYXBzZWRfbXMYByABKAESFAoMcGF1c2VfcDUwX21zGAggASgBEhQKDHBhdXNlX3A5OV9tcxgJIAEoARIUCgxwYXVzZV9tYXhfbXMYCiABKAESQQoHdGFyZ2V0cxgLIAMoCzIwLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UuVGFyZ2V0c0VudHJ5Ei4KCnVud2FrZWFibGUYDCABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtGi4KDFRhcmdldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIiUKD1NodXRkb3duUmVxdWVzdBISCgp0aW1lb3V0X21zGAEgASgNIkUKEFNodXRkb3duUmVzcG9uc2USDgoGZm9yY2VkGAEgASgIEg4KBnBhcmtlZBgCIAEoDRIRCglhYmFuZG9uZWQYAyABKA0iDwoNUmVzdW1lUmVxdWVzdCI9Cg5SZXN1bWVSZXNwb25zZRIrCgVzdGF0ZRgBIAEoDjIcLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RTdGF0ZSLOAQoNQWR2aXNlUmVxdWVzdBIWCg53YW50ZWRfdmVyc2lvbhgBIAEoCRIaChJyZXBsYWNlbWVudF9jb21pbmcYAiABKAgSFAoMd2FudGVkX2hvc3RzGAMgASgNEhEKCWRlcGFydGluZxgEIAEoCBIXCg93YW50ZWRfcmV2aXNpb24YBSABKAkSEwoLYXBwX3VucmVhZHkYBiABKAgSMgoIc2V0dGluZ3MYByABKAsyIC5oYW5kb3Zlci5tb2RlbC52MS5GbGVldFNldHRpbmdzIhAKDkFkdmlzZVJlc3BvbnNlIg8KDVN0YXR1c1JlcXVlc3Qi6AIKDlN0YXR1c1Jlc3BvbnNlEikKBGhvc3QYASABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0SW5mbxINCgVmbGVldBgCIAEoCRINCgV1bml0cxgDIAEoDRIOCgZhY3RvcnMYBCABKA0SDQoFc3BvdHMYBSABKA0SFAoMcGlubmVkX3VuaXRzGAYgASgNEhcKD3F1ZXVlZF9tZXNzYWdlcxgHIAEoDRIXCg9zdG9yZV9yZWFjaGFibGUYCCABKAgSGgoSbGVhc2VfcmVtYWluaW5nX21zGAkgASgBEjcKCnJlbG9jYXRpb24YCiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlEhcKD2RlZXBlc3RfbWFpbGJveBgLIAEoDRIZChFjaGVja3BvaW50X2FnZV9tcxgMIAEoARIPCgdodW5nX21zGA0gASgBEgwKBGxvYWQYDiABKAEiFgoURGVzY3JpYmVGbGVldFJlcXVlc3QiiAEKFURlc2NyaWJlRmxlZXRSZXNwb25zZRIyCghyZWxlYXNlcxgBIAMoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlbGVhc2VTdGF0dXMSDQoFc3RvcmUYAiABKAkSLAoIcHJvYmxlbXMYAyADKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtIpwBCg1SZWxlYXNlU3RhdHVzEhMKC2FwcF92ZXJzaW9uGAEgASgJEhAKCHJldmlzaW9uGAIgASgJEg0KBXBoYXNlGAMgASgJEg4KBnJlYXNvbhgEIAEoCRIOCgZkZXRhaWwYBSABKAkSDQoFaG9zdHMYBiADKAkSFQoNc2VydmluZ19ob3N0cxgHIAEoDRIPCgdvYmplY3RzGAggASgNIjAKDEp1ZGdlUmVxdWVzdBIPCgdyZWxlYXNlGAEgASgJEg8KB2FjY2VwdHMYAiABKAgiIQoNSnVkZ2VSZXNwb25zZRIQCghyZWxlYXNlcxgBIAMoCSISChBMaXN0SG9zdHNSZXF1ZXN0IkEKEUxpc3RIb3N0c1Jlc3BvbnNlEiwKBWhvc3RzGAEgAygLMh0uaGFuZG92ZXIuYWRtaW4udjEuTGlzdGVkSG9zdCJICgpMaXN0ZWRIb3N0EikKBGhvc3QYASABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0SW5mbxIPCgdvYmplY3RzGAIgASgNIkEKEkxpc3RPYmplY3RzUmVxdWVzdBIMCgR0eXBlGAEgASgJEg4KBmN1cnNvchgCIAEoCRINCgVsaW1pdBgDIAEoDSJZChNMaXN0T2JqZWN0c1Jlc3BvbnNlEjIKB29iamVjdHMYASADKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5PYmplY3RMb2NhdGlvbhIOCgZjdXJzb3IYAiABKAkicgoOT2JqZWN0TG9jYXRpb24SCwoDa2V5GAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAESDQoFZXBvY2gYAyABKAESDwoHaG9zdF9pZBgEIAEoCRIMCgRzcG90GAUgASgJEhEKCXNldF9hc2lkZRgGIAEoCCIdCg5JbnNwZWN0UmVxdWVzdBILCgNrZXkYASABKAkihAEKD0luc3BlY3RSZXNwb25zZRIzCghsb2NhdGlvbhgBIAEoCzIhLmhhbmRvdmVyLmFkbWluLnYxLk9iamVjdExvY2F0aW9uEg0KBXBoYXNlGAIgASgJEhcKD3F1ZXVlZF9tZXNzYWdlcxgDIAEoDRIUCgx1bml0X29iamVjdHMYBCADKAkiUwoLTW92ZVJlcXVlc3QSDAoEa2V5cxgBIAMoCRINCgVjb3VudBgCIAEoDRITCgt0YXJnZXRfaG9zdBgDIAEoCRISCgp0aW1lb3V0X21zGAQgASgNIkMKDE1vdmVSZXNwb25zZRIzCgZyZXN1bHQYASABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlIjEKDkRlc3Ryb3lSZXF1ZXN0EgsKA2tleRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBIhEKD0Rlc3Ryb3lSZXNwb25zZSIdCg5SZWxlYXNlUmVxdWVzdBILCgNrZXkYASABKAkiIwoPUmVsZWFzZVJlc3BvbnNlEhAKCHJlbGVhc2VkGAEgASgIIjYKElJlcG9ydEVuZGVkUmVxdWVzdBIPCgdob3N0X2lkGAEgASgJEg8KB2FkZHJlc3MYAiABKAkiFQoTUmVwb3J0RW5kZWRSZXNwb25zZSppCgRNb2RlEhQKEE1PREVfVU5TUEVDSUZJRUQQABIcChhNT0RFX1BMQU5ORURfTUFJTlRFTkFOQ0UQARIXChNNT0RFX1JPTExJTkdfVVBEQVRFEAISFAoQTU9ERV9URVJNSU5BVElPThADKk4KB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEhUKEU9VVENPTUVfUkVMT0NBVEVEEAESEwoPT1VUQ09NRV9CTE9DS0VEEAIy9A4KDEFkbWluU2VydmljZRJVCghSZWxvY2F0ZRIiLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVxdWVzdBojLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UwARJTCghTaHV0ZG93bhIiLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVxdWVzdBojLmhhbmRvdmVyLmFkbWluLnYxLlNodXRkb3duUmVzcG9uc2USTQoGUmVzdW1lEiAuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVxdWVzdBohLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlc3BvbnNlEk0KBkFkdmlzZRIgLmhhbmRvdmVyLmFkbWluLnYxLkFkdmlzZVJlcXVlc3QaIS5oYW5kb3Zlci5hZG1pbi52MS5BZHZpc2VSZXNwb25zZRJNCgZTdGF0dXMSIC5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXF1ZXN0GiEuaGFuZG92ZXIuYWRtaW4udjEuU3RhdHVzUmVzcG9uc2USYgoNRGVzY3JpYmVGbGVldBInLmhhbmRvdmVyLmFkbWluLnYxLkRlc2NyaWJlRmxlZXRSZXF1ZXN0GiguaGFuZG92ZXIuYWRtaW4udjEuRGVzY3JpYmVGbGVldFJlc3BvbnNlEkoKBUp1ZGdlEh8uaGFuZG92ZXIuYWRtaW4udjEuSnVkZ2VSZXF1ZXN0GiAuaGFuZG92ZXIuYWRtaW4udjEuSnVkZ2VSZXNwb25zZRJWCglMaXN0SG9zdHMSIy5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXF1ZXN0GiQuaGFuZG92ZXIuYWRtaW4udjEuTGlzdEhvc3RzUmVzcG9uc2USXAoLTGlzdE9iamVjdHMSJS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1JlcXVlc3QaJi5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1Jlc3BvbnNlElAKB0luc3BlY3QSIS5oYW5kb3Zlci5hZG1pbi52MS5JbnNwZWN0UmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLkluc3BlY3RSZXNwb25zZRJHCgRNb3ZlEh4uaGFuZG92ZXIuYWRtaW4udjEuTW92ZVJlcXVlc3QaHy5oYW5kb3Zlci5hZG1pbi52MS5Nb3ZlUmVzcG9uc2USUAoHRGVzdHJveRIhLmhhbmRvdmVyLmFkbWluLnYxLkRlc3Ryb3lSZXF1ZXN0GiIuaGFuZG92ZXIuYWRtaW4udjEuRGVzdHJveVJlc3BvbnNlElAKB1JlbGVhc2USIS5oYW5kb3Zlci5hZG1pbi52MS5SZWxlYXNlUmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLlJlbGVhc2VSZXNwb25zZRJcCgtSZXBvcnRFbmRlZBIlLmhhbmRvdmVyLmFkbWluLnYxLlJlcG9ydEVuZGVkUmVxdWVzdBomLmhhbmRvdmVyLmFkbWluLnYxLlJlcG9ydEVuZGVkUmVzcG9uc2USWwoKTGlzdFN0b3JlZBIlLmhhbmRvdmVyLmJhY2t1cC52MS5MaXN0U3RvcmVkUmVxdWVzdBomLmhhbmRvdmVyLmJhY2t1cC52MS5MaXN0U3RvcmVkUmVzcG9uc2USXgoLRXhwb3J0VW5pdHMSJi5oYW5kb3Zlci5iYWNrdXAudjEuRXhwb3J0VW5pdHNSZXF1ZXN0GicuaGFuZG92ZXIuYmFja3VwLnYxLkV4cG9ydFVuaXRzUmVzcG9uc2USXgoLSW1wb3J0VW5pdHMSJi5oYW5kb3Zlci5iYWNrdXAudjEuSW1wb3J0VW5pdHNSZXF1ZXN0GicuaGFuZG92ZXIuYmFja3VwLnYxLkltcG9ydFVuaXRzUmVzcG9uc2USTAoFUm91c2USIC5oYW5kb3Zlci5iYWNrdXAudjEuUm91c2VSZXF1ZXN0GiEuaGFuZG92ZXIuYmFja3VwLnYxLlJvdXNlUmVzcG9uc2USTAoFUHVyZ2USIC5oYW5kb3Zlci5iYWNrdXAudjEuUHVyZ2VSZXF1ZXN0GiEuaGFuZG92ZXIuYmFja3VwLnYxLlB1cmdlUmVzcG9uc2USYQoMUHVyZ2VSZW1haW5zEicuaGFuZG92ZXIuYmFja3VwLnYxLlB1cmdlUmVtYWluc1JlcXVlc3QaKC5oYW5kb3Zlci5iYWNrdXAudjEuUHVyZ2VSZW1haW5zUmVzcG9uc2USTwoGVmFjYXRlEiEuaGFuZG92ZXIuYmFja3VwLnYxLlZhY2F0ZVJlcXVlc3QaIi5oYW5kb3Zlci5iYWNrdXAudjEuVmFjYXRlUmVzcG9uc2USWwoKRW5kVmFjYW5jeRIlLmhhbmRvdmVyLmJhY2t1cC52MS5FbmRWYWNhbmN5UmVxdWVzdBomLmhhbmRvdmVyLmJhY2t1cC52MS5FbmRWYWNhbmN5UmVzcG9uc2ViBnByb3RvMw", [file_handover_backup_v1_backup, file_handover_model_v1_model]);
+  fileDesc("Ch1oYW5kb3Zlci9hZG1pbi92MS9hZG1pbi5wcm90bxIRaGFuZG92ZXIuYWRtaW4udjEifAoPUmVsb2NhdGVSZXF1ZXN0EiUKBG1vZGUYASABKA4yFy5oYW5kb3Zlci5hZG1pbi52MS5Nb2RlEhYKDnRhcmdldF92ZXJzaW9uGAIgASgJEhIKCnRpbWVvdXRfbXMYAyABKA0SFgoOZXhjbHVkZWRfaG9zdHMYBCADKAkiigMKEFJlbG9jYXRlUmVzcG9uc2USKwoHb3V0Y29tZRgBIAEoDjIaLmhhbmRvdmVyLmFkbWluLnYxLk91dGNvbWUSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCRINCgVtb3ZlZBgEIAEoDRIOCgZwYXJrZWQYBSABKA0SEQoJcmVtYWluaW5nGAYgASgNEhIKCmVsYXBzZWRfbXMYByABKAESFAoMcGF1c2VfcDUwX21zGAggASgBEhQKDHBhdXNlX3A5OV9tcxgJIAEoARIUCgxwYXVzZV9tYXhfbXMYCiABKAESQQoHdGFyZ2V0cxgLIAMoCzIwLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UuVGFyZ2V0c0VudHJ5Ei4KCnVud2FrZWFibGUYDCABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtGi4KDFRhcmdldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIiUKD1NodXRkb3duUmVxdWVzdBISCgp0aW1lb3V0X21zGAEgASgNIkUKEFNodXRkb3duUmVzcG9uc2USDgoGZm9yY2VkGAEgASgIEg4KBnBhcmtlZBgCIAEoDRIRCglhYmFuZG9uZWQYAyABKA0iDwoNUmVzdW1lUmVxdWVzdCI9Cg5SZXN1bWVSZXNwb25zZRIrCgVzdGF0ZRgBIAEoDjIcLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RTdGF0ZSLOAQoNQWR2aXNlUmVxdWVzdBIWCg53YW50ZWRfdmVyc2lvbhgBIAEoCRIaChJyZXBsYWNlbWVudF9jb21pbmcYAiABKAgSFAoMd2FudGVkX2hvc3RzGAMgASgNEhEKCWRlcGFydGluZxgEIAEoCBIXCg93YW50ZWRfcmV2aXNpb24YBSABKAkSEwoLYXBwX3VucmVhZHkYBiABKAgSMgoIc2V0dGluZ3MYByABKAsyIC5oYW5kb3Zlci5tb2RlbC52MS5GbGVldFNldHRpbmdzIhAKDkFkdmlzZVJlc3BvbnNlIg8KDVN0YXR1c1JlcXVlc3Qi6AIKDlN0YXR1c1Jlc3BvbnNlEikKBGhvc3QYASABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0SW5mbxINCgVmbGVldBgCIAEoCRINCgV1bml0cxgDIAEoDRIOCgZhY3RvcnMYBCABKA0SDQoFc3BvdHMYBSABKA0SFAoMcGlubmVkX3VuaXRzGAYgASgNEhcKD3F1ZXVlZF9tZXNzYWdlcxgHIAEoDRIXCg9zdG9yZV9yZWFjaGFibGUYCCABKAgSGgoSbGVhc2VfcmVtYWluaW5nX21zGAkgASgBEjcKCnJlbG9jYXRpb24YCiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlEhcKD2RlZXBlc3RfbWFpbGJveBgLIAEoDRIZChFjaGVja3BvaW50X2FnZV9tcxgMIAEoARIPCgdodW5nX21zGA0gASgBEgwKBGxvYWQYDiABKAEiFgoURGVzY3JpYmVGbGVldFJlcXVlc3QiugEKFURlc2NyaWJlRmxlZXRSZXNwb25zZRIyCghyZWxlYXNlcxgBIAMoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlbGVhc2VTdGF0dXMSDQoFc3RvcmUYAiABKAkSLAoIcHJvYmxlbXMYAyADKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtEjAKCnJlamVjdGlvbnMYBCADKAsyHC5oYW5kb3Zlci5hZG1pbi52MS5SZWplY3Rpb24iPAoJUmVqZWN0aW9uEg8KB3JlbGVhc2UYASABKAkSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCSKcAQoNUmVsZWFzZVN0YXR1cxITCgthcHBfdmVyc2lvbhgBIAEoCRIQCghyZXZpc2lvbhgCIAEoCRINCgVwaGFzZRgDIAEoCRIOCgZyZWFzb24YBCABKAkSDgoGZGV0YWlsGAUgASgJEg0KBWhvc3RzGAYgAygJEhUKDXNlcnZpbmdfaG9zdHMYByABKA0SDwoHb2JqZWN0cxgIIAEoDSIwCgxKdWRnZVJlcXVlc3QSDwoHcmVsZWFzZRgBIAEoCRIPCgdhY2NlcHRzGAIgASgIIiEKDUp1ZGdlUmVzcG9uc2USEAoIcmVsZWFzZXMYASADKAkiEgoQTGlzdEhvc3RzUmVxdWVzdCJBChFMaXN0SG9zdHNSZXNwb25zZRIsCgVob3N0cxgBIAMoCzIdLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RlZEhvc3QiSAoKTGlzdGVkSG9zdBIpCgRob3N0GAEgASgLMhsuaGFuZG92ZXIubW9kZWwudjEuSG9zdEluZm8SDwoHb2JqZWN0cxgCIAEoDSJBChJMaXN0T2JqZWN0c1JlcXVlc3QSDAoEdHlwZRgBIAEoCRIOCgZjdXJzb3IYAiABKAkSDQoFbGltaXQYAyABKA0iWQoTTGlzdE9iamVjdHNSZXNwb25zZRIyCgdvYmplY3RzGAEgAygLMiEuaGFuZG92ZXIuYWRtaW4udjEuT2JqZWN0TG9jYXRpb24SDgoGY3Vyc29yGAIgASgJInIKDk9iamVjdExvY2F0aW9uEgsKA2tleRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEg0KBWVwb2NoGAMgASgBEg8KB2hvc3RfaWQYBCABKAkSDAoEc3BvdBgFIAEoCRIRCglzZXRfYXNpZGUYBiABKAgiHQoOSW5zcGVjdFJlcXVlc3QSCwoDa2V5GAEgASgJIoQBCg9JbnNwZWN0UmVzcG9uc2USMwoIbG9jYXRpb24YASABKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5PYmplY3RMb2NhdGlvbhINCgVwaGFzZRgCIAEoCRIXCg9xdWV1ZWRfbWVzc2FnZXMYAyABKA0SFAoMdW5pdF9vYmplY3RzGAQgAygJIlMKC01vdmVSZXF1ZXN0EgwKBGtleXMYASADKAkSDQoFY291bnQYAiABKA0SEwoLdGFyZ2V0X2hvc3QYAyABKAkSEgoKdGltZW91dF9tcxgEIAEoDSJDCgxNb3ZlUmVzcG9uc2USMwoGcmVzdWx0GAEgASgLMiMuaGFuZG92ZXIuYWRtaW4udjEuUmVsb2NhdGVSZXNwb25zZSIxCg5EZXN0cm95UmVxdWVzdBILCgNrZXkYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoASIRCg9EZXN0cm95UmVzcG9uc2UiHQoOUmVsZWFzZVJlcXVlc3QSCwoDa2V5GAEgASgJIiMKD1JlbGVhc2VSZXNwb25zZRIQCghyZWxlYXNlZBgBIAEoCCI2ChJSZXBvcnRFbmRlZFJlcXVlc3QSDwoHaG9zdF9pZBgBIAEoCRIPCgdhZGRyZXNzGAIgASgJIhUKE1JlcG9ydEVuZGVkUmVzcG9uc2UqaQoETW9kZRIUChBNT0RFX1VOU1BFQ0lGSUVEEAASHAoYTU9ERV9QTEFOTkVEX01BSU5URU5BTkNFEAESFwoTTU9ERV9ST0xMSU5HX1VQREFURRACEhQKEE1PREVfVEVSTUlOQVRJT04QAypOCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABIVChFPVVRDT01FX1JFTE9DQVRFRBABEhMKD09VVENPTUVfQkxPQ0tFRBACMvQOCgxBZG1pblNlcnZpY2USVQoIUmVsb2NhdGUSIi5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlcXVlc3QaIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlMAESUwoIU2h1dGRvd24SIi5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlcXVlc3QaIy5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlc3BvbnNlEk0KBlJlc3VtZRIgLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlcXVlc3QaIS5oYW5kb3Zlci5hZG1pbi52MS5SZXN1bWVSZXNwb25zZRJNCgZBZHZpc2USIC5oYW5kb3Zlci5hZG1pbi52MS5BZHZpc2VSZXF1ZXN0GiEuaGFuZG92ZXIuYWRtaW4udjEuQWR2aXNlUmVzcG9uc2USTQoGU3RhdHVzEiAuaGFuZG92ZXIuYWRtaW4udjEuU3RhdHVzUmVxdWVzdBohLmhhbmRvdmVyLmFkbWluLnYxLlN0YXR1c1Jlc3BvbnNlEmIKDURlc2NyaWJlRmxlZXQSJy5oYW5kb3Zlci5hZG1pbi52MS5EZXNjcmliZUZsZWV0UmVxdWVzdBooLmhhbmRvdmVyLmFkbWluLnYxLkRlc2NyaWJlRmxlZXRSZXNwb25zZRJKCgVKdWRnZRIfLmhhbmRvdmVyLmFkbWluLnYxLkp1ZGdlUmVxdWVzdBogLmhhbmRvdmVyLmFkbWluLnYxLkp1ZGdlUmVzcG9uc2USVgoJTGlzdEhvc3RzEiMuaGFuZG92ZXIuYWRtaW4udjEuTGlzdEhvc3RzUmVxdWVzdBokLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RIb3N0c1Jlc3BvbnNlElwKC0xpc3RPYmplY3RzEiUuaGFuZG92ZXIuYWRtaW4udjEuTGlzdE9iamVjdHNSZXF1ZXN0GiYuaGFuZG92ZXIuYWRtaW4udjEuTGlzdE9iamVjdHNSZXNwb25zZRJQCgdJbnNwZWN0EiEuaGFuZG92ZXIuYWRtaW4udjEuSW5zcGVjdFJlcXVlc3QaIi5oYW5kb3Zlci5hZG1pbi52MS5JbnNwZWN0UmVzcG9uc2USRwoETW92ZRIeLmhhbmRvdmVyLmFkbWluLnYxLk1vdmVSZXF1ZXN0Gh8uaGFuZG92ZXIuYWRtaW4udjEuTW92ZVJlc3BvbnNlElAKB0Rlc3Ryb3kSIS5oYW5kb3Zlci5hZG1pbi52MS5EZXN0cm95UmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLkRlc3Ryb3lSZXNwb25zZRJQCgdSZWxlYXNlEiEuaGFuZG92ZXIuYWRtaW4udjEuUmVsZWFzZVJlcXVlc3QaIi5oYW5kb3Zlci5hZG1pbi52MS5SZWxlYXNlUmVzcG9uc2USXAoLUmVwb3J0RW5kZWQSJS5oYW5kb3Zlci5hZG1pbi52MS5SZXBvcnRFbmRlZFJlcXVlc3QaJi5oYW5kb3Zlci5hZG1pbi52MS5SZXBvcnRFbmRlZFJlc3BvbnNlElsKCkxpc3RTdG9yZWQSJS5oYW5kb3Zlci5iYWNrdXAudjEuTGlzdFN0b3JlZFJlcXVlc3QaJi5oYW5kb3Zlci5iYWNrdXAudjEuTGlzdFN0b3JlZFJlc3BvbnNlEl4KC0V4cG9ydFVuaXRzEiYuaGFuZG92ZXIuYmFja3VwLnYxLkV4cG9ydFVuaXRzUmVxdWVzdBonLmhhbmRvdmVyLmJhY2t1cC52MS5FeHBvcnRVbml0c1Jlc3BvbnNlEl4KC0ltcG9ydFVuaXRzEiYuaGFuZG92ZXIuYmFja3VwLnYxLkltcG9ydFVuaXRzUmVxdWVzdBonLmhhbmRvdmVyLmJhY2t1cC52MS5JbXBvcnRVbml0c1Jlc3BvbnNlEkwKBVJvdXNlEiAuaGFuZG92ZXIuYmFja3VwLnYxLlJvdXNlUmVxdWVzdBohLmhhbmRvdmVyLmJhY2t1cC52MS5Sb3VzZVJlc3BvbnNlEkwKBVB1cmdlEiAuaGFuZG92ZXIuYmFja3VwLnYxLlB1cmdlUmVxdWVzdBohLmhhbmRvdmVyLmJhY2t1cC52MS5QdXJnZVJlc3BvbnNlEmEKDFB1cmdlUmVtYWlucxInLmhhbmRvdmVyLmJhY2t1cC52MS5QdXJnZVJlbWFpbnNSZXF1ZXN0GiguaGFuZG92ZXIuYmFja3VwLnYxLlB1cmdlUmVtYWluc1Jlc3BvbnNlEk8KBlZhY2F0ZRIhLmhhbmRvdmVyLmJhY2t1cC52MS5WYWNhdGVSZXF1ZXN0GiIuaGFuZG92ZXIuYmFja3VwLnYxLlZhY2F0ZVJlc3BvbnNlElsKCkVuZFZhY2FuY3kSJS5oYW5kb3Zlci5iYWNrdXAudjEuRW5kVmFjYW5jeVJlcXVlc3QaJi5oYW5kb3Zlci5iYWNrdXAudjEuRW5kVmFjYW5jeVJlc3BvbnNlYgZwcm90bzM", [file_handover_backup_v1_backup, file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.admin.v1.RelocateRequest
@@ -436,6 +436,13 @@ export type DescribeFleetResponse = Message<"handover.admin.v1.DescribeFleetResp
    * @generated from field: repeated handover.model.v1.Problem problems = 3;
    */
   problems: Problem[];
+
+  /**
+   * Every rejection that the fleet remembers. A release that hung or crashed has pods, and no host until its app restarts.
+   *
+   * @generated from field: repeated handover.admin.v1.Rejection rejections = 4;
+   */
+  rejections: Rejection[];
 };
 
 /**
@@ -444,6 +451,37 @@ export type DescribeFleetResponse = Message<"handover.admin.v1.DescribeFleetResp
  */
 export const DescribeFleetResponseSchema: GenMessage<DescribeFleetResponse> = /*@__PURE__*/
   messageDesc(file_handover_admin_v1_admin, 11);
+
+/**
+ * @generated from message handover.admin.v1.Rejection
+ */
+export type Rejection = Message<"handover.admin.v1.Rejection"> & {
+  /**
+   * VERSION, or VERSION@REVISION.
+   *
+   * @generated from field: string release = 1;
+   */
+  release: string;
+
+  /**
+   * As in ReleaseStatus.
+   *
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+
+  /**
+   * @generated from field: string detail = 3;
+   */
+  detail: string;
+};
+
+/**
+ * Describes the message handover.admin.v1.Rejection.
+ * Use `create(RejectionSchema)` to create a new message.
+ */
+export const RejectionSchema: GenMessage<Rejection> = /*@__PURE__*/
+  messageDesc(file_handover_admin_v1_admin, 12);
 
 /**
  * @generated from message handover.admin.v1.ReleaseStatus
@@ -504,7 +542,7 @@ export type ReleaseStatus = Message<"handover.admin.v1.ReleaseStatus"> & {
  * Use `create(ReleaseStatusSchema)` to create a new message.
  */
 export const ReleaseStatusSchema: GenMessage<ReleaseStatus> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 12);
+  messageDesc(file_handover_admin_v1_admin, 13);
 
 /**
  * @generated from message handover.admin.v1.JudgeRequest
@@ -528,7 +566,7 @@ export type JudgeRequest = Message<"handover.admin.v1.JudgeRequest"> & {
  * Use `create(JudgeRequestSchema)` to create a new message.
  */
 export const JudgeRequestSchema: GenMessage<JudgeRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 13);
+  messageDesc(file_handover_admin_v1_admin, 14);
 
 /**
  * @generated from message handover.admin.v1.JudgeResponse
@@ -547,7 +585,7 @@ export type JudgeResponse = Message<"handover.admin.v1.JudgeResponse"> & {
  * Use `create(JudgeResponseSchema)` to create a new message.
  */
 export const JudgeResponseSchema: GenMessage<JudgeResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 14);
+  messageDesc(file_handover_admin_v1_admin, 15);
 
 /**
  * @generated from message handover.admin.v1.ListHostsRequest
@@ -560,7 +598,7 @@ export type ListHostsRequest = Message<"handover.admin.v1.ListHostsRequest"> & {
  * Use `create(ListHostsRequestSchema)` to create a new message.
  */
 export const ListHostsRequestSchema: GenMessage<ListHostsRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 15);
+  messageDesc(file_handover_admin_v1_admin, 16);
 
 /**
  * @generated from message handover.admin.v1.ListHostsResponse
@@ -577,7 +615,7 @@ export type ListHostsResponse = Message<"handover.admin.v1.ListHostsResponse"> &
  * Use `create(ListHostsResponseSchema)` to create a new message.
  */
 export const ListHostsResponseSchema: GenMessage<ListHostsResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 16);
+  messageDesc(file_handover_admin_v1_admin, 17);
 
 /**
  * @generated from message handover.admin.v1.ListedHost
@@ -601,7 +639,7 @@ export type ListedHost = Message<"handover.admin.v1.ListedHost"> & {
  * Use `create(ListedHostSchema)` to create a new message.
  */
 export const ListedHostSchema: GenMessage<ListedHost> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 17);
+  messageDesc(file_handover_admin_v1_admin, 18);
 
 /**
  * @generated from message handover.admin.v1.ListObjectsRequest
@@ -632,7 +670,7 @@ export type ListObjectsRequest = Message<"handover.admin.v1.ListObjectsRequest">
  * Use `create(ListObjectsRequestSchema)` to create a new message.
  */
 export const ListObjectsRequestSchema: GenMessage<ListObjectsRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 18);
+  messageDesc(file_handover_admin_v1_admin, 19);
 
 /**
  * @generated from message handover.admin.v1.ListObjectsResponse
@@ -656,7 +694,7 @@ export type ListObjectsResponse = Message<"handover.admin.v1.ListObjectsResponse
  * Use `create(ListObjectsResponseSchema)` to create a new message.
  */
 export const ListObjectsResponseSchema: GenMessage<ListObjectsResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 19);
+  messageDesc(file_handover_admin_v1_admin, 20);
 
 /**
  * @generated from message handover.admin.v1.ObjectLocation
@@ -700,7 +738,7 @@ export type ObjectLocation = Message<"handover.admin.v1.ObjectLocation"> & {
  * Use `create(ObjectLocationSchema)` to create a new message.
  */
 export const ObjectLocationSchema: GenMessage<ObjectLocation> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 20);
+  messageDesc(file_handover_admin_v1_admin, 21);
 
 /**
  * @generated from message handover.admin.v1.InspectRequest
@@ -717,7 +755,7 @@ export type InspectRequest = Message<"handover.admin.v1.InspectRequest"> & {
  * Use `create(InspectRequestSchema)` to create a new message.
  */
 export const InspectRequestSchema: GenMessage<InspectRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 21);
+  messageDesc(file_handover_admin_v1_admin, 22);
 
 /**
  * @generated from message handover.admin.v1.InspectResponse
@@ -751,7 +789,7 @@ export type InspectResponse = Message<"handover.admin.v1.InspectResponse"> & {
  * Use `create(InspectResponseSchema)` to create a new message.
  */
 export const InspectResponseSchema: GenMessage<InspectResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 22);
+  messageDesc(file_handover_admin_v1_admin, 23);
 
 /**
  * @generated from message handover.admin.v1.MoveRequest
@@ -787,7 +825,7 @@ export type MoveRequest = Message<"handover.admin.v1.MoveRequest"> & {
  * Use `create(MoveRequestSchema)` to create a new message.
  */
 export const MoveRequestSchema: GenMessage<MoveRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 23);
+  messageDesc(file_handover_admin_v1_admin, 24);
 
 /**
  * @generated from message handover.admin.v1.MoveResponse
@@ -804,7 +842,7 @@ export type MoveResponse = Message<"handover.admin.v1.MoveResponse"> & {
  * Use `create(MoveResponseSchema)` to create a new message.
  */
 export const MoveResponseSchema: GenMessage<MoveResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 24);
+  messageDesc(file_handover_admin_v1_admin, 25);
 
 /**
  * @generated from message handover.admin.v1.DestroyRequest
@@ -828,7 +866,7 @@ export type DestroyRequest = Message<"handover.admin.v1.DestroyRequest"> & {
  * Use `create(DestroyRequestSchema)` to create a new message.
  */
 export const DestroyRequestSchema: GenMessage<DestroyRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 25);
+  messageDesc(file_handover_admin_v1_admin, 26);
 
 /**
  * @generated from message handover.admin.v1.DestroyResponse
@@ -841,7 +879,7 @@ export type DestroyResponse = Message<"handover.admin.v1.DestroyResponse"> & {
  * Use `create(DestroyResponseSchema)` to create a new message.
  */
 export const DestroyResponseSchema: GenMessage<DestroyResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 26);
+  messageDesc(file_handover_admin_v1_admin, 27);
 
 /**
  * @generated from message handover.admin.v1.ReleaseRequest
@@ -858,7 +896,7 @@ export type ReleaseRequest = Message<"handover.admin.v1.ReleaseRequest"> & {
  * Use `create(ReleaseRequestSchema)` to create a new message.
  */
 export const ReleaseRequestSchema: GenMessage<ReleaseRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 27);
+  messageDesc(file_handover_admin_v1_admin, 28);
 
 /**
  * @generated from message handover.admin.v1.ReleaseResponse
@@ -877,7 +915,7 @@ export type ReleaseResponse = Message<"handover.admin.v1.ReleaseResponse"> & {
  * Use `create(ReleaseResponseSchema)` to create a new message.
  */
 export const ReleaseResponseSchema: GenMessage<ReleaseResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 28);
+  messageDesc(file_handover_admin_v1_admin, 29);
 
 /**
  * @generated from message handover.admin.v1.ReportEndedRequest
@@ -901,7 +939,7 @@ export type ReportEndedRequest = Message<"handover.admin.v1.ReportEndedRequest">
  * Use `create(ReportEndedRequestSchema)` to create a new message.
  */
 export const ReportEndedRequestSchema: GenMessage<ReportEndedRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 29);
+  messageDesc(file_handover_admin_v1_admin, 30);
 
 /**
  * @generated from message handover.admin.v1.ReportEndedResponse
@@ -914,7 +952,7 @@ export type ReportEndedResponse = Message<"handover.admin.v1.ReportEndedResponse
  * Use `create(ReportEndedResponseSchema)` to create a new message.
  */
 export const ReportEndedResponseSchema: GenMessage<ReportEndedResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 30);
+  messageDesc(file_handover_admin_v1_admin, 31);
 
 /**
  * @generated from enum handover.admin.v1.Mode
