@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { StoredUnitFormat } from "../../../proto/gen/handover/backup/v1/backup_format.ts";
 import { defineRooms } from "../../../sdk/fixtures/rooms.ts";
 import { defineActor } from "../../../sdk/index.ts";
+import { TestGateways } from "../../../sdk/testing/gateways.ts";
 import { incarnationOf } from "../../../sidecar/fixtures/insides.ts";
 import { Rig } from "../../../sidecar/fixtures/rig.ts";
 import { exportUnits } from "./export.ts";
@@ -11,8 +12,11 @@ import { Census, readScope } from "./scope.ts";
 
 const sender = defineActor({
   type: "sender",
-  state: () => 0,
+  state: () => ({ count: 0 }),
+  client: { calls: { add: true } },
+  onRecover() {},
   handlers: {
+    add: (self) => ++self.state.count,
     tell(self, number: number) {
       void self.actor("player", "ear").send("note", number);
     },
@@ -21,7 +25,8 @@ const sender = defineActor({
 
 async function open(rig: Rig, options = {}) {
   const rooms = defineRooms(options);
-  const served = { actors: [rooms.player, sender], spots: [rooms.room] };
+  const authenticate = () => ({ actors: [{ type: "sender", id: "s" }] });
+  const served = { actors: [rooms.player, sender], spots: [rooms.room], authenticate };
   const pods = [await rig.start(served), await rig.start(served)];
   const { host, sidecar } = await rig.start();
   const wait = (work) => rig.driver.wait(work);
@@ -113,6 +118,31 @@ test("the sends of an object that is imported twice are not taken for repeats, a
     await pass(500);
   }
   expect(await ask("player/ear", "seen")).toEqual([1, 2, 3]);
+});
+
+test("a client is told that its Actor went back, and loses its session if the export is older than that", async () => {
+  await using rig = new Rig();
+  const { ask, save, restore, pass, wait } = await open(rig);
+  await ask("sender/s", "add");
+  const beforeLogin = await save();
+  const gateways = new TestGateways(rig.network, rig.driver);
+  const session = await gateways.connect({});
+  const heard = [];
+  session.onRewind(() => heard.push("rewound"));
+  void session.closed.then(({ code }) => heard.push(code));
+  const add = async () => heard.push(await wait(session.actor("sender").request("add")));
+  await add();
+  const inSession = await save();
+  await add();
+  // Until its next heartbeat, the gateway would have the last call run again.
+  await pass(6_000);
+  await restore(inSession);
+  await pass(5_000);
+  await add();
+  await restore(beforeLogin);
+  await pass(5_000);
+  expect(heard).toEqual([2, 3, "rewound", 3, "SessionLost"]);
+  gateways.close();
 });
 
 test("an Actor that changes rooms during an export is in it once, and both rooms are read again", async () => {
