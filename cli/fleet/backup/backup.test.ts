@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { StoredUnitFormat } from "../../../proto/gen/handover/backup/v1/backup_format.ts";
+import { createStoredUnit, StoredUnitFormat } from "../../../proto/gen/handover/backup/v1/backup_format.ts";
 import { defineRooms } from "../../../sdk/fixtures/rooms.ts";
 import { defineActor } from "../../../sdk/index.ts";
 import { TestGateways } from "../../../sdk/testing/gateways.ts";
@@ -184,6 +184,22 @@ test("a unit that was vacated for a command that died starts again with its stat
   expect(rig.now() - beganMs).toBeGreaterThanOrEqual(5_000);
   expect((await wait(reach.entry.purge({ objects, vacated }))).alterations.held).toEqual([0]);
   expect(await save()).toHaveLength(1);
+});
+
+test("an import stops at a full store, has counted what it wrote, and can be repeated", async () => {
+  await using rig = new Rig();
+  const { reach, wait, restore, save } = await open(rig);
+  const units = Array.from({ length: 3_000 }, (_, id) => {
+    const unit = createStoredUnit({ objects: [{ key: `unserved/${id}`, generation: 1 }] });
+    return listUnit(unit, () => unit);
+  });
+  let written = 0;
+  const importing = importUnits(reach, units, false, () => (rig.network.store.isFull = ++written > 0));
+  await expect(wait(importing)).rejects.toThrow("the store is full");
+  expect(await save()).toHaveLength(written);
+  rig.network.store.isFull = false;
+  expect(await restore(units, false)).toHaveLength(written);
+  expect(await save()).toHaveLength(units.length);
 });
 
 test("an empty argument does not stand for the whole fleet", () => {

@@ -16,6 +16,14 @@ export interface ListedUnit {
   read(): StoredUnit;
 }
 
+interface Batch {
+  readonly batch: ListedUnit[];
+  readonly bytes: number;
+}
+
+/** So many batches keep the command, the sidecar and the store busy at once. */
+const lanes = 4;
+
 export function listUnit({ objects, spot, backlog }: StoredUnit, read: () => StoredUnit): ListedUnit {
   return {
     keys: objects.map(({ key }) => key),
@@ -52,12 +60,18 @@ export async function importUnits(
   const rankOf = ({ spot, hasBacklog }: ListedUnit): number => (spot === "" ? 1 : 0) + (hasBacklog ? 2 : 0);
 
   const existing = new Set<ListedUnit>();
-  for (const { batch, bytes } of batchesOf(units.toSorted((a, b) => rankOf(a) - rankOf(b)))) {
+  const write = async ({ batch, bytes }: Batch): Promise<void> => {
     const left = await alter(reach, batch, bytes, (some, vacated) =>
       reach.entry.importUnits({ units: some.map(encoded), overwrites, vacated }),
     );
     for (const unit of left) existing.add(unit);
     for (const unit of batch) if (!existing.has(unit)) onWritten(unit);
+  };
+  for (const rank of [0, 1, 2, 3]) {
+    const batches = [...batchesOf(units.filter((unit) => rankOf(unit) === rank))];
+    // Two batches that each vacated a room which the other needs would wait for each other. Large units go alone.
+    const isSerial = overwrites || rank % 2 === 0 || batches.some(({ bytes }) => bytes > limits.claimBytes);
+    await inLanes(isSerial ? 1 : lanes, batches, write);
   }
   return [...existing];
 }
@@ -70,7 +84,7 @@ function* paged(keys: readonly string[]): Generator<string[]> {
   for (let from = 0; from < keys.length; from += pageObjects) yield keys.slice(from, from + pageObjects);
 }
 
-function* batchesOf(units: readonly ListedUnit[]): Generator<{ batch: ListedUnit[]; bytes: number }> {
+function* batchesOf(units: readonly ListedUnit[]): Generator<Batch> {
   let next = { batch: [] as ListedUnit[], bytes: 0, objects: 0 };
   for (const unit of units) {
     const isFull = next.objects >= pageObjects || next.bytes + unit.bytes > limits.claimBytes;
@@ -83,4 +97,15 @@ function* batchesOf(units: readonly ListedUnit[]): Generator<{ batch: ListedUnit
     next.objects += unit.keys.length;
   }
   if (next.batch.length > 0) yield next;
+}
+
+/** After a failure no further item begins, and those that are under way end before it is thrown. */
+async function inLanes<Item>(count: number, items: Item[], work: (item: Item) => Promise<void>): Promise<void> {
+  const failures: unknown[] = [];
+  const lane = async (): Promise<void> => {
+    while (items.length > 0 && failures.length === 0)
+      await work(items.shift() as Item).catch((caught: unknown) => failures.push(caught));
+  };
+  await Promise.all(Array.from({ length: count }, lane));
+  if (failures.length > 0) throw failures[0];
 }
