@@ -24,7 +24,7 @@ export const timings: Timings = {
 /** In runs with `quickTakeover`, a host that is silent to the store and the mesh for this long is marked dead. */
 export const quickSilenceMs = 1_500;
 /** In runs with `probation`. */
-export const fleetPolicy: FleetPolicy = { trialShare: 0.05, trialMs: 3_000, holds: false, rebalances: true };
+export const fleetPolicy: FleetPolicy = { trialShare: 0.05, trialMs: 6_000, holds: false, rebalances: true };
 /** The app version of a release that is bad on purpose. Nobody but its game moves objects to its hosts, or replaces them. */
 export const badVersion = "bad";
 export const gracePeriodMs = 30_000;

@@ -369,7 +369,9 @@ export class Courier {
     route.retryMs = Math.min(2 * route.retryMs, retryMs.longest);
   }
 
+  /** A send that has resolved is owed, so its caller's deadline and signal no longer count. */
   #resolve(errand: Errand, value: unknown): void {
+    errand.stopWatching?.();
     errand.settle?.resolve(value);
     errand.settle = errand.signal = undefined;
   }

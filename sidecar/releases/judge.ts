@@ -26,7 +26,7 @@ interface Count {
  * How unlikely a release's errors have to be, were it only somewhat worse than the accepted one. The findings are looked at
  * many times in a trial, so an early verdict needs more.
  */
-const chances = { early: 1e-4, atEnd: 0.01 };
+const chances = { early: 1e-4, atEnd: 0.02 };
 
 /** Why the release has failed its trial, if it has. */
 export function faultIn({ tried, accepted, crashes, isHung, isOver }: Findings): Ruling | undefined {

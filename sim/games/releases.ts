@@ -22,7 +22,7 @@ type Flaw = keyof typeof flaws;
 
 const flock = Array.from({ length: 30 }, (_, index) => String(index));
 /** From the bad release's start, the time in which it has to be judged and to have given everything back. */
-const verdictMs = 8_000;
+const verdictMs = 10_000;
 const stepMs = 400;
 
 /**
