@@ -33,6 +33,25 @@ export function whyUnreadable(reader: TypeInfo, writer: TypeInfo, classesInUse: 
   return cause && `the type ${JSON.stringify(writer.name)} ${cause}`;
 }
 
+/**
+ * Why `reader` cannot take an object that still has a field of the `earlier` release. What is true of `writer` too does not
+ * count, since the fleet has been living with it.
+ */
+export function whyLeftoverUnreadable(reader: TypeInfo, writer: TypeInfo, earlier: TypeInfo): string | undefined {
+  const version = versions(earlier.writes)[0];
+  const retypedIn = (type: TypeInfo): string[] =>
+    versions(type.reads)[0] === version ? compareShapes(readShape(earlier.shape), readShape(type.shape)).retyped : [];
+  const [cause] = retypedIn(reader).filter((change) => !retypedIn(writer).includes(change));
+  return (
+    cause &&
+    `the type ${JSON.stringify(reader.name)} has objects that keep a field of an earlier release, and ${cause}; give the field another name`
+  );
+}
+
+export function readsUnconverted(reader: TypeInfo, writer: TypeInfo): boolean {
+  return versions(reader.reads).includes(versions(writer.writes)[0]!);
+}
+
 function otherKind(reader: TypeInfo, writer: TypeInfo): string | undefined {
   if (reader.kind === writer.kind) return undefined;
   const [from, to] = [writer, reader].map(({ kind }) => kindsInWords[kind] ?? "another kind of object");
@@ -54,7 +73,7 @@ function missingClasses(reader: TypeInfo, writer: TypeInfo, classesInUse: readon
   // A 0.1.0 host tells neither its shapes nor its classes. Any later one tells a shape, if only "anything".
   if (reader.shape === "" && reader.classes.length === 0) return undefined;
   // Nothing says which classes are left in what `migrate.to` returns.
-  if (!versions(reader.reads).includes(versions(writer.writes)[0]!)) return undefined;
+  if (!readsUnconverted(reader, writer)) return undefined;
   const missing = classesInUse.filter((name) => !reader.classes.includes(name));
   if (missing.length === 0) return undefined;
   return (

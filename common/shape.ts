@@ -93,16 +93,19 @@ export interface ShapeChanges {
   readonly lost: string[];
   /** A clause for each change that needs a migration. */
   readonly conflicts: string[];
+  /** Those of them that are changes of kind. */
+  readonly retyped: string[];
 }
 
 export function compareShapes(from: Shape, to: Shape): ShapeChanges {
-  const changes: ShapeChanges = { gained: [], lost: [], conflicts: [] };
+  const changes: ShapeChanges = { gained: [], lost: [], conflicts: [], retyped: [] };
   compareAt("state", from, to, changes);
   return changes;
 }
 
 function compareAt(path: string, from: Shape, to: Shape, changes: ShapeChanges): void {
-  if (kindsDiffer(from, to)) changes.conflicts.push(kindChange(path, from, to));
+  if (kindsDiffer(from, to))
+    for (const list of [changes.conflicts, changes.retyped]) list.push(kindChange(path, from, to));
   const [before, after] = asLikeRecords(from, to) ?? [];
   if (before === undefined || after === undefined) return;
   const onlyIn = (one: RecordShape, other: RecordShape): string[] =>

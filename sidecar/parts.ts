@@ -398,10 +398,11 @@ export function wireParts(materials: Materials): Parts {
     onGivenUp: materials.onAppGivenUp,
   });
   const evidence = new Evidence(scheduler, residents);
-  const moveUnits = unitMover(scheduler, newDrain);
+  const moveUnits = unitMover(scheduler, profile, newDrain);
   const upkeep: Upkeep = wireUpkeep({
     ...materials,
     scheduler,
+    random,
     log,
     profile,
     session,

@@ -1,3 +1,4 @@
+import type { Random } from "../common/clock.ts";
 import type { Log } from "../common/log.ts";
 import type { AppWatch } from "./app-watch.ts";
 import type { HostDirectory } from "./fleet/directory.ts";
@@ -22,6 +23,7 @@ interface UpkeepNeeds {
   readonly guidance: Guidance;
   readonly scheduler: Scheduler;
   readonly log: Log;
+  readonly random: Random;
   readonly profile: Profile;
   readonly session: StoreSession;
   readonly directory: HostDirectory;
@@ -47,12 +49,18 @@ export function wireUpkeep(needs: UpkeepNeeds): Upkeep {
   const policy = (): FleetPolicy => guidance.policy;
   // A starved machine can keep a healthy app from answering for as long as it takes to count as hung.
   const isHung = (): boolean => appWatch.silentMs >= 2 * timings.hungMs;
+  const types = [...residents.types.values()];
   const lender = new Lender({ ...needs, timings });
-  const rebalancer = new Rebalancer({ ...needs, timings, weight: weightOf(needs.profile.info()), isWanted: () => policy().rebalances });
+  const rebalancer = new Rebalancer({
+    ...needs,
+    timings,
+    weight: weightOf(needs.profile.info()),
+    isWanted: () => policy().rebalances,
+  });
   const probation = new Probation({
     ...needs,
-    types: [...residents.types.values()],
-    trial: new Trial({ ...needs, policy, isHung, awaitsAdvice: () => guidance.awaitsAdvice }),
+    types,
+    trial: new Trial({ ...needs, types, policy, isHung, awaitsAdvice: () => guidance.awaitsAdvice }),
     policy,
     isAppReady: () => guidance.isAppReady,
     onRejected() {

@@ -195,7 +195,7 @@ export const bugs = {
   },
   "10-new-field-stays-undefined": {
     file: "sdk/core/restore.ts",
-    right: "return reshaped.state;",
+    right: "return fitted.state;",
     wrong: "return state;",
   },
   "11-blocked-drain-is-called-done": {

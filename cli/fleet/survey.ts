@@ -10,6 +10,7 @@ import { type Destination, type FleetAdmin, promptly, type Registered, typesOf }
 export interface HostRow extends Destination, Partial<Pick<StatusResponse, Figure>> {
   readonly state: string;
   readonly appVersion: string;
+  readonly revision: string;
   readonly node: string | undefined;
   readonly types: readonly string[];
   readonly weight: number;
@@ -54,6 +55,7 @@ async function look(fleet: FleetAdmin, hostId: string, registered: Registered | 
     address: info?.address ?? "",
     state: status?.host === undefined ? "Unreachable" : onlyCalls ? "Caller" : stateOf(status.host),
     appVersion: info?.appVersion ?? "",
+    revision: info?.revision ?? "",
     node: fleet.pods.find(({ name }) => name === hostId)?.node,
     types,
     weight: info === undefined ? 1 : weightOf(info),

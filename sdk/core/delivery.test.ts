@@ -191,3 +191,17 @@ test("a send that could not be delivered is still reported after a crash, if its
   await fleet.advance(10_000);
   expect(told).toEqual([[5, "NotFound"]]);
 });
+
+test("a send that has resolved is delivered, although its signal is aborted while it waits to be repeated", async () => {
+  const { opened, open } = gate();
+  await using the = await setUp(defineTrader({}, { wait: () => opened }));
+  the.bob.send("wait").catch(ignore);
+  const controller = new AbortController();
+  const sent = the.bob.send("take", 1, { signal: controller.signal }).then(() => controller.abort());
+  await the.fleet.advance(5);
+  const crashed = the.fleet.crash(the.fleet.hostOf(the.bob));
+  open();
+  await Promise.all([sent, crashed]);
+  await the.fleet.advance(1_000);
+  expect((await the.bob.request("read")).got).toEqual([1]);
+});

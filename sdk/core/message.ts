@@ -114,6 +114,9 @@ export class Message implements ObjectWork {
     const { gate } = object.services;
     let payload: Uint8Array = noBytes;
     let failed = this.#putOff(turn) ?? (turn.failed ? this.#failureOf(turn.error) : undefined);
+    // A repeat has to fail in the same way, since its sender may not have heard of this failure.
+    if (turn.error instanceof SdkFailure && this.#run.sequence > 0 && !this.#wasDropped)
+      setLastRun(object, this.#run.sender, this.#numberBefore);
     if (failed === undefined && this.#isRequest) {
       try {
         payload = encodePayload(object.blueprint.codec, turn.value, "reply");

@@ -53,24 +53,14 @@ const plans = new WeakMap<Blueprint, Map<string | undefined, Plan>>();
  */
 export function reshape(blueprint: Blueprint, saved: unknown, recorded: string | undefined): Reshaped {
   const { codec } = blueprint;
-  const { gained, lost, retyped, merged } = planFor(blueprint, recorded);
+  const { lost, retyped, merged } = planFor(blueprint, recorded);
   for (const { path, from, to } of retyped) {
     if (!kindsDiffer(kindOf(valueAt(saved, path, codec), codec), to)) continue;
     const advice = `raise \`stateVersion\`, and add \`migrate.from[${blueprint.stateVersion}]\``;
     throw new Error(`${kindChange(nameOf(path), from, to)}; ${advice}`);
   }
 
-  let state = saved;
-  let first: unknown;
-  const filled: string[] = [];
-  for (const path of gained) {
-    if (holderOf(state, path, codec) === undefined || has(state, path, codec)) continue;
-    first ??= blueprint.firstState();
-    if (!has(first, path, codec)) continue;
-    state = withField(state as Fields, path, valueAt(first, path, codec));
-    filled.push(nameOf(path));
-  }
-
+  const { state, filled } = withNewFields(blueprint, saved, recorded);
   const kept: KeptField[] = [];
   let shape = merged;
   for (const path of lost) {
@@ -79,6 +69,26 @@ export function reshape(blueprint: Blueprint, saved: unknown, recorded: string |
     else if (Object.hasOwn(holder, path.at(-1)!.name)) kept.push({ path, holder });
   }
   return { state, shape, filled, kept };
+}
+
+/** Gives the fields that the recorded shape lacks their values from `state()`, unless the state has them. */
+export function withNewFields(
+  blueprint: Blueprint,
+  saved: unknown,
+  recorded: string | undefined,
+): Pick<Reshaped, "state" | "filled"> {
+  const { codec } = blueprint;
+  let state = saved;
+  let first: unknown;
+  const filled: string[] = [];
+  for (const path of planFor(blueprint, recorded).gained) {
+    if (holderOf(state, path, codec) === undefined || has(state, path, codec)) continue;
+    first ??= blueprint.firstState();
+    if (!has(first, path, codec)) continue;
+    state = withField(state as Fields, path, valueAt(first, path, codec));
+    filled.push(nameOf(path));
+  }
+  return { state, filled };
 }
 
 /**

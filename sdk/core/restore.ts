@@ -4,7 +4,7 @@ import { imageParts } from "./feature.ts";
 import { contents, readImage, stampPart, statesIn, versionOf } from "./image.ts";
 import { keepArrivedImage } from "./last-image.ts";
 import type { LiveObject } from "./object.ts";
-import { reshape } from "./reshape.ts";
+import { reshape, withNewFields } from "./reshape.ts";
 import { pathsOfShared, type Shared, sharedPart, sharedSchema, SharedValues, splitMessage } from "./sharing.ts";
 import { stampOf, stampSchema, unknownVersion } from "./stamp.ts";
 import { stateShapeOf } from "./state-shape.ts";
@@ -110,16 +110,17 @@ export function stateIn(object: LiveObject, image: ReadImage, values: SharedValu
   const saved = written === undefined ? undefined : stampSchema.read(written, 0);
   const appVersion = object.stamp?.appVersion ?? saved?.appVersion ?? unknownVersion;
   const ownShape = stateShapeOf(blueprint).written;
-  // What a migration returns, in either direction, is taken as it is.
   const isUnconverted = version === blueprint.stateVersion && version === (saved?.stateVersion ?? version);
   const reshaped = isUnconverted && saved?.shape !== ownShape ? reshape(blueprint, state, saved?.shape) : undefined;
   object.stamp = stampOf(blueprint, appVersion, reshaped?.shape ?? ownShape);
   object.keptFields = reshaped?.kept.length ? reshaped.kept : undefined;
-  if (reshaped === undefined || reshaped.filled.length === 0) return state;
+  // A migration knows nothing of the fields that were added after it was written.
+  const fitted = isUnconverted ? reshaped : withNewFields(blueprint, state, saved?.shape);
+  if (fitted === undefined || fitted.filled.length === 0) return state;
   // `state()` may be random, so the store has to get these values before anyone sees them.
   object.changed = true;
-  if (saved === undefined) warnOfGuess(object, reshaped.filled);
-  return reshaped.state;
+  if (saved === undefined) warnOfGuess(object, fitted.filled);
+  return fitted.state;
 }
 
 function warnOfGuess({ blueprint, key, services: { catalogue, uplink } }: LiveObject, fields: readonly string[]): void {

@@ -108,7 +108,7 @@ export class Admin {
 
   status(): wire.StatusResponse {
     const { serving: incarnation, served, anyIncarnation, settings } = this.sidecar;
-    const { hostId, address, appVersion, fleet } = settings;
+    const { hostId, address, appVersion, revision, fleet } = settings;
     const units = [...(incarnation?.parts.residents.units ?? [])];
     const actors = units.reduce(
       (sum, { root, members }) => sum + (root.type.kind === Kind.ACTOR ? 1 : (members?.size ?? 0)),
@@ -118,7 +118,7 @@ export class Admin {
       host:
         incarnation?.isReady === true
           ? incarnation.parts.profile.info()
-          : { hostId, address, appVersion, state: this.state() },
+          : { hostId, address, appVersion, revision, state: this.state() },
       fleet,
       units: units.length,
       actors,

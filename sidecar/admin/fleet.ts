@@ -6,7 +6,7 @@ import { Standing } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostDirectory } from "../fleet/directory.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import { describeFleet, type FleetFacts } from "../health/description.ts";
-import { type Ruling, withRuling } from "../releases/verdicts.ts";
+import { type Ruling, subjectOf, withRuling } from "../releases/verdicts.ts";
 
 type StoredFacts = Pick<FleetFacts, "reports" | "setAside" | "strandedTypes" | "trouble">;
 
@@ -49,20 +49,17 @@ async function readFacts({ session, directory }: FleetNeeds): Promise<StoredFact
 export async function judge(directory: HostDirectory, wanted: string, accepts: boolean): Promise<string[]> {
   await directory.refresh();
   const hosts = [...directory.hosts.values()].filter(({ types }) => types.size > 0);
-  const live = new Map(hosts.map(({ info, types }) => [releaseOf(info), [...types.keys()]]));
-  const known = new Map([
-    ...directory.book.verdicts.releases.map(({ name, types }) => [name, types] as const),
-    ...live,
-  ]);
+  const live = new Set(hosts.map(({ info }) => releaseOf(info)));
+  const known = [...directory.book.verdicts.releases, ...hosts.map(({ info }) => subjectOf(info))];
   const picked = hosts.filter(({ info }) =>
     wanted === ""
       ? info.standing !== Standing.UNSPECIFIED
       : [releaseOf(info), info.appVersion, info.revision].includes(wanted),
   );
-  const exact = known.has(wanted) ? [wanted] : [];
+  const exact = known.some(({ name }) => name === wanted) ? [wanted] : [];
   const names =
     picked.length > 0 && !live.has(wanted) ? [...new Set(picked.map(({ info }) => releaseOf(info)))] : exact;
-  const all = [...live.keys()].join(", ") || "none";
+  const all = [...live].join(", ") || "none";
   if (names.length === 0) {
     const why =
       wanted === ""
@@ -73,7 +70,7 @@ export async function judge(directory: HostDirectory, wanted: string, accepts: b
   if (names.length > 1)
     throw new HandoverError("InvalidArgument", `that could be any of ${names.join(", ")}. Name one of them`);
   const ruling: Ruling = { accepts, reason: "ByHand", detail: `somebody has ${accepts ? "promoted" : "rejected"} it` };
-  const [name] = names as [string];
-  await directory.book.change((verdicts) => withRuling(verdicts, name, known.get(name) ?? [], ruling));
+  const types = [...new Set(known.flatMap(({ name, types }) => (names.includes(name) ? types : [])))];
+  await directory.book.change((verdicts) => withRuling(verdicts, { name: names[0] as string, types }, ruling));
   return names;
 }

@@ -9,7 +9,7 @@ import type { DescribeFleetResponse, ReleaseStatus } from "../../proto/gen/hando
 import { type HostReport, Verdict, type Verdicts } from "../../proto/gen/handover/fleet/v1/fleet_pb.ts";
 import { type HostInfo, HostState, type Problem, Standing } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostView } from "../fleet/directory.ts";
-import { findRelease } from "../releases/verdicts.ts";
+import { findRelease, subjectOf } from "../releases/verdicts.ts";
 import { hostsFor } from "../routing/placement.ts";
 import { problem } from "./problem.ts";
 
@@ -40,6 +40,15 @@ export function describeFleet(facts: FleetFacts): DescribeFleetResponse {
   const found = [
     trouble === undefined ? [] : problem("StoreUnavailable", 1, `the store does not answer: ${trouble}`),
     unservedTypes(hosts, facts),
+    hosts
+      .filter(({ info }) => info.standing === Standing.REFUSED)
+      .map(({ info }) =>
+        problem(
+          "ReleaseRefused",
+          1,
+          `${info.hostId}, of the release ${releaseOf(info)}, is refused: ${info.cause?.message}`,
+        ),
+      ),
     releases.flatMap(problemOfRelease),
     hosts
       .filter(({ info }) => info.state === HostState.HUNG)
@@ -74,11 +83,11 @@ export function describeUnknownFleet(trouble: string | undefined): DescribeFleet
 function describeRelease(hosts: readonly HostView[], { verdicts, reports }: FleetFacts): ReleaseStatus {
   const infos = hosts.map(({ info }) => info);
   const [first] = infos as [HostInfo];
-  const release = findRelease(verdicts, releaseOf(first));
+  const release = findRelease(verdicts, subjectOf(first));
   const withStanding = (standing: Standing): HostInfo | undefined => infos.find((info) => info.standing === standing);
   const phaseAndCause = (): [string, HostInfo["cause"]] => {
     const [refused, tried] = [withStanding(Standing.REFUSED), withStanding(Standing.ON_TRIAL)];
-    if (refused !== undefined) return ["Refused", refused.cause];
+    if (refused !== undefined && !infos.some(isOpen)) return ["Refused", refused.cause];
     if (release?.verdict === Verdict.REJECTED) return ["Rejected", release.cause];
     if (tried !== undefined) return [reports.get(tried.incarnation)?.holds ? "Held" : "OnTrial", tried.cause];
     return withStanding(Standing.UNSPECIFIED) ? ["Accepted", release?.cause] : ["NotReady", first.cause];
@@ -99,7 +108,6 @@ function describeRelease(hosts: readonly HostView[], { verdicts, reports }: Flee
 function problemOfRelease(release: ReleaseStatus): Problem | [] {
   const { phase, reason, detail, hosts, servingHosts } = release;
   const name = releaseOf(release);
-  if (phase === "Refused") return problem("ReleaseRefused", hosts.length, `the release ${name} is refused: ${detail}`);
   const standsIn = servingHosts > 0 ? ", and serves only since no accepted release does" : "";
   return phase === "Rejected"
     ? problem("ReleaseRejected", hosts.length, `the release ${name} is rejected${standsIn}: ${reason}: ${detail}`)

@@ -1,4 +1,5 @@
 import type { Cancel, Random } from "../../common/clock.ts";
+import { readsUnconverted } from "../../common/compatibility.ts";
 import type { Failure } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
 import { releaseOf } from "../../common/standing.ts";
@@ -12,7 +13,7 @@ import type { StoreSession } from "../fleet/store-session.ts";
 import type { MeshLinks } from "../mesh/links.ts";
 import type { Departure, MoveOutcome } from "../move/departure.ts";
 import type { Departures } from "../move/departures.ts";
-import { leastLoaded, readsUnconverted, weightOf } from "../routing/placement.ts";
+import { leastLoaded, weightOf } from "../routing/placement.ts";
 import type { Flushable, Scheduler } from "../scheduler.ts";
 import { isFree } from "../units/life.ts";
 import type { Lives } from "../units/lives.ts";

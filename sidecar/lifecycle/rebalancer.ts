@@ -1,3 +1,4 @@
+import type { Random } from "../../common/clock.ts";
 import type { Log } from "../../common/log.ts";
 import { isOpen } from "../../common/standing.ts";
 import { Motive } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
@@ -28,6 +29,7 @@ interface RebalancerNeeds {
   readonly timings: Timings;
   readonly scheduler: Scheduler;
   readonly log: Log;
+  readonly random: Random;
   readonly directory: HostDirectory;
   readonly residents: Residents;
   readonly moveUnits: MoveUnits;
@@ -64,7 +66,9 @@ export class Rebalancer {
     const peers = isWanted() && residents.units.size > 1 ? peersOf(incarnationId, [...directory.hosts.values()]) : [];
     const reports = peers.length > 1 ? await directory.reports() : new Map<string, never>();
     const load = residents.load();
-    const others = peers.flatMap(({ info }) => {
+    // Each host starts at another place, so that two seldom pick the same among equally good targets.
+    const start = Math.floor(this.needs.random() * peers.length);
+    const others = [...peers.slice(start), ...peers.slice(0, start)].flatMap(({ info }) => {
       const report = info.incarnation === incarnationId ? undefined : reports.get(info.incarnation);
       return report === undefined ? [] : { hostId: info.hostId, weight: weightOf(info), load: report.load };
     });

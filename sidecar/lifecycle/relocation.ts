@@ -1,6 +1,5 @@
 import { typeOfKey } from "../../common/key.ts";
 import type { Log } from "../../common/log.ts";
-import { releaseOf } from "../../common/standing.ts";
 import {
   Mode,
   Outcome,
@@ -17,7 +16,7 @@ import type { StoreSession } from "../fleet/store-session.ts";
 import { problem } from "../health/problem.ts";
 import type { MeshLink } from "../mesh/link.ts";
 import type { MeshLinks } from "../mesh/links.ts";
-import { isLatest, withRemoved } from "../releases/verdicts.ts";
+import { isLatest, subjectOf, withRemoved } from "../releases/verdicts.ts";
 import type { PendingCall } from "../routing/lane.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Settings } from "../settings.ts";
@@ -237,7 +236,7 @@ export class RelocateOperation {
     const { profile, directory } = this.needs;
     // With nobody to say which release is wanted, a release replaces only those before it.
     const isGuess = rule.version === undefined && this.needs.advice().wantedVersion === "";
-    if (isGuess && isLatest(directory.book.verdicts, releaseOf(this.needs.settings))) return;
+    if (isGuess && isLatest(directory.book.verdicts, subjectOf(profile.info()))) return;
     const types = typesLeftOut(profile.info(), [...directory.hosts.values()], rule);
     if (this.isNoting || types.every((type) => directory.isRemoved(type))) return;
     this.isNoting = true;

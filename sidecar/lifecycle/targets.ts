@@ -104,8 +104,8 @@ export function terminationRule(
   const preferredVersion = wantedVersion === "" ? serving.at(-1)?.info.appVersion : wantedVersion;
   const isWanted = ({ info }: HostView): boolean => runs(info, preferredVersion ?? "", revision);
   const isHopeless =
-    findRelease(verdicts, releaseOf({ appVersion: wantedVersion, revision }))?.verdict === Verdict.REJECTED ||
-    peers.some((host) => isWanted(host) && host.info.standing === Standing.REFUSED);
+    findRelease(verdicts, { name: releaseOf({ appVersion: wantedVersion, revision }), types: [...source.types.keys()] })
+      ?.verdict === Verdict.REJECTED || peers.some((host) => isWanted(host) && host.info.standing === Standing.REFUSED);
   // With nowhere else to go, the replacement may be of the host's own release after all.
   if (isHopeless && mayWait && replacementComing && serving.length === 0) return { awaitingShare: Infinity };
   if (isHopeless) return {};

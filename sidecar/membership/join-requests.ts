@@ -1,4 +1,4 @@
-import { canRead } from "../../common/compatibility.ts";
+import { canRead, readsUnconverted } from "../../common/compatibility.ts";
 import { type Failure, failure } from "../../common/error.ts";
 import { Capture, type Join } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { HostState, Kind, type TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
@@ -9,7 +9,6 @@ import type { StoreSession } from "../fleet/store-session.ts";
 import type { MeshLinks } from "../mesh/links.ts";
 import type { Departures } from "../move/departures.ts";
 import type { Locator } from "../routing/locator.ts";
-import { readsUnconverted } from "../routing/placement.ts";
 import type { Scheduler } from "../scheduler.ts";
 import { isLosingMember } from "../units/life.ts";
 import type { Lives } from "../units/lives.ts";

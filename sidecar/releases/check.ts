@@ -1,4 +1,4 @@
-import { canRead, whyUnreadable } from "../../common/compatibility.ts";
+import { canRead, whyLeftoverUnreadable, whyUnreadable } from "../../common/compatibility.ts";
 import type { HostReport, Verdicts } from "../../proto/gen/handover/fleet/v1/fleet_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { HostView } from "../fleet/directory.ts";
@@ -21,8 +21,13 @@ export function unreadableTypes(
       return writer === undefined ? [] : { writer, inUse };
     });
     const last = verdicts.types.filter(({ name }) => name === reader.name).map((writer) => ({ writer, inUse: [] }));
+    const earlier = verdicts.earlierTypes.filter(({ name }) => name === reader.name);
     const why = (live.length > 0 ? live : last)
-      .map(({ writer, inUse }) => whyUnreadable(reader, writer, inUse))
+      .map(
+        ({ writer, inUse }) =>
+          whyUnreadable(reader, writer, inUse) ??
+          earlier.map((each) => whyLeftoverUnreadable(reader, writer, each)).find(Boolean),
+      )
       .find(Boolean);
     if (why !== undefined) found.set(reader.name, why);
   }

@@ -12,7 +12,8 @@ const reasonOf = (tried, accepted, more = {}) =>
 
 test("a release that fails as often as the accepted one is hardly ever rejected", () => {
   const random = seededRandom(1);
-  const draw = (turns, rate) => report(tally(turns, Array.from({ length: turns }, random).filter((x) => x < rate).length));
+  const draw = (turns, rate) =>
+    report(tally(turns, Array.from({ length: turns }, random).filter((x) => x < rate).length));
   for (const rate of [0.002, 0.02, 0.2, 0.9]) {
     for (const turns of [1, 10, 200]) {
       const trials = Array.from({ length: 300 }, () => reasonOf(draw(turns, rate), draw(20 * turns, rate)));
@@ -26,6 +27,12 @@ test("one broken handler is found among a million good ticks", () => {
   expect(reasonOf(report(ticks, tally(3, 3)), report(ticks, tally(60, 0)), { isOver: false })).toBe("HandlerErrors");
   expect(reasonOf(report(ticks, tally(3, 3, "new")), report(ticks))).toBe("HandlerErrors");
   expect(reasonOf(report(tally(1e6, 3e4)), report(tally(2e7, 0)))).toBe("HandlerErrors");
+});
+
+test("so are ten broken handlers that have had one turn each", () => {
+  const each = (turns, errors) =>
+    report(...Array.from({ length: 10 }, (_, index) => tally(turns, errors, `h${index}`)));
+  expect(reasonOf(each(1, 1), each(20, 0))).toBe("HandlerErrors");
 });
 
 test("an outage that begins during the trial is not held against the release", () => {

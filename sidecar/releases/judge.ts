@@ -41,18 +41,20 @@ export function faultIn({ tried, accepted, crashes, isHung, isOver }: Findings):
       : reject("Crashed", "a host ended while it ran objects. The log of its previous container says why");
   }
   for (const { type, handler, error } of own.filter(({ errors }) => errors > 0)) {
-    const isSame = (tally: Tally): boolean => tally.type === type && tally.handler === handler;
-    const { turns, errors } = sumOf(own.filter(isSame));
-    const usual = usualRate(accepted, isSame) ?? usualRate(accepted, (tally) => tally.type === type);
-    if (
-      chanceOfAtLeast(errors, Math.max(turns, errors), toleratedRate(usual)) >= (isOver ? chances.atEnd : chances.early)
-    )
-      continue;
-    const before = usual === undefined ? "" : `, against ${Math.round((100 * usual.errors) / usual.turns)}% before`;
-    return reject(
-      "HandlerErrors",
-      `${type}.${handler} failed in ${errors} of ${Math.max(turns, errors)} turns${before}: ${error}`,
-    );
+    const isOfType = (tally: Tally): boolean => tally.type === type;
+    const isOfHandler = (tally: Tally): boolean => isOfType(tally) && tally.handler === handler;
+    // A busy handler can hide a broken one, and many broken handlers can each have too few turns to tell.
+    for (const [name, counts] of [
+      [`${type}.${handler}`, isOfHandler],
+      [`the type ${type}`, isOfType],
+    ] as const) {
+      const { turns: begun, errors } = sumOf(own.filter(counts));
+      const turns = Math.max(begun, errors);
+      const usual = usualRate(accepted, counts) ?? usualRate(accepted, isOfType);
+      if (chanceOfAtLeast(errors, turns, toleratedRate(usual)) >= (isOver ? chances.atEnd : chances.early)) continue;
+      const before = usual === undefined ? "" : `, against ${Math.round((100 * usual.errors) / usual.turns)}% before`;
+      return reject("HandlerErrors", `${name} failed in ${errors} of ${turns} turns${before}: ${error}`);
+    }
   }
   return undefined;
 }

@@ -78,7 +78,7 @@ export class Lender {
       await moveUnits(
         lent,
         { version, revision, takesTrial: true },
-        { motive: Motive.TRIAL, withinMs: 2 * timings.roundMs, waits: true },
+        { motive: Motive.TRIAL, withinMs: Infinity, waits: true, isOver: () => !this.served.has(release) },
       );
   }
 }

@@ -16,7 +16,8 @@ export function quotaOf(
 ): number {
   const upTo = (end: number): number =>
     lenders.slice(0, end).reduce((sum, counts) => sum + (Object.hasOwn(counts, type) ? (counts[type] ?? 0) : 0), 0);
-  if (upTo(lenders.length) * share < 1) return Number(upTo(index) === 0 && upTo(index + 1) > 0 && alreadyLent === 0);
+  if (share > 0 && upTo(lenders.length) * share < 1)
+    return Number(upTo(index) === 0 && upTo(index + 1) > 0 && alreadyLent === 0);
   return Math.floor(upTo(index + 1) * share) - Math.floor(upTo(index) * share);
 }
 

@@ -1,6 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { Mode, Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { defineSpot } from "../../sdk/index.ts";
 import { seededRandom } from "../../sdk/testing/seeded-random.ts";
+import { ids } from "../fixtures/counter.ts";
 import { Rollout } from "../fixtures/rollout.ts";
 
 const fail = () => {
@@ -66,7 +68,10 @@ describe("a bad release reaches few objects, gives them back and is named", () =
     const outcomes = await Promise.allSettled(Array.from({ length: 200 }, create));
     expect(outcomes.filter(({ status }) => status === "rejected").length).toBeLessThanOrEqual(20);
     await fleet.play(11_000);
-    expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Rejected", detail: expect.stringContaining("onCreate") });
+    expect(await fleet.statusOf("v2")).toMatchObject({
+      phase: "Rejected",
+      detail: expect.stringContaining("onCreate"),
+    });
   });
 });
 
@@ -143,7 +148,9 @@ test("a one-way release has no trial, and its undo is refused, also with no host
   const termination = await fleet.driver.wait(next.sidecar.admin.relocate({ mode: Mode.TERMINATION }));
   expect(termination).toMatchObject({ parked: 20, unwakeable: { reason: "Unreadable", count: 20 } });
   await fleet.driver.wait(next.sidecar.admin.shutdown());
-  await expect(fleet.caller.host.actor("player", "c1").request("earn")).rejects.toMatchObject({ code: "StateIncompatible" });
+  await expect(fleet.caller.host.actor("player", "c1").request("earn")).rejects.toMatchObject({
+    code: "StateIncompatible",
+  });
   await fleet.driver.advance(2_000);
   expect(Object.keys(await fleet.problems())).toEqual(["NoServingHost", "ReleaseRefused", "Unreadable"]);
 
@@ -158,7 +165,9 @@ test("a canary keeps its share until it is promoted, and a rejection by hand tak
   const next = await fleet.release("v2");
   await fleet.play(35_000);
   expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Held", objects: 20 });
-  await expect(judge(fleet, "v9", true)).rejects.toThrow('there is no release "v9". The releases with hosts are: v1, v2');
+  await expect(judge(fleet, "v9", true)).rejects.toThrow(
+    'there is no release "v9". The releases with hosts are: v1, v2',
+  );
   expect(await judge(fleet, "", true)).toMatchObject({ releases: ["v2"] });
   expect(await fleet.pods[0].host.relocate({ targetVersion: "v2" })).toMatchObject({ outcome: "Relocated" });
   await judge(fleet, "v2", false);
@@ -193,4 +202,63 @@ test("an unready host gets objects only while no ready one can, and counts as re
   expect(unready.sidecar.admin.whyClosed()).toMatch(/^NotReady/);
   await fleet.driver.advance(30_000);
   expect(unready.sidecar.admin.whyClosed()).toBeUndefined();
+});
+
+test("the trial waits for a self-timed room's safe point", async () => {
+  await using fleet = await Rollout.begin(0, {}, 0);
+  const rooms = (flaw) => ({
+    spots: [
+      defineSpot({
+        type: "room",
+        selfTimed: true,
+        state: () => ({}),
+        onCreate(self) {
+          self.timers.set("round", { everyMs: 60_000 });
+          self.timers.set("tick", { everyMs: 500 });
+        },
+        timers: { round: (self) => self.relocationReady().defer(), tick: flaw },
+      }),
+    ],
+  });
+  const { host } = await fleet.start(
+    rooms(() => {}),
+    "v1",
+  );
+  for (const id of ids(20)) await host.spot("room", id).create();
+  await fleet.play(1_000);
+  await fleet.start(rooms(fail), "v2");
+  await fleet.play(70_000);
+  expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Rejected", objects: 0 });
+});
+
+test("a fix may not give another kind to a field that a rejected release has left in some objects", async () => {
+  await using fleet = await Rollout.begin(40);
+  await fleet.release("v2", { state: () => ({ gold: 0, bag: 0 }) }, fail);
+  await fleet.play(5_000);
+  await fleet.release("v3", { state: () => ({ gold: 0, bag: [] }) });
+  expect(await fleet.statusOf("v3")).toMatchObject({ phase: "Refused", detail: expect.stringContaining("state.bag") });
+});
+
+test("another service's verdict on the same version does not count", async () => {
+  await using fleet = await Rollout.begin(40);
+  await fleet.release("v2", { type: "lobby" });
+  expect((await fleet.release("v2")).sidecar.admin.whyClosed()).toMatch(/^OnTrial/);
+});
+
+test("a one-way release that is held gets no objects", async () => {
+  await using fleet = await Rollout.begin(40, { holds: true });
+  await fleet.release("v2", oneWay);
+  await fleet.play(15_000);
+  expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Held", objects: 0 });
+});
+
+test("a field that is added after a migration was written is filled too", async () => {
+  await using fleet = await Rollout.begin(1, {}, 1);
+  await fleet.release("v2", {
+    ...oneWay,
+    state: () => ({ gold: 0, gems: 7 }),
+    handlers: { gems: (self) => self.state.gems },
+  });
+  await fleet.driver.wait(fleet.pods[0].sidecar.terminate());
+  expect(await fleet.caller.host.actor("player", "c0").request("gems")).toBe(7);
 });

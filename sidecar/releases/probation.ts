@@ -38,8 +38,7 @@ interface ProbationNeeds {
 
 /** Checks this host's release, has it tried, and keeps the host's standing in step with the verdict and the app's readiness. */
 export class Probation {
-  private readonly release: string;
-  private readonly typeNames: string[];
+  private readonly subject: edits.Subject;
   /** By type, why this host cannot read it. Undefined before the check, and empty for good once the host has passed. */
   private unreadable: Map<string, string> | undefined;
   /** By type, when an accepted host was last seen to serve it. */
@@ -54,8 +53,7 @@ export class Probation {
 
   constructor(needs: ProbationNeeds) {
     this.needs = needs;
-    this.release = releaseOf(needs.settings);
-    this.typeNames = needs.types.map(({ name }) => name);
+    this.subject = edits.subjectOf(needs.profile.info());
     this.startedAtMs = this.reviewedAtMs = needs.scheduler.now();
   }
 
@@ -64,14 +62,14 @@ export class Probation {
     const why = this.unreadable?.get(type);
     return why === undefined
       ? undefined
-      : failure("StateIncompatible", `the release ${this.release} is refused: ${why}`);
+      : failure("StateIncompatible", `the release ${this.subject.name} is refused: ${why}`);
   }
 
   /** Looks at everything again. A call during a review only has that one repeated. */
   async review(): Promise<void> {
     const { scheduler, settings, profile, directory } = this.needs;
     this.isStale = true;
-    if (this.isReviewing || this.typeNames.length === 0) return;
+    if (this.isReviewing || this.subject.types.length === 0) return;
     this.isReviewing = true;
     this.cancelNext?.();
     while (this.isStale) {
@@ -97,10 +95,10 @@ export class Probation {
     if (this.unreadable.size === 0 && this.verdict === Verdict.UNSPECIFIED)
       await this.try(profile.position.standing === Standing.ON_TRIAL ? triedMs : 0);
     if (this.unreadable.size === 0 && this.verdict === Verdict.ACCEPTED && isAppReady() && !this.hasNotedServing) {
-      await this.change((verdicts) => edits.withServing(verdicts, this.release, this.needs.types));
+      await this.change((verdicts) => edits.withServing(verdicts, this.subject, this.needs.types));
       this.hasNotedServing = true;
     }
-    const release = edits.findRelease(directory.book.verdicts, this.release);
+    const release = edits.findRelease(directory.book.verdicts, this.subject);
     this.take(
       positionIn({
         release,
@@ -108,18 +106,19 @@ export class Probation {
         isAppReady: isAppReady(),
         isTried: release?.triedOn.includes(this.needs.incarnationId) === true,
         coveredTypes: this.coveredTypes(),
-        trialShare: this.needs.policy().trialShare,
+        // A release whose objects could not go back is on trial only if it is held, and then has none.
+        trialShare: oneWayType(this.needs.types, this.peers(isAccepted)) ? 0 : this.needs.policy().trialShare,
       }),
     );
   }
 
   private get verdict(): Verdict {
-    return edits.findRelease(this.needs.directory.book.verdicts, this.release)?.verdict ?? Verdict.UNSPECIFIED;
+    return edits.findRelease(this.needs.directory.book.verdicts, this.subject)?.verdict ?? Verdict.UNSPECIFIED;
   }
 
   private async check(): Promise<Map<string, string>> {
     const { directory, session, types } = this.needs;
-    if (edits.isPromoted(directory.book.verdicts, this.release)) return new Map();
+    if (edits.isPromoted(directory.book.verdicts, this.subject)) return new Map();
     const reports = await directory.reports();
     const unreadable = unreadableTypes(types, this.peers(isAccepted), reports, directory.book.verdicts);
     for (const type of unreadable.keys()) {
@@ -132,13 +131,16 @@ export class Probation {
   private async try(triedMs: number): Promise<void> {
     const { directory, profile, trial, isAppReady, incarnationId } = this.needs;
     await directory.refreshIfStale();
-    const accepted = this.peers((host) => isAccepted(host) && isServing(host) && releaseOf(host.info) !== this.release);
-    const release = edits.findRelease(directory.book.verdicts, this.release);
+    const accepted = this.peers(
+      (host) => isAccepted(host) && isServing(host) && releaseOf(host.info) !== this.subject.name,
+    );
+    const release = edits.findRelease(directory.book.verdicts, this.subject);
     let ruling = release && (await trial.judge(release, accepted, triedMs));
     const mayBegin = isAppReady() && !profile.isTerminating && !profile.isClosing;
     if (ruling === undefined && mayBegin && release?.triedOn.includes(incarnationId) !== true) {
       ruling = this.exemption(accepted, release?.triedOn.length ?? 0);
-      if (ruling === undefined) await this.change((verdicts) => this.withTried(verdicts, true));
+      if (ruling === undefined)
+        await this.change((verdicts) => edits.withForms(this.withTried(verdicts, true), this.needs.types));
     }
     if (ruling !== undefined) await this.rule(ruling);
   }
@@ -162,14 +164,14 @@ export class Probation {
   }
 
   private rule(ruling: edits.Ruling): Promise<void> {
-    const { release, typeNames } = this;
+    const { subject } = this;
     return this.change((verdicts) => {
-      if ((edits.findRelease(verdicts, release)?.verdict ?? Verdict.UNSPECIFIED) !== Verdict.UNSPECIFIED)
+      if ((edits.findRelease(verdicts, subject)?.verdict ?? Verdict.UNSPECIFIED) !== Verdict.UNSPECIFIED)
         return verdicts;
       // Under `Recreate` no old host meets the new release, so none can say which types it has left out.
-      const before = ruling.accepts ? (edits.predecessorOf(verdicts, typeNames)?.types ?? []) : [];
+      const before = ruling.accepts ? (edits.predecessorOf(verdicts, subject.types)?.types ?? []) : [];
       const removed = before.filter((type) => !this.needs.directory.isOffered(type));
-      return edits.withRemoved(edits.withRuling(verdicts, release, typeNames, ruling), removed);
+      return edits.withRemoved(edits.withRuling(verdicts, subject, ruling), removed);
     });
   }
 
@@ -177,18 +179,18 @@ export class Probation {
     const { scheduler, settings, directory } = this.needs;
     const { verdicts } = directory.book;
     const covers = (host: HostView): boolean =>
-      releaseOf(host.info) !== this.release &&
+      releaseOf(host.info) !== this.subject.name &&
       (isServing(host) || host.info.state === HostState.RELOCATING) &&
       (isAccepted(host) ||
         (host.info.standing === Standing.UNREADY &&
-          edits.findRelease(verdicts, releaseOf(host.info))?.verdict === Verdict.ACCEPTED));
+          edits.findRelease(verdicts, edits.subjectOf(host.info))?.verdict === Verdict.ACCEPTED));
     for (const { types } of this.peers(covers))
       for (const type of types.keys()) this.coveredAtMs.set(type, scheduler.now());
     // A rejected host that has just started cannot know for how long the accepted hosts have been away.
     const mayBeCovered = (type: string): boolean =>
       this.verdict === Verdict.REJECTED && verdicts.types.some(({ name }) => name === type);
     const sinceMs = scheduler.now() - lapseRounds * settings.timings.roundMs;
-    return this.typeNames.filter(
+    return this.subject.types.filter(
       (type) => (this.coveredAtMs.get(type) ?? (mayBeCovered(type) ? this.startedAtMs : -Infinity)) > sinceMs,
     );
   }
@@ -198,7 +200,7 @@ export class Probation {
     if (!isDeepStrictEqual(position, profile.position)) {
       const { standing, cause } = position;
       const isBad = standing === Standing.REJECTED || standing === Standing.REFUSED || standing === Standing.STAND_IN;
-      const fields = { release: this.release, reason: cause?.code, cause: cause?.message };
+      const fields = { release: this.subject.name, reason: cause?.code, cause: cause?.message };
       if (standing !== profile.position.standing) log[isBad ? "error" : "info"](fields, announcements[standing] ?? "");
       profile.position = position;
       if (profile.isReady) void lease.publish();
@@ -211,12 +213,14 @@ export class Probation {
     const { directory, incarnationId } = this.needs;
     return [...directory.hosts.values()].filter(
       (host) =>
-        host.info.incarnation !== incarnationId && this.typeNames.some((type) => host.types.has(type)) && picks(host),
+        host.info.incarnation !== incarnationId &&
+        this.subject.types.some((type) => host.types.has(type)) &&
+        picks(host),
     );
   }
 
   private withTried(verdicts: Verdicts, isTried: boolean): Verdicts {
-    return edits.withTried(verdicts, this.release, this.typeNames, this.needs.incarnationId, isTried);
+    return edits.withTried(verdicts, this.subject, this.needs.incarnationId, isTried);
   }
 
   private change(edit: (verdicts: Verdicts) => Verdicts): Promise<void> {

@@ -17,12 +17,6 @@ export function isUserSpot({ kind }: TypeInfo): boolean {
   return kind === Kind.SPOT_WIDE || kind === Kind.PER_ACTOR;
 }
 
-const versions = (listed: readonly number[]): readonly number[] => (listed.length === 0 ? [0] : listed);
-
-export function readsUnconverted(reader: TypeInfo, writer: TypeInfo): boolean {
-  return versions(reader.reads).includes(writer.writes[0] ?? 0);
-}
-
 /** The hosts with the lowest rank. */
 export function bestRanked(hosts: readonly HostView[], rankOf: (host: HostView) => number): HostView[] {
   const ranks = hosts.map(rankOf);

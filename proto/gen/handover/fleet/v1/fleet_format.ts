@@ -19,10 +19,12 @@ export function createVerdicts(init: MessageInitShape<typeof VerdictsSchema>): V
     releases: init.releases?.map((item) => createRelease(item)) ?? [],
     types: init.types?.map((item) => createTypeInfo(item)) ?? [],
     removedTypes: init.removedTypes ?? [],
+    earlierTypes: init.earlierTypes?.map((item) => createTypeInfo(item)) ?? [],
   };
 }
 
 export function writeVerdicts(out: Writer, message: Verdicts): void {
+  for (let i = message.earlierTypes.length - 1; i >= 0; i--) { { const from = out.length; writeTypeInfo(out, message.earlierTypes[i]!); out.uint32(out.length - from); } out.uint32(42); }
   for (let i = message.removedTypes.length - 1; i >= 0; i--) { out.string(message.removedTypes[i]!); out.uint32(34); }
   for (let i = message.types.length - 1; i >= 0; i--) { { const from = out.length; writeTypeInfo(out, message.types[i]!); out.uint32(out.length - from); } out.uint32(26); }
   for (let i = message.releases.length - 1; i >= 0; i--) { { const from = out.length; writeRelease(out, message.releases[i]!); out.uint32(out.length - from); } out.uint32(18); }
@@ -36,6 +38,7 @@ export function readVerdicts(input: BinaryReader, end: number): Verdicts {
     releases: [],
     types: [],
     removedTypes: [],
+    earlierTypes: [],
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -44,6 +47,7 @@ export function readVerdicts(input: BinaryReader, end: number): Verdicts {
       case 18: message.releases.push(readRelease(input, endOf(input))); break;
       case 26: message.types.push(readTypeInfo(input, endOf(input))); break;
       case 34: message.removedTypes.push(input.string(true)); break;
+      case 42: message.earlierTypes.push(readTypeInfo(input, endOf(input))); break;
       default: skipField(input, tag);
     }
   }
