@@ -5,13 +5,15 @@ import type { SidecarSettings } from "../operator/admission/inject.ts";
 import { fleetAclRules } from "../sidecar/store/redis/keys.ts";
 import { parseRedisUrl } from "../sidecar/store/redis/url.ts";
 import { openLog } from "./log.ts";
-import { durationSetting, logLevelSetting, setting } from "./options.ts";
+import { durationSetting, logLevelSetting, setting, wholeNumber } from "./options.ts";
 
 interface OperatorFlags {
   readonly namespace: string;
   readonly name: string;
   readonly podName: string;
   readonly podIp: string;
+  readonly webhookPort: number;
+  readonly httpPort: number;
   readonly sidecar: string;
   readonly redisSecretFolder?: string;
   readonly redisCredentials: "per-fleet" | "shared";
@@ -33,6 +35,8 @@ export function addOperatorCommand(program: Command): void {
     .addOption(required("--name <name>", "of its Service, Lease and webhook configurations"))
     .addOption(required("--pod-name <name>", "this replica, in the leader election"))
     .addOption(required("--pod-ip <ip>", "where this replica takes enrolments"))
+    .addOption(required("--webhook-port <port>", "where the API server calls").argParser(wholeNumber))
+    .addOption(required("--http-port <port>", "of the probes and metrics").argParser(wholeNumber))
     .addOption(required("--sidecar <json>", "the image, ports and resources of injected sidecars"))
     .addOption(setting("--redis-secret-folder <path>", "the URLs of an external Redis; by default the bundled one"))
     .addOption(
@@ -63,6 +67,8 @@ async function runOperator(flags: OperatorFlags): Promise<void> {
     name: flags.name,
     podName: flags.podName,
     podIp: flags.podIp,
+    webhookPort: flags.webhookPort,
+    httpPort: flags.httpPort,
     sidecar: JSON.parse(flags.sidecar) as SidecarSettings,
     redisSecretFolder: flags.redisSecretFolder,
     redisUsers:

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { systemClock } from "../common/clock.ts";
 import { HandoverError } from "../common/error.ts";
 import type { Log } from "../common/log.ts";
 import type { Security } from "../common/security.ts";
 import { startSidecar, type RunningSidecar } from "../sidecar/edge/index.ts";
 import { checkTimings, defaultTimings } from "../sidecar/settings.ts";
+import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
 import { openRedisStore } from "../sidecar/store/redis/redis-store.ts";
 import type { Store } from "../sidecar/store/store.ts";
 import { tuneCollector } from "./collector.ts";
@@ -37,6 +39,7 @@ export interface SidecarFlags {
   readonly enrolTokenFile?: string;
   readonly enrolCa?: string;
   readonly enrolCacheFile?: string;
+  readonly podLabel?: string;
   readonly localAdmin?: string;
   readonly logLevel: string;
 }
@@ -81,11 +84,19 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
     process.on("SIGTERM", terminate).on("SIGINT", terminate);
   });
 
-  const membership = await join(flags, log);
-  const { fleet, security } = membership;
-  const store = await openStore(membership, flags.confirmReplicas, underKubernetes, log);
+  const isAlone = flags.podLabel?.endsWith("=") === true;
+  if (isAlone)
+    log.warn({}, "the pod has no fleet label, so it is a fleet of its own, whose objects are kept only in memory");
+  const membership = isAlone ? undefined : await join(flags, log);
+  const { fleet, security } = membership ?? { fleet: flags.fleet };
+  const store =
+    membership === undefined
+      ? new MemoryStore(systemClock, Math.random)
+      : await openStore(membership, flags.confirmReplicas, underKubernetes, log);
+  const listen = isAlone ? "127.0.0.1:0" : flags.listen;
   sidecar = await startSidecar({
     ...flags,
+    listen,
     gracePeriodMs: flags.gracePeriod,
     timings,
     policy,
@@ -94,6 +105,7 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
     security,
     log,
   });
+
   // A pod's app may go on calling after its host has stopped, and the kubelet would restart a sidecar that left.
   await (underKubernetes ? terminated : Promise.race([terminated, sidecar.shutdownAnswered]));
   if (security !== undefined) await Promise.race([sidecar.shutdownAnswered, sleep(operatorMs)]);

@@ -75,6 +75,7 @@ export function addSidecarCommand(program: Command): void {
     .addOption(setting("--enrol-token-file <path>", "the pod's projected service-account token"))
     .addOption(setting("--enrol-ca <pem>", "the certificate authority that vouches for the operator"))
     .addOption(setting("--enrol-cache-file <path>", "keeps the certificate, so that a restart needs no operator"))
+    .addOption(setting("--pod-label <label=fleet>", "with no fleet after the =, the sidecar runs alone"))
     .addOption(addressSetting("--local-admin <host:port>", "also serve the admin service on loopback, without TLS"))
     .optionsGroup("Options:")
     .addOption(logLevelSetting())

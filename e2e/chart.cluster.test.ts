@@ -50,12 +50,22 @@ describe("with the default values", () => {
     ["operator.replica=3", /operator.*'replica' not allowed/],
     ["certificates.lifetime=1d", /certificates\/lifetime.*does not match/],
     ["certificates.authorityRotation=1h", "authorityRotation must be at least certificates.lifetime"],
+    ["operator.hostNetwork=true", "10250 is the kubelet's port"],
+    ["operator.hostNetwork=true,operator.ports.webhooks=9443", "set networkPolicy.enabled=false"],
     ["sidecar.ports.http=7700", "three different ports"],
     ["gateway.fleets[0].name=arena,gateway.env[0].name=HANDOVER_DRAIN_DELAY", "use gateway.drainDelaySeconds"],
     ["redis.external.confirmReplicas=1", "the bundled Redis has no replica"],
     ["redis.persistence.size=8GB", /persistence\/size.*does not match/],
   ])("the value %s is refused", async (setting, reason) => {
     await expect(helm("template", setting)).rejects.toThrow(reason);
+  });
+
+  test("a gateway can be left to an autoscaler, is no host by its labels, and on GKE gets a BackendConfig", async () => {
+    const fleet =
+      "gateway.fleets[0].name=arena,gateway.fleets[0].ingress.host=play.example.com,gateway.autoscaled=true";
+    const gateways = await helm("template -s templates/gateways.yaml -a cloud.google.com/v1/BackendConfig", fleet);
+    expect(gateways).not.toMatch(/replicas:|handover\.dev\/fleet/);
+    expect(gateways).toMatch(/kind: BackendConfig.*cloud\.google\.com\/backend-config.*kind: PodDisruptionBudget/s);
   });
 
   test("a HostDrain that names nothing says so, keeps its target and deletes cleanly", async () => {
@@ -67,7 +77,7 @@ describe("with the default values", () => {
     );
     await expect(game.apply(hostDrain("nobody", { nodeName: "other" }))).rejects.toThrow("cannot change");
     await game.run("delete hostdrain nobody --timeout 10s");
-    expect(await game.run("explain hostdrain.spec.whenEmpty")).toContain("disruption budgets");
+    expect(await game.run("explain hostdrain.spec.whenEmpty")).toContain("disruption budget");
   });
 
   test("the operator's metrics say that one replica leads", async () => {

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { actors, Game, hostDrain, nameOf, onlyDrainsMove, total, workload } from "./fixtures/game.ts";
 import { until } from "./fixtures/kubectl.ts";
+import { expectRolloutToShow } from "./fixtures/monitoring.ts";
+import { Prometheus } from "./fixtures/prometheus.ts";
 
 async function restart(game: Game, kind: string, replicas: number) {
   const old = await game.pods();
@@ -9,8 +11,11 @@ async function restart(game: Game, kind: string, replicas: number) {
   return game.terminations(replicas);
 }
 
-test("a rollout of four replicas moves each unit about once, and spreads them evenly", async () => {
+test("a rollout of four replicas moves each unit about once, spreads them evenly, and shows in Prometheus", async () => {
   const game = await Game.underLoad({ replicas: 4 });
+  const prometheus = await Prometheus.start(game.namespace);
+  const scraped = `handover_operator_moved_units_total{fleet="${game.namespace}/arena"}`;
+  await until("the operator has been scraped", async () => (await prometheus.query(scraped)).length > 0);
   const drains = await restart(game, "deployment", 4);
   const { hosts, moves: noticed } = await game.expectCleanLedger();
 
@@ -21,6 +26,8 @@ test("a rollout of four replicas moves each unit about once, and spreads them ev
   expect(moves).toBeGreaterThanOrEqual(1);
   expect(moves).toBeLessThanOrEqual(1.1);
   expect(fullest).toBeLessThanOrEqual(1.5);
+
+  await expectRolloutToShow(prometheus, game.namespace, total(drains, "moved"));
 });
 
 test("an undo halfway through brings the state back to the old version", async () => {

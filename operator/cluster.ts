@@ -14,7 +14,7 @@ import type { Deployment, Node, ReplicaSet, StatefulSet } from "./fleet/workload
 import { keyOf, type HostFleet } from "./hostfleet/resource.ts";
 import type { Api } from "./kube/api.ts";
 import { Cache, type CacheOptions } from "./kube/cache.ts";
-import { apiVersion, labels } from "./names.ts";
+import { apiVersion, fleetSelectors } from "./names.ts";
 
 /** What the operator watches. Every replica keeps it, so that any can admit a pod, or lead, without delay. */
 export interface Cluster {
@@ -38,14 +38,14 @@ export function createCluster(api: Api, log: Log, onFailure: () => void): Cluste
   const cache = <Raw extends KubernetesObject, Item>(
     path: string,
     reduce: (raw: Raw) => Item,
-    more: Pick<CacheOptions<Raw, Item>, "labelSelector" | "groupOf"> = {},
+    more: Pick<CacheOptions<Raw, Item>, "labelSelectors" | "groupOf"> = {},
   ): Cache<Raw, Item> => new Cache({ api, log, onFailure, path, reduce, ...more });
-  const labelSelector = labels.fleet;
+  const labelSelectors = fleetSelectors;
   const groupOf = ({ fleet }: { readonly fleet: string | undefined }): string => fleet ?? "";
   return {
-    hosts: cache("/api/v1/pods", hostPodOf, { labelSelector, groupOf }),
+    hosts: cache("/api/v1/pods", hostPodOf, { labelSelectors, groupOf }),
     // A ReplicaSet carries its template's labels. The kinds that people write do not.
-    replicaSets: cache("/apis/apps/v1/replicasets", replicaSetOf, { labelSelector, groupOf }),
+    replicaSets: cache("/apis/apps/v1/replicasets", replicaSetOf, { labelSelectors, groupOf }),
     deployments: cache("/apis/apps/v1/deployments", deploymentOf, { groupOf }),
     statefulSets: cache("/apis/apps/v1/statefulsets", statefulSetOf, { groupOf }),
     nodes: cache("/api/v1/nodes", nodeOf, { groupOf: ({ name }) => name }),

@@ -30,6 +30,8 @@ export interface OperatorOptions {
   readonly name: string;
   readonly podName: string;
   readonly podIp: string;
+  readonly webhookPort: number;
+  readonly httpPort: number;
   readonly sidecar: SidecarSettings;
   /** The folder of an external Redis's Secret. Without it, the bundled Redis. */
   readonly redisSecretFolder: string | undefined;
@@ -41,7 +43,7 @@ export interface OperatorOptions {
 }
 
 /** The chart names the same ports. */
-const ports = { webhooks: 9443, enrolment: 9444, http: 8080, redis: 6379 } as const;
+const ports = { enrolment: 9444, redis: 6379 } as const;
 const upkeepMs = 5_000;
 /** How long a stopping replica still answers, while its Service's endpoints catch up. */
 const lameDuckMs = 2_000;
@@ -86,7 +88,7 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
       authorities: keyring.trusted,
     }),
   });
-  const admission = await listen(createHttpsServer(tls(), admit), ports.webhooks);
+  const admission = await listen(createHttpsServer(tls(), admit), options.webhookPort);
   const enrolment = new GrpcServer({ "grpc.max_receive_message_length": 64 * 1024 }).add(
     EnrolmentService,
     enrolmentService({
@@ -116,7 +118,18 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
     lead: (term) => {
       metrics.leader.set(1);
       term.addEventListener("abort", () => metrics.leader.set(0));
-      lead({ api, log, cluster, sidecars, metrics, retentionMs: options.drainRetentionMs }, term);
+      lead(
+        {
+          api,
+          log,
+          cluster,
+          sidecars,
+          metrics,
+          retentionMs: options.drainRetentionMs,
+          sidecarImage: options.sidecar.image,
+        },
+        term,
+      );
       void keepDoing({ name: "Redis users", everyMs: upkeepMs, log, signal: term }, () =>
         store.ensureUsers([...new Set(cluster.hosts.all().map(({ fleet }) => fleet))]),
       );
@@ -125,7 +138,7 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
   void chore("election", electionTimings.roundMs, () => election.round());
 
   // This server starts last, since the probes pass as soon as it listens.
-  const http = await listen(createHttpServer(healthAndMetrics(metrics, cluster)), ports.http);
+  const http = await listen(createHttpServer(healthAndMetrics(metrics, cluster)), options.httpPort);
   log.info({ namespace, name }, "the operator is ready");
   return {
     async stop() {
@@ -147,10 +160,13 @@ function healthAndMetrics(metrics: OperatorMetrics, { hosts, drains, hostFleets 
   return ({ url }, response) => {
     if (url === "/healthz") return void response.end("ok\n");
     if (url !== "/metrics") return void response.writeHead(404).end();
-    const blocked = drains.all().filter((drain) => drain.status?.phase === "Blocked" && !isAutomatic(drain));
+    const blocked = drains
+      .all()
+      .filter((drain) => drain.status?.phase === "Blocked" && !isAutomatic(drain) && !drain.metadata.deletionTimestamp);
     metrics.blockedDrains.set(blocked.length);
     metrics.podsWithoutSidecar.set(hosts.all().filter(({ hasSidecar }) => !hasSidecar).length);
     metrics.fleetProblems.reset();
+    metrics.activity.expect(new Set(hosts.all().map(({ fleet }) => fleet)), Date.now());
     for (const resource of hostFleets.all()) {
       const fleet = keyOf(resource);
       for (const { reason } of resource.status?.problems ?? []) metrics.fleetProblems.set({ fleet, reason }, 1);

@@ -6,9 +6,10 @@ import { Operations } from "./drain/operations.ts";
 import type { DrainView } from "./drain/plan.ts";
 import { reconcileDrain, type DrainContext } from "./drain/reconciler.ts";
 import { isAutomatic } from "./drain/resource.ts";
+import type { HostPod } from "./fleet/host-pod.ts";
 import { HostReconciler } from "./fleet/reconciler.ts";
 import { KnownPods } from "./fleet/known-pods.ts";
-import type { Sidecars } from "./fleet/sidecars.ts";
+import { quickly, type Sidecars } from "./fleet/sidecars.ts";
 import { FleetReconciler } from "./hostfleet/reconciler.ts";
 import type { Api } from "./kube/api.ts";
 import { eventRecorder } from "./kube/events.ts";
@@ -22,13 +23,18 @@ export interface LeaderOptions {
   readonly sidecars: Sidecars;
   readonly metrics: OperatorMetrics;
   readonly retentionMs: number;
+  /** What a new pod gets. */
+  readonly sidecarImage: string;
 }
 
 /** Figures that only grow are written no more often than this. */
 const progressEveryMs = 500;
 
 /** Runs the reconcilers for one term of office, which `signal` ends. */
-export function lead({ api, log, cluster, sidecars, metrics, retentionMs }: LeaderOptions, signal: AbortSignal): void {
+export function lead(
+  { api, log, cluster, sidecars, metrics, retentionMs, sidecarImage }: LeaderOptions,
+  signal: AbortSignal,
+): void {
   const record = eventRecorder(api, log);
   const knownPods = new KnownPods(cluster);
   const host = (uid: string): ReturnType<KnownPods["host"]> => knownPods.host(uid);
@@ -48,9 +54,18 @@ export function lead({ api, log, cluster, sidecars, metrics, retentionMs }: Lead
       },
     });
 
+  const collect = async (from: HostPod): Promise<void> => {
+    // A sidecar that has no such call, or does not answer, keeps what it has.
+    const activity = await sidecars
+      .of(from)
+      .collect({}, quickly)
+      .catch(() => undefined);
+    if (activity !== undefined) metrics.activity.add(from.fleet, activity);
+  };
   const unwritten = new Set<string>();
   const operations = new Operations({
     sidecars,
+    collect,
     log,
     signal,
     host,
@@ -92,14 +107,14 @@ export function lead({ api, log, cluster, sidecars, metrics, retentionMs }: Lead
     for (const drain of cluster.drains.inGroup(podUID)) drains.add(drain.metadata.uid);
   }
 
-  const reconciler = new HostReconciler({ api, log, record, knownPods, sidecars, operations });
+  const reconciler = new HostReconciler({ api, log, record, knownPods, sidecars, operations, collect });
   // Many workers, since the sidecars of a lost node each hold a worker until a call times out.
   const hosts = queue("host", (uid) => host(uid)?.name, {
     workers: 256,
     reconcile: (uid) => reconciler.reconcile(uid),
   });
 
-  const fleetReconciler = new FleetReconciler({ api, clock: systemClock, record, cluster, sidecars });
+  const fleetReconciler = new FleetReconciler({ api, clock: systemClock, record, cluster, sidecars, sidecarImage });
   const fleets = queue("hostfleet", (key) => key, { workers: 64, reconcile: (key) => fleetReconciler.reconcile(key) });
 
   fleetReconciler.follow(signal, (key) => fleets.add(key));

@@ -1,7 +1,9 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "@prometheus-io/client";
+import { Activity } from "./activity.ts";
 
 export interface OperatorMetrics {
   readonly registry: Registry;
+  readonly activity: Activity;
   readonly reconciles: Counter<"controller" | "outcome">;
   readonly drains: Counter<"cause" | "phase" | "reason">;
   readonly admissions: Counter<"webhook" | "outcome">;
@@ -25,6 +27,7 @@ export function createMetrics(): OperatorMetrics {
     new Counter({ ...named(name, help), labelNames });
   const metrics: OperatorMetrics = {
     registry,
+    activity: new Activity(registry),
     reconciles: counter("reconciles_total", "Runs of a reconciler.", "controller", "outcome"),
     drains: counter("drains_total", "HostDrains that finished.", "cause", "phase", "reason"),
     admissions: counter("admissions_total", "Answers of the webhooks.", "webhook", "outcome"),

@@ -1,3 +1,4 @@
+import type { MoveCause } from "../common/activity.ts";
 import type { Clock, Random } from "../common/clock.ts";
 import type { Log } from "../common/log.ts";
 import type { Wire } from "../common/wire.ts";
@@ -18,7 +19,8 @@ export interface Environment {
 
 /** What happens, for metrics. Levels such as the mailbox depth are read from the sidecar's status. */
 export interface Observer {
-  moved(outcome: "moved" | "failed" | "parked", units: number, pauseMs: number): void;
+  moved(cause: MoveCause, units: number, pauseMs: number): void;
+  notMoved(outcome: "failed" | "parked", units: number): void;
   drained(outcome: string, elapsedMs: number): void;
   activated(cause: "new" | "parked" | "crashed"): void;
   /** `waitedMs` is how long the oldest of these images waited for the store. */

@@ -22,6 +22,12 @@ operator:
   drainRetention: 1h
   # Holds back the eviction of a pod that has pinned objects or no store, and lets only a share of a fleet go at a time.
   evictionGuard: true
+  ports:
+    # A private GKE control plane reaches only 443 and 10250. With hostNetwork choose another, since this is the kubelet's.
+    webhooks: 10250
+    http: 8080
+  # For a control plane that cannot reach pods, as on EKS with an overlay network.
+  hostNetwork: false
   resources:
     requests: { cpu: 50m, memory: 192Mi }
   podAnnotations: {}
@@ -42,6 +48,8 @@ sidecar:
   # No limits, since a sidecar that is throttled or killed takes its host's objects with it.
   resources:
     requests: { cpu: 100m, memory: 128Mi }
+  # Its limits in a pod whose own containers all have one, as under a quota. In a Guaranteed pod these are its requests too.
+  limitsWhereNeeded: { cpu: 500m, memory: 512Mi }
   # Any option of `handover sidecar`, such as [{name: HANDOVER_LOG_LEVEL, value: debug}].
   env: []
   ports:
@@ -58,12 +66,16 @@ gateway:
   # An entry can also override any of the settings below.
   fleets: []
   replicas: 2
+  # Leaves the number of replicas to an autoscaler of your own.
+  autoscaled: false
+  # The addresses or CIDR ranges of the proxies whose X-Forwarded-For is believed, such as [10.0.0.0/8].
+  trustedProxies: []
   # The sites whose pages may connect, besides the gateway's own, such as [https://example.com].
   origins: []
   # How long a terminating gateway goes on serving. Raise it for a load balancer that is slow to drop a pod.
   drainDelaySeconds: 5
   # Any option of `handover gateway`, such as [{name: HANDOVER_CALLS_PER_SECOND, value: "60"}].
-  # The chart itself sets the origins, the drain delay and the two addresses, and refuses them here.
+  # The chart itself sets the origins, the proxies, the drain delay and the two addresses, and refuses them here.
   env: []
   service:
     type: ClusterIP

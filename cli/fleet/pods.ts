@@ -1,6 +1,6 @@
 import type { V1Pod, V1PodList } from "@kubernetes/client-node";
 import { HandoverError } from "../../common/error.ts";
-import { labels, sidecarName } from "../../operator/names.ts";
+import { fleetNameOf, fleetSelectors, labels, sidecarName } from "../../operator/names.ts";
 import type { Kubectl } from "./kubectl.ts";
 import { quoted, someOf } from "./text.ts";
 
@@ -20,7 +20,9 @@ export interface ListedPod {
 /** The namespace's pods that have the fleet label and have not ended. Throws if there are none. */
 export async function listPods(kubectl: Kubectl, selector?: string): Promise<ListedPod[]> {
   const wanted = selector === undefined ? labels.fleet : `${labels.fleet},${selector}`;
-  const { items } = await kubectl.json<V1PodList>(["get", "pods", `--selector=${wanted}`]);
+  const list = async (label: string): Promise<V1Pod[]> =>
+    (await kubectl.json<V1PodList>(["get", "pods", `--selector=${[label, selector ?? []].flat().join()}`])).items;
+  const items = (await Promise.all(fleetSelectors.map(list))).flat();
   const pods = items.filter(({ status }) => status?.phase !== "Succeeded" && status?.phase !== "Failed").map(readPod);
   if (pods.length > 0) return pods;
   throw new HandoverError(
@@ -48,7 +50,7 @@ function readPod(pod: V1Pod): ListedPod {
     name: metadata.name ?? "",
     uid: metadata.uid ?? "",
     namespace: metadata.namespace ?? "",
-    fleet: metadata.labels?.[labels.fleet] ?? "",
+    fleet: fleetNameOf(metadata.labels) ?? "",
     node: spec?.nodeName,
     isSteady: isReady && !metadata.deletionTimestamp,
     door: doorOf(pod),

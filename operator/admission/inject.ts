@@ -1,13 +1,14 @@
 import type { V1Container, V1Pod, V1PodSpec, V1Volume } from "@kubernetes/client-node";
+import { messageOf } from "../../common/error.ts";
 import { appVersionOf, revisionOf, type Labels } from "../fleet/host-pod.ts";
-import { annotations, labels, meshPortName, sidecarName, tokenAudience } from "../names.ts";
+import { annotations, fleetLabelOf, meshPortName, sidecarName, tokenAudience } from "../names.ts";
+import { type ResourceSettings, resourcesFor } from "./resources.ts";
 
 /** The chart's `sidecar` values, as it passes them on. */
-export interface SidecarSettings {
+export interface SidecarSettings extends ResourceSettings {
   readonly image: string;
   readonly imagePullPolicy: string;
   readonly imagePullSecrets: readonly { readonly name: string }[];
-  readonly resources: V1Container["resources"];
   readonly env: NonNullable<V1Container["env"]>;
   readonly ports: { readonly mesh: number; readonly http: number; readonly localAdmin: number };
   readonly gracePeriodSeconds: number;
@@ -52,10 +53,9 @@ const volumes: readonly V1Volume[] = [
 
 /** How to turn a pod with the fleet label into a host. */
 export function inject({ metadata = {}, spec = { containers: [] } }: V1Pod, injection: Injection): Decision {
-  const fleet = metadata.labels?.[labels.fleet];
-  if (fleet === undefined || spec.initContainers?.some(isSidecar)) return { patch: [] };
-  if (fleet === "") return { refusal: `the label ${labels.fleet} is empty: give it the name of the fleet` };
-
+  const label = fleetLabelOf(metadata.labels);
+  if (label === undefined || spec.initContainers?.some(isSidecar)) return { patch: [] };
+  if (metadata.labels?.[label] === "") return { refusal: `the label ${label} is empty: give it the name of the fleet` };
   const named = metadata.annotations?.[annotations.container];
   const wanted = named ?? metadata.annotations?.["kubectl.kubernetes.io/default-container"];
   const found = spec.containers.findIndex(({ name }) => name === wanted);
@@ -74,6 +74,12 @@ export function inject({ metadata = {}, spec = { containers: [] } }: V1Pod, inje
   const given = spec.terminationGracePeriodSeconds ?? kubernetesGraceSeconds;
   const graceSeconds = given === kubernetesGraceSeconds ? sidecar.gracePeriodSeconds : given;
   const container = sidecarContainer(spec, metadata.labels, graceSeconds, injection);
+  container.image = metadata.annotations?.[annotations.sidecarImage]?.trim() || container.image;
+  try {
+    container.resources = resourcesFor({ metadata, spec }, sidecar);
+  } catch (error) {
+    return { refusal: messageOf(error) };
+  }
   const httpHeaders = [{ name: "Authorization", value: `Bearer ${injection.preStopToken}` }];
   const preStop = app.lifecycle?.preStop ?? { httpGet: { path: "/prestop", port: sidecar.ports.http, httpHeaders } };
   // Only the kubelet can end an app whose event loop is blocked. By then the sidecar has taken its objects away.
@@ -123,8 +129,9 @@ function sidecarContainer(
   graceSeconds: number,
   injection: Injection,
 ): V1Container {
-  const { image, imagePullPolicy, resources, env, ports } = injection.sidecar;
+  const { image, imagePullPolicy, env, ports } = injection.sidecar;
   const revision = revisionOf(podLabels);
+  const label = fleetLabelOf(podLabels);
   const settings = {
     LISTEN: `$(POD_IP):${ports.mesh}`,
     HTTP: `:${ports.http}`,
@@ -132,6 +139,7 @@ function sidecarContainer(
     ...(!spec.hostNetwork && { LOCAL_ADMIN: `127.0.0.1:${ports.localAdmin}` }),
     APP_VERSION: appVersionOf(podLabels),
     ...(revision && { REVISION: revision }),
+    POD_LABEL: `${label}=$(POD_FLEET)`,
     GRACE_PERIOD: `${Math.max(graceSeconds, 1)}s`,
     PRESTOP_TOKEN: injection.preStopToken,
     ENROL_ADDRESS: injection.enrolAddress,
@@ -148,6 +156,7 @@ function sidecarContainer(
     restartPolicy: "Always",
     env: [
       { name: "POD_IP", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
+      { name: "POD_FLEET", valueFrom: { fieldRef: { fieldPath: `metadata.labels['${label}']` } } },
       { name: "HANDOVER_HOST_ID", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
       socket,
       ...Object.entries(settings).map(([name, value]) => ({ name: `HANDOVER_${name}`, value })),
@@ -162,7 +171,6 @@ function sidecarContainer(
     // A restart costs the host its objects, so it comes only long after the fleet has given a silent sidecar up.
     livenessProbe: { ...liveness, httpGet: { path: "/livez", port: ports.http } },
     readinessProbe: { ...probe, httpGet: { path: "/readyz", port: ports.http } },
-    resources,
     volumeMounts: [socketMount, tokenMount, identityMount],
     terminationMessagePolicy: "FallbackToLogsOnError",
     securityContext: {

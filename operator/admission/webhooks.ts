@@ -69,9 +69,10 @@ export function webhooks({ log, admissions, sidecars, pacer, hosts, injection }:
 
   async function review(message: IncomingMessage): Promise<object> {
     const webhook = new URL(message.url ?? "", "https://operator").pathname.slice(1);
-    if (webhook !== "inject" && webhook !== "eviction") throw new Error("the paths are /inject and /eviction");
+    if (!["inject", "inject-caller", "eviction"].includes(webhook))
+      throw new Error("the paths are /inject, /inject-caller and /eviction");
     const { request } = JSON.parse(await readBody(message)) as { request: Request };
-    const answer = webhook === "inject" ? admitPod(request) : await admitEviction(request);
+    const answer = webhook === "eviction" ? await admitEviction(request) : admitPod(request);
     admissions.inc({ webhook, outcome: answer.allowed ? "allowed" : "refused" });
     return { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response: { uid: request.uid, ...answer } };
   }

@@ -13,6 +13,8 @@ export interface OperationsOptions {
   readonly signal: AbortSignal;
   /** The latest that is known of a pod. */
   readonly host: (uid: string) => HostPod | undefined;
+  /** As in `HostContext`. */
+  readonly collect: (host: HostPod) => Promise<void>;
   readonly onProgress: (uid: string, final: boolean) => void;
 }
 
@@ -129,6 +131,8 @@ export class Operations {
       };
       const options = { timeoutMs: timeoutMs + answerMs, signal };
       await admin.relocate({ mode: Mode.TERMINATION, timeoutMs }, each, options);
+      // The sidecar stays until it has been shut down, so this is the last chance.
+      await this.#options.collect(host);
       const stop = await admin.shutdown({ timeoutMs: Math.max(1, deadlineMs - Date.now()) }, options);
       const { reason, message, ...figures } = operation.progress;
       const parked = Math.max(figures.parked, stop.parked);

@@ -20,6 +20,7 @@ export async function reconcileDrain(
   { api, record, retentionMs, onFinished }: DrainContext,
 ): Promise<number | undefined> {
   const { namespace, name, uid, resourceVersion } = drain.metadata;
+  if (drain.metadata.deletionTimestamp !== undefined) return undefined;
   const path = `${drainsPath(namespace)}/${name}`;
   const status = JSON.parse(JSON.stringify(planDrain(drain, view))) as DrainStatus; // As the server would return it.
   if (!isDeepStrictEqual(status, drain.status)) {

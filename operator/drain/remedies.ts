@@ -14,8 +14,7 @@ export const remedies: Readonly<Record<string, string>> = {
   OperationInProgress: "Let the drain that the CLI or the app started finish, or resume the host.",
   Cancelled: "Somebody resumed the host. Apply the drain again if it is still wanted.",
   NoSidecar: "Delete the pod, so that its replacement gets a sidecar.",
-  EvictionRefused:
-    "The host is empty. Set unhealthyPodEvictionPolicy: AlwaysAllow on the disruption budget that covers the pod, relax that budget, or delete the pod yourself.",
+  EvictionRefused: "The host is empty. Lift the policy that refuses its eviction, or delete the pod yourself.",
   Unreadable: "The parked units are safe in the store. Run a version that can read them.",
   ForceStopped:
     "The units left fall back to their last checkpoints. Raise terminationGracePeriodSeconds, and check Redis.",

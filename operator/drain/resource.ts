@@ -9,6 +9,8 @@ export interface HostDrain {
     readonly name: string;
     readonly generation: number;
     readonly resourceVersion: string;
+    /** Set while somebody's finalizer keeps a deleted HostDrain. */
+    readonly deletionTimestamp?: Date;
     readonly labels?: Readonly<Record<string, string>>;
   };
   readonly spec: DrainSpec;

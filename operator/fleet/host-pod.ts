@@ -1,6 +1,6 @@
 import type { V1ContainerStatus, V1ObjectMeta, V1Pod, V1PodCondition } from "@kubernetes/client-node";
 import { formatAddress } from "../../common/address.ts";
-import { annotations, labels, meshPortName, sidecarName } from "../names.ts";
+import { annotations, fleetNameOf, labels, meshPortName, sidecarName } from "../names.ts";
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -20,6 +20,7 @@ export interface HostPod {
   readonly revision: string;
   readonly createdAtMs: number;
   readonly hasSidecar: boolean;
+  readonly sidecarImage: string | undefined;
   readonly sidecarRunning: boolean;
   /** The sidecar has passed its startup probe, and so takes calls. */
   readonly sidecarStarted: boolean;
@@ -46,7 +47,7 @@ export interface HostPod {
 }
 
 export function fleetOf(namespace: string | undefined, from: Labels | undefined): string | undefined {
-  const name = from?.[labels.fleet];
+  const name = fleetNameOf(from);
   return name === undefined ? undefined : `${namespace}/${name}`;
 }
 
@@ -87,6 +88,7 @@ export function hostPodOf({ metadata = {}, spec, status = {} }: V1Pod): HostPod 
     revision: revisionOf(metadata.labels) ?? "",
     createdAtMs: timeOf(metadata.creationTimestamp),
     hasSidecar: port !== undefined,
+    sidecarImage: sidecar?.image,
     sidecarRunning: state?.running !== undefined,
     sidecarStarted: state?.running !== undefined && started === true,
     address: status.podIP && port ? formatAddress({ host: status.podIP, port }) : undefined,

@@ -79,7 +79,7 @@ export class KnownPods {
     if (!this.#claims) {
       const claims = this.#cluster.drains
         .all()
-        .filter((drain) => !isAutomatic(drain))
+        .filter((drain) => !isAutomatic(drain) && drain.metadata.deletionTimestamp === undefined)
         .flatMap((drain) => (drain.status?.hosts ?? []).map((entry) => ({ drain, entry })))
         .sort((a, b) => (a.entry.attempt?.startedAt ?? "").localeCompare(b.entry.attempt?.startedAt ?? ""));
       this.#claims = new Map();

@@ -23,7 +23,7 @@ function scene(pod, { claims = [], peers = [] } = {}) {
     relocate: vi.fn(async (_, each) => each(emptied)),
     shutdown: vi.fn(async () => ({ parked: 0, abandoned: 0 })),
   };
-  const api = { create: vi.fn(async () => ({})), patch: vi.fn(async () => ({})) };
+  const api = { create: vi.fn(async () => ({})), patch: vi.fn(async () => ({})), delete: vi.fn(async () => {}) };
   const sidecars = { of: () => admin, forget() {} };
   const knownPods = {
     host: () => state.pod,
@@ -31,6 +31,7 @@ function scene(pod, { claims = [], peers = [] } = {}) {
     peersOf: () => peers,
     adviceFor: () => ({}),
   };
+  const collect = vi.fn(async () => {});
   const term = new AbortController();
   onTestFinished(() => term.abort());
   const operations = new Operations({
@@ -39,9 +40,10 @@ function scene(pod, { claims = [], peers = [] } = {}) {
     signal: term.signal,
     host: knownPods.host,
     onProgress() {},
+    collect,
   });
-  const reconciler = new HostReconciler({ api, log: silentLog, record() {}, knownPods, sidecars, operations });
-  return { state, admin, api, operations, reconcile: () => reconciler.reconcile(pod.uid) };
+  const reconciler = new HostReconciler({ api, log: silentLog, record() {}, knownPods, sidecars, operations, collect });
+  return { state, admin, api, operations, collect, reconcile: () => reconciler.reconcile(pod.uid) };
 }
 
 function claim(phase, spec = {}) {
@@ -142,14 +144,31 @@ test("a new leader takes the figures of a host that was emptied in between", asy
   expect(admin.relocate).not.toHaveBeenCalled();
 });
 
-test("an eviction that a disruption budget refuses is shown, and not repeated at once", async () => {
+test("an eviction that a policy refuses is shown, and not repeated at once", async () => {
   const held = claim("Relocated", { whenEmpty: "Delete" });
   const { api, operations, reconcile } = scene(host("a"), { claims: [held] });
-  api.create.mockRejectedValue(new ApiError(429, "it would violate the budget"));
+  api.create.mockRejectedValue(new ApiError(403, "a policy denied the request"));
   await reconcile();
   await reconcile();
   expect(api.create).toHaveBeenCalledOnce();
   expect(operations.relocation("a", attemptOf(held.drain, held.entry))).toMatchObject({ reason: "EvictionRefused" });
+});
+
+test("an emptied pod that a disruption budget holds is deleted", async () => {
+  const { api, reconcile } = scene(host("a", { ready: false }), {
+    claims: [claim("Relocated", { whenEmpty: "Delete" })],
+  });
+  api.create.mockRejectedValue(new ApiError(429, "Cannot evict pod as it would violate the pod's disruption budget."));
+  await reconcile();
+  expect(api.delete).toHaveBeenCalledWith("/api/v1/namespaces/games/pods/a", "a");
+});
+
+test("what a terminating host has done is collected before it is shut down", async () => {
+  const { admin, collect, reconcile } = scene(host("a", deletedWith(10_000)));
+  await reconcile();
+  await expect.poll(() => admin.shutdown).toHaveBeenCalled();
+  expect(collect).toHaveBeenCalledAfter(admin.relocate);
+  expect(collect).toHaveBeenCalledBefore(admin.shutdown);
 });
 
 test("a restarted sidecar is advised again", async () => {

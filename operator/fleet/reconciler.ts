@@ -5,7 +5,7 @@ import type { Operations } from "../drain/operations.ts";
 import { attemptOf, drainsPath } from "../drain/resource.ts";
 import { ApiError, tolerate, type Api } from "../kube/api.ts";
 import type { RecordEvent } from "../kube/events.ts";
-import { annotations, apiVersion, labels } from "../names.ts";
+import { annotations, apiVersion, fleetNameOf, labels } from "../names.ts";
 import { nextDeletionCost, podPath, type HostPod } from "./host-pod.ts";
 import type { DrainClaim, KnownPods } from "./known-pods.ts";
 import { quickly, type Sidecars } from "./sidecars.ts";
@@ -17,6 +17,8 @@ export interface HostContext {
   readonly knownPods: KnownPods;
   readonly sidecars: Sidecars;
   readonly operations: Operations;
+  /** Adds what the host has done since the last time to its fleet's metrics. */
+  readonly collect: (host: HostPod) => Promise<void>;
 }
 
 /** What has been done for one pod. Losing it only causes harmless repeats. */
@@ -86,6 +88,7 @@ export class HostReconciler {
   async #poll(host: HostPod, done: Done): Promise<void> {
     const { units } = await this.#context.sidecars.of(host).status({}, quickly);
     done.polledAtMs = Date.now();
+    await this.#context.collect(host);
     const cost = nextDeletionCost(host.deletionCost, units);
     // A pod that is still starting already has the lowest deletion cost.
     if (cost === undefined || !host.ready) return;
@@ -105,7 +108,7 @@ export class HostReconciler {
     const drain = {
       apiVersion,
       kind: "HostDrain",
-      metadata: { name, labels: { [labels.automatic]: "true", [labels.fleet]: host.labels[labels.fleet] } },
+      metadata: { name, labels: { [labels.automatic]: "true", [labels.fleet]: fleetNameOf(host.labels) } },
       spec: { podName: host.name, podUID: host.uid },
     };
     // A namespace that is being deleted takes nothing new. The termination does not depend on its record.
@@ -171,7 +174,7 @@ export class HostReconciler {
     });
   }
 
-  /** An eviction and not a deletion, so that the user's disruption budgets hold. */
+  /** An eviction, so that whatever watches those sees it. */
   async #evict(host: HostPod, { drain, entry }: DrainClaim, done: Done): Promise<number> {
     const { api, operations } = this.#context;
     const waitMs = (done.evictedAtMs ?? 0) + evictAgainMs - Date.now();
@@ -187,7 +190,10 @@ export class HostReconciler {
       await api.create(`${podPath(host)}/eviction`, eviction).catch(tolerate(404, 409));
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      operations.noteEvictionRefused(host.uid, attemptOf(drain, entry), error.message);
+      // A budget counts the emptied pod as disrupted for as long as it stays, and can then refuse every eviction for good.
+      if (!host.ready && /disruption ?budget/i.test(error.message))
+        await api.delete(podPath(host), host.uid).catch(tolerate(404, 409));
+      else operations.noteEvictionRefused(host.uid, attemptOf(drain, entry), error.message);
     }
     return evictAgainMs;
   }

@@ -93,7 +93,11 @@ export function isOutdated({ name, revision }: HostPod, set: StatefulSet): boole
 }
 
 const departureTaints = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
-const expiryTaints = ["cloud.google.com/impending-node-termination", "aws-node-termination-handler/spot-itn"];
+const expiryTaints = [
+  "cloud.google.com/impending-node-termination",
+  "remediator.kubernetes.azure.com/unschedulable",
+  "aws-node-termination-handler/spot-itn",
+];
 
 export function nodeOf({ metadata, spec, status }: V1Node): Node {
   const hasTaint = (keys: readonly string[]): boolean => spec?.taints?.some(({ key }) => keys.includes(key)) === true;

@@ -16,6 +16,7 @@ export interface FleetContext {
   readonly clock: Pick<Clock, "now">;
   readonly record: RecordEvent;
   readonly cluster: Cluster;
+  readonly sidecarImage: string;
   readonly sidecars: Pick<Sidecars, "of">;
 }
 
@@ -93,6 +94,7 @@ export class FleetReconciler {
       pods,
       wantedPods: workloads.reduce((sum, { replicas }) => sum + replicas, 0),
       creationFailure: replicaSets.find(({ failure }) => failure)?.failure,
+      sidecarImage: this.#context.sidecarImage,
       answer,
     });
     await this.#write(resource, status, memory);

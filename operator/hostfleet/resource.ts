@@ -36,6 +36,7 @@ export interface FleetStatus {
   /** Such as "v2 OnTrial". */
   readonly probation: string;
   readonly store: string;
+  readonly oldSidecars: { readonly count: number; readonly pods: readonly string[] };
   readonly releases: readonly Release[];
   readonly problems: readonly FleetProblem[];
   readonly conditions: readonly FleetCondition[];

@@ -12,6 +12,8 @@ export interface FleetView {
   readonly wantedPods: number;
   /** Why a workload cannot create pods. */
   readonly creationFailure: string | undefined;
+  /** What a new pod gets. */
+  readonly sidecarImage: string;
   readonly answer: Answer;
 }
 
@@ -44,6 +46,7 @@ export function statusOf(resource: HostFleet, view: FleetView): FleetStatus {
     const lastTransitionTime = since?.lastTransitionTime ?? new Date(view.nowMs).toISOString();
     return { type, status, reason: headline.reason, message: headline.message, observedGeneration, lastTransitionTime };
   };
+  const old = pods.filter(({ hasSidecar, sidecarImage }) => hasSidecar && sidecarImage !== view.sidecarImage);
   const tried = releases.findLast(({ phase }) => phase !== "Accepted");
   return {
     ...headline,
@@ -53,6 +56,13 @@ export function statusOf(resource: HostFleet, view: FleetView): FleetStatus {
     versions: [...new Set(releases.filter((one) => one.servingHosts > 0).map((one) => one.appVersion))].join(","),
     probation: tried ? `${tried.appVersion} ${tried.phase}` : "",
     store: description?.store ?? "Unknown",
+    oldSidecars: {
+      count: old.length,
+      pods: old
+        .map(({ name }) => name)
+        .sort()
+        .slice(0, 10),
+    },
     releases,
     problems,
     conditions: [
@@ -158,7 +168,7 @@ function sentenceOn({ appVersion, revision, phase, message }: Release): string {
 export function essenceOf(status: Partial<FleetStatus> = {}): string {
   const { observedGeneration, reason, cause, serving, store, releases, problems, conditions } = status;
   return JSON.stringify([
-    [observedGeneration, reason, cause, serving, store],
+    [observedGeneration, reason, cause, serving, store, status.oldSidecars?.count],
     releases?.map((one) => [one.appVersion, one.revision, one.phase, one.reason, one.hosts, one.servingHosts]),
     problems?.map((one) => one.reason),
     conditions?.map((one) => one.status),

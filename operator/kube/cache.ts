@@ -8,12 +8,19 @@ export interface CacheOptions<Raw, Item> {
   readonly api: Pick<Api, "get" | "watch">;
   readonly log: Log;
   readonly path: string;
-  readonly labelSelector?: string;
+  /** It holds what any of these selects. A selector has no "or", so each has a watch of its own. */
+  readonly labelSelectors?: readonly string[];
   /** Keeps only what the operator needs, since a cluster may have many of these. */
   readonly reduce: (raw: Raw) => Item;
   /** Names the group in which `inGroup` finds an item. */
   readonly groupOf?: (item: Item) => string;
   readonly onFailure?: () => void;
+}
+
+/** One watch, and the items that it has brought. */
+interface Source {
+  readonly query: Query;
+  readonly uids: Set<string>;
 }
 
 export type Listener<Item> = (item: Item, previous: Item | undefined, deleted: boolean) => void;
@@ -49,19 +56,22 @@ export class Cache<Raw extends KubernetesObject, Item> {
   }
 
   /** Resolves once the first list is in, and goes on until `signal`. */
-  start(signal: AbortSignal): Promise<void> {
-    return new Promise((onListed) => void this.#run(signal, onListed));
+  async start(signal: AbortSignal): Promise<void> {
+    const queries = this.#options.labelSelectors?.map((labelSelector) => ({ labelSelector })) ?? [{}];
+    const watch = (query: Query): Promise<void> =>
+      new Promise((onListed) => void this.#run({ query, uids: new Set() }, signal, onListed));
+    await Promise.all(queries.map(watch));
   }
 
-  async #run(signal: AbortSignal, onListed: () => void): Promise<void> {
+  async #run(source: Source, signal: AbortSignal, onListed: () => void): Promise<void> {
     const { log, path, onFailure } = this.#options;
     let failures = 0;
     while (!signal.aborted) {
       try {
-        let version = await this.#list();
+        let version = await this.#list(source);
         onListed();
         while (!signal.aborted) {
-          version = await this.#watch(version, signal);
+          version = await this.#watch(source, version, signal);
           failures = 0;
           await pause(20, signal); // A server that hangs up at once is not asked in a tight loop.
         }
@@ -77,37 +87,36 @@ export class Cache<Raw extends KubernetesObject, Item> {
     }
   }
 
-  #query(): Query {
-    const { labelSelector } = this.#options;
-    return labelSelector === undefined ? {} : { labelSelector };
-  }
-
-  async #list(): Promise<string> {
+  async #list(source: Source): Promise<string> {
     const { api, path } = this.#options;
-    const missing = new Set(this.#items.keys());
+    const missing = new Set(source.uids);
     let metadata: { continue?: string; resourceVersion?: string } = {};
     do {
-      const query = { ...this.#query(), limit: "500", continue: metadata.continue ?? "" };
+      const query = { ...source.query, limit: "500", continue: metadata.continue ?? "" };
       const page = await api.get<KubernetesListObject<Raw>>(path, query);
-      for (const raw of page.items) missing.delete(this.#apply(raw, false));
+      for (const raw of page.items) missing.delete(this.#apply(source, raw, false));
       metadata = page.metadata ?? {};
     } while (metadata.continue);
-    for (const uid of missing) this.#store(uid, this.#items.get(uid) as Item, true);
+    for (const uid of missing) {
+      source.uids.delete(uid);
+      const item = this.#items.get(uid);
+      if (item !== undefined) this.#store(uid, item, true);
+    }
     return metadata.resourceVersion ?? "";
   }
 
-  async #watch(from: string, signal: AbortSignal): Promise<string> {
+  async #watch(source: Source, from: string, signal: AbortSignal): Promise<string> {
     const { api, path } = this.#options;
     let version = from;
     let failure: unknown;
-    const query = { ...this.#query(), resourceVersion: from, allowWatchBookmarks: "true" };
+    const query = { ...source.query, resourceVersion: from, allowWatchBookmarks: "true" };
     await api.watch(path, query, signal, (type, object) => {
       try {
         if (type === "ERROR") {
           const { code, message } = object as { code: number; message: string };
           throw new ApiError(code, message);
         }
-        if (type !== "BOOKMARK") this.#apply(object as Raw, type === "DELETED");
+        if (type !== "BOOKMARK") this.#apply(source, object as Raw, type === "DELETED");
         version = (object as Raw).metadata?.resourceVersion ?? version;
       } catch (error) {
         failure ??= error; // The client would swallow it.
@@ -117,8 +126,10 @@ export class Cache<Raw extends KubernetesObject, Item> {
     return version;
   }
 
-  #apply(raw: Raw, deleted: boolean): string {
+  #apply({ uids }: Source, raw: Raw, deleted: boolean): string {
     const uid = raw.metadata?.uid ?? "";
+    if (deleted) uids.delete(uid);
+    else uids.add(uid);
     this.#store(uid, this.#options.reduce(raw), deleted);
     return uid;
   }

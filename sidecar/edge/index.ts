@@ -54,7 +54,8 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
   const { store, security, log, prestopToken, timings = defaultTimings } = options;
   checkTimings(timings);
   const listen = await bindable(options.listen, security !== undefined);
-  const http = options.http === undefined ? undefined : await bindable(options.http, security !== undefined);
+  const http =
+    options.http === undefined ? undefined : await bindable(options.http, (security ?? prestopToken) !== undefined);
   const localAdmin = options.localAdmin === undefined ? undefined : await bindable(options.localAdmin, false);
   const advertise = options.advertise === undefined ? listen : parseAddress(options.advertise);
   if (isEveryInterface(advertise)) {
@@ -66,6 +67,7 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
   const shutdownAnswered = new Promise<void>((resolve) => (onShutdownAnswered = resolve));
   const admin = adminHandlers(
     () => core,
+    () => metrics?.collect(),
     (ended) => {
       core.isExiting ||= prestopToken === undefined;
       void ended.then(onShutdownAnswered, onShutdownAnswered);

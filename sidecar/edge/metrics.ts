@@ -1,14 +1,19 @@
 import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from "@prometheus-io/client";
 import type { CounterConfiguration } from "@prometheus-io/client";
-import type { StatusResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { createCollectResponse } from "../../proto/gen/handover/admin/v1/admin_format.ts";
+import type { CollectResponse, StatusResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import type { Observer } from "../environment.ts";
 import { hostStateNames } from "./host-state.ts";
 
 export interface Metrics {
   readonly observer: Observer;
   readonly contentType: string;
+  collect(): CollectResponse;
   render(status: StatusResponse): Promise<string>;
 }
+
+/** Without an operator, nobody ever collects them. */
+const samplesKept = 10_000;
 
 type Description = Pick<CounterConfiguration<string>, "name" | "help" | "labelNames" | "registers">;
 
@@ -79,15 +84,35 @@ export function createMetrics(version: string): Metrics {
   const tickLag = seconds("tick_lag_seconds", "The worst lag of a tick between two renewals of the lease.", 0.001);
   const hostState = gauge("host_state", "1 for the state that the host is in.", "state");
 
+  let uncollected = createCollectResponse({});
+  const keep = (samples: number[], sample: number): unknown => samples.length < samplesKept && samples.push(sample);
+
   return {
     contentType: registry.contentType,
+    collect() {
+      const collected = uncollected;
+      uncollected = createCollectResponse({});
+      return collected;
+    },
     observer: {
-      moved(outcome, count, pauseMs) {
-        moves.labels(outcome).inc(count);
-        if (outcome === "moved") pause.observe(pauseMs / 1000);
+      moved(cause, count, pauseMs) {
+        moves.labels("moved").inc(count);
+        pause.observe(pauseMs / 1000);
+        uncollected.moved[cause] = (uncollected.moved[cause] ?? 0) + count;
+        keep(uncollected.pausesMs, pauseMs);
       },
-      drained: (outcome, elapsedMs) => drains.labels(outcome).observe(elapsedMs / 1000),
-      activated: (cause) => activations.labels(cause).inc(),
+      notMoved(outcome, count) {
+        moves.labels(outcome).inc(count);
+        uncollected[outcome] += count;
+      },
+      drained(outcome, elapsedMs) {
+        drains.labels(outcome).observe(elapsedMs / 1000);
+        keep(uncollected.drainsMs, elapsedMs);
+      },
+      activated(cause) {
+        activations.labels(cause).inc();
+        if (cause === "crashed") uncollected.recovered++;
+      },
       saved(count, waitedMs) {
         checkpoints.inc(count);
         checkpointWait.observe(waitedMs / 1000);

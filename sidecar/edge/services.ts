@@ -7,7 +7,7 @@ import { listenOn } from "../../common/listen.ts";
 import type { Log } from "../../common/log.ts";
 import type { Security } from "../../common/security.ts";
 import type { Connect } from "../../common/wire.ts";
-import { AdminService, Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { AdminService, type CollectResponse, Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import type { LinkRequest, LinkResponse } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { Sidecar } from "../sidecar.ts";
 import { Mesh } from "./mesh.ts";
@@ -60,6 +60,7 @@ export async function startServices(
 /** When a Shutdown begins, `onShutdown` gets a promise of its end. */
 export function adminHandlers(
   core: () => Sidecar,
+  collect: () => CollectResponse | undefined,
   onShutdown: (ended: Promise<unknown>) => void,
 ): GrpcHandlers<typeof AdminService> {
   return {
@@ -78,6 +79,7 @@ export function adminHandlers(
     status: () => core().admin.status(),
     describeFleet: () => core().admin.describeFleet(),
     judge: (request) => core().admin.judge(request),
+    collect: () => collect() ?? {},
     listHosts: () => core().admin.listHosts(),
     listObjects: (request) => core().admin.listObjects(request),
     inspect: (request) => core().admin.inspect(request),

@@ -1,11 +1,13 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { MoveCause } from "../../common/activity.ts";
 import type { Cancel } from "../../common/clock.ts";
 import { type Failure, failure } from "../../common/error.ts";
 import type { Log } from "../../common/log.ts";
 import { encodePieces } from "../../proto/format/index.ts";
 import { Capture, DropReason } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import { CargoFormat, createCargo } from "../../proto/gen/handover/mesh/v1/mesh_format.ts";
-import { JoiningSchema, Motive, type OfferAnswer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { JoiningSchema, type OfferAnswer } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+import { Motive } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import type { TypeInfo } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Observer } from "../environment.ts";
 import { assertionOf } from "../fleet/assertion.ts";
@@ -55,6 +57,7 @@ const firstStopMs = 100;
 export const waveBytes = 512 * 2 ** 10;
 /** A target whose sidecar answers may take this many move timeouts to restore a wave. */
 const restoreTimeouts = 10;
+const causes: Readonly<Record<number, MoveCause>> = { [Motive.TRIAL]: "trial", [Motive.PLACEMENT]: "placement" };
 const targetCodes = new Set(["TargetUnavailable", "FleetFull"]);
 
 interface DepartureListener {
@@ -265,7 +268,7 @@ export class Departure implements Flushable {
 
   private stay(index: number, reason: Failure): void {
     const unit = this.unit(index);
-    if (isFrozen(unit.life)) this.needs.observer?.moved("failed", 1, this.pauseOf(unit));
+    if (isFrozen(unit.life)) this.needs.observer?.notMoved("failed", 1);
     this.outboxes.get(index)?.unpack();
     this.needs.lives.release(this.token(index));
     this.plan.onOutcome(unit, { kind: "failed", failure: reason, ofTarget: targetCodes.has(reason.code) });
@@ -296,7 +299,8 @@ export class Departure implements Flushable {
       }
       this.plan.onOutcome(unit, { kind: "moved", pauseMs });
     }
-    observer?.moved("moved", units.length, longestPauseMs);
+    const { joining, motive = Motive.UNSPECIFIED } = this.plan;
+    observer?.moved(joining === undefined ? (causes[motive] ?? "drain") : "join", units.length, longestPauseMs);
     log.debug({ move: this.id, target: this.link.peer, keys, pauseMs: longestPauseMs }, "a wave has moved");
   }
 

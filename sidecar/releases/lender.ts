@@ -45,7 +45,11 @@ export class Lender {
     for (const hurries of [false, true]) {
       const units = [...residents.units].filter(({ root }) => profile.position.barredTypes.includes(root.type.name));
       if (units.length > 0)
-        await moveUnits(units, {}, { hurries, withinMs: hurries ? timings.roundMs : timings.roundMs / 2 });
+        await moveUnits(
+          units,
+          {},
+          { motive: Motive.TRIAL, hurries, withinMs: hurries ? timings.roundMs : timings.roundMs / 2 },
+        );
     }
     this.isGivingBack = false;
   }

@@ -90,7 +90,7 @@ export class Parker implements Flushable {
       lives.remove(unit.root, DropReason.PARKED);
       onParked?.();
     }
-    observer?.moved("parked", parcels.length, 0);
+    observer?.notMoved("parked", parcels.length);
     this.isWriting = false;
     scheduler.requestFlush(this);
   }

@@ -14,21 +14,21 @@ groups:
         annotations:
           summary: "The event loop of the app in {{ $labels.namespace }}/{{ $labels.pod }} was blocked for seconds."
       - alert: HandoverObjectsRecovered
-        expr: sum by (namespace, fleet) (increase(handover_activations_total{cause="crashed"}[10m])) > 0
+        expr: sum by (fleet) (increase(handover_operator_recovered_units_total[10m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: "Objects of {{ $labels.namespace }}/{{ $labels.fleet }} came back from checkpoints after a crash."
+          summary: "Objects of {{ $labels.fleet }} came back from checkpoints after a crash."
       - alert: HandoverMovesFailing
-        expr: sum by (namespace, fleet) (increase(handover_moved_units_total{outcome="failed"}[5m])) > 0
+        expr: sum by (fleet) (increase(handover_operator_failed_moves_total[5m])) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "Moves in {{ $labels.namespace }}/{{ $labels.fleet }} keep failing."
+          summary: "Moves in {{ $labels.fleet }} keep failing."
       - alert: HandoverLongPauses
-        expr: histogram_quantile(0.99, sum by (namespace, fleet, le) (rate(handover_move_pause_seconds_bucket[10m]))) > 1
+        expr: histogram_quantile(0.99, sum by (fleet, le) (rate(handover_operator_move_pause_seconds_bucket[10m]))) > 1
         labels: { severity: warning }
         annotations:
-          summary: "Moves in {{ $labels.namespace }}/{{ $labels.fleet }} pause objects for more than a second."
+          summary: "Moves in {{ $labels.fleet }} pause objects for more than a second."
       - alert: HandoverMailboxesBackedUp
         expr: handover_queued_messages > 4000
         for: 5m

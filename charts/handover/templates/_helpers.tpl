@@ -81,6 +81,15 @@ seccompProfile: { type: RuntimeDefault }
 {{- if or (lt $retention 1) (gt $retention 1800000) -}}
 {{- fail "operator.drainRetention must be from 1s to 500h" -}}
 {{- end -}}
+{{- if ne (append (values .Values.operator.ports) 9444 | toStrings | uniq | len) 3 -}}
+{{- fail "operator.ports must differ from each other and from 9444, which is enrolment's" -}}
+{{- end -}}
+{{- if and .Values.operator.hostNetwork (eq (int .Values.operator.ports.webhooks) 10250) -}}
+{{- fail "with operator.hostNetwork, 10250 is the kubelet's port: set operator.ports.webhooks to a free one, such as 9443" -}}
+{{- end -}}
+{{- if and .Values.operator.hostNetwork .Values.networkPolicy.enabled (not .Values.redis.external.secretName) -}}
+{{- fail "a NetworkPolicy cannot select an operator with hostNetwork, so it would not reach the bundled Redis: set networkPolicy.enabled=false" -}}
+{{- end -}}
 {{- if ne (values .Values.sidecar.ports | toStrings | uniq | len) 3 -}}
 {{- fail "sidecar.ports must be three different ports" -}}
 {{- end -}}

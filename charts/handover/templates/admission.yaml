@@ -15,19 +15,22 @@ items:
         # Argo CD would otherwise create Deployments first.
         argocd.argoproj.io/sync-wave: "-1"
     webhooks:
-      - name: inject.handover.dev
+      {{- /* Callers have a path of their own, so that an older operator turns them away and does not leave out their sidecars. */}}
+      {{- range $path, $label := dict "inject" "fleet" "inject-caller" "caller-of" }}
+      - name: {{ $path }}.handover.dev
         admissionReviewVersions: [v1]
         sideEffects: None
         # A labelled pod never starts without its sidecar, and no other pod comes here.
         failurePolicy: Fail
         objectSelector:
           matchExpressions:
-            - { key: handover.dev/fleet, operator: Exists }
+            - { key: handover.dev/{{ $label }}, operator: Exists }
         timeoutSeconds: 10
         rules:
           - { apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced }
         clientConfig:
-          service: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, port: 443, path: /inject }
+          service: { name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}, port: 443, path: /{{ $path }} }
+      {{- end }}
 {{- if .Values.operator.evictionGuard }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

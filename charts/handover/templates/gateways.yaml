@@ -1,7 +1,7 @@
 {{- range $fleet := .Values.gateway.fleets }}
 {{- $gateway := mergeOverwrite (omit $.Values.gateway "fleets" | deepCopy) (omit $fleet "name" "namespace" "ingress") }}
 {{- /* Helm 4 cannot apply a variable that is listed twice, and the pod's ports and grace period follow the chart's. */}}
-{{- $owned := dict "HANDOVER_ORIGINS" "gateway.origins" "HANDOVER_DRAIN_DELAY" "gateway.drainDelaySeconds" "HANDOVER_LISTEN" "gateway.service.port" "HANDOVER_HTTP" "the port 7781" }}
+{{- $owned := dict "HANDOVER_ORIGINS" "gateway.origins" "HANDOVER_TRUSTED_PROXIES" "gateway.trustedProxies" "HANDOVER_DRAIN_DELAY" "gateway.drainDelaySeconds" "HANDOVER_LISTEN" "gateway.service.port" "HANDOVER_HTTP" "the port 7781" }}
 {{- range $gateway.env }}
 {{- if hasKey $owned .name }}
 {{- fail (printf "gateway.env cannot set %s: use %s" .name (get $owned .name)) }}
@@ -9,9 +9,23 @@
 {{- end }}
 {{- /* Each is named and selected by its fleet, in that fleet's namespace. */}}
 {{- $name := printf "%s-gateway" $fleet.name }}
-{{- $selector := merge (dict "handover.dev/fleet" $fleet.name) (include "handover.selector" (list $ "gateway") | fromYaml) }}
+{{- $selector := merge (dict "handover.dev/caller-of" $fleet.name) (include "handover.selector" (list $ "gateway") | fromYaml) }}
 {{- $labels := include "handover.labels" (list $ "gateway") | fromYaml }}
 {{- $metadata := dict "name" $name "namespace" ($fleet.namespace | default $.Release.Namespace) "labels" $labels }}
+{{- $image := include "handover.image" (list $ $.Values.image) }}
+{{- /* GKE's Ingress ends a WebSocket after 30 s, and checks health on the players' port, unless it is told otherwise. */}}
+{{- $isGke := and $fleet.ingress ($.Capabilities.APIVersions.Has "cloud.google.com/v1/BackendConfig") }}
+{{- $serviceAnnotations := deepCopy ($gateway.service.annotations | default dict) }}
+{{- if $isGke }}
+{{- $_ := merge $serviceAnnotations (dict "cloud.google.com/backend-config" (dict "default" $name | toJson)) }}
+---
+apiVersion: cloud.google.com/v1
+kind: BackendConfig
+metadata: {{- toYaml $metadata | nindent 2 }}
+spec:
+  timeoutSec: 86400
+  healthCheck: { type: HTTP, port: 7781, requestPath: /readyz }
+{{- end }}
 ---
 # Helm would create a bare Deployment before the webhook in admission.yaml, and its first pods would get no sidecar.
 apiVersion: v1
@@ -23,7 +37,9 @@ items:
     kind: Deployment
     metadata: {{- toYaml $metadata | nindent 6 }}
     spec:
+      {{- if not $gateway.autoscaled }}
       replicas: {{ $gateway.replicas }}
+      {{- end }}
       selector:
         matchLabels: {{- toYaml $selector | nindent 10 }}
       strategy:
@@ -32,9 +48,8 @@ items:
       template:
         metadata:
           labels: {{- merge (deepCopy $selector) $gateway.podLabels | toYaml | nindent 12 }}
-          {{- with $gateway.podAnnotations }}
-          annotations: {{- toYaml . | nindent 12 }}
-          {{- end }}
+          {{- /* In an upgrade these pods may be made while the old operator still injects. */}}
+          annotations: {{- merge (dict "handover.dev/sidecar-image" $image) ($gateway.podAnnotations | default dict) | toYaml | nindent 12 }}
         spec:
           {{- with $gateway.serviceAccountName }}
           serviceAccountName: {{ . | quote }}
@@ -50,13 +65,14 @@ items:
                 matchLabels: {{- toYaml $selector | nindent 18 }}
           containers:
             - name: gateway
-              image: {{ include "handover.image" (list $ $.Values.image) | quote }}
+              image: {{ $image | quote }}
               imagePullPolicy: {{ $.Values.image.pullPolicy }}
               args: [gateway]
               env:
                 - { name: HANDOVER_LISTEN, value: ":7780" }
                 - { name: HANDOVER_HTTP, value: ":7781" }
                 - { name: HANDOVER_ORIGINS, value: {{ join "," $gateway.origins | quote }} }
+                - { name: HANDOVER_TRUSTED_PROXIES, value: {{ join "," $gateway.trustedProxies | quote }} }
                 - { name: HANDOVER_DRAIN_DELAY, value: "{{ $gateway.drainDelaySeconds }}s" }
                 {{- with $gateway.env }}
                 {{- toYaml . | nindent 16 }}
@@ -86,13 +102,13 @@ items:
 ---
 apiVersion: v1
 kind: Service
-metadata: {{- merge (dict "annotations" $gateway.service.annotations) $metadata | toYaml | nindent 2 }}
+metadata: {{- merge (dict "annotations" $serviceAnnotations) $metadata | toYaml | nindent 2 }}
 spec:
   type: {{ $gateway.service.type }}
   selector: {{- toYaml $selector | nindent 4 }}
   ports:
     - { name: http, port: {{ $gateway.service.port }}, targetPort: clients, protocol: TCP }
-{{- if gt (int $gateway.replicas) 1 }}
+{{- if or $gateway.autoscaled (gt (int $gateway.replicas) 1) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -13,23 +13,24 @@ spec:
     matchLabels: {{- include "handover.selector" (list . "operator") | nindent 6 }}
   podMetricsEndpoints:
     - port: http
+{{- range $suffix, $label := dict "-sidecars" "fleet" "-callers" "caller-of" }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-metadata: {{- include "handover.monitoringMetadata" (list . "-sidecars" dict) | nindent 2 }}
+metadata: {{- include "handover.monitoringMetadata" (list $ $suffix dict) | nindent 2 }}
 spec:
   namespaceSelector: { any: true }
   selector:
     matchExpressions:
-      - { key: handover.dev/fleet, operator: Exists }
+      - { key: handover.dev/{{ $label }}, operator: Exists }
   podMetricsEndpoints:
-    - port: handover-http
+    {{- range list "handover-http" "gateway-http" }}
+    - port: {{ . }}
       interval: 15s
       relabelings:
-        - { action: replace, sourceLabels: [__meta_kubernetes_pod_label_handover_dev_fleet], targetLabel: fleet }
-    - port: gateway-http
-      relabelings:
-        - { action: replace, sourceLabels: [__meta_kubernetes_pod_label_handover_dev_fleet], targetLabel: fleet }
+        - { action: replace, sourceLabels: [__meta_kubernetes_pod_label_handover_dev_{{ replace "-" "_" $label }}], targetLabel: fleet }
+    {{- end }}
+{{- end }}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---

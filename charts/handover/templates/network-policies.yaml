@@ -3,6 +3,10 @@
   podSelector:
     matchExpressions:
       - { key: handover.dev/fleet, operator: Exists }
+- namespaceSelector: {}
+  podSelector:
+    matchExpressions:
+      - { key: handover.dev/caller-of, operator: Exists }
 {{- end -}}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
@@ -15,8 +19,8 @@ spec:
   ingress:
     # No selector can name the API server, and Prometheus may be anywhere.
     - ports:
-        - { port: 9443, protocol: TCP }
-        - { port: 8080, protocol: TCP }
+        - { port: webhooks, protocol: TCP }
+        - { port: http, protocol: TCP }
     - ports:
         - { port: 9444, protocol: TCP }
       from: {{- include "handover.fleetPeer" . | nindent 8 }}

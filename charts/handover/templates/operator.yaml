@@ -15,11 +15,16 @@ spec:
     matchLabels: {{- include "handover.selector" (list . "operator") | nindent 6 }}
   strategy:
     type: RollingUpdate
-    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+    {{- /* On the node's network a second pod needs a node of its own, and there may be none to spare. */}}
+    rollingUpdate: {{ ternary "{ maxSurge: 0, maxUnavailable: 1 }" "{ maxSurge: 1, maxUnavailable: 0 }" .Values.operator.hostNetwork }}
   template:
     metadata: {{- include "handover.podMetadata" (list . "operator" .Values.operator) | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}
+      {{- if .Values.operator.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- include "handover.placement" (list . .Values.operator) | nindent 6 }}
       topologySpreadConstraints:
         {{- with .Values.operator.topologySpreadConstraints }}
@@ -45,6 +50,10 @@ spec:
               value: {{ .Release.Namespace | quote }}
             - name: HANDOVER_NAME
               value: {{ $name | quote }}
+            - name: HANDOVER_WEBHOOK_PORT
+              value: "{{ .Values.operator.ports.webhooks }}"
+            - name: HANDOVER_HTTP_PORT
+              value: "{{ .Values.operator.ports.http }}"
             - name: HANDOVER_SIDECAR
               {{- /* A variable reference in the sidecar's env is for the game's pod to expand, not for this one. */}}
               value: {{ merge (dict "image" $image "imagePullPolicy" .Values.image.pullPolicy) $sidecar | toJson | replace "$" "$$" | quote }}
@@ -63,9 +72,9 @@ spec:
               value: {{ ternary "per-fleet" "shared" $external.createUsers }}
             {{- end }}
           ports:
-            - { name: webhooks, containerPort: 9443, protocol: TCP }
+            - { name: webhooks, containerPort: {{ .Values.operator.ports.webhooks }}, protocol: TCP }
             - { name: enrolment, containerPort: 9444, protocol: TCP }
-            - { name: http, containerPort: 8080, protocol: TCP }
+            - { name: http, containerPort: {{ .Values.operator.ports.http }}, protocol: TCP }
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 1

@@ -5,7 +5,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, DescribeFleetRequest, DescribeFleetRequestSchema, DescribeFleetResponse, DescribeFleetResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, JudgeRequest, JudgeRequestSchema, JudgeResponse, JudgeResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, Rejection, RejectionSchema, ReleaseRequest, ReleaseRequestSchema, ReleaseResponse, ReleaseResponseSchema, ReleaseStatus, ReleaseStatusSchema, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
+import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, CollectRequest, CollectRequestSchema, CollectResponse, CollectResponseSchema, DescribeFleetRequest, DescribeFleetRequestSchema, DescribeFleetResponse, DescribeFleetResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, JudgeRequest, JudgeRequestSchema, JudgeResponse, JudgeResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, Rejection, RejectionSchema, ReleaseRequest, ReleaseRequestSchema, ReleaseResponse, ReleaseResponseSchema, ReleaseStatus, ReleaseStatusSchema, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -714,6 +714,90 @@ export function readJudgeResponse(input: BinaryReader, end: number): JudgeRespon
 export const JudgeResponseFormat: Format<JudgeResponse> = {
   write: writeJudgeResponse,
   decode: (bytes) => readJudgeResponse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createCollectRequest(init: MessageInitShape<typeof CollectRequestSchema>): CollectRequest {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.CollectRequest",
+  };
+}
+
+export function writeCollectRequest(out: Writer, message: CollectRequest): void {
+}
+
+export function readCollectRequest(input: BinaryReader, end: number): CollectRequest {
+  const message: CollectRequest = {
+    $typeName: "handover.admin.v1.CollectRequest",
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const CollectRequestFormat: Format<CollectRequest> = {
+  write: writeCollectRequest,
+  decode: (bytes) => readCollectRequest(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createCollectResponse(init: MessageInitShape<typeof CollectResponseSchema>): CollectResponse {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.CollectResponse",
+    moved: init.moved ?? {},
+    failed: init.failed ?? 0,
+    parked: init.parked ?? 0,
+    recovered: init.recovered ?? 0,
+    pausesMs: init.pausesMs ?? [],
+    drainsMs: init.drainsMs ?? [],
+  };
+}
+
+export function writeCollectResponse(out: Writer, message: CollectResponse): void {
+  if (message.drainsMs.length > 0) { { const from = out.length; for (let i = message.drainsMs.length - 1; i >= 0; i--) out.double(message.drainsMs[i]!); out.uint32(out.length - from); } out.uint32(50); }
+  if (message.pausesMs.length > 0) { { const from = out.length; for (let i = message.pausesMs.length - 1; i >= 0; i--) out.double(message.pausesMs[i]!); out.uint32(out.length - from); } out.uint32(42); }
+  if (message.recovered !== 0) { out.uint32(message.recovered); out.uint32(32); }
+  if (message.parked !== 0) { out.uint32(message.parked); out.uint32(24); }
+  if (message.failed !== 0) { out.uint32(message.failed); out.uint32(16); }
+  for (const [key, value] of Object.entries(message.moved).reverse()) { { const from = out.length; out.uint32(value); out.uint32(16); out.string(key); out.uint32(10); out.uint32(out.length - from); } out.uint32(10); }
+}
+
+export function readCollectResponse(input: BinaryReader, end: number): CollectResponse {
+  const message: CollectResponse = {
+    $typeName: "handover.admin.v1.CollectResponse",
+    moved: {},
+    failed: 0,
+    parked: 0,
+    recovered: 0,
+    pausesMs: [],
+    drainsMs: [],
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: { const end = endOf(input); let key = "", value = 0; while (input.pos < end) { const tag = input.uint32(); if (tag === 10) key = input.string(true); else if (tag === 16) value = input.uint32(); else skipField(input, tag); } checkEnd(input, end); Object.defineProperty(message.moved, key, { value, enumerable: true, writable: true, configurable: true }); } break;
+      case 16: message.failed = input.uint32(); break;
+      case 24: message.parked = input.uint32(); break;
+      case 32: message.recovered = input.uint32(); break;
+      case 41: message.pausesMs.push(input.double()); break;
+      case 42: { const end = endOf(input); while (input.pos < end) message.pausesMs.push(input.double()); checkEnd(input, end); } break;
+      case 49: message.drainsMs.push(input.double()); break;
+      case 50: { const end = endOf(input); while (input.pos < end) message.drainsMs.push(input.double()); checkEnd(input, end); } break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const CollectResponseFormat: Format<CollectResponse> = {
+  write: writeCollectResponse,
+  decode: (bytes) => readCollectResponse(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createListHostsRequest(init: MessageInitShape<typeof ListHostsRequestSchema>): ListHostsRequest {

@@ -16,7 +16,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/admin/v1/admin.proto.
  */
 export const file_handover_admin_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("Ch1oYW5kb3Zlci9hZG1pbi92MS9hZG1pbi5wcm90bxIRaGFuZG92ZXIuYWRtaW4udjEifAoPUmVsb2NhdGVSZXF1ZXN0EiUKBG1vZGUYASABKA4yFy5oYW5kb3Zlci5hZG1pbi52MS5Nb2RlEhYKDnRhcmdldF92ZXJzaW9uGAIgASgJEhIKCnRpbWVvdXRfbXMYAyABKA0SFgoOZXhjbHVkZWRfaG9zdHMYBCADKAkiigMKEFJlbG9jYXRlUmVzcG9uc2USKwoHb3V0Y29tZRgBIAEoDjIaLmhhbmRvdmVyLmFkbWluLnYxLk91dGNvbWUSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCRINCgVtb3ZlZBgEIAEoDRIOCgZwYXJrZWQYBSABKA0SEQoJcmVtYWluaW5nGAYgASgNEhIKCmVsYXBzZWRfbXMYByABKAESFAoMcGF1c2VfcDUwX21zGAggASgBEhQKDHBhdXNlX3A5OV9tcxgJIAEoARIUCgxwYXVzZV9tYXhfbXMYCiABKAESQQoHdGFyZ2V0cxgLIAMoCzIwLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UuVGFyZ2V0c0VudHJ5Ei4KCnVud2FrZWFibGUYDCABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtGi4KDFRhcmdldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIiUKD1NodXRkb3duUmVxdWVzdBISCgp0aW1lb3V0X21zGAEgASgNIkUKEFNodXRkb3duUmVzcG9uc2USDgoGZm9yY2VkGAEgASgIEg4KBnBhcmtlZBgCIAEoDRIRCglhYmFuZG9uZWQYAyABKA0iDwoNUmVzdW1lUmVxdWVzdCI9Cg5SZXN1bWVSZXNwb25zZRIrCgVzdGF0ZRgBIAEoDjIcLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RTdGF0ZSLOAQoNQWR2aXNlUmVxdWVzdBIWCg53YW50ZWRfdmVyc2lvbhgBIAEoCRIaChJyZXBsYWNlbWVudF9jb21pbmcYAiABKAgSFAoMd2FudGVkX2hvc3RzGAMgASgNEhEKCWRlcGFydGluZxgEIAEoCBIXCg93YW50ZWRfcmV2aXNpb24YBSABKAkSEwoLYXBwX3VucmVhZHkYBiABKAgSMgoIc2V0dGluZ3MYByABKAsyIC5oYW5kb3Zlci5tb2RlbC52MS5GbGVldFNldHRpbmdzIhAKDkFkdmlzZVJlc3BvbnNlIg8KDVN0YXR1c1JlcXVlc3Qi6AIKDlN0YXR1c1Jlc3BvbnNlEikKBGhvc3QYASABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0SW5mbxINCgVmbGVldBgCIAEoCRINCgV1bml0cxgDIAEoDRIOCgZhY3RvcnMYBCABKA0SDQoFc3BvdHMYBSABKA0SFAoMcGlubmVkX3VuaXRzGAYgASgNEhcKD3F1ZXVlZF9tZXNzYWdlcxgHIAEoDRIXCg9zdG9yZV9yZWFjaGFibGUYCCABKAgSGgoSbGVhc2VfcmVtYWluaW5nX21zGAkgASgBEjcKCnJlbG9jYXRpb24YCiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlEhcKD2RlZXBlc3RfbWFpbGJveBgLIAEoDRIZChFjaGVja3BvaW50X2FnZV9tcxgMIAEoARIPCgdodW5nX21zGA0gASgBEgwKBGxvYWQYDiABKAEiFgoURGVzY3JpYmVGbGVldFJlcXVlc3QiugEKFURlc2NyaWJlRmxlZXRSZXNwb25zZRIyCghyZWxlYXNlcxgBIAMoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlbGVhc2VTdGF0dXMSDQoFc3RvcmUYAiABKAkSLAoIcHJvYmxlbXMYAyADKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtEjAKCnJlamVjdGlvbnMYBCADKAsyHC5oYW5kb3Zlci5hZG1pbi52MS5SZWplY3Rpb24iPAoJUmVqZWN0aW9uEg8KB3JlbGVhc2UYASABKAkSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCSKcAQoNUmVsZWFzZVN0YXR1cxITCgthcHBfdmVyc2lvbhgBIAEoCRIQCghyZXZpc2lvbhgCIAEoCRINCgVwaGFzZRgDIAEoCRIOCgZyZWFzb24YBCABKAkSDgoGZGV0YWlsGAUgASgJEg0KBWhvc3RzGAYgAygJEhUKDXNlcnZpbmdfaG9zdHMYByABKA0SDwoHb2JqZWN0cxgIIAEoDSIwCgxKdWRnZVJlcXVlc3QSDwoHcmVsZWFzZRgBIAEoCRIPCgdhY2NlcHRzGAIgASgIIiEKDUp1ZGdlUmVzcG9uc2USEAoIcmVsZWFzZXMYASADKAkiEgoQTGlzdEhvc3RzUmVxdWVzdCJBChFMaXN0SG9zdHNSZXNwb25zZRIsCgVob3N0cxgBIAMoCzIdLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RlZEhvc3QiSAoKTGlzdGVkSG9zdBIpCgRob3N0GAEgASgLMhsuaGFuZG92ZXIubW9kZWwudjEuSG9zdEluZm8SDwoHb2JqZWN0cxgCIAEoDSJBChJMaXN0T2JqZWN0c1JlcXVlc3QSDAoEdHlwZRgBIAEoCRIOCgZjdXJzb3IYAiABKAkSDQoFbGltaXQYAyABKA0iWQoTTGlzdE9iamVjdHNSZXNwb25zZRIyCgdvYmplY3RzGAEgAygLMiEuaGFuZG92ZXIuYWRtaW4udjEuT2JqZWN0TG9jYXRpb24SDgoGY3Vyc29yGAIgASgJInIKDk9iamVjdExvY2F0aW9uEgsKA2tleRgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgBEg0KBWVwb2NoGAMgASgBEg8KB2hvc3RfaWQYBCABKAkSDAoEc3BvdBgFIAEoCRIRCglzZXRfYXNpZGUYBiABKAgiHQoOSW5zcGVjdFJlcXVlc3QSCwoDa2V5GAEgASgJIoQBCg9JbnNwZWN0UmVzcG9uc2USMwoIbG9jYXRpb24YASABKAsyIS5oYW5kb3Zlci5hZG1pbi52MS5PYmplY3RMb2NhdGlvbhINCgVwaGFzZRgCIAEoCRIXCg9xdWV1ZWRfbWVzc2FnZXMYAyABKA0SFAoMdW5pdF9vYmplY3RzGAQgAygJIlMKC01vdmVSZXF1ZXN0EgwKBGtleXMYASADKAkSDQoFY291bnQYAiABKA0SEwoLdGFyZ2V0X2hvc3QYAyABKAkSEgoKdGltZW91dF9tcxgEIAEoDSJDCgxNb3ZlUmVzcG9uc2USMwoGcmVzdWx0GAEgASgLMiMuaGFuZG92ZXIuYWRtaW4udjEuUmVsb2NhdGVSZXNwb25zZSIxCg5EZXN0cm95UmVxdWVzdBILCgNrZXkYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoASIRCg9EZXN0cm95UmVzcG9uc2UiHQoOUmVsZWFzZVJlcXVlc3QSCwoDa2V5GAEgASgJIiMKD1JlbGVhc2VSZXNwb25zZRIQCghyZWxlYXNlZBgBIAEoCCI2ChJSZXBvcnRFbmRlZFJlcXVlc3QSDwoHaG9zdF9pZBgBIAEoCRIPCgdhZGRyZXNzGAIgASgJIhUKE1JlcG9ydEVuZGVkUmVzcG9uc2UqaQoETW9kZRIUChBNT0RFX1VOU1BFQ0lGSUVEEAASHAoYTU9ERV9QTEFOTkVEX01BSU5URU5BTkNFEAESFwoTTU9ERV9ST0xMSU5HX1VQREFURRACEhQKEE1PREVfVEVSTUlOQVRJT04QAypOCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABIVChFPVVRDT01FX1JFTE9DQVRFRBABEhMKD09VVENPTUVfQkxPQ0tFRBACMvQOCgxBZG1pblNlcnZpY2USVQoIUmVsb2NhdGUSIi5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlcXVlc3QaIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlMAESUwoIU2h1dGRvd24SIi5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlcXVlc3QaIy5oYW5kb3Zlci5hZG1pbi52MS5TaHV0ZG93blJlc3BvbnNlEk0KBlJlc3VtZRIgLmhhbmRvdmVyLmFkbWluLnYxLlJlc3VtZVJlcXVlc3QaIS5oYW5kb3Zlci5hZG1pbi52MS5SZXN1bWVSZXNwb25zZRJNCgZBZHZpc2USIC5oYW5kb3Zlci5hZG1pbi52MS5BZHZpc2VSZXF1ZXN0GiEuaGFuZG92ZXIuYWRtaW4udjEuQWR2aXNlUmVzcG9uc2USTQoGU3RhdHVzEiAuaGFuZG92ZXIuYWRtaW4udjEuU3RhdHVzUmVxdWVzdBohLmhhbmRvdmVyLmFkbWluLnYxLlN0YXR1c1Jlc3BvbnNlEmIKDURlc2NyaWJlRmxlZXQSJy5oYW5kb3Zlci5hZG1pbi52MS5EZXNjcmliZUZsZWV0UmVxdWVzdBooLmhhbmRvdmVyLmFkbWluLnYxLkRlc2NyaWJlRmxlZXRSZXNwb25zZRJKCgVKdWRnZRIfLmhhbmRvdmVyLmFkbWluLnYxLkp1ZGdlUmVxdWVzdBogLmhhbmRvdmVyLmFkbWluLnYxLkp1ZGdlUmVzcG9uc2USVgoJTGlzdEhvc3RzEiMuaGFuZG92ZXIuYWRtaW4udjEuTGlzdEhvc3RzUmVxdWVzdBokLmhhbmRvdmVyLmFkbWluLnYxLkxpc3RIb3N0c1Jlc3BvbnNlElwKC0xpc3RPYmplY3RzEiUuaGFuZG92ZXIuYWRtaW4udjEuTGlzdE9iamVjdHNSZXF1ZXN0GiYuaGFuZG92ZXIuYWRtaW4udjEuTGlzdE9iamVjdHNSZXNwb25zZRJQCgdJbnNwZWN0EiEuaGFuZG92ZXIuYWRtaW4udjEuSW5zcGVjdFJlcXVlc3QaIi5oYW5kb3Zlci5hZG1pbi52MS5JbnNwZWN0UmVzcG9uc2USRwoETW92ZRIeLmhhbmRvdmVyLmFkbWluLnYxLk1vdmVSZXF1ZXN0Gh8uaGFuZG92ZXIuYWRtaW4udjEuTW92ZVJlc3BvbnNlElAKB0Rlc3Ryb3kSIS5oYW5kb3Zlci5hZG1pbi52MS5EZXN0cm95UmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLkRlc3Ryb3lSZXNwb25zZRJQCgdSZWxlYXNlEiEuaGFuZG92ZXIuYWRtaW4udjEuUmVsZWFzZVJlcXVlc3QaIi5oYW5kb3Zlci5hZG1pbi52MS5SZWxlYXNlUmVzcG9uc2USXAoLUmVwb3J0RW5kZWQSJS5oYW5kb3Zlci5hZG1pbi52MS5SZXBvcnRFbmRlZFJlcXVlc3QaJi5oYW5kb3Zlci5hZG1pbi52MS5SZXBvcnRFbmRlZFJlc3BvbnNlElsKCkxpc3RTdG9yZWQSJS5oYW5kb3Zlci5iYWNrdXAudjEuTGlzdFN0b3JlZFJlcXVlc3QaJi5oYW5kb3Zlci5iYWNrdXAudjEuTGlzdFN0b3JlZFJlc3BvbnNlEl4KC0V4cG9ydFVuaXRzEiYuaGFuZG92ZXIuYmFja3VwLnYxLkV4cG9ydFVuaXRzUmVxdWVzdBonLmhhbmRvdmVyLmJhY2t1cC52MS5FeHBvcnRVbml0c1Jlc3BvbnNlEl4KC0ltcG9ydFVuaXRzEiYuaGFuZG92ZXIuYmFja3VwLnYxLkltcG9ydFVuaXRzUmVxdWVzdBonLmhhbmRvdmVyLmJhY2t1cC52MS5JbXBvcnRVbml0c1Jlc3BvbnNlEkwKBVJvdXNlEiAuaGFuZG92ZXIuYmFja3VwLnYxLlJvdXNlUmVxdWVzdBohLmhhbmRvdmVyLmJhY2t1cC52MS5Sb3VzZVJlc3BvbnNlEkwKBVB1cmdlEiAuaGFuZG92ZXIuYmFja3VwLnYxLlB1cmdlUmVxdWVzdBohLmhhbmRvdmVyLmJhY2t1cC52MS5QdXJnZVJlc3BvbnNlEmEKDFB1cmdlUmVtYWlucxInLmhhbmRvdmVyLmJhY2t1cC52MS5QdXJnZVJlbWFpbnNSZXF1ZXN0GiguaGFuZG92ZXIuYmFja3VwLnYxLlB1cmdlUmVtYWluc1Jlc3BvbnNlEk8KBlZhY2F0ZRIhLmhhbmRvdmVyLmJhY2t1cC52MS5WYWNhdGVSZXF1ZXN0GiIuaGFuZG92ZXIuYmFja3VwLnYxLlZhY2F0ZVJlc3BvbnNlElsKCkVuZFZhY2FuY3kSJS5oYW5kb3Zlci5iYWNrdXAudjEuRW5kVmFjYW5jeVJlcXVlc3QaJi5oYW5kb3Zlci5iYWNrdXAudjEuRW5kVmFjYW5jeVJlc3BvbnNlYgZwcm90bzM", [file_handover_backup_v1_backup, file_handover_model_v1_model]);
+  fileDesc("Ch1oYW5kb3Zlci9hZG1pbi92MS9hZG1pbi5wcm90bxIRaGFuZG92ZXIuYWRtaW4udjEifAoPUmVsb2NhdGVSZXF1ZXN0EiUKBG1vZGUYASABKA4yFy5oYW5kb3Zlci5hZG1pbi52MS5Nb2RlEhYKDnRhcmdldF92ZXJzaW9uGAIgASgJEhIKCnRpbWVvdXRfbXMYAyABKA0SFgoOZXhjbHVkZWRfaG9zdHMYBCADKAkiigMKEFJlbG9jYXRlUmVzcG9uc2USKwoHb3V0Y29tZRgBIAEoDjIaLmhhbmRvdmVyLmFkbWluLnYxLk91dGNvbWUSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCRINCgVtb3ZlZBgEIAEoDRIOCgZwYXJrZWQYBSABKA0SEQoJcmVtYWluaW5nGAYgASgNEhIKCmVsYXBzZWRfbXMYByABKAESFAoMcGF1c2VfcDUwX21zGAggASgBEhQKDHBhdXNlX3A5OV9tcxgJIAEoARIUCgxwYXVzZV9tYXhfbXMYCiABKAESQQoHdGFyZ2V0cxgLIAMoCzIwLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UuVGFyZ2V0c0VudHJ5Ei4KCnVud2FrZWFibGUYDCABKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtGi4KDFRhcmdldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIiUKD1NodXRkb3duUmVxdWVzdBISCgp0aW1lb3V0X21zGAEgASgNIkUKEFNodXRkb3duUmVzcG9uc2USDgoGZm9yY2VkGAEgASgIEg4KBnBhcmtlZBgCIAEoDRIRCglhYmFuZG9uZWQYAyABKA0iDwoNUmVzdW1lUmVxdWVzdCI9Cg5SZXN1bWVSZXNwb25zZRIrCgVzdGF0ZRgBIAEoDjIcLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RTdGF0ZSLOAQoNQWR2aXNlUmVxdWVzdBIWCg53YW50ZWRfdmVyc2lvbhgBIAEoCRIaChJyZXBsYWNlbWVudF9jb21pbmcYAiABKAgSFAoMd2FudGVkX2hvc3RzGAMgASgNEhEKCWRlcGFydGluZxgEIAEoCBIXCg93YW50ZWRfcmV2aXNpb24YBSABKAkSEwoLYXBwX3VucmVhZHkYBiABKAgSMgoIc2V0dGluZ3MYByABKAsyIC5oYW5kb3Zlci5tb2RlbC52MS5GbGVldFNldHRpbmdzIhAKDkFkdmlzZVJlc3BvbnNlIg8KDVN0YXR1c1JlcXVlc3Qi6AIKDlN0YXR1c1Jlc3BvbnNlEikKBGhvc3QYASABKAsyGy5oYW5kb3Zlci5tb2RlbC52MS5Ib3N0SW5mbxINCgVmbGVldBgCIAEoCRINCgV1bml0cxgDIAEoDRIOCgZhY3RvcnMYBCABKA0SDQoFc3BvdHMYBSABKA0SFAoMcGlubmVkX3VuaXRzGAYgASgNEhcKD3F1ZXVlZF9tZXNzYWdlcxgHIAEoDRIXCg9zdG9yZV9yZWFjaGFibGUYCCABKAgSGgoSbGVhc2VfcmVtYWluaW5nX21zGAkgASgBEjcKCnJlbG9jYXRpb24YCiABKAsyIy5oYW5kb3Zlci5hZG1pbi52MS5SZWxvY2F0ZVJlc3BvbnNlEhcKD2RlZXBlc3RfbWFpbGJveBgLIAEoDRIZChFjaGVja3BvaW50X2FnZV9tcxgMIAEoARIPCgdodW5nX21zGA0gASgBEgwKBGxvYWQYDiABKAEiFgoURGVzY3JpYmVGbGVldFJlcXVlc3QiugEKFURlc2NyaWJlRmxlZXRSZXNwb25zZRIyCghyZWxlYXNlcxgBIAMoCzIgLmhhbmRvdmVyLmFkbWluLnYxLlJlbGVhc2VTdGF0dXMSDQoFc3RvcmUYAiABKAkSLAoIcHJvYmxlbXMYAyADKAsyGi5oYW5kb3Zlci5tb2RlbC52MS5Qcm9ibGVtEjAKCnJlamVjdGlvbnMYBCADKAsyHC5oYW5kb3Zlci5hZG1pbi52MS5SZWplY3Rpb24iPAoJUmVqZWN0aW9uEg8KB3JlbGVhc2UYASABKAkSDgoGcmVhc29uGAIgASgJEg4KBmRldGFpbBgDIAEoCSKcAQoNUmVsZWFzZVN0YXR1cxITCgthcHBfdmVyc2lvbhgBIAEoCRIQCghyZXZpc2lvbhgCIAEoCRINCgVwaGFzZRgDIAEoCRIOCgZyZWFzb24YBCABKAkSDgoGZGV0YWlsGAUgASgJEg0KBWhvc3RzGAYgAygJEhUKDXNlcnZpbmdfaG9zdHMYByABKA0SDwoHb2JqZWN0cxgIIAEoDSIwCgxKdWRnZVJlcXVlc3QSDwoHcmVsZWFzZRgBIAEoCRIPCgdhY2NlcHRzGAIgASgIIiEKDUp1ZGdlUmVzcG9uc2USEAoIcmVsZWFzZXMYASADKAkiEAoOQ29sbGVjdFJlcXVlc3Qi1gEKD0NvbGxlY3RSZXNwb25zZRI8CgVtb3ZlZBgBIAMoCzItLmhhbmRvdmVyLmFkbWluLnYxLkNvbGxlY3RSZXNwb25zZS5Nb3ZlZEVudHJ5Eg4KBmZhaWxlZBgCIAEoDRIOCgZwYXJrZWQYAyABKA0SEQoJcmVjb3ZlcmVkGAQgASgNEhEKCXBhdXNlc19tcxgFIAMoARIRCglkcmFpbnNfbXMYBiADKAEaLAoKTW92ZWRFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBIhIKEExpc3RIb3N0c1JlcXVlc3QiQQoRTGlzdEhvc3RzUmVzcG9uc2USLAoFaG9zdHMYASADKAsyHS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0ZWRIb3N0IkgKCkxpc3RlZEhvc3QSKQoEaG9zdBgBIAEoCzIbLmhhbmRvdmVyLm1vZGVsLnYxLkhvc3RJbmZvEg8KB29iamVjdHMYAiABKA0iQQoSTGlzdE9iamVjdHNSZXF1ZXN0EgwKBHR5cGUYASABKAkSDgoGY3Vyc29yGAIgASgJEg0KBWxpbWl0GAMgASgNIlkKE0xpc3RPYmplY3RzUmVzcG9uc2USMgoHb2JqZWN0cxgBIAMoCzIhLmhhbmRvdmVyLmFkbWluLnYxLk9iamVjdExvY2F0aW9uEg4KBmN1cnNvchgCIAEoCSJyCg5PYmplY3RMb2NhdGlvbhILCgNrZXkYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoARINCgVlcG9jaBgDIAEoARIPCgdob3N0X2lkGAQgASgJEgwKBHNwb3QYBSABKAkSEQoJc2V0X2FzaWRlGAYgASgIIh0KDkluc3BlY3RSZXF1ZXN0EgsKA2tleRgBIAEoCSKEAQoPSW5zcGVjdFJlc3BvbnNlEjMKCGxvY2F0aW9uGAEgASgLMiEuaGFuZG92ZXIuYWRtaW4udjEuT2JqZWN0TG9jYXRpb24SDQoFcGhhc2UYAiABKAkSFwoPcXVldWVkX21lc3NhZ2VzGAMgASgNEhQKDHVuaXRfb2JqZWN0cxgEIAMoCSJTCgtNb3ZlUmVxdWVzdBIMCgRrZXlzGAEgAygJEg0KBWNvdW50GAIgASgNEhMKC3RhcmdldF9ob3N0GAMgASgJEhIKCnRpbWVvdXRfbXMYBCABKA0iQwoMTW92ZVJlc3BvbnNlEjMKBnJlc3VsdBgBIAEoCzIjLmhhbmRvdmVyLmFkbWluLnYxLlJlbG9jYXRlUmVzcG9uc2UiMQoORGVzdHJveVJlcXVlc3QSCwoDa2V5GAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAEiEQoPRGVzdHJveVJlc3BvbnNlIh0KDlJlbGVhc2VSZXF1ZXN0EgsKA2tleRgBIAEoCSIjCg9SZWxlYXNlUmVzcG9uc2USEAoIcmVsZWFzZWQYASABKAgiNgoSUmVwb3J0RW5kZWRSZXF1ZXN0Eg8KB2hvc3RfaWQYASABKAkSDwoHYWRkcmVzcxgCIAEoCSIVChNSZXBvcnRFbmRlZFJlc3BvbnNlKmkKBE1vZGUSFAoQTU9ERV9VTlNQRUNJRklFRBAAEhwKGE1PREVfUExBTk5FRF9NQUlOVEVOQU5DRRABEhcKE01PREVfUk9MTElOR19VUERBVEUQAhIUChBNT0RFX1RFUk1JTkFUSU9OEAMqTgoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASFQoRT1VUQ09NRV9SRUxPQ0FURUQQARITCg9PVVRDT01FX0JMT0NLRUQQAjLGDwoMQWRtaW5TZXJ2aWNlElUKCFJlbG9jYXRlEiIuaGFuZG92ZXIuYWRtaW4udjEuUmVsb2NhdGVSZXF1ZXN0GiMuaGFuZG92ZXIuYWRtaW4udjEuUmVsb2NhdGVSZXNwb25zZTABElMKCFNodXRkb3duEiIuaGFuZG92ZXIuYWRtaW4udjEuU2h1dGRvd25SZXF1ZXN0GiMuaGFuZG92ZXIuYWRtaW4udjEuU2h1dGRvd25SZXNwb25zZRJNCgZSZXN1bWUSIC5oYW5kb3Zlci5hZG1pbi52MS5SZXN1bWVSZXF1ZXN0GiEuaGFuZG92ZXIuYWRtaW4udjEuUmVzdW1lUmVzcG9uc2USTQoGQWR2aXNlEiAuaGFuZG92ZXIuYWRtaW4udjEuQWR2aXNlUmVxdWVzdBohLmhhbmRvdmVyLmFkbWluLnYxLkFkdmlzZVJlc3BvbnNlEk0KBlN0YXR1cxIgLmhhbmRvdmVyLmFkbWluLnYxLlN0YXR1c1JlcXVlc3QaIS5oYW5kb3Zlci5hZG1pbi52MS5TdGF0dXNSZXNwb25zZRJiCg1EZXNjcmliZUZsZWV0EicuaGFuZG92ZXIuYWRtaW4udjEuRGVzY3JpYmVGbGVldFJlcXVlc3QaKC5oYW5kb3Zlci5hZG1pbi52MS5EZXNjcmliZUZsZWV0UmVzcG9uc2USSgoFSnVkZ2USHy5oYW5kb3Zlci5hZG1pbi52MS5KdWRnZVJlcXVlc3QaIC5oYW5kb3Zlci5hZG1pbi52MS5KdWRnZVJlc3BvbnNlElAKB0NvbGxlY3QSIS5oYW5kb3Zlci5hZG1pbi52MS5Db2xsZWN0UmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLkNvbGxlY3RSZXNwb25zZRJWCglMaXN0SG9zdHMSIy5oYW5kb3Zlci5hZG1pbi52MS5MaXN0SG9zdHNSZXF1ZXN0GiQuaGFuZG92ZXIuYWRtaW4udjEuTGlzdEhvc3RzUmVzcG9uc2USXAoLTGlzdE9iamVjdHMSJS5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1JlcXVlc3QaJi5oYW5kb3Zlci5hZG1pbi52MS5MaXN0T2JqZWN0c1Jlc3BvbnNlElAKB0luc3BlY3QSIS5oYW5kb3Zlci5hZG1pbi52MS5JbnNwZWN0UmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLkluc3BlY3RSZXNwb25zZRJHCgRNb3ZlEh4uaGFuZG92ZXIuYWRtaW4udjEuTW92ZVJlcXVlc3QaHy5oYW5kb3Zlci5hZG1pbi52MS5Nb3ZlUmVzcG9uc2USUAoHRGVzdHJveRIhLmhhbmRvdmVyLmFkbWluLnYxLkRlc3Ryb3lSZXF1ZXN0GiIuaGFuZG92ZXIuYWRtaW4udjEuRGVzdHJveVJlc3BvbnNlElAKB1JlbGVhc2USIS5oYW5kb3Zlci5hZG1pbi52MS5SZWxlYXNlUmVxdWVzdBoiLmhhbmRvdmVyLmFkbWluLnYxLlJlbGVhc2VSZXNwb25zZRJcCgtSZXBvcnRFbmRlZBIlLmhhbmRvdmVyLmFkbWluLnYxLlJlcG9ydEVuZGVkUmVxdWVzdBomLmhhbmRvdmVyLmFkbWluLnYxLlJlcG9ydEVuZGVkUmVzcG9uc2USWwoKTGlzdFN0b3JlZBIlLmhhbmRvdmVyLmJhY2t1cC52MS5MaXN0U3RvcmVkUmVxdWVzdBomLmhhbmRvdmVyLmJhY2t1cC52MS5MaXN0U3RvcmVkUmVzcG9uc2USXgoLRXhwb3J0VW5pdHMSJi5oYW5kb3Zlci5iYWNrdXAudjEuRXhwb3J0VW5pdHNSZXF1ZXN0GicuaGFuZG92ZXIuYmFja3VwLnYxLkV4cG9ydFVuaXRzUmVzcG9uc2USXgoLSW1wb3J0VW5pdHMSJi5oYW5kb3Zlci5iYWNrdXAudjEuSW1wb3J0VW5pdHNSZXF1ZXN0GicuaGFuZG92ZXIuYmFja3VwLnYxLkltcG9ydFVuaXRzUmVzcG9uc2USTAoFUm91c2USIC5oYW5kb3Zlci5iYWNrdXAudjEuUm91c2VSZXF1ZXN0GiEuaGFuZG92ZXIuYmFja3VwLnYxLlJvdXNlUmVzcG9uc2USTAoFUHVyZ2USIC5oYW5kb3Zlci5iYWNrdXAudjEuUHVyZ2VSZXF1ZXN0GiEuaGFuZG92ZXIuYmFja3VwLnYxLlB1cmdlUmVzcG9uc2USYQoMUHVyZ2VSZW1haW5zEicuaGFuZG92ZXIuYmFja3VwLnYxLlB1cmdlUmVtYWluc1JlcXVlc3QaKC5oYW5kb3Zlci5iYWNrdXAudjEuUHVyZ2VSZW1haW5zUmVzcG9uc2USTwoGVmFjYXRlEiEuaGFuZG92ZXIuYmFja3VwLnYxLlZhY2F0ZVJlcXVlc3QaIi5oYW5kb3Zlci5iYWNrdXAudjEuVmFjYXRlUmVzcG9uc2USWwoKRW5kVmFjYW5jeRIlLmhhbmRvdmVyLmJhY2t1cC52MS5FbmRWYWNhbmN5UmVxdWVzdBomLmhhbmRvdmVyLmJhY2t1cC52MS5FbmRWYWNhbmN5UmVzcG9uc2ViBnByb3RvMw", [file_handover_backup_v1_backup, file_handover_model_v1_model]);
 
 /**
  * @generated from message handover.admin.v1.RelocateRequest
@@ -588,6 +588,67 @@ export const JudgeResponseSchema: GenMessage<JudgeResponse> = /*@__PURE__*/
   messageDesc(file_handover_admin_v1_admin, 15);
 
 /**
+ * @generated from message handover.admin.v1.CollectRequest
+ */
+export type CollectRequest = Message<"handover.admin.v1.CollectRequest"> & {
+};
+
+/**
+ * Describes the message handover.admin.v1.CollectRequest.
+ * Use `create(CollectRequestSchema)` to create a new message.
+ */
+export const CollectRequestSchema: GenMessage<CollectRequest> = /*@__PURE__*/
+  messageDesc(file_handover_admin_v1_admin, 16);
+
+/**
+ * @generated from message handover.admin.v1.CollectResponse
+ */
+export type CollectResponse = Message<"handover.admin.v1.CollectResponse"> & {
+  /**
+   * Units that have moved, by why: drain, join, trial or placement.
+   *
+   * @generated from field: map<string, uint32> moved = 1;
+   */
+  moved: { [key: string]: number };
+
+  /**
+   * @generated from field: uint32 failed = 2;
+   */
+  failed: number;
+
+  /**
+   * @generated from field: uint32 parked = 3;
+   */
+  parked: number;
+
+  /**
+   * Units that have started here after a crash.
+   *
+   * @generated from field: uint32 recovered = 4;
+   */
+  recovered: number;
+
+  /**
+   * The longest pause of each wave.
+   *
+   * @generated from field: repeated double pauses_ms = 5;
+   */
+  pausesMs: number[];
+
+  /**
+   * @generated from field: repeated double drains_ms = 6;
+   */
+  drainsMs: number[];
+};
+
+/**
+ * Describes the message handover.admin.v1.CollectResponse.
+ * Use `create(CollectResponseSchema)` to create a new message.
+ */
+export const CollectResponseSchema: GenMessage<CollectResponse> = /*@__PURE__*/
+  messageDesc(file_handover_admin_v1_admin, 17);
+
+/**
  * @generated from message handover.admin.v1.ListHostsRequest
  */
 export type ListHostsRequest = Message<"handover.admin.v1.ListHostsRequest"> & {
@@ -598,7 +659,7 @@ export type ListHostsRequest = Message<"handover.admin.v1.ListHostsRequest"> & {
  * Use `create(ListHostsRequestSchema)` to create a new message.
  */
 export const ListHostsRequestSchema: GenMessage<ListHostsRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 16);
+  messageDesc(file_handover_admin_v1_admin, 18);
 
 /**
  * @generated from message handover.admin.v1.ListHostsResponse
@@ -615,7 +676,7 @@ export type ListHostsResponse = Message<"handover.admin.v1.ListHostsResponse"> &
  * Use `create(ListHostsResponseSchema)` to create a new message.
  */
 export const ListHostsResponseSchema: GenMessage<ListHostsResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 17);
+  messageDesc(file_handover_admin_v1_admin, 19);
 
 /**
  * @generated from message handover.admin.v1.ListedHost
@@ -639,7 +700,7 @@ export type ListedHost = Message<"handover.admin.v1.ListedHost"> & {
  * Use `create(ListedHostSchema)` to create a new message.
  */
 export const ListedHostSchema: GenMessage<ListedHost> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 18);
+  messageDesc(file_handover_admin_v1_admin, 20);
 
 /**
  * @generated from message handover.admin.v1.ListObjectsRequest
@@ -670,7 +731,7 @@ export type ListObjectsRequest = Message<"handover.admin.v1.ListObjectsRequest">
  * Use `create(ListObjectsRequestSchema)` to create a new message.
  */
 export const ListObjectsRequestSchema: GenMessage<ListObjectsRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 19);
+  messageDesc(file_handover_admin_v1_admin, 21);
 
 /**
  * @generated from message handover.admin.v1.ListObjectsResponse
@@ -694,7 +755,7 @@ export type ListObjectsResponse = Message<"handover.admin.v1.ListObjectsResponse
  * Use `create(ListObjectsResponseSchema)` to create a new message.
  */
 export const ListObjectsResponseSchema: GenMessage<ListObjectsResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 20);
+  messageDesc(file_handover_admin_v1_admin, 22);
 
 /**
  * @generated from message handover.admin.v1.ObjectLocation
@@ -738,7 +799,7 @@ export type ObjectLocation = Message<"handover.admin.v1.ObjectLocation"> & {
  * Use `create(ObjectLocationSchema)` to create a new message.
  */
 export const ObjectLocationSchema: GenMessage<ObjectLocation> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 21);
+  messageDesc(file_handover_admin_v1_admin, 23);
 
 /**
  * @generated from message handover.admin.v1.InspectRequest
@@ -755,7 +816,7 @@ export type InspectRequest = Message<"handover.admin.v1.InspectRequest"> & {
  * Use `create(InspectRequestSchema)` to create a new message.
  */
 export const InspectRequestSchema: GenMessage<InspectRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 22);
+  messageDesc(file_handover_admin_v1_admin, 24);
 
 /**
  * @generated from message handover.admin.v1.InspectResponse
@@ -789,7 +850,7 @@ export type InspectResponse = Message<"handover.admin.v1.InspectResponse"> & {
  * Use `create(InspectResponseSchema)` to create a new message.
  */
 export const InspectResponseSchema: GenMessage<InspectResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 23);
+  messageDesc(file_handover_admin_v1_admin, 25);
 
 /**
  * @generated from message handover.admin.v1.MoveRequest
@@ -825,7 +886,7 @@ export type MoveRequest = Message<"handover.admin.v1.MoveRequest"> & {
  * Use `create(MoveRequestSchema)` to create a new message.
  */
 export const MoveRequestSchema: GenMessage<MoveRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 24);
+  messageDesc(file_handover_admin_v1_admin, 26);
 
 /**
  * @generated from message handover.admin.v1.MoveResponse
@@ -842,7 +903,7 @@ export type MoveResponse = Message<"handover.admin.v1.MoveResponse"> & {
  * Use `create(MoveResponseSchema)` to create a new message.
  */
 export const MoveResponseSchema: GenMessage<MoveResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 25);
+  messageDesc(file_handover_admin_v1_admin, 27);
 
 /**
  * @generated from message handover.admin.v1.DestroyRequest
@@ -866,7 +927,7 @@ export type DestroyRequest = Message<"handover.admin.v1.DestroyRequest"> & {
  * Use `create(DestroyRequestSchema)` to create a new message.
  */
 export const DestroyRequestSchema: GenMessage<DestroyRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 26);
+  messageDesc(file_handover_admin_v1_admin, 28);
 
 /**
  * @generated from message handover.admin.v1.DestroyResponse
@@ -879,7 +940,7 @@ export type DestroyResponse = Message<"handover.admin.v1.DestroyResponse"> & {
  * Use `create(DestroyResponseSchema)` to create a new message.
  */
 export const DestroyResponseSchema: GenMessage<DestroyResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 27);
+  messageDesc(file_handover_admin_v1_admin, 29);
 
 /**
  * @generated from message handover.admin.v1.ReleaseRequest
@@ -896,7 +957,7 @@ export type ReleaseRequest = Message<"handover.admin.v1.ReleaseRequest"> & {
  * Use `create(ReleaseRequestSchema)` to create a new message.
  */
 export const ReleaseRequestSchema: GenMessage<ReleaseRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 28);
+  messageDesc(file_handover_admin_v1_admin, 30);
 
 /**
  * @generated from message handover.admin.v1.ReleaseResponse
@@ -915,7 +976,7 @@ export type ReleaseResponse = Message<"handover.admin.v1.ReleaseResponse"> & {
  * Use `create(ReleaseResponseSchema)` to create a new message.
  */
 export const ReleaseResponseSchema: GenMessage<ReleaseResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 29);
+  messageDesc(file_handover_admin_v1_admin, 31);
 
 /**
  * @generated from message handover.admin.v1.ReportEndedRequest
@@ -939,7 +1000,7 @@ export type ReportEndedRequest = Message<"handover.admin.v1.ReportEndedRequest">
  * Use `create(ReportEndedRequestSchema)` to create a new message.
  */
 export const ReportEndedRequestSchema: GenMessage<ReportEndedRequest> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 30);
+  messageDesc(file_handover_admin_v1_admin, 32);
 
 /**
  * @generated from message handover.admin.v1.ReportEndedResponse
@@ -952,7 +1013,7 @@ export type ReportEndedResponse = Message<"handover.admin.v1.ReportEndedResponse
  * Use `create(ReportEndedResponseSchema)` to create a new message.
  */
 export const ReportEndedResponseSchema: GenMessage<ReportEndedResponse> = /*@__PURE__*/
-  messageDesc(file_handover_admin_v1_admin, 31);
+  messageDesc(file_handover_admin_v1_admin, 33);
 
 /**
  * @generated from enum handover.admin.v1.Mode
@@ -1104,6 +1165,16 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof JudgeRequestSchema;
     output: typeof JudgeResponseSchema;
+  },
+  /**
+   * What the sidecar has done since the last such call. The operator counts it, since a pod can end between two scrapes.
+   *
+   * @generated from rpc handover.admin.v1.AdminService.Collect
+   */
+  collect: {
+    methodKind: "unary";
+    input: typeof CollectRequestSchema;
+    output: typeof CollectResponseSchema;
   },
   /**
    * @generated from rpc handover.admin.v1.AdminService.ListHosts

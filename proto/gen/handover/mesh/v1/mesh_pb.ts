@@ -783,7 +783,7 @@ export const Motive = {
   UNSPECIFIED: 0,
 
   /**
-   * The units are lent to a release that is on trial.
+   * The units are lent to a release that is on trial, or go back from one that is rejected.
    *
    * @generated from enum value: MOTIVE_TRIAL = 1;
    */
