@@ -48,7 +48,7 @@ export default defineConfig({
           name: "cluster",
           include: ["e2e/*.cluster.test.ts"],
           exclude: clusterWide,
-          globalSetup: "e2e/fixtures/setup.ts",
+          globalSetup: ["e2e/fixtures/proxy.ts", "e2e/fixtures/setup.ts"],
           maxWorkers: 3,
           sequence: { groupOrder: 1 },
           testTimeout: 180_000,
@@ -60,6 +60,7 @@ export default defineConfig({
         test: {
           name: "cluster-wide",
           include: clusterWide,
+          globalSetup: "e2e/fixtures/proxy.ts",
           ...alone,
           sequence: { groupOrder: 2 },
           hookTimeout: 180_000,

@@ -6,16 +6,17 @@ import { countObjects, objects, playedGame, podsOf, release, sightings } from ".
 const options = { replicas: 2 };
 
 test("six bad releases and an undo that cannot read the state each touch few objects, briefly, and are named", async () => {
-  const [game, clients] = await playedGame(options, 0.01);
+  const [game, clients] = await playedGame(options, true);
   await game.run("wait hostfleet/arena --for condition=Ready");
 
   async function expectHalted(version, columns, isTried) {
     const startedAt = Date.now();
-    const row = await until(`kubectl get hostfleets shows ${columns} for ${version}`, async () => {
-      const table = (await game.run("get hostfleets --no-headers")).trim().replaceAll(/ +/g, " ");
-      return table.includes(` ${version} ${columns} `) && table;
-    });
+    await game.fleetStatus(
+      ({ probation, reason, cause }) => `${probation} ${reason} ${cause}` === `${version} ${columns}`,
+    );
     const namedAt = Date.now();
+    const row = (await game.run("get hostfleets --no-headers")).trim().replaceAll(/ +/g, " ");
+    expect(row).toContain(` ${version} ${columns} `);
     // A release that is not ready has to register before it can be given anything.
     await game.fleetStatus(({ releases }) =>
       releases.some((one) => one.appVersion === version && (isTried || one.hosts > 0)),

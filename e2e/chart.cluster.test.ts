@@ -3,8 +3,7 @@ import { driver } from "./drivers/index.ts";
 import { Game, hostDrain, hostFleet, nameOf, podSpec, workload } from "./fixtures/game.ts";
 import { helm, install, system, uninstall, until } from "./fixtures/kubectl.ts";
 
-const scrape = (pod) =>
-  system.run(`get --raw /api/v1/namespaces/${system.namespace}/pods/${nameOf(pod)}:8080/proxy/metrics`);
+const scrape = (pod) => system.metrics(nameOf(pod), 8080);
 
 describe("with the default values", () => {
   beforeAll(() => install());

@@ -10,9 +10,7 @@ test("after scaling from 2 to 5 the hosts even out within a minute, and then not
   await game.run("scale deployment/game --replicas 5");
   const pods = await game.settled(5);
   const look = async () => {
-    const pages = await Promise.all(
-      pods.map((pod) => game.run(`get --raw /api/v1/namespaces/${game.namespace}/pods/${pod}:7701/proxy/metrics`)),
-    );
+    const pages = await Promise.all(pods.map((pod) => game.metrics(pod, 7701)));
     const sum = (page, series) => [...page.matchAll(series)].reduce((all, [, value]) => all + Number(value), 0);
     return {
       held: pages.map((page) => sum(page, /^handover_objects\{.*\} (\d+)$/gm)),

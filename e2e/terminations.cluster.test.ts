@@ -89,7 +89,8 @@ test("the kubelet restarts an app whose event loop is blocked, and the same side
   const livenessProbe = { ...injected.spec.containers[0].livenessProbe, periodSeconds: 1 };
   await game.deploy({ replicas: 1, app: { command: program("hanging"), livenessProbe } });
   await game.fleetStatus(({ problems }) => problems.some(({ reason }) => reason === "HostHung"));
-  const log = () => game.run("logs -l app=game -c handover --tail 100");
+  const [pod] = (await game.pods()).map(nameOf);
+  const log = () => game.log(pod, "handover");
   await until("the app serves again", async () => (await log()).split("an app has connected").length > 2);
   const [{ status }] = await game.pods();
   expect([status.containerStatuses[0].restartCount, status.initContainerStatuses[0].restartCount]).toEqual([1, 0]);

@@ -9,7 +9,7 @@ export interface Driver {
   /** Builds the checkout into the image `productImage`, and gives it to the nodes. */
   loadImage(): Promise<void>;
   /** Runs kubectl or helm against the cluster. They can read only files that every user can. */
-  run(argv: readonly string[], input?: string): Promise<string>;
+  run(argv: readonly string[], input?: string, signal?: AbortSignal): Promise<string>;
   down(): Promise<void>;
 }
 

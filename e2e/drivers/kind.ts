@@ -25,7 +25,7 @@ export const kind: Driver = {
     await command(["kind", "load", "docker-image", productImage, ...name]);
   },
   // As a variable, since kubectl takes no flag before a plugin's name.
-  run: (argv, input) => command(["env", `KUBECONFIG=${kubeconfigFile}`, ...argv], { input }),
+  run: (argv, input, signal) => command(["env", `KUBECONFIG=${kubeconfigFile}`, ...argv], { input, signal }),
   async down() {
     await command(["kind", "delete", "cluster", ...name, ...kubeconfig]);
   },

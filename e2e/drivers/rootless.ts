@@ -29,7 +29,7 @@ export const rootless: Driver = {
       await rm(app, { recursive: true });
     }
   },
-  run: (argv, input) => command([script, "exec", ...argv], { input, cwd: "/" }),
+  run: (argv, input, signal) => command([script, "exec", ...argv], { input, signal, cwd: "/" }),
   async down() {
     await command([script, "down"]);
   },
