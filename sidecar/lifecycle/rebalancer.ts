@@ -12,10 +12,11 @@ import type { Unit } from "../units/unit.ts";
 import { deal, excessesOf } from "./shares.ts";
 import type { MoveUnits } from "./unit-mover.ts";
 
-/** A host begins to shed load above the first of these, as a multiple of its share, and goes on down to the second. */
-const overload = { begins: 1.15, ends: 1.04 };
-/** Less load than this is not worth a move. */
-const leastExcess = 10;
+/**
+ * A host begins to shed load when it is above its share by both this factor and this amount, and goes on until it is within
+ * either of the second pair. The gap keeps noise from starting it again.
+ */
+const overload = { begins: { factor: 1.15, least: 10 }, ends: { factor: 1.04, least: 2 } };
 /** The most of its load that a host sheds in one round. */
 const mostPerRound = 0.3;
 /** Nothing moves until the host table has stood still for this many rounds. */
@@ -73,8 +74,8 @@ export class Rebalancer {
       return report === undefined ? [] : { hostId: info.hostId, weight: weightOf(info), load: report.load };
     });
     const [excess = 0, ...excesses] = excessesOf([{ weight: this.needs.weight, load }, ...others]);
-    const limit = this.roundsOver > 1 ? overload.ends : overload.begins;
-    this.roundsOver = excess >= leastExcess && load > limit * (load - excess) ? this.roundsOver + 1 : 0;
+    const { factor, least } = this.roundsOver > 1 ? overload.ends : overload.begins;
+    this.roundsOver = excess >= least && load > factor * (load - excess) ? this.roundsOver + 1 : 0;
     // One round may have caught a burst, or a peer's report from before its last move.
     if (this.roundsOver < 2 || scheduler.now() - this.changedAtMs < quietRounds * timings.roundMs) return;
     const rooms = excesses.map((each) => Math.max(0, -each));
