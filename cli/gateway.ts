@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, type Option } from "commander";
 import { defaultSettings } from "../gateway/settings.ts";
 import { tuneCollector } from "./collector.ts";
 import { openLog } from "./log.ts";
-import { addressSetting, durationSetting, logLevelSetting, originsSetting, setting } from "./options.ts";
+import { addressSetting, durationSetting, listSetting, logLevelSetting, originsSetting, setting } from "./options.ts";
 
 /** Durations are in milliseconds. */
 interface GatewayFlags {
@@ -10,7 +10,9 @@ interface GatewayFlags {
   readonly listen: string;
   readonly http?: string;
   readonly origins?: string[];
+  readonly trustedProxies?: string[];
   readonly maxConnections: number;
+  readonly maxPerAddress?: number;
   readonly frameBytes: number;
   readonly callsPerSecond: number;
   readonly heartbeat: number;
@@ -32,8 +34,10 @@ export function addGatewayCommand(program: Command): void {
     .addOption(addressSetting("--listen <host:port>", "where clients connect").default("127.0.0.1:7780"))
     .addOption(addressSetting("--http <host:port>", "serve /readyz, /livez and /metrics"))
     .addOption(originsSetting())
+    .addOption(listSetting("--trusted-proxies <list>", "the addresses and ranges whose X-Forwarded-For is believed"))
     .optionsGroup("Limits:")
     .addOption(countSetting("--max-connections", "the most clients at once", maxConnections))
+    .addOption(countSetting("--max-per-address", "the most of them from one address, even while there is room"))
     .addOption(countSetting("--frame-bytes", "the largest message from a client, up to 1048576", frameBytes, 2 ** 20))
     .addOption(countSetting("--calls-per-second", "the most that one client may make", callsPerSecond))
     .optionsGroup("Timings:")
@@ -45,7 +49,7 @@ export function addGatewayCommand(program: Command): void {
     .action(runGateway);
 }
 
-function countSetting(flag: string, help: string, fallback: number, most: number = 2 ** 31): Option {
+function countSetting(flag: string, help: string, fallback?: number, most: number = 2 ** 31): Option {
   return setting(`${flag} <count>`, help)
     .default(fallback)
     .argParser((text) => {

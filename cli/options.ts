@@ -53,8 +53,11 @@ export function logLevelSetting(): Option {
 }
 
 export function originsSetting(): Option {
-  return setting("--origins <list>", "the other sites whose pages may connect, with commas between; * is any") //
-    .argParser((text) => text.split(/[\s,]+/).filter((origin) => origin !== ""));
+  return listSetting("--origins <list>", "the other sites whose pages may connect, with commas between; * is any");
+}
+
+export function listSetting(flags: string, help: string): Option {
+  return setting(flags, help).argParser((text) => text.split(/[\s,]+/).filter((entry) => entry !== ""));
 }
 
 const addressArgument = explained((text) => formatAddress(parseAddress(text)));

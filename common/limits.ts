@@ -48,6 +48,10 @@ export const limits = {
   patchMemoryBytes: 256 * MiB,
   /** One notice between a gateway and a host. A larger one is dropped. */
   noticeBytes: 16 * MiB,
+  /** A gateway's sockets with no session, beyond its free seats. Past it: the busiest address loses its oldest. */
+  spareSockets: 1_024,
+  /** What those sockets have sent, together. Past it: the ones that have sent the most are dropped. */
+  lobbyBytes: 128 * MiB,
   /** Unacknowledged notices on one link. Later ones are dropped, and their sender repeats them. */
   noticeBacklogBytes: 64 * MiB,
   /** Characters of one push or reply to a client, as JSON. Past it: PayloadTooLarge. */

@@ -26,6 +26,8 @@ export interface ConnectionHub {
   readonly streams: Streams;
   readonly logins: Logins;
   readonly pacer: Pacer;
+  /** Returns why there is no seat for the connection, if there is none. */
+  seat(connection: Connection): string | undefined;
   watchCongestion(connection: Connection): void;
   forget(connection: Connection, code: CloseCode | undefined): void;
 }
@@ -48,6 +50,8 @@ export interface ClientSocket {
   /** One message, whose pieces have `bytes` in all. */
   send(pieces: readonly Piece[], bytes: number): void;
   close(code: CloseCode): void;
+  /** The client has begun a session, and has a seat until the connection closes. */
+  seated?(): void;
   /** What has been sent and has not left this process. */
   readonly bufferedBytes: number;
 }
@@ -55,7 +59,7 @@ export interface ClientSocket {
 /** Past this, frames are left with their objects, where a newer state frame replaces an older one. */
 const congestionBytes = 256 * 2 ** 10;
 const messageBytes = 64 * 2 ** 10;
-const silentBeats = 3;
+export const silentBeats = 3;
 /** An Actor's own, its room's, and those of rooms that it has just left. */
 const streamsAtOnce = 8 * limits.actorsPerSession;
 
@@ -147,6 +151,14 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
   welcome(actors: { type: string; id: string; token: string }[]): void {
     this.#idleUntil = this.#gateway.uplink.clock.now() + loginMs;
     this.say(0, 0, "welcome", actors);
+  }
+
+  takeSeat(): boolean {
+    if (this.#isClosed) return false;
+    const refusal = this.#gateway.seat(this);
+    if (refusal === undefined) this.#socket.seated?.();
+    else this.close("Unavailable", refusal);
+    return refusal === undefined;
   }
 
   /** The client only needs to hear of it before its window is full. */

@@ -290,6 +290,13 @@ test("a full gateway sends a client on to the next", async () => {
   expect(gateways.map(({ connectionCount }) => connectionCount)).toEqual([1, 3]);
 });
 
+test("a packaged app's origin can be listed, and lets in no other", () => {
+  const origins = ["tauri://localhost", "app://.", "app://Game", "file://", "null"];
+  for (const listed of origins) {
+    expect(origins.filter((origin) => isAllowed([cleanOrigin(listed)], origin, "play.test"))).toEqual([listed]);
+  }
+});
+
 test("origins are compared as a browser writes them", () => {
   const allowed = [" HTTPS://Example.com:443/play/ ", "capacitor://localhost"].map(cleanOrigin);
   const origins = ["https://example.com", "capacitor://localhost", "https://play.test", undefined];

@@ -7,10 +7,12 @@ import { ignore } from "../sdk/link/calls.ts";
 import type { LinkEnvironment } from "../sdk/link/environment.ts";
 import { Uplink } from "../sdk/link/uplink.ts";
 import { readNotice } from "../sdk/link/notices.ts";
+import { siteOf } from "./addresses.ts";
 import { type ClientSocket, Connection, type ConnectionHub, type Peer } from "./connection.ts";
 import { Logins } from "./logins.ts";
 import { isAllowed } from "./origins.ts";
 import { Pacer } from "./pacer.ts";
+import { Seats } from "./seats.ts";
 import type { GatewaySettings } from "./settings.ts";
 import { Streams } from "./streams.ts";
 
@@ -26,6 +28,7 @@ export class Gateway implements ConnectionHub {
   readonly streams: Streams;
   readonly logins: Logins;
   readonly pacer: Pacer;
+  readonly seats: Seats<Connection>;
   /** Resolves once the sidecar has welcomed it. */
   readonly ready: Promise<void>;
   readonly stopped: Promise<void>;
@@ -50,6 +53,7 @@ export class Gateway implements ConnectionHub {
     this.streams = new Streams(this.uplink);
     this.logins = new Logins(this.uplink);
     this.pacer = new Pacer(this.uplink.clock);
+    this.seats = new Seats(settings);
     this.uplink.link.dial();
   }
 
@@ -65,13 +69,13 @@ export class Gateway implements ConnectionHub {
   /** Takes a new socket. The transport calls `receive` and `closed` on what this returns. */
   accept(peer: Peer, socket: ClientSocket): Connection {
     const connection = new Connection(this, peer, socket);
-    const { origins, maxConnections } = this.settings;
-    if (!isAllowed(origins, peer.headers["origin"], peer.headers["host"])) {
+    const refusal = this.seats.refusalFor(siteOf(peer.address));
+    if (!isAllowed(this.settings.origins, peer.headers["origin"], peer.headers["host"])) {
       connection.close("OriginRefused", "this page's origin is not among the gateway's `--origins`");
     } else if (this.#phase === "emptying" || !this.uplink.link.isOpen) {
       connection.close("Unavailable", "this gateway is not serving");
-    } else if (this.#connections.size >= maxConnections) {
-      connection.close("Unavailable", "this gateway is full");
+    } else if (refusal !== undefined) {
+      connection.close("Unavailable", refusal);
     } else {
       this.#connections.add(connection);
     }
@@ -91,6 +95,17 @@ export class Gateway implements ConnectionHub {
     this.uplink.link.end("closed");
   }
 
+  seat(connection: Connection): string | undefined {
+    if (this.seats.has(connection)) return undefined;
+    const site = siteOf(connection.peer.address);
+    const refusal = this.seats.refusalFor(site);
+    if (refusal !== undefined) return refusal;
+    this.seats
+      .take(connection, site)
+      ?.close("Unavailable", "this gateway is full, and this address has the most of it");
+    return undefined;
+  }
+
   watchCongestion(connection: Connection): void {
     connection.isCongested = true;
     this.#congested.add(connection);
@@ -99,6 +114,7 @@ export class Gateway implements ConnectionHub {
 
   forget(connection: Connection, code: CloseCode | undefined): void {
     this.#connections.delete(connection);
+    this.seats.free(connection);
     this.uplink.agenda.clear(connection);
     this.closings.set(code ?? "Client", (this.closings.get(code ?? "Client") ?? 0) + 1);
     this.uplink.log.debug({ address: connection.peer.address, code }, "a connection has ended");

@@ -2,9 +2,10 @@ import type { RequestListener } from "node:http";
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "@prometheus-io/client";
 import { closeStatuses } from "../proto/handover/client/v1/client.ts";
 import type { Gateway } from "./gateway.ts";
+import type { Lobby } from "./lobby.ts";
 
 /** The kubelet's probes and the metrics. They have a port of their own, which clients cannot reach. */
-export function answerProbes(gateway: Gateway): RequestListener {
+export function answerProbes(gateway: Gateway, lobby: Lobby): RequestListener {
   const registry = new Registry();
   const registers = [registry];
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
@@ -13,6 +14,18 @@ export function answerProbes(gateway: Gateway): RequestListener {
     name: "handover_gateway_closed_connections_total",
     help: "Connections that have ended, by the code that their clients were given.",
     labelNames: ["code"],
+    registers,
+  });
+  const waiting = new Gauge({ name: "handover_gateway_waiting_sockets", help: "Sockets with no session.", registers });
+  const drops = new Counter({
+    name: "handover_gateway_dropped_sockets_total",
+    help: "Sockets with no session that were dropped, by what ran short.",
+    labelNames: ["shortage"],
+    registers,
+  });
+  const busiest = new Gauge({
+    name: "handover_gateway_busiest_address_connections",
+    help: "Connections with a session from the address that has the most.",
     registers,
   });
 
@@ -26,6 +39,10 @@ export function answerProbes(gateway: Gateway): RequestListener {
         return gateway.isReady ? answer(200, "ready\n") : answer(503, "not ready\n");
       case "/metrics":
         connections.set(gateway.connectionCount);
+        waiting.set(lobby.size);
+        busiest.set(gateway.seats.largestSiteCount);
+        drops.reset();
+        for (const [shortage, count] of Object.entries(lobby.dropped)) drops.labels(shortage).inc(count);
         closings.reset();
         for (const code of ["Client", ...Object.keys(closeStatuses)]) {
           closings.labels(code).inc(gateway.closings.get(code) ?? 0);

@@ -6,7 +6,10 @@ import { withSidecar } from "../common/conversations.ts";
 import { dialFramed } from "../common/framed-socket.ts";
 import { listenOn } from "../common/listen.ts";
 import type { Log } from "../common/log.ts";
+import { TrustedProxies } from "./addresses.ts";
+import { createClientServer } from "./client-server.ts";
 import { Gateway } from "./gateway.ts";
+import { Lobby } from "./lobby.ts";
 import { cleanOrigin } from "./origins.ts";
 import { answerProbes } from "./probes.ts";
 import { defaultSettings, type GatewaySettings } from "./settings.ts";
@@ -18,6 +21,8 @@ export interface GatewayOptions extends Partial<GatewaySettings> {
   readonly listen: string;
   /** Where to serve the probes and the metrics. */
   readonly http?: string;
+  /** The addresses and CIDR ranges whose `X-Forwarded-For` is believed. */
+  readonly trustedProxies?: readonly string[];
   readonly log: Log;
   /** Answers the requests to `listen` that are not for a WebSocket. */
   readonly onRequest?: RequestListener;
@@ -35,7 +40,8 @@ export interface RunningGateway {
 
 /** A gateway on real sockets. It resolves once the sidecar has welcomed it. */
 export async function serveGateway(options: GatewayOptions): Promise<RunningGateway> {
-  const { socket, listen, http, log, onRequest = explain, origins = [], ...settings } = options;
+  const { socket, listen, http, log, onRequest, origins = [], trustedProxies = [], ...settings } = options;
+  const proxies = new TrustedProxies(trustedProxies);
   const gateway = new Gateway(
     { ...defaultSettings, ...settings, origins: origins.map(cleanOrigin) },
     {
@@ -48,9 +54,10 @@ export async function serveGateway(options: GatewayOptions): Promise<RunningGate
       endsWithSidecar: true,
     },
   );
-  const clients = createServer(onRequest);
-  const probes = http === undefined ? undefined : createServer(answerProbes(gateway));
-  acceptWebSockets(clients, gateway);
+  const lobby = new Lobby(gateway.settings.maxConnections, gateway.seats);
+  const clients = createClientServer(lobby, gateway.settings.heartbeatMs, onRequest);
+  const probes = http === undefined ? undefined : createServer(answerProbes(gateway, lobby));
+  acceptWebSockets(clients, gateway, lobby, proxies);
   const stopped = gateway.stopped.then(async () => {
     await Promise.all([shut(clients), probes && shut(probes)]);
   });
@@ -68,13 +75,6 @@ export async function serveGateway(options: GatewayOptions): Promise<RunningGate
     throw caught;
   }
 }
-
-/** It answers 200, which is what a cloud's load balancer asks of `/` unless told otherwise. */
-const explain: RequestListener = (_request, response) => {
-  response
-    .writeHead(200, { "content-type": "text/plain" })
-    .end("This is a handover gateway. Open a WebSocket to it.\n");
-};
 
 async function shut(server: Server): Promise<void> {
   const closed = once(server.close(), "close");

@@ -1,7 +1,10 @@
 export interface GatewaySettings {
   /** The origins whose pages may connect, besides the gateway's own. "*" allows any. */
   readonly origins: readonly string[];
+  /** The most connections with a session. */
   readonly maxConnections: number;
+  /** The most of those from one address, even while there is room. */
+  readonly maxPerAddress?: number;
   readonly frameBytes: number;
   readonly callsPerSecond: number;
   /** A client that has said nothing for three of these is disconnected. */

@@ -18,6 +18,8 @@ import type { Uplink } from "../sdk/link/uplink.ts";
 /** What a stream uses of its client's connection. */
 export interface StreamClient {
   readonly isCongested: boolean;
+  /** A host has accepted the stream's token. Returns false if the connection has been closed for lack of a seat. */
+  takeSeat(): boolean;
   write(head: string, rest: Uint8Array): void;
   say(...frame: GatewayFrame): void;
   onAccepted(calls: number, bytes: number): void;
@@ -136,6 +138,7 @@ export class Stream {
   onReplay(from: string, { epoch, handled, numbers, texts, partial }: Replay): void {
     if (epoch >= this.#epoch) [this.owner, this.#epoch] = [from, epoch];
     if (!this.isAttached) {
+      if (!this.#connection.takeSeat()) return;
       this.isAttached = true;
       this.#handled = this.#reported = handled;
       this.#connection.say(this.id, 0, "attached", handled);

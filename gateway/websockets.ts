@@ -1,16 +1,23 @@
 import type { IncomingMessage, Server } from "node:http";
-import type { Duplex } from "node:stream";
+import type { Socket } from "node:net";
 import { WebSocket, WebSocketServer } from "ws";
 import { type CloseCode, closeStatuses, subprotocol } from "../proto/handover/client/v1/client.ts";
+import { siteOf, type TrustedProxies } from "./addresses.ts";
 import type { ClientSocket, Piece } from "./connection.ts";
 import type { Gateway } from "./gateway.ts";
+import type { Lobby } from "./lobby.ts";
 import { writeTextFrame } from "./text-frame.ts";
 
 /** How long a closed connection waits for a client that has stopped reading. */
 const lingerMs = 5_000;
 
 /** Gives the gateway every WebSocket that `server` is asked for, on any path. */
-export function acceptWebSockets(server: Server, gateway: Gateway): WebSocketServer {
+export function acceptWebSockets(
+  server: Server,
+  gateway: Gateway,
+  lobby: Lobby,
+  proxies: TrustedProxies,
+): WebSocketServer {
   const sockets = new WebSocketServer({
     noServer: true,
     // With it the library would queue its own frames, and ours could pass them.
@@ -20,20 +27,33 @@ export function acceptWebSockets(server: Server, gateway: Gateway): WebSocketSer
     autoPong: false,
     handleProtocols: (offered) => (offered.has(subprotocol) ? subprotocol : ([...offered][0] ?? false)),
   });
+  let hasWarned = false;
   server.on("upgrade", (request, socket, head) => {
-    sockets.handleUpgrade(request, socket, head, (webSocket) => accept(gateway, webSocket, request));
+    const peer = request.socket.remoteAddress ?? "";
+    const forwardedFor = request.headers["x-forwarded-for"]?.toString();
+    if (forwardedFor !== undefined && !hasWarned && !proxies.has(peer)) {
+      hasWarned = true;
+      gateway.uplink.log.warn({ peer }, "ignores X-Forwarded-For from a peer that is not among `--trusted-proxies`");
+    }
+    const address = proxies.clientOf(peer, forwardedFor);
+    sockets.handleUpgrade(request, socket, head, (webSocket) => accept(gateway, lobby, webSocket, request, address));
   });
   return sockets;
 }
 
 class RealSocket implements ClientSocket {
   readonly #webSocket: WebSocket;
-  readonly #socket: Duplex;
+  readonly #socket: Socket;
+  readonly #lobby: Lobby;
+  readonly #site: string;
   #linger: NodeJS.Timeout | undefined = undefined;
 
-  constructor(webSocket: WebSocket, socket: Duplex) {
+  constructor(webSocket: WebSocket, socket: Socket, lobby: Lobby, site: string) {
     this.#webSocket = webSocket;
     this.#socket = socket;
+    this.#lobby = lobby;
+    this.#site = site;
+    lobby.enter(socket, site);
     webSocket.on("close", () => clearTimeout(this.#linger));
   }
 
@@ -50,15 +70,20 @@ class RealSocket implements ClientSocket {
     this.hangUpSoon();
   }
 
+  seated(): void {
+    this.#lobby.leave(this.#socket);
+  }
+
   hangUpSoon(): void {
+    this.#lobby.enter(this.#socket, this.#site);
     this.#linger ??= setTimeout(() => this.#webSocket.terminate(), lingerMs);
   }
 }
 
-function accept(gateway: Gateway, socket: WebSocket, request: IncomingMessage): void {
+function accept(gateway: Gateway, lobby: Lobby, socket: WebSocket, request: IncomingMessage, address: string): void {
   const headers = Object.fromEntries(Object.entries(request.headers).map(([name, value]) => [name, String(value)]));
-  const client = new RealSocket(socket, request.socket);
-  const connection = gateway.accept({ address: request.socket.remoteAddress ?? "", headers }, client);
+  const client = new RealSocket(socket, request.socket, lobby, siteOf(address));
+  const connection = gateway.accept({ address, headers }, client);
   socket.on("message", (data: Buffer, isBinary) => {
     if (isBinary) connection.close("Malformed", "a message must be text");
     else connection.receive(data.toString());
