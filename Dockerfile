@@ -4,8 +4,9 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
+# The optional packages are the tools of `dev`, `check` and `demo --web`, which a cluster has no use for.
 # COPY keeps the checkout's modes, and under a strict umask the image's user could not read these.
-RUN npm run build && npm prune --omit=dev --ignore-scripts && chmod -R a+rX package.json dist
+RUN npm run build && npm prune --omit=dev --omit=optional --ignore-scripts && chmod -R a+rX package.json dist
 
 FROM node:24-slim
 WORKDIR /app

@@ -59,6 +59,7 @@ async function runOperator(flags: OperatorFlags): Promise<void> {
   if (flags.authorityRotation < flags.certificateLifetime) {
     throw new HandoverError("InvalidArgument", "--authority-rotation must be at least --certificate-lifetime");
   }
+  requireNodeOfKubernetesClient();
   const log = await openLog(flags.logLevel);
   const { startOperator } = await import("../operator/index.ts");
   const operator = await startOperator({
@@ -80,4 +81,13 @@ async function runOperator(flags: OperatorFlags): Promise<void> {
   await new Promise((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));
   await operator.stop();
   process.exit(0);
+}
+
+/** On an older Node, the Kubernetes client fails while it loads, with an error that names no cause. */
+function requireNodeOfKubernetesClient(): void {
+  if (process.versions.node.localeCompare("22.19.0", "en", { numeric: true }) >= 0) return;
+  throw new HandoverError(
+    "InvalidArgument",
+    `the operator needs Node 22.19 or later, and this is ${process.version}. Install a newer Node, or use handover's image.`,
+  );
 }

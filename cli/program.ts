@@ -8,6 +8,7 @@ import { addOperatorCommand } from "./operator.ts";
 import { setting } from "./options.ts";
 import { newProgram } from "./run-program.ts";
 import { addSidecarCommand } from "./sidecar.ts";
+import { requireTools } from "./tools.ts";
 
 /** Every command loads its code only when it runs, which keeps start-up quick and a sidecar small. */
 export function createProgram(): Command {
@@ -34,5 +35,5 @@ export function createProgram(): Command {
       if (web) await (await import("./demo/web.ts")).runWebDemo(`127.0.0.1:${port}`);
       else process.exitCode = await (await import("./demo.ts")).runDemo();
     });
-  return program;
+  return program.hook("preAction", (_, command) => requireTools(command));
 }

@@ -1,4 +1,5 @@
 import { Command, CommanderError } from "commander";
+import manifest from "handover/package.json" with { type: "json" };
 import { HandoverError } from "../common/error.ts";
 import { tidyVariables } from "./options.ts";
 import { printable } from "./printable.ts";
@@ -6,7 +7,11 @@ import { printable } from "./printable.ts";
 const exitCodes = { failed: 1, badUsage: 2 };
 
 export function newProgram(name: string, description: string): Command {
-  return new Command(name).description(description).showHelpAfterError("Add --help to see the usage.").exitOverride();
+  return new Command(name)
+    .description(description)
+    .version(manifest.version, "--version", "print the version of handover")
+    .showHelpAfterError("Add --help to see the usage.")
+    .exitOverride();
 }
 
 /** Runs the command that the process was started with, and turns its failure into a message and an exit code. */
