@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { systemClock } from "../common/clock.ts";
 import { HandoverError } from "../common/error.ts";
 import type { Log } from "../common/log.ts";
+import type { NamespaceIdentity } from "../common/namespace.ts";
 import type { Security } from "../common/security.ts";
 import { startSidecar, type RunningSidecar } from "../sidecar/edge/index.ts";
 import { checkTimings, defaultTimings } from "../sidecar/settings.ts";
@@ -48,6 +49,7 @@ interface Membership {
   readonly fleet: string;
   readonly redisUrl: string;
   readonly redisCa?: string;
+  readonly namespace?: NamespaceIdentity;
   readonly security?: Security;
 }
 
@@ -133,14 +135,14 @@ async function join(flags: SidecarFlags, log: Log): Promise<Membership> {
 
 /** A person wants to hear at once that Redis is away. A pod would only fall into the kubelet's restart backoff. */
 async function openStore(
-  { fleet, redisUrl, redisCa }: Membership,
+  { fleet, redisUrl, redisCa, namespace }: Membership,
   confirmReplicas: number,
   patient: boolean,
   log: Log,
 ): Promise<Store> {
   for (; ; await sleep(storeRetryMs)) {
     try {
-      return await openRedisStore({ url: redisUrl, tls: { ca: redisCa }, fleet, confirmReplicas, log });
+      return await openRedisStore({ url: redisUrl, tls: { ca: redisCa }, fleet, namespace, confirmReplicas, log });
     } catch (caught) {
       if (!patient || !(caught instanceof HandoverError) || caught.code !== "StoreUnavailable") throw caught;
       log.warn({ reason: caught.message }, "waiting for the store");

@@ -1,9 +1,10 @@
-import type { V1Pod, V1TokenReview } from "@kubernetes/client-node";
+import type { V1Namespace, V1Pod, V1TokenReview } from "@kubernetes/client-node";
 import { HandoverError, messageOf } from "../../common/error.ts";
 import type { GrpcHandlers } from "../../common/grpc.ts";
 import { identities } from "../../common/identity.ts";
 import { limits } from "../../common/limits.ts";
 import type { Log } from "../../common/log.ts";
+import { adoptAnnotation, isNamespaceId, type NamespaceIdentity } from "../../common/namespace.ts";
 import type { EnrolmentService, EnrolRequest } from "../../proto/gen/handover/enrolment/v1/enrolment_pb.ts";
 import { fleetOf, podPath } from "../fleet/host-pod.ts";
 import { tolerate, type Api } from "../kube/api.ts";
@@ -26,7 +27,7 @@ export function enrolmentService({ api, log, keyring, storeFor, onResult }: Enro
     const { metadata = {}, spec } = await podOf(api, token);
     const fleet = fleetOf(metadata.namespace, metadata.labels);
     if (fleet === undefined) throw refused(`the pod ${metadata.name} has no label ${labels.fleet}`);
-    const store = await storeFor(fleet);
+    const [store, namespace] = await Promise.all([storeFor(fleet), namespaceOf(api, metadata.namespace ?? "")]);
     // A pod that is deleted while the operator is away still hands over.
     const lifetimeMs = keyring.lifetimeMs + (spec?.terminationGracePeriodSeconds ?? 0) * 1000;
     const names = [identities.fleet(fleet), identities.pod(metadata.uid ?? "")];
@@ -34,7 +35,15 @@ export function enrolmentService({ api, log, keyring, storeFor, onResult }: Enro
       throw new HandoverError("InvalidArgument", `cannot certify this public key: ${messageOf(cause)}`, { cause });
     });
     log.debug({ fleet, pod: metadata.name }, "issued a certificate");
-    return { fleet, certificate, authorities: keyring.trusted, renewAfterMs: keyring.renewAfterMs, ...store };
+    return {
+      fleet,
+      certificate,
+      authorities: keyring.trusted,
+      renewAfterMs: keyring.renewAfterMs,
+      namespaceId: namespace.id,
+      namespaceCreatedAtMs: namespace.createdAtMs,
+      ...store,
+    };
   }
 
   let underWay = 0;
@@ -77,6 +86,14 @@ async function podOf(api: EnrolmentOptions["api"], token: string): Promise<V1Pod
   const pod = await api.get<V1Pod>(podPath({ namespace, name })).catch(tolerate(404));
   if (pod?.metadata?.uid !== uid) throw refused(`the pod ${name} no longer exists`);
   return pod;
+}
+
+async function namespaceOf(api: EnrolmentOptions["api"], name: string): Promise<NamespaceIdentity> {
+  const { metadata = {} } = await api.get<V1Namespace>(`/api/v1/namespaces/${name}`);
+  const adopted = metadata.annotations?.[adoptAnnotation]?.trim();
+  if (!adopted) return { id: metadata.uid ?? "", createdAtMs: new Date(metadata.creationTimestamp ?? 0).getTime() };
+  if (isNamespaceId(adopted)) return { id: adopted, createdAtMs: 0 };
+  throw refused(`${adoptAnnotation} on the namespace ${name} is ${JSON.stringify(adopted)}, which is not a UID`);
 }
 
 function refused(reason: string): HandoverError {

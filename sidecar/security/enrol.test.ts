@@ -21,6 +21,8 @@ import { enrol } from "./enrol.ts";
 const patiently = { timeout: 30_000 };
 const fleets = { a: "arena", b: "arena", rival: "rival", unlabelled: undefined, replaced: "arena" };
 
+const namespace = { uid: "games-uid", creationTimestamp: "2026-01-01T00:00:00Z", annotations: {} };
+
 /** An API server on which a token is its pod's name. */
 const api = {
   async create(_, { spec: { token, audiences } }) {
@@ -31,6 +33,7 @@ const api = {
     };
   },
   async get(path) {
+    if (path === "/api/v1/namespaces/games") return { metadata: namespace };
     const name = path.split("/").at(-1);
     if (!(name in fleets)) throw new ApiError(404, "none");
     const metadata = {
@@ -158,4 +161,17 @@ test("a sidecar that restarts while the operator is away goes on with its last c
   const again = await start("a");
   expect(again.redisUrl).toBe("redis://games/arena");
   expect(await linkTo(await serve(again), b.security)()).toBe("echo");
+});
+
+test("a pod learns which namespace it is in, or which that has adopted, and remembers it", async () => {
+  const { operator, start } = await scene();
+  onTestFinished(() => void (namespace.annotations = {}));
+  const own = { id: "games-uid", createdAtMs: Date.UTC(2026, 0) };
+  expect((await start("a")).namespace).toEqual(own);
+  namespace.annotations = { "handover.dev/adopt": "{earlier}" };
+  await expect(start("b")).rejects.toThrow('is "{earlier}", which is not a UID');
+  namespace.annotations = { "handover.dev/adopt": "earlier" };
+  expect((await start("b")).namespace).toEqual({ id: "earlier", createdAtMs: 0 });
+  await operator.close();
+  expect((await start("a")).namespace).toEqual(own);
 });

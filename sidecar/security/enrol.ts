@@ -13,6 +13,7 @@ import {
   type KeyMaterial,
 } from "../../common/identity.ts";
 import type { Log } from "../../common/log.ts";
+import type { NamespaceIdentity } from "../../common/namespace.ts";
 import type { Security } from "../../common/security.ts";
 import { EnrolmentService } from "../../proto/gen/handover/enrolment/v1/enrolment_pb.ts";
 
@@ -34,6 +35,8 @@ export interface Enrolled {
   readonly redisUrl: string;
   /** PEM, where a private authority vouches for Redis. */
   readonly redisCa: string | undefined;
+  /** An operator of release 0.1.0 gives none. */
+  readonly namespace: NamespaceIdentity | undefined;
 }
 
 interface Enrolment extends KeyMaterial {
@@ -41,6 +44,7 @@ interface Enrolment extends KeyMaterial {
   readonly fleet: string;
   readonly redisUrl: string;
   readonly redisCa: string;
+  readonly namespace?: NamespaceIdentity;
   readonly renewAfterMs: number;
 }
 
@@ -58,7 +62,8 @@ export async function enrol(options: EnrolOptions): Promise<Enrolled> {
   // An enrolment from the cache may be due at any moment.
   void keepFresh(options, identity, first === cached ? 0 : first.renewAfterMs, closed.signal);
   const security: Security = { identity, fleetIdentity: identities.fleet(first.fleet), close: () => closed.abort() };
-  return { security, fleet: first.fleet, redisUrl: first.redisUrl, redisCa: first.redisCa || undefined };
+  const { fleet, redisUrl, redisCa, namespace } = first;
+  return { security, fleet, redisUrl, redisCa: redisCa || undefined, namespace };
 }
 
 async function firstEnrolment(options: EnrolOptions, cached: Enrolment | undefined): Promise<Enrolment> {
@@ -112,9 +117,10 @@ async function request({ address, tokenFile, cacheFile, log }: EnrolOptions, tru
   const { publicKey, privateKey } = newKeyPair();
   const channel = credentials.createSsl(Buffer.from(trusted), null, null, expectServer(identities.operator));
   const operator = dialGrpc(EnrolmentService, address, channel, identityChannelOptions);
-  const { fleet, certificate, authorities, redisUrl, redisCa, renewAfterMs } = await operator
+  const response = await operator
     .enrol({ token: token.trim(), publicKey }, { timeoutMs: callTimeoutMs })
     .finally(() => operator.close());
+  const { fleet, certificate, authorities, redisUrl, redisCa, renewAfterMs, namespaceId: id } = response;
   const enrolment: Enrolment = {
     version: 1,
     fleet,
@@ -123,6 +129,7 @@ async function request({ address, tokenFile, cacheFile, log }: EnrolOptions, tru
     authorities,
     redisUrl,
     redisCa,
+    namespace: id === "" ? undefined : { id, createdAtMs: response.namespaceCreatedAtMs },
     renewAfterMs,
   };
   if (cacheFile !== undefined) {

@@ -14,6 +14,8 @@ rules:
   # whenEmpty: Delete.
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }
   - { apiGroups: [""], resources: [nodes], verbs: [list, watch] }
+  # The UID, which tells a namespace from an earlier one of its name.
+  - { apiGroups: [""], resources: [namespaces], verbs: [get] }
   - { apiGroups: [""], resources: [events], verbs: [create] }
   - { apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch] }
   - { apiGroups: [handover.dev], resources: [hostdrains], verbs: [list, watch, create, delete] }

@@ -3,6 +3,7 @@ import type { ConnectionOptions } from "node:tls";
 import { Redis } from "ioredis";
 import { type HostPort, formatAddress } from "../../../common/address.ts";
 import { HandoverError, messageOf } from "../../../common/error.ts";
+import { otherServer } from "./server-check.ts";
 import type { Credentials } from "./url.ts";
 
 export interface ServerAccess extends Credentials {
@@ -113,6 +114,10 @@ export class Client {
     if (said.startsWith("WRONGPASS")) {
       const hint = password?.trim() === password ? "" : " (the password starts or ends with white space)";
       return misconfigured(`refused the user name or password${hint}`);
+    }
+    if (said.startsWith("UNFIT ")) return misconfigured(`cannot be used: ${said.slice("UNFIT ".length)}`);
+    if (/Error compiling script|unexpected symbol near|not allowed from script/.test(said)) {
+      return misconfigured(`cannot run handover's scripts (${said}): ${otherServer}`);
     }
     if (/^(NOPERM|FORMAT|WRONGTYPE|ERR (DB index|unknown command|This instance))|certificate/.test(said)) {
       return misconfigured(`cannot be used: ${said}`);

@@ -3,7 +3,7 @@ import { HandoverError } from "../../../common/error.ts";
 /** A release refuses a fleet in a format that it could misread. A fleet is `patched` only while it holds a patch. */
 export const formats = { plain: 1, patched: 2 } as const;
 
-/** A fleet has these keys and no others, so every script can declare all that it touches. See docs/redis.md. */
+/** A fleet runs on these keys and no others, so every script can declare them. See docs/redis.md. */
 export const keyNames = [
   "meta",
   "hosts",
@@ -29,6 +29,11 @@ export const keyNames = [
   "letterWriters",
 ] as const;
 
+/** The keys of an earlier namespace have this, its id and a colon between the fleet's stem and their names. */
+export const asideInfix = "aside:";
+/** The id for data from before `meta` named its namespace. */
+export const unknownNamespace = "unknown";
+
 /** What the scripts run, by the least number of arguments that each takes. */
 export const scriptCommands = [
   ["time"],
@@ -40,7 +45,16 @@ export const scriptCommands = [
 /** What is run on the fleet's channel. */
 export const channelCommands = ["publish", "subscribe", "unsubscribe"];
 
-const otherCommands = ["evalsha", "script|load", "info", "select", "cluster|keyslot", "cluster|slots", "wait"];
+const otherCommands = [
+  "evalsha",
+  "script|load",
+  "info",
+  "select",
+  "cluster|keyslot",
+  "cluster|slots",
+  "wait",
+  "rename",
+];
 
 /** What all of a fleet's keys start with. The braces make the fleet's name their hash tag. */
 export function keyStem(fleet: string, keyPrefix: string = "handover:"): string {

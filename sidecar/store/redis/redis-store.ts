@@ -2,6 +2,7 @@ import { randomInt } from "node:crypto";
 import type { ConnectionOptions } from "node:tls";
 import { HandoverError } from "../../../common/error.ts";
 import type { Log } from "../../../common/log.ts";
+import { adoptAnnotation, isNamespaceId, type NamespaceIdentity } from "../../../common/namespace.ts";
 import { StoreRefusal } from "../store.ts";
 import type * as Contract from "../store.ts";
 import type { Caller, Location, Owned } from "../store.ts";
@@ -32,6 +33,8 @@ export interface RedisStoreOptions {
    * throws StoreUnavailable, and its outcome is unknown. 0 by default.
    */
   readonly confirmReplicas?: number;
+  /** With it, the data of an earlier namespace of the same name is set aside. The operator supplies it. */
+  readonly namespace?: NamespaceIdentity;
   readonly log: Log;
 }
 
@@ -44,7 +47,10 @@ export async function openRedisStore(options: RedisStoreOptions): Promise<Contra
   if (!url.tls && Object.values(options.tls ?? {}).some((value) => value !== undefined)) {
     throw new HandoverError("InvalidArgument", "TLS settings were given, but the Redis URL does not start with rediss");
   }
-  const { confirmReplicas = 0 } = options;
+  const { confirmReplicas = 0, namespace } = options;
+  if (namespace !== undefined && !isNamespaceId(namespace.id)) {
+    throw new HandoverError("InvalidArgument", `${JSON.stringify(namespace.id)} is not the UID of a namespace`);
+  }
   if (!Number.isSafeInteger(confirmReplicas) || confirmReplicas < 0) {
     throw new HandoverError(
       "InvalidArgument",
@@ -65,7 +71,30 @@ export async function openRedisStore(options: RedisStoreOptions): Promise<Contra
     options.log,
   );
   await primary.open();
-  return new RedisStore(primary);
+  try {
+    if (namespace !== undefined) await enterNamespace(primary, namespace, options.log);
+  } catch (caught) {
+    primary.close();
+    throw caught;
+  }
+  return new RedisStore(primary, namespace?.id ?? "");
+}
+
+async function enterNamespace(
+  primary: PrimaryConnection,
+  { id, createdAtMs }: NamespaceIdentity,
+  log: Log,
+): Promise<void> {
+  const args = new Arguments().add("open", createdAtMs, id);
+  const rows = (await primary.run("hosts", scripts.essential, args)) as [Buffer, number][];
+  if (rows.length === 0) return;
+  // A namespace that a pipeline makes anew for each run has many predecessors.
+  const latest = rows.slice(-5).map(([earlier, objects]) => ({ id: earlier.toString(), objects }));
+  const remedy = `to use them, annotate this namespace with ${adoptAnnotation}=ID and replace all of its fleets' pods; see "Namespaces" in docs/redis.md`;
+  log.warn(
+    { namespaces: rows.length, latest, remedy },
+    "the objects of an earlier namespace of this name are set aside",
+  );
 }
 
 function start(operation: string, caller: Caller | undefined): Arguments {
@@ -76,11 +105,13 @@ function start(operation: string, caller: Caller | undefined): Arguments {
 /** Writes each call as the arguments of one script, and reads its reply. The rules are in lua/. */
 class RedisStore implements Contract.Store {
   readonly #primary: PrimaryConnection;
+  readonly #namespaceId: string;
   /** The hosts that have registered through this store, and not reported their end. */
   readonly #hosts = new Set<string>();
 
-  constructor(primary: PrimaryConnection) {
+  constructor(primary: PrimaryConnection, namespaceId: string) {
     this.#primary = primary;
+    this.#namespaceId = namespaceId;
   }
 
   onReconnect(listener: () => void): () => void {
@@ -323,7 +354,8 @@ class RedisStore implements Contract.Store {
     args: Arguments,
     script: Script = scripts.essential,
   ): Promise<Reply> {
-    const reply = await this.#primary.run(traffic, script, args);
+    // A call that is run again gets the id twice, and the script reads only the last.
+    const reply = await this.#primary.run(traffic, script, args.add(this.#namespaceId));
     if (Buffer.isBuffer(reply)) throw new StoreRefusal(reply.toString() as Contract.RefusalReason);
     return reply as Reply;
   }

@@ -58,9 +58,9 @@ local meta, metaChanged, now = {}, false, nil
 
 -- Returns the stored format.
 local function loadMeta()
-  local stored = call("HMGET", K.meta, "format", "era", "history", unpack(numbersOfMeta))
-  meta.era, meta.history = stored[2], stored[3]
-  for i, name in ipairs(numbersOfMeta) do meta[name] = tonumber(stored[i + 3]) or 0 end
+  local stored = call("HMGET", K.meta, "format", "era", "history", "namespace", unpack(numbersOfMeta))
+  meta.era, meta.history, meta.namespace = stored[2], stored[3], stored[4]
+  for i, name in ipairs(numbersOfMeta) do meta[name] = tonumber(stored[i + 4]) or 0 end
   return stored[1] or "${formats.plain}"
 end
 

@@ -1,10 +1,12 @@
 import { createHash } from "node:crypto";
 import { channelCommands, formats, scriptCommands } from "../keys.ts";
+import { otherServer } from "../server-check.ts";
 import { backupsLua } from "./backups.ts";
 import { callersLua } from "./callers.ts";
 import { fleetLua } from "./fleet.ts";
 import { hostsLua } from "./hosts.ts";
 import { lettersLua } from "./letters.ts";
+import { namespacesLua } from "./namespaces.ts";
 import { objectsLua } from "./objects.ts";
 import { patchesLua } from "./patches.ts";
 import { recordsLua } from "./records.ts";
@@ -16,8 +18,8 @@ export interface Script {
   readonly sha: string;
 }
 
-// Arguments: the fleet's channel, whether the call has to write, the operation's name, the caller if there is one, and
-// what the operation reads.
+// Arguments: the fleet's channel, whether the call has to write, the operation's name, the caller if there is one,
+// what the operation reads, and the namespace.
 const openingLua = String.raw`
 local channel, mustWrite, name, format = text(), flag(), text(), loadMeta()
 if format ~= "${formats.plain}" and format ~= "${formats.patched}" then
@@ -38,9 +40,14 @@ if name == "check" then
       return redis.error_reply("NOPERM the user may not run " .. command .. " on the channel " .. channel)
     end
   end
+  -- Behind a service's proxy a connection outlives a failover, so only an id that the script itself reads can be trusted.
+  local info = redis.pcall("INFO", "replication")
+  if type(info) ~= "string" or not string.find(info, "master_replid:%x") then
+    return redis.error_reply("UNFIT a script cannot read its replication id with INFO, so a failover would go unnoticed: ${otherServer}")
+  end
   return {}
 end
-
+${namespacesLua}
 local hasCaller, caller, refusal = flag(), nil, nil
 enterEra(hasCaller, channel)
 if hasCaller then caller, refusal = admit(text(), text(), number()) end

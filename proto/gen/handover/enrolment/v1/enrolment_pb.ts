@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file handover/enrolment/v1/enrolment.proto.
  */
 export const file_handover_enrolment_v1_enrolment: GenFile = /*@__PURE__*/
-  fileDesc("CiVoYW5kb3Zlci9lbnJvbG1lbnQvdjEvZW5yb2xtZW50LnByb3RvEhVoYW5kb3Zlci5lbnJvbG1lbnQudjEiMQoMRW5yb2xSZXF1ZXN0Eg0KBXRva2VuGAEgASgJEhIKCnB1YmxpY19rZXkYAiABKAwihQEKDUVucm9sUmVzcG9uc2USDQoFZmxlZXQYASABKAkSEwoLY2VydGlmaWNhdGUYAiABKAkSEwoLYXV0aG9yaXRpZXMYAyABKAkSFgoOcmVuZXdfYWZ0ZXJfbXMYBCABKA0SEQoJcmVkaXNfdXJsGAUgASgJEhAKCHJlZGlzX2NhGAYgASgJMmYKEEVucm9sbWVudFNlcnZpY2USUgoFRW5yb2wSIy5oYW5kb3Zlci5lbnJvbG1lbnQudjEuRW5yb2xSZXF1ZXN0GiQuaGFuZG92ZXIuZW5yb2xtZW50LnYxLkVucm9sUmVzcG9uc2ViBnByb3RvMw");
+  fileDesc("CiVoYW5kb3Zlci9lbnJvbG1lbnQvdjEvZW5yb2xtZW50LnByb3RvEhVoYW5kb3Zlci5lbnJvbG1lbnQudjEiMQoMRW5yb2xSZXF1ZXN0Eg0KBXRva2VuGAEgASgJEhIKCnB1YmxpY19rZXkYAiABKAwivAEKDUVucm9sUmVzcG9uc2USDQoFZmxlZXQYASABKAkSEwoLY2VydGlmaWNhdGUYAiABKAkSEwoLYXV0aG9yaXRpZXMYAyABKAkSFgoOcmVuZXdfYWZ0ZXJfbXMYBCABKA0SEQoJcmVkaXNfdXJsGAUgASgJEhAKCHJlZGlzX2NhGAYgASgJEhQKDG5hbWVzcGFjZV9pZBgHIAEoCRIfChduYW1lc3BhY2VfY3JlYXRlZF9hdF9tcxgIIAEoATJmChBFbnJvbG1lbnRTZXJ2aWNlElIKBUVucm9sEiMuaGFuZG92ZXIuZW5yb2xtZW50LnYxLkVucm9sUmVxdWVzdBokLmhhbmRvdmVyLmVucm9sbWVudC52MS5FbnJvbFJlc3BvbnNlYgZwcm90bzM");
 
 /**
  * @generated from message handover.enrolment.v1.EnrolRequest
@@ -83,6 +83,20 @@ export type EnrolResponse = Message<"handover.enrolment.v1.EnrolResponse"> & {
    * @generated from field: string redis_ca = 6;
    */
   redisCa: string;
+
+  /**
+   * The UID of the pod's namespace, or of the one whose objects it has adopted. Empty from release 0.1.0.
+   *
+   * @generated from field: string namespace_id = 7;
+   */
+  namespaceId: string;
+
+  /**
+   * When the namespace was made, in milliseconds since 1970. 0 for one that adopts.
+   *
+   * @generated from field: double namespace_created_at_ms = 8;
+   */
+  namespaceCreatedAtMs: number;
 };
 
 /**
