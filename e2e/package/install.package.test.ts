@@ -95,7 +95,10 @@ test("the operator asks for a newer Node, and on one it goes to its cluster", as
     "current-context": "c",
   };
   lean.write("kubeconfig", JSON.stringify(kubeconfig));
-  const flags = "--namespace n --name h --pod-name p --pod-ip 127.0.0.1 --sidecar {}".split(" ");
+  const flags =
+    "--namespace n --name h --pod-name p --pod-ip 127.0.0.1 --webhook-port 9443 --http-port 8080 --sidecar {}".split(
+      " ",
+    );
   const runOn = (node) =>
     lean.run("env", "KUBECONFIG=kubeconfig", node, "node_modules/.bin/handover", "operator", ...flags);
   await expect(runOn("node")).rejects.toThrow("the operator needs Node 22.19 or later");
