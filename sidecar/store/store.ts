@@ -55,7 +55,8 @@ export class StoreRefusal extends Error {
  * awaited hosts are those in the store when it began, and those that a returning host names as `known`; naming a host
  * within that period unsettles the era again. The store may have forgotten every host, so if any host that registered
  * earlier is still connected, the era also waits for the first to return. When the period is over, awaited hosts that
- * are in the store stay registered, and are judged by their leases like any other.
+ * are in the store stay registered, and are judged by their leases like any other. A store whose writes survive
+ * a failover may end a host by `beat` while the era is unsettled.
  */
 export interface LocationStore {
   /**

@@ -172,7 +172,11 @@ export class PrimaryConnection {
       checkServer(info.toString(), this.#url.topology, `Redis at ${formatAddress(address)}`);
     };
     try {
-      await Promise.all([...new Set(Object.values(clients))].map(prepare));
+      const prepared = Promise.all([...new Set(Object.values(clients))].map(prepare)).then(() => true);
+      // A lost node refuses no connection, and its successor may be named long before the clients give up.
+      while (!(await Promise.race([prepared, sleep(primaryPollMs, false, { ref: false })]))) {
+        await this.#dropIfDeposed(clients);
+      }
       await Promise.all(Object.values(scripts).map(({ source }) => clients.hosts.send("script", ["load", source])));
       await this.#evaluate(clients.hosts, scripts.essential, ["check"], false);
       // Shows a missing permission now.
@@ -248,6 +252,10 @@ export class PrimaryConnection {
       // It may be a wipe that made room, and an era that began since went unheard.
       if (!this.#owesSubscription) this.#tellListeners();
     }
+    await this.#dropIfDeposed(clients);
+  }
+
+  async #dropIfDeposed(clients: Clients): Promise<void> {
     const primary = await this.#finder.primary().then(formatAddress, () => undefined);
     if (primary !== undefined && primary !== formatAddress(clients.hosts.address)) {
       this.#drop(clients, `the primary is now ${primary}`);

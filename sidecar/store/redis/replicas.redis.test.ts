@@ -54,6 +54,16 @@ test.each(["redis-server", "valkey-server"] as const)(
   },
 );
 
+test("a host that died with the primary can be marked dead at once, which settles the era", async () => {
+  await using s = await openScene();
+  await s.primary.admin.call("debug", "change-repl-id");
+  const [a, b] = [await s.comeBack(s.a), await s.comeBack(s.b)];
+  for (const host of [a, b]) await s.store.assert(host, [], true);
+  expect(await s.settled(a)).toBe(false);
+  expect(await s.store.end({ incarnation: "c", unless: { caller: a, beat: await s.beat(a, "c") } })).toBe(true);
+  expect(await s.settled(a)).toBe(true);
+});
+
 test("a count that is no whole number is refused, and only a count above 0 needs the right to WAIT", async () => {
   await using server = await RedisServer.start();
   const user = { url: server.url, username: "arena", password: "secret" };

@@ -117,7 +117,8 @@ operations["end"] = function()
   local incarnation, beat = text(), optional(number)
   local farewells = optional(function() return list(function() return { text(), text() } end) end)
   local blame = flag() and { key = text(), appVersion = text(), isCertain = flag(), send = text() }
-  if beat and not settled() then return "unsettled" end
+  -- A fleet that waits for replicas has lost nothing that a silent host could bring back, so its era need not wait.
+  if beat and not mustWrite and not settled() then return "unsettled" end
   local host = findHost(incarnation)
   if host and beat and host.beat ~= beat then return { 0 } end
   local blamed = host and blame and find(blame.key)
