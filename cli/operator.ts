@@ -16,6 +16,7 @@ interface OperatorFlags {
   readonly httpPort: number;
   readonly sidecar: string;
   readonly redisSecretFolder?: string;
+  readonly redisPods: string;
   readonly redisCredentials: "per-fleet" | "shared";
   readonly certificateLifetime: number;
   readonly authorityRotation: number;
@@ -39,6 +40,7 @@ export function addOperatorCommand(program: Command): void {
     .addOption(required("--http-port <port>", "of the probes and metrics").argParser(wholeNumber))
     .addOption(required("--sidecar <json>", "the image, ports and resources of injected sidecars"))
     .addOption(setting("--redis-secret-folder <path>", "the URLs of an external Redis; by default the bundled one"))
+    .addOption(setting("--redis-pods <count>", "how many pods the bundled Redis has").choices(["1", "3"]).default("1"))
     .addOption(
       setting("--redis-credentials <kind>", "whether to make a Redis user for each fleet")
         .choices(["per-fleet", "shared"])
@@ -72,6 +74,7 @@ async function runOperator(flags: OperatorFlags): Promise<void> {
     httpPort: flags.httpPort,
     sidecar: JSON.parse(flags.sidecar) as SidecarSettings,
     redisSecretFolder: flags.redisSecretFolder,
+    redisPods: Number(flags.redisPods),
     redisUsers:
       flags.redisCredentials === "per-fleet" ? { parseUrl: parseRedisUrl, aclRules: fleetAclRules } : undefined,
     certificateLifetimeMs: flags.certificateLifetime,

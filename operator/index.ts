@@ -9,6 +9,7 @@ import { EnrolmentService } from "../proto/gen/handover/enrolment/v1/enrolment_p
 import type { SidecarSettings } from "./admission/inject.ts";
 import { EvictionPacer } from "./admission/pacer.ts";
 import { ensureWebhookTrust, webhooks } from "./admission/webhooks.ts";
+import { BundledRedis } from "./redis/bundled.ts";
 import { createCluster, watchCluster, type Cluster } from "./cluster.ts";
 import { isAutomatic } from "./drain/resource.ts";
 import { Sidecars } from "./fleet/sidecars.ts";
@@ -20,7 +21,7 @@ import { createMetrics, type OperatorMetrics } from "./metrics.ts";
 import { ensureAuthorities } from "./pki/authorities.ts";
 import { enrolmentService } from "./pki/enrolment.ts";
 import { Keyring } from "./pki/keyring.ts";
-import { bundledSecret, mountedSecret, StoreAccess, type RedisDialect } from "./store-access.ts";
+import { mountedSecret, StoreAccess, type RedisDialect } from "./store-access.ts";
 import { keepDoing, pause } from "./waiting.ts";
 
 export interface OperatorOptions {
@@ -35,6 +36,8 @@ export interface OperatorOptions {
   readonly sidecar: SidecarSettings;
   /** The folder of an external Redis's Secret. Without it, the bundled Redis. */
   readonly redisSecretFolder: string | undefined;
+  /** How many pods the bundled Redis has. */
+  readonly redisPods: number;
   /** Without it, fleets share one Redis user. */
   readonly redisUsers: RedisDialect | undefined;
   readonly certificateLifetimeMs: number;
@@ -43,7 +46,7 @@ export interface OperatorOptions {
 }
 
 /** The chart names the same ports. */
-const ports = { enrolment: 9444, redis: 6379 } as const;
+const ports = { enrolment: 9444 } as const;
 const upkeepMs = 5_000;
 /** How long a stopping replica still answers, while its Service's endpoints catch up. */
 const lameDuckMs = 2_000;
@@ -60,10 +63,15 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
   const cluster = createCluster(api, log, () => metrics.watchFailures.inc());
 
   const service = `${name}.${namespace}.svc`;
-  const redisSecret = redisSecretFolder
-    ? mountedSecret(redisSecretFolder)
-    : await bundledSecret(api, namespace, `${name}-redis`, `${name}-redis.${namespace}.svc:${ports.redis}`);
-  const store = new StoreAccess({ log, secret: redisSecret, users: options.redisUsers });
+  const bundled = redisSecretFolder
+    ? undefined
+    : await BundledRedis.open({ api, log, namespace, name: `${name}-redis`, size: options.redisPods, signal });
+  const store = new StoreAccess({
+    log,
+    secret: bundled?.secret ?? mountedSecret(redisSecretFolder ?? ""),
+    users: options.redisUsers,
+    group: bundled?.group,
+  });
   const { authorityRotationMs: rotateEveryMs, certificateLifetimeMs: lifetimeMs } = options;
   const secret = { api, namespace, name: `${name}-ca`, rotateEveryMs, lifetimeMs };
   const keyring = await Keyring.open(await ensureAuthorities(secret), [service], lifetimeMs);
@@ -79,6 +87,7 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
   const admit = webhooks({
     log,
     sidecars,
+    redis: bundled,
     pacer: new EvictionPacer(api, cluster),
     admissions: metrics.admissions,
     hosts: () => cluster.hosts.all(),
@@ -125,6 +134,7 @@ export async function startOperator(options: OperatorOptions): Promise<{ stop():
           cluster,
           sidecars,
           metrics,
+          storeWarnings: (fleet) => [...store.warnings(fleet), ...(bundled?.warnings() ?? [])],
           retentionMs: options.drainRetentionMs,
           sidecarImage: options.sidecar.image,
         },

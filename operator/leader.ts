@@ -10,7 +10,7 @@ import type { HostPod } from "./fleet/host-pod.ts";
 import { HostReconciler } from "./fleet/reconciler.ts";
 import { KnownPods } from "./fleet/known-pods.ts";
 import { quickly, type Sidecars } from "./fleet/sidecars.ts";
-import { FleetReconciler } from "./hostfleet/reconciler.ts";
+import { FleetReconciler, type FleetContext } from "./hostfleet/reconciler.ts";
 import type { Api } from "./kube/api.ts";
 import { eventRecorder } from "./kube/events.ts";
 import { WorkQueue, type WorkQueueOptions } from "./kube/work-queue.ts";
@@ -22,6 +22,7 @@ export interface LeaderOptions {
   readonly cluster: Cluster;
   readonly sidecars: Sidecars;
   readonly metrics: OperatorMetrics;
+  readonly storeWarnings: FleetContext["storeWarnings"];
   readonly retentionMs: number;
   /** What a new pod gets. */
   readonly sidecarImage: string;
@@ -32,7 +33,7 @@ const progressEveryMs = 500;
 
 /** Runs the reconcilers for one term of office, which `signal` ends. */
 export function lead(
-  { api, log, cluster, sidecars, metrics, retentionMs, sidecarImage }: LeaderOptions,
+  { api, log, cluster, sidecars, metrics, storeWarnings, retentionMs, sidecarImage }: LeaderOptions,
   signal: AbortSignal,
 ): void {
   const record = eventRecorder(api, log);
@@ -114,7 +115,7 @@ export function lead(
     reconcile: (uid) => reconciler.reconcile(uid),
   });
 
-  const fleetReconciler = new FleetReconciler({ api, clock: systemClock, record, cluster, sidecars, sidecarImage });
+  const fleetReconciler = new FleetReconciler({ api, clock: systemClock, record, cluster, sidecars, sidecarImage, storeWarnings });
   const fleets = queue("hostfleet", (key) => key, { workers: 64, reconcile: (key) => fleetReconciler.reconcile(key) });
 
   fleetReconciler.follow(signal, (key) => fleets.add(key));

@@ -8,6 +8,10 @@ export const labels = {
   appVersion: "handover.dev/app-version",
   /** On the HostDrains and HostFleets that the operator makes. */
   automatic: "handover.dev/automatic",
+  /** "primary" on the pod of the bundled Redis to which its plain Service leads. */
+  redisRole: "handover.dev/redis-role",
+  /** "gateway" on the chart's gateways, and "redis" on its Redis. */
+  component: "app.kubernetes.io/component",
 } as const;
 
 export const annotations = {

@@ -40,3 +40,22 @@ test("a fleet's own key wins, and an admin's URL is never handed out by mistake"
   });
   await expect(access({}).settingsFor("games/other")).rejects.toThrow('neither the key "url" nor "games_other"');
 });
+
+test.each([
+  ["forbids", ["user admin on >secret ~* &* +@all -acl|setuser"]],
+  ["has removed", ["user admin on >secret ~* &* +@all", 'rename-command ACL ""']],
+])("no user is handed out for a Redis that %s ACL SETUSER, or that is away", async (_, config) => {
+  const redis = await RedisServer.start({ config });
+  onTestFinished(() => redis.stop());
+  const keys = { url: `redis://admin:secret@127.0.0.1:${redis.port}` };
+  const store = access(keys);
+  const message = expect.stringMatching(/ACL SETUSER \((NOPERM|ERR unknown)[^>]*createUsers=false/);
+  await expect(store.settingsFor("games/arena")).rejects.toMatchObject({ code: "Refused", message });
+  expect(store.warnings("games/arena")).toEqual([{ reason: "UserNotCreated", message }]);
+
+  await redis.stop();
+  await expect(store.settingsFor("games/arena")).rejects.toMatchObject({ code: "StoreUnavailable" });
+  keys.games_arena = "redis://own";
+  await store.ensureUsers(["games/arena"]);
+  expect(store.warnings("games/arena")).toEqual([]);
+});

@@ -108,6 +108,8 @@ redis:
     createUsers: true
     # How many replicas must acknowledge a write before it counts. While fewer do, objects cannot save, start or move.
     confirmReplicas: 0
+  # 3 pods fail over under Sentinel. 1 is for a laptop: its node cannot be drained while a fleet runs.
+  replicas: 3
   image:
     repository: redis
     tag: 8.2-alpine
@@ -117,8 +119,10 @@ redis:
     size: 8Gi
     # The cluster's default when empty.
     storageClassName: ""
+  # For each pod. Redis's maxmemory is half of the memory limit.
   resources:
     requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 2Gi }
   # Redis owns its volume as this user. Set to null where the cluster assigns one, as OpenShift does.
   runAsUser: 65532
   podAnnotations: {}
@@ -126,10 +130,11 @@ redis:
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
+  # When empty, the pods prefer different nodes.
   affinity: {}
 
 networkPolicy:
-  # Only fleet pods reach enrolment, and only they and the operator reach the bundled Redis.
+  # Only fleet pods reach enrolment, and only they, the operator and its own pods reach the bundled Redis.
   enabled: true
 
 monitoring:

@@ -8,15 +8,19 @@ import type { HostPod } from "../fleet/host-pod.ts";
 import { quickly, type Sidecars } from "../fleet/sidecars.ts";
 import { tolerate, type Api } from "../kube/api.ts";
 import type { OperatorMetrics } from "../metrics.ts";
+import type { BundledRedis } from "../redis/bundled.ts";
 import { costOfEviction } from "./guard.ts";
 import { inject, type Injection } from "./inject.ts";
 import type { EvictionPacer } from "./pacer.ts";
+import { costOfRedisEviction, costOfUninstall } from "./redis-guard.ts";
 
 export interface WebhookOptions {
   readonly log: Log;
   readonly admissions: OperatorMetrics["admissions"];
   readonly sidecars: Pick<Sidecars, "of">;
   readonly pacer: Pick<EvictionPacer, "admit">;
+  /** Undefined if Redis is external. */
+  readonly redis: Pick<BundledRedis, "isOnlyPod"> | undefined;
   readonly hosts: () => readonly HostPod[];
   readonly injection: () => Omit<Injection, "preStopToken">;
 }
@@ -39,7 +43,9 @@ interface Answer {
 /** The API server takes objects of up to 3 MiB. */
 const reviewBytes = 4 * 2 ** 20;
 
-export function webhooks({ log, admissions, sidecars, pacer, hosts, injection }: WebhookOptions): RequestListener {
+export function webhooks(options: WebhookOptions): RequestListener {
+  const { log, admissions, sidecars, pacer, redis, hosts, injection } = options;
+
   function admitPod({ object }: Request): Answer {
     const decision = inject(object, { ...injection(), preStopToken: randomBytes(24).toString("hex") });
     if ("refusal" in decision) {
@@ -51,6 +57,7 @@ export function webhooks({ log, admissions, sidecars, pacer, hosts, injection }:
 
   // An Eviction has no labels to select by, so every eviction in the cluster comes here.
   async function admitEviction({ namespace, name, dryRun, object }: Request): Promise<Answer> {
+    if (redis?.isOnlyPod(namespace, name)) return refusal(429, "TooManyRequests", costOfRedisEviction(hosts()));
     const host = hosts().find((one) => one.namespace === namespace && one.name === name);
     if (!host?.sidecarRunning || host.deletion) return { allowed: true };
     try {
@@ -60,19 +67,26 @@ export function webhooks({ log, admissions, sidecars, pacer, hosts, injection }:
       // `kubectl drain --dry-run=server` says so only inside the Eviction.
       const isDryRun = dryRun === true || Boolean(object.deleteOptions?.dryRun?.length);
       const message = costOfEviction(host.name, status) ?? (serves ? await pacer.admit(host, isDryRun) : undefined);
-      if (message) return { allowed: false, status: { code: 429, reason: "TooManyRequests", message } };
+      return refusal(429, "TooManyRequests", message);
     } catch (error) {
       log.warn({ namespace, pod: name, error: messageOf(error) }, "lets an eviction pass unchecked");
     }
     return { allowed: true };
   }
 
+  const admitters = new Map<string, (request: Request) => Answer | Promise<Answer>>([
+    ["inject", admitPod],
+    ["inject-caller", admitPod],
+    ["eviction", admitEviction],
+    ["uninstall", () => refusal(409, "Conflict", costOfUninstall(hosts()))],
+  ]);
+
   async function review(message: IncomingMessage): Promise<object> {
     const webhook = new URL(message.url ?? "", "https://operator").pathname.slice(1);
-    if (!["inject", "inject-caller", "eviction"].includes(webhook))
-      throw new Error("the paths are /inject, /inject-caller and /eviction");
+    const admit = admitters.get(webhook);
+    if (!admit) throw new Error("the paths are /inject, /inject-caller, /eviction and /uninstall");
     const { request } = JSON.parse(await readBody(message)) as { request: Request };
-    const answer = webhook === "eviction" ? await admitEviction(request) : admitPod(request);
+    const answer = await admit(request);
     admissions.inc({ webhook, outcome: answer.allowed ? "allowed" : "refused" });
     return { apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response: { uid: request.uid, ...answer } };
   }
@@ -84,6 +98,11 @@ export function webhooks({ log, admissions, sidecars, pacer, hosts, injection }:
         response.writeHead(400, { "content-type": "text/plain" }).end(`not an AdmissionReview: ${messageOf(error)}`),
     );
   };
+}
+
+/** Allows the request if there is no message. */
+function refusal(code: number, reason: string, message: string | undefined): Answer {
+  return message ? { allowed: false, status: { code, reason, message } } : { allowed: true };
 }
 
 async function readBody(message: IncomingMessage): Promise<string> {

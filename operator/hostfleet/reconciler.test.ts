@@ -23,6 +23,7 @@ function scene(resources = []) {
     api,
     clock: { now: () => state.nowMs },
     record() {},
+    storeWarnings: () => [],
     cluster: {
       hosts: cacheOf(state.pods),
       hostFleets: cacheOf(resources),

@@ -9,6 +9,7 @@ import { apiVersion, labels } from "../names.ts";
 import { isAbandoned } from "./abandoned.ts";
 import { Inquiry } from "./inquiry.ts";
 import { hostFleetKey, hostFleetPath, hostFleetsPath, keyOf, type FleetStatus, type HostFleet } from "./resource.ts";
+import type { StoreWarning } from "./resource.ts";
 import { essenceOf, noticesBetween, statusOf } from "./status.ts";
 
 export interface FleetContext {
@@ -18,6 +19,7 @@ export interface FleetContext {
   readonly cluster: Cluster;
   readonly sidecarImage: string;
   readonly sidecars: Pick<Sidecars, "of">;
+  readonly storeWarnings: (fleet: string) => readonly StoreWarning[];
 }
 
 /** What this leader remembers of one fleet. Losing it only delays things. */
@@ -96,6 +98,7 @@ export class FleetReconciler {
       creationFailure: replicaSets.find(({ failure }) => failure)?.failure,
       sidecarImage: this.#context.sidecarImage,
       answer,
+      storeWarnings: this.#context.storeWarnings(fleet),
     });
     await this.#write(resource, status, memory);
     await this.#deleteAbandoned(resource, status, pods);

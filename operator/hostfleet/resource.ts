@@ -37,6 +37,7 @@ export interface FleetStatus {
   readonly probation: string;
   readonly store: string;
   readonly oldSidecars: { readonly count: number; readonly pods: readonly string[] };
+  readonly storeWarnings: readonly StoreWarning[];
   readonly releases: readonly Release[];
   readonly problems: readonly FleetProblem[];
   readonly conditions: readonly FleetCondition[];
@@ -57,6 +58,12 @@ export interface Release {
 export interface FleetProblem {
   readonly reason: string;
   readonly count: number;
+  readonly message: string;
+}
+
+/** What somebody should know about the store, though objects may be running. */
+export interface StoreWarning {
+  readonly reason: "NodeNotDrainable" | "RedisPodNotReady" | "UserNotCreated";
   readonly message: string;
 }
 

@@ -118,7 +118,8 @@ test("a rejection is reported once, also while the release has pods and no host"
 });
 
 test("a status has exactly the fields that the CRD declares", () => {
-  const status = { ...look([old], says([rejected])), evictions: [{ podUID: "", admittedAt: "" }] };
+  const lists = { evictions: [{ podUID: "", admittedAt: "" }], storeWarnings: [{ reason: "", message: "" }] };
+  const status = { ...look([old], says([rejected])), ...lists };
   const schema = schemaOf("hostfleets", "status");
   expect(written(status, schema)).toEqual(declared(schema));
 });

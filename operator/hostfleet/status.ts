@@ -15,6 +15,7 @@ export interface FleetView {
   /** What a new pod gets. */
   readonly sidecarImage: string;
   readonly answer: Answer;
+  readonly storeWarnings?: FleetStatus["storeWarnings"];
 }
 
 type Cause = Pick<Release, "reason" | "message">;
@@ -63,6 +64,7 @@ export function statusOf(resource: HostFleet, view: FleetView): FleetStatus {
         .sort()
         .slice(0, 10),
     },
+    storeWarnings: view.storeWarnings ?? [],
     releases,
     problems,
     conditions: [
@@ -171,6 +173,7 @@ export function essenceOf(status: Partial<FleetStatus> = {}): string {
     [observedGeneration, reason, cause, serving, store, status.oldSidecars?.count],
     releases?.map((one) => [one.appVersion, one.revision, one.phase, one.reason, one.hosts, one.servingHosts]),
     problems?.map((one) => one.reason),
+    status.storeWarnings,
     conditions?.map((one) => one.status),
   ]);
 }
@@ -181,8 +184,10 @@ export function noticesBetween(before: Partial<FleetStatus> | undefined, after: 
     .filter((release) => release.phase !== "NotReady" && !isTurnedAway(release))
     .filter((release) => !before?.releases?.some((old) => isSameRelease(old, release) && old.phase === release.phase))
     .map((release): Notice => ({ type: "Normal", reason: `Release${release.phase}`, message: sentenceOn(release) }));
-  const troubles = after.problems
-    .filter(({ reason }) => !before?.problems?.some((old) => old.reason === reason))
+  const known = [...(before?.problems ?? []), ...(before?.storeWarnings ?? [])];
+  // A pod of Redis is not Ready in every routine drain, which is worth no Event.
+  const troubles = [...after.problems, ...after.storeWarnings.filter(({ reason }) => reason !== "RedisPodNotReady")]
+    .filter(({ reason }) => !known.some((old) => old.reason === reason))
     .map(({ reason, message }): Notice => ({ type: "Warning", reason, message }));
   const recovered = after.problems.length === 0 && Boolean(before?.problems?.length);
   const relief: Notice = { type: "Normal", reason: "ProblemsGone", message: after.message };

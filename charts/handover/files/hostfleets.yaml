@@ -99,6 +99,14 @@ spec:
                   properties:
                     count: { type: integer, description: How many there are. }
                     pods: { type: array, description: The names of the first ten., items: { type: string } }
+                storeWarnings:
+                  type: array
+                  description: What to know about the store, such as a node that cannot be drained.
+                  items:
+                    type: object
+                    properties:
+                      reason: { type: string, description: "NodeNotDrainable, RedisPodNotReady or UserNotCreated." }
+                      message: { type: string, description: The cause and the way out. }
                 releases:
                   type: array
                   description: One entry for each app version and pod revision, oldest first.

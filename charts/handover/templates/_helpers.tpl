@@ -94,6 +94,6 @@ seccompProfile: { type: RuntimeDefault }
 {{- fail "sidecar.ports must be three different ports" -}}
 {{- end -}}
 {{- if and .Values.redis.external.confirmReplicas (not .Values.redis.external.secretName) -}}
-{{- fail "redis.external.confirmReplicas needs redis.external.secretName, since the bundled Redis has no replica" -}}
+{{- fail "redis.external.confirmReplicas needs redis.external.secretName, since the chart sets it for the bundled Redis" -}}
 {{- end -}}
 {{- end -}}

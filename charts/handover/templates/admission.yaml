@@ -31,7 +31,7 @@ items:
         clientConfig:
           service: { name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}, port: 443, path: /{{ $path }} }
       {{- end }}
-{{- if .Values.operator.evictionGuard }}
+{{- if or .Values.operator.evictionGuard (not .Values.redis.external.secretName) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -39,6 +39,10 @@ metadata:
   name: {{ $name }}
   labels: {{- include "handover.labels" (list . "operator") | nindent 4 }}
 webhooks:
+  {{- if not .Values.redis.external.secretName }}
+  {{- include "handover.uninstallWebhooks" . | nindent 2 }}
+  {{- end }}
+  {{- if .Values.operator.evictionGuard }}
   - name: eviction.handover.dev
     admissionReviewVersions: [v1]
     # An eviction that passes is noted on the HostFleet.
@@ -50,4 +54,5 @@ webhooks:
       - { apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced }
     clientConfig:
       service: { name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, port: 443, path: /eviction }
+  {{- end }}
 {{- end }}

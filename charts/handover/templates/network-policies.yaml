@@ -36,8 +36,11 @@ spec:
   ingress:
     - ports:
         - { port: 6379, protocol: TCP }
+        - { port: 26379, protocol: TCP }
       from:
         {{- include "handover.fleetPeer" . | nindent 8 }}
+        - podSelector:
+            matchLabels: {{- include "handover.selector" (list . "redis") | nindent 14 }}
         - podSelector:
             matchLabels: {{- include "handover.selector" (list . "operator") | nindent 14 }}
 {{- end }}

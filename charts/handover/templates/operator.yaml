@@ -3,7 +3,7 @@
 {{- $image := include "handover.image" (list . .Values.image) -}}
 {{- $external := .Values.redis.external -}}
 {{- $sidecar := deepCopy .Values.sidecar -}}
-{{- with $external.confirmReplicas -}}
+{{- with ternary $external.confirmReplicas (min 1 (sub .Values.redis.replicas 1)) (ne $external.secretName "") -}}
 {{- $_ := set $sidecar "env" (append ($sidecar.env | default list) (dict "name" "HANDOVER_CONFIRM_REPLICAS" "value" (toString (int .)))) -}}
 {{- end -}}
 apiVersion: apps/v1
@@ -70,6 +70,9 @@ spec:
               value: /var/run/redis
             - name: HANDOVER_REDIS_CREDENTIALS
               value: {{ ternary "per-fleet" "shared" $external.createUsers }}
+            {{- else }}
+            - name: HANDOVER_REDIS_PODS
+              value: {{ .Values.redis.replicas | quote }}
             {{- end }}
           ports:
             - { name: webhooks, containerPort: {{ .Values.operator.ports.webhooks }}, protocol: TCP }
