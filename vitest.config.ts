@@ -9,8 +9,8 @@ const needsMore = ["**/*.{redis,browser,cluster,package,slow}.test.ts"];
 // something global has to be listed here.
 const isolated = ["sidecar/limits.test.ts", "sdk/core/feature.test.ts", "sdk/tracing.test.ts"];
 const alone = { fileParallelism: false, testTimeout: 180_000, hookTimeout: 60_000 };
-// These change the installation or the nodes. The other cluster tests keep to their namespaces and mostly wait.
-const clusterWide = ["e2e/{chart,nodes,operator,sessions}.cluster.test.ts"];
+// These change the installation or the nodes, or build an image. The other cluster tests keep to their namespaces and mostly wait.
+const clusterWide = ["e2e/{chart,failover,images,nodes,operator,sessions,upgrade}.cluster.test.ts"];
 
 export default defineConfig({
   resolve: {

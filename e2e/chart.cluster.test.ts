@@ -53,7 +53,7 @@ describe("with the default values", () => {
     ["operator.hostNetwork=true,operator.ports.webhooks=9443", "set networkPolicy.enabled=false"],
     ["sidecar.ports.http=7700", "three different ports"],
     ["gateway.fleets[0].name=arena,gateway.env[0].name=HANDOVER_DRAIN_DELAY", "use gateway.drainDelaySeconds"],
-    ["redis.external.confirmReplicas=1", "the bundled Redis has no replica"],
+    ["redis.external.confirmReplicas=1", "the chart sets it for the bundled Redis"],
     ["redis.persistence.size=8GB", /persistence\/size.*does not match/],
   ])("the value %s is refused", async (setting, reason) => {
     await expect(helm("template", setting)).rejects.toThrow(reason);
@@ -64,7 +64,9 @@ describe("with the default values", () => {
       "gateway.fleets[0].name=arena,gateway.fleets[0].ingress.host=play.example.com,gateway.autoscaled=true";
     const gateways = await helm("template -s templates/gateways.yaml -a cloud.google.com/v1/BackendConfig", fleet);
     expect(gateways).not.toMatch(/replicas:|handover\.dev\/fleet/);
-    expect(gateways).toMatch(/kind: BackendConfig.*cloud\.google\.com\/backend-config.*kind: PodDisruptionBudget/s);
+    for (const part of ["kind: BackendConfig", "cloud.google.com/backend-config", "kind: PodDisruptionBudget"]) {
+      expect(gateways).toContain(part);
+    }
   });
 
   test("a HostDrain that names nothing says so, keeps its target and deletes cleanly", async () => {
@@ -102,7 +104,7 @@ describe("with the default values", () => {
     const everything = ["monitoring.podMonitors=true", "monitoring.alerts=true", "monitoring.dashboard=true"];
     expect(await helm("template", ...everything)).toBe(await helm("template", ...everything));
     const diff = ["kubectl", "diff", "--server-side", "--force-conflicts", "--field-manager", "gitops", "-f", "-"];
-    expect(await driver.run(diff, await helm("template"))).toBe("");
+    expect(await driver.run(diff, await helm("template --no-hooks"))).toBe("");
   });
 });
 

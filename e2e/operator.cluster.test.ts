@@ -62,7 +62,7 @@ test("with no operator, a deleted pod hands over, Redis and a sidecar restart, a
   expect(verdict.moves).toBeGreaterThan(0);
 
   // Redis has to remember the fleet's user by itself.
-  await system.run("delete pod handover-redis-0");
+  await system.run("delete pods -l app.kubernetes.io/component=redis");
   await crash(game, survivor, "handover");
   await until("the sidecar serves again", async () => {
     const [sidecar] = (await game.get(`pod ${survivor}`)).status.initContainerStatuses;

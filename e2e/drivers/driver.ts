@@ -1,13 +1,15 @@
 import { fileURLToPath } from "node:url";
 
-/** A cluster with two nodes for pods. */
+/** A cluster with three nodes for pods. */
 export interface Driver {
   /** The chart values that name this cluster's images. */
   readonly values: { readonly image: Image; readonly redis: { readonly image: Partial<Image> } };
   /** Fails, and changes nothing, if the cluster is already up. */
   up(): Promise<void>;
-  /** Builds the checkout into the image `productImage`, and gives it to the nodes. */
-  loadImage(): Promise<void>;
+  /** Builds the Dockerfile in `folder`, and gives the image to the nodes. By default, the checkout as `productImage`. */
+  loadImage(name?: string, folder?: string): Promise<void>;
+  /** Gives the nodes `productImage` under a second name. */
+  tagImage(name: string): Promise<void>;
   /** Runs kubectl or helm against the cluster. They can read only files that every user can. */
   run(argv: readonly string[], input?: string, signal?: AbortSignal): Promise<string>;
   down(): Promise<void>;
