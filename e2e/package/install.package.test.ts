@@ -192,7 +192,7 @@ describe("the tutorial", () => {
     expect(await project.run("npx", "--no", "--", "tsx", "--test", "game.test.ts")).toMatch(/pass 1$/m);
   });
 
-  test("migrates its table while its bots play", async () => {
+  test("gives its table a new field while its bots play", async () => {
     const { dev, url } = await startDev(project, "app.ts");
     await dev.line("v1 is serving");
     const [ann, bob] = ["ann", "bob"].map((name) => project.start("tsx", "bot.ts", name, url));
