@@ -50,7 +50,7 @@ export function wireUpkeep(needs: UpkeepNeeds): Upkeep {
   // A starved machine can keep a healthy app from answering for as long as it takes to count as hung.
   const isHung = (): boolean => appWatch.silentMs >= 2 * timings.hungMs;
   const types = [...residents.types.values()];
-  const lender = new Lender({ ...needs, timings });
+  const lender = new Lender({ ...needs, timings, policy });
   const rebalancer = new Rebalancer({
     ...needs,
     timings,

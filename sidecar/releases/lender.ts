@@ -5,14 +5,16 @@ import type { HostDirectory, HostView } from "../fleet/directory.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { MoveUnits } from "../lifecycle/unit-mover.ts";
 import type { Scheduler } from "../scheduler.ts";
-import { paceOf, type Timings } from "../settings.ts";
+import { type FleetPolicy, paceOf, type Timings } from "../settings.ts";
 import type { Residents } from "../units/residents.ts";
 import type { Unit } from "../units/unit.ts";
 import { quotaOf, sampleOf } from "./loans.ts";
+import { longestTrialMs } from "./trial.ts";
 
 interface LenderNeeds {
   readonly incarnationId: string;
   readonly timings: Timings;
+  readonly policy: () => FleetPolicy;
   readonly scheduler: Scheduler;
   readonly profile: Profile;
   readonly directory: HostDirectory;
@@ -55,7 +57,7 @@ export class Lender {
   }
 
   private async lend(release: string): Promise<void> {
-    const { directory, residents, scheduler, timings, moveUnits, incarnationId } = this.needs;
+    const { directory, residents, scheduler, timings, policy, moveUnits, incarnationId } = this.needs;
     if (residents.size === 0) return;
     // By then every host has heard of the trial, and has reported its units.
     await scheduler.sleep(2 * paceOf(timings));
@@ -78,11 +80,12 @@ export class Lender {
       return sampleOf(candidates, quota).map(({ unit }) => unit);
     });
     const { appVersion: version, revision } = borrower.info;
+    const withinMs = Math.max(2 * timings.roundMs, longestTrialMs(policy()));
     if (lent.length > 0)
       await moveUnits(
         lent,
         { version, revision, takesTrial: true },
-        { motive: Motive.TRIAL, withinMs: Infinity, waits: true, isOver: () => !this.served.has(release) },
+        { motive: Motive.TRIAL, withinMs, waits: true, isOver: () => !this.served.has(release) },
       );
   }
 }

@@ -13,6 +13,8 @@ import type { Ruling } from "./verdicts.ts";
  */
 const patience = { usual: 2, selfTimed: 12 };
 
+export const longestTrialMs = ({ trialMs }: FleetPolicy): number => patience.selfTimed * trialMs;
+
 interface TrialNeeds {
   readonly incarnationId: string;
   readonly directory: HostDirectory;

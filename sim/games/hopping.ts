@@ -1,11 +1,15 @@
 import type { Handlers } from "../../sdk/api/options.ts";
 import { defineActor, defineSpot, type Fleet, HandoverError, type SpotSelf } from "../../sdk/index.ts";
+import { longestTrialMs } from "../../sidecar/releases/trial.ts";
 import { actors, type Errand, keyOf, spots, type Target } from "../errand.ts";
 import { plainCarriage } from "../parts/policies.ts";
 import { type Company, type MemberSelf, type RoomSelf, TracedMember, TracedRoom } from "../parts/rooms.ts";
 import type { TracedState, TracedTimers } from "../parts/traced.ts";
-import type { Program } from "../world.ts";
+import { fleetPolicy, type Program } from "../world.ts";
 import type { GameKind } from "./game.ts";
+
+/** No drain has as long as a loan to a trial. */
+const longestWaitMs = longestTrialMs(fleetPolicy);
 
 /** Players who hop between SpotWide, PerActor and self-timed rooms, while either may be destroyed. */
 export const hopping: GameKind = {
@@ -96,7 +100,8 @@ export const hopping: GameKind = {
             if (self.members.size === 0) self.relocationReady().defer();
           },
           onRelocationWaiting(self) {
-            if ((self.relocation?.remainingMs ?? 0) > 30_000) oracle.fail("sdk", "a move waits past every deadline");
+            if ((self.relocation?.remainingMs ?? 0) > longestWaitMs)
+              oracle.fail("sdk", "a move waits past every deadline");
             self.state.alarm = undefined;
             self.timers.set("alarm", { afterMs: Math.min(40, self.timers.remainingMs("alarm") ?? 40) });
             // Left to chance, a leave would hardly ever meet so short a wait.
