@@ -8,7 +8,8 @@ const needsMore = ["**/*.{redis,browser,cluster,package,slow}.test.ts"];
 // Unit tests share their worker's modules, which saves loading them for each file. A test that calls `vi.mock` or sets
 // something global has to be listed here.
 const isolated = ["sidecar/limits.test.ts", "sdk/core/feature.test.ts", "sdk/tracing.test.ts"];
-const alone = { fileParallelism: false, testTimeout: 180_000, hookTimeout: 60_000 };
+const patient = { testTimeout: 180_000, hookTimeout: 60_000 };
+const alone = { ...patient, fileParallelism: false };
 // These change the installation or the nodes, or build an image. The other cluster tests keep to their namespaces and mostly wait.
 const clusterWide = ["e2e/{chart,failover,images,nodes,operator,sessions,upgrade}.cluster.test.ts"];
 
@@ -39,7 +40,7 @@ export default defineConfig({
       },
       { extends: true, test: { name: "unit-isolated", include: isolated } },
       { extends: true, test: { name: "slow", include: ["**/*.slow.test.ts"] } },
-      { extends: true, test: { name: "redis", include: ["**/*.redis.test.ts"], ...alone } },
+      { extends: true, test: { name: "redis", include: ["**/*.redis.test.ts"], ...patient, maxWorkers: 2 } },
       { extends: true, test: { name: "browser", include: ["**/*.browser.test.ts"], ...alone } },
       { extends: true, test: { name: "package", include: ["**/*.package.test.ts"], ...alone, hookTimeout: 300_000 } },
       {

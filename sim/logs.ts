@@ -1,7 +1,7 @@
 import { HandoverError, type Log } from "../sdk/index.ts";
 import type { Scene } from "./scene.ts";
 import type { Process } from "./timeline.ts";
-import { brief, type Pod } from "./world.ts";
+import { badVersion, brief, type Pod } from "./world.ts";
 
 /** What a game puts in an error that it means to cause. */
 export const onPurpose = "onPurpose";
@@ -41,6 +41,8 @@ export function logOf(world: Scene, pod: Pod, { name }: Process): Log {
     const logged = `${name} logged the error "${message}" ${brief(fields)}`;
     // Verdicts have checks of their own.
     if (logged.includes(onPurpose) || message.startsWith("this host's release")) return;
+    // The bad release has turns that never end.
+    if (pod.version === badVersion && message === "a turn has timed out") return;
     const { err } = fields;
     if (err instanceof Error && !(err instanceof HandoverError)) world.oracle.fail("settling", logged);
     else if (!world.delays.hasSeen(0, "fault", "crash")) world.oracle.fail(11, `${logged}, and nothing was wrong`);

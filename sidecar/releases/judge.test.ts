@@ -8,7 +8,7 @@ import { quotaOf, sampleOf } from "./loans.ts";
 const tally = (turns, errors, handler = "buy") => ({ type: "player", handler, turns, errors });
 const report = (...tallies) => createHostReport({ tallies });
 const reasonOf = (tried, accepted, more = {}) =>
-  faultIn({ tried: [tried], accepted: [accepted], crashes: 0, isHung: false, isOver: true, ...more })?.reason;
+  faultIn({ tried: [tried], accepted: [accepted], crashes: 0, isHung: false, isDue: true, ...more })?.reason;
 
 test("a release that fails as often as the accepted one is hardly ever rejected", () => {
   const random = seededRandom(1);
@@ -24,7 +24,7 @@ test("a release that fails as often as the accepted one is hardly ever rejected"
 
 test("one broken handler is found among a million good ticks", () => {
   const ticks = tally(1e6, 0, "tick");
-  expect(reasonOf(report(ticks, tally(3, 3)), report(ticks, tally(60, 0)), { isOver: false })).toBe("HandlerErrors");
+  expect(reasonOf(report(ticks, tally(3, 3)), report(ticks, tally(60, 0)), { isDue: false })).toBe("HandlerErrors");
   expect(reasonOf(report(ticks, tally(3, 3, "new")), report(ticks))).toBe("HandlerErrors");
   expect(reasonOf(report(tally(1e6, 3e4)), report(tally(2e7, 0)))).toBe("HandlerErrors");
 });

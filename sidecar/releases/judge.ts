@@ -13,8 +13,8 @@ export interface Findings {
   readonly crashes: number;
   /** The judging host's app has not answered for too long. */
   readonly isHung: boolean;
-  /** The time for the trial is over. */
-  readonly isOver: boolean;
+  /** The trial has just had its usual length, or is over. */
+  readonly isDue: boolean;
 }
 
 interface Count {
@@ -29,7 +29,7 @@ interface Count {
 const chances = { early: 1e-4, atEnd: 0.02 };
 
 /** Why the release has failed its trial, if it has. */
-export function faultIn({ tried, accepted, crashes, isHung, isOver }: Findings): Ruling | undefined {
+export function faultIn({ tried, accepted, crashes, isHung, isDue }: Findings): Ruling | undefined {
   const reject = (reason: Ruling["reason"], detail: string): Ruling => ({ accepts: false, reason, detail });
   const own = tried.flatMap(({ tallies, earlierTallies }) => [...earlierTallies, ...tallies]);
   const unrestored = own.find(({ handler, errors }) => handler === restoring && errors > 0);
@@ -51,7 +51,7 @@ export function faultIn({ tried, accepted, crashes, isHung, isOver }: Findings):
       const { turns: begun, errors } = sumOf(own.filter(counts));
       const turns = Math.max(begun, errors);
       const usual = usualRate(accepted, counts) ?? usualRate(accepted, isOfType);
-      if (chanceOfAtLeast(errors, turns, toleratedRate(usual)) >= (isOver ? chances.atEnd : chances.early)) continue;
+      if (chanceOfAtLeast(errors, turns, toleratedRate(usual)) >= (isDue ? chances.atEnd : chances.early)) continue;
       const before = usual === undefined ? "" : `, against ${Math.round((100 * usual.errors) / usual.turns)}% before`;
       return reject("HandlerErrors", `${name} failed in ${errors} of ${turns} turns${before}: ${error}`);
     }

@@ -176,6 +176,13 @@ test("a canary keeps its share until it is promoted, and a rejection by hand tak
   expect(fleet.failedAtMs).toBe(-Infinity);
 });
 
+test("a canary is judged after the usual time, even if only one of its objects has failed", async () => {
+  await using fleet = await Rollout.begin(20, { holds: true });
+  await fleet.release("v2", {}, never);
+  await fleet.play(12_000);
+  expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Rejected", reason: "HandlerErrors" });
+});
+
 test("a verdict outlives a wipe of the store", async () => {
   await using fleet = await Rollout.begin(40);
   await fleet.release("v2", {}, fail);

@@ -66,8 +66,10 @@ export class Trial {
     const lengths = Math.max(1, ...unmet.map(({ selfTimed }) => (selfTimed ? patience.selfTimed : patience.usual)));
     const isHeld = accepted.length > 0 && (holds || (awaitsAdvice() && others.some((report) => report.holds)));
     const isOver = !isHeld && this.elapsedMs >= trialMs * lengths;
+    // A trial that is held, or waits for another type, must not put off the verdict on what it has seen.
+    const isDue = isOver || (this.elapsedMs >= trialMs && this.elapsedMs - triedMs < trialMs);
     const crashes = release.triedOn.filter((each) => !directory.registered.includes(each)).length;
-    const fault = faultIn({ tried, accepted: others, crashes, isHung: isHung(), isOver });
+    const fault = faultIn({ tried, accepted: others, crashes, isHung: isHung(), isDue });
     // A host that has begun to hang needs a little longer to be sure of it.
     if (
       fault !== undefined ||
