@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { systemClock } from "../common/clock.ts";
 import { HandoverError } from "../common/error.ts";
@@ -86,7 +87,9 @@ export async function runSidecar(flags: SidecarFlags): Promise<void> {
     process.on("SIGTERM", terminate).on("SIGINT", terminate);
   });
 
-  const isAlone = flags.podLabel?.endsWith("=") === true;
+  // A pod that has enrolled and then lost its label may still get traffic, so only a copy of it runs alone.
+  const hasEnrolled = flags.enrolCacheFile !== undefined && existsSync(flags.enrolCacheFile);
+  const isAlone = flags.podLabel?.endsWith("=") === true && !hasEnrolled;
   if (isAlone)
     log.warn({}, "the pod has no fleet label, so it is a fleet of its own, whose objects are kept only in memory");
   const membership = isAlone ? undefined : await join(flags, log);

@@ -13,7 +13,7 @@ test("a Guaranteed pod stays so under a quota on limits, and a copy of it for de
   const [name] = await game.settled(1);
   const { spec, status } = await game.get<V1Pod>(`pod ${name}`);
   expect(status.qosClass).toBe("Guaranteed");
-  expect(spec.initContainers[0].resources.limits).toEqual({ cpu: "20m", memory: "512Mi" });
+  expect(spec.initContainers[0].resources.limits).toEqual({ cpu: "20m", memory: "1Gi" });
 
   await game.run(`debug ${name} --copy-to copy --container app --env DEBUGGING=1 --profile restricted --attach=false`);
   const log = await until("the copy's app has connected", async () => {

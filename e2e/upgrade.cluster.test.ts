@@ -49,6 +49,7 @@ test("the last release is upgraded by the changelog's steps, and then a new tag 
 
   await expect(helm("upgrade", ...gateway)).rejects.toThrow("delete statefulset handover-redis --cascade=orphan");
   await system.run("delete statefulset handover-redis --cascade=orphan");
+  await expect(helm("upgrade", ...gateway)).rejects.toThrow("delete deployment arena-gateway --cascade=orphan");
   await game.run("delete deployment arena-gateway --cascade=orphan");
   await install(...gateway);
   await system.run("rollout status statefulset/handover-redis");

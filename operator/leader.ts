@@ -56,7 +56,7 @@ export function lead(
     });
 
   const collect = async (from: HostPod): Promise<void> => {
-    // A sidecar that has no such call, or does not answer, keeps what it has.
+    // A sidecar of 0.1.0 has no such call. The counts in an answer that comes too late are lost.
     const activity = await sidecars
       .of(from)
       .collect({}, quickly)
@@ -115,7 +115,15 @@ export function lead(
     reconcile: (uid) => reconciler.reconcile(uid),
   });
 
-  const fleetReconciler = new FleetReconciler({ api, clock: systemClock, record, cluster, sidecars, sidecarImage, storeWarnings });
+  const fleetReconciler = new FleetReconciler({
+    api,
+    clock: systemClock,
+    record,
+    cluster,
+    sidecars,
+    sidecarImage,
+    storeWarnings,
+  });
   const fleets = queue("hostfleet", (key) => key, { workers: 64, reconcile: (key) => fleetReconciler.reconcile(key) });
 
   fleetReconciler.follow(signal, (key) => fleets.add(key));

@@ -11,7 +11,7 @@ image:
 imagePullSecrets: []
 
 crds:
-  # Turn off where something else applies the files in crds/.
+  # Turn off where something else applies the CRDs in files/.
   install: true
 
 operator:
@@ -49,7 +49,7 @@ sidecar:
   resources:
     requests: { cpu: 100m, memory: 128Mi }
   # Its limits in a pod whose own containers all have one, as under a quota. In a Guaranteed pod these are its requests too.
-  limitsWhereNeeded: { cpu: 500m, memory: 512Mi }
+  limitsWhereNeeded: { cpu: 500m, memory: 1Gi }
   # Any option of `handover sidecar`, such as [{name: HANDOVER_LOG_LEVEL, value: debug}].
   env: []
   ports:

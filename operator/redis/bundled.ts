@@ -88,9 +88,10 @@ export class BundledRedis {
   async #labelPrimary(): Promise<void> {
     const pods = this.#pods();
     const labelled = pods.filter(({ labelledPrimary }) => labelledPrimary);
-    if (labelled.length === 1 && (await this.#leads(labelled[0] as RedisPod))) return;
-    const leads = await Promise.all(pods.map((pod) => this.#leads(pod)));
-    const primary = pods[leads.indexOf(true)];
+    if (labelled.length === 1 && (await this.#roleOf(labelled[0] as RedisPod)) === "leads") return;
+    const roles = await Promise.all(pods.map((pod) => this.#roleOf(pod)));
+    // The first pod is the only one while the others cannot start, as after an upgrade on a cluster that is short of volumes.
+    const primary = pods[roles.indexOf("leads")] ?? (labelled.length === 0 ? pods[roles.indexOf("alone")] : undefined);
     if (!primary) return;
     const { api, namespace } = this.#options;
     for (const pod of pods.filter((one) => one.labelledPrimary !== (one === primary))) {
@@ -99,13 +100,14 @@ export class BundledRedis {
     }
   }
 
-  /** A deposed primary that has not heard of it yet has no replica. */
-  async #leads({ name }: RedisPod): Promise<boolean> {
+  /** A primary with no replica is `alone`, and may be a deposed one that has not heard of it yet. */
+  async #roleOf({ name }: RedisPod): Promise<"leads" | "alone" | undefined> {
     const address = { host: this.#hostOf(name), port: redisPort };
     const info = await withRedis(address, { password: this.#password }, (redis) => redis.info("replication")).catch(
       () => "",
     );
-    return info.includes("role:master") && !info.includes("connected_slaves:0");
+    if (!info.includes("role:master")) return undefined;
+    return info.includes("connected_slaves:0") ? "alone" : "leads";
   }
 }
 

@@ -277,7 +277,8 @@ export class Router implements Lanes {
       const calls = this.takeInFlight(lane);
       const first = lane.search?.first;
       if (first !== undefined && first.frameNumber > mayHaveArrived) calls.push(...this.locator.takeFirst(lane));
-      for (const pending of calls)
+      // A Spot may have started again before the leave, and a second `$left` changes nothing.
+      for (const pending of calls.filter(({ call }) => call.handler !== "$left"))
         if (pending.frameNumber <= mayHaveArrived && pending.link === link) this.settle(pending, hostEnded);
       // A call did get through if another host says that the call was carried there.
       for (const pending of calls) if (pending.carriedAt > 0) this.accept(pending);

@@ -3,6 +3,12 @@
 {{- $name := printf "%s-redis" (include "handover.name" .) -}}
 {{- $namespace := .Release.Namespace -}}
 {{- $running := lookup "apps/v1" "StatefulSet" $namespace $name -}}
+{{- $wasAlone := eq (int (dig "spec" "replicas" .Values.redis.replicas $running)) 1 -}}
+{{- range $ordinal := list 1 2 -}}
+  {{- if and $wasAlone (lookup "v1" "PersistentVolumeClaim" $namespace (printf "data-%s-%d" $name $ordinal)) -}}
+    {{- fail (printf "Redis runs as one pod, and the claim data-%s-%d is left from when it had three. Its old data could replace the newer. Delete it, once you are sure that pod 0 has your data." $name $ordinal) -}}
+  {{- end -}}
+{{- end -}}
 {{- if $running -}}
   {{- if ne $running.spec.podManagementPolicy "Parallel" -}}
     {{- fail (printf "The Redis StatefulSet is that of 0.1.0, and Kubernetes cannot change it in place. Run `kubectl -n %s delete statefulset %s --cascade=orphan`, which leaves Redis running and keeps its data, and upgrade again." $namespace $name) -}}
@@ -15,7 +21,7 @@
     {{- end -}}
   {{- end -}}
 {{- else if and (not .Values.redis.persistence.storageClassName) (lookup "v1" "Namespace" "" "kube-system") -}}
-  {{- $hasStorage := lookup "v1" "PersistentVolumeClaim" $namespace (printf "data-%s-0" $name) -}}
+  {{- $hasStorage := lookup "v1" "PersistentVolumeClaim" $namespace (printf "data-%s-%d" $name (sub (int .Values.redis.replicas) 1)) -}}
   {{- $classes := list -}}
   {{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items -}}
     {{- $classes = append $classes .metadata.name -}}

@@ -12,6 +12,10 @@
 {{- $selector := merge (dict "handover.dev/caller-of" $fleet.name) (include "handover.selector" (list $ "gateway") | fromYaml) }}
 {{- $labels := include "handover.labels" (list $ "gateway") | fromYaml }}
 {{- $metadata := dict "name" $name "namespace" ($fleet.namespace | default $.Release.Namespace) "labels" $labels }}
+{{- $running := lookup "apps/v1" "Deployment" $metadata.namespace $name }}
+{{- if dig "spec" "selector" "matchLabels" "handover.dev/fleet" "" $running }}
+{{- fail (printf "The gateways' Deployment is that of 0.1.0, and Kubernetes cannot change it in place. Run `kubectl -n %s delete deployment %s --cascade=orphan`, which leaves them running, and upgrade again." $metadata.namespace $name) }}
+{{- end }}
 {{- $image := include "handover.image" (list $ $.Values.image) }}
 {{- /* GKE's Ingress ends a WebSocket after 30 s, and checks health on the players' port, unless it is told otherwise. */}}
 {{- $isGke := and $fleet.ingress ($.Capabilities.APIVersions.Has "cloud.google.com/v1/BackendConfig") }}

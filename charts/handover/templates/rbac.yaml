@@ -9,7 +9,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "handover.labels" (list . "operator") | nindent 4 }}
 rules:
-  # patch: the deletion cost, and the mark on a cordoned host. delete: a StatefulSet's pod of a release given up.
+  # patch: the deletion cost, and the mark on a cordoned host. delete: an emptied pod, and a StatefulSet's pod of a release given up.
   - { apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete] }
   # whenEmpty: Delete.
   - { apiGroups: [""], resources: [pods/eviction], verbs: [create] }

@@ -72,6 +72,17 @@ test("a newcomer waits for running hosts, and a straggler of the old namespace i
   expect(await s.objects()).toEqual(["player/bob"]);
 });
 
+test("a newcomer also waits for hosts that have yet to come back after a failover", async () => {
+  await using server = await RedisServer.start();
+  const s = await scene(server);
+  await s.visit("first", "player/ann");
+  await server.admin.call("debug", "change-repl-id");
+  await expect(s.open("second")).rejects.toThrow("first, are still connected");
+  await server.admin.hincrby(`${stem}meta`, "beganAt", -20_000);
+  await s.open("second");
+  expect(await s.objects()).toEqual([]);
+});
+
 test("data that names no namespace stays, unless it is older than the namespace and has no host", async () => {
   await using server = await RedisServer.start();
   const s = await scene(server);

@@ -14,10 +14,10 @@ import type { RedisUrl } from "./url.ts";
 
 /**
  * Each kind of traffic has a client of its own, so that neither a renewal nor a swap waits behind a large upload. Calls
- * of the last two kinds wait for replicas, which blocks their client. Where none has to, `lookups` share that of
- * `objects`.
+ * of the last three kinds wait for replicas, which blocks their client. Where none has to, `leases` share the client of
+ * `hosts`, and `lookups` that of `objects`.
  */
-export type Traffic = "hosts" | "lookups" | "objects" | "snapshots";
+export type Traffic = "hosts" | "lookups" | "leases" | "objects" | "snapshots";
 /** The `channel` client only listens to the fleet's channel. */
 type Clients = Readonly<Record<Traffic | "channel", Client>>;
 
@@ -80,7 +80,7 @@ export class PrimaryConnection {
     const clients = this.#connected();
     this.#uploadingBytes += bytes;
     try {
-      const isConfirmed = this.#confirmReplicas > 0 && (traffic === "objects" || traffic === "snapshots");
+      const isConfirmed = this.#confirmReplicas > 0 && traffic !== "hosts" && traffic !== "lookups";
       if (isConfirmed) return await this.#evaluateConfirmed(clients[traffic], script, values, bytes);
       return await this.#evaluate(clients[traffic], script, values, false);
     } catch (caught) {
@@ -159,9 +159,9 @@ export class PrimaryConnection {
     this.#closing.signal.throwIfAborted();
     const newClient = (): Client =>
       new Client(address, this.#access, () => patienceMs + this.#uploadingBytes / slowestUploadBytesPerMs);
-    const objects = newClient();
-    const lookups = this.#confirmReplicas > 0 ? newClient() : objects;
-    const clients: Clients = { hosts: newClient(), lookups, objects, snapshots: newClient(), channel: newClient() };
+    const [hosts, objects] = [newClient(), newClient()];
+    const [leases, lookups] = this.#confirmReplicas > 0 ? [newClient(), newClient()] : [hosts, objects];
+    const clients: Clients = { hosts, lookups, leases, objects, snapshots: newClient(), channel: newClient() };
     clients.channel.onMessage(() => this.#tellListeners());
     this.#clients = clients;
     const prepare = async (client: Client): Promise<void> => {

@@ -144,7 +144,8 @@ class RedisStore implements Contract.Store {
     const args = start("renew", caller).add(load);
     for (const given of [info, report]) args.optional(given, (bytes) => args.add(bytes));
     args.texts(watch);
-    const reply = await this.#run<[number, Bit, (number | null)[], number, Buffer[]]>("hosts", args);
+    // A primary that is cut off from its replicas must not prolong a lease, since its successor will end that host.
+    const reply = await this.#run<[number, Bit, (number | null)[], number, Buffer[]]>("leases", args);
     const [version, settled, beats, wakeful, writers] = reply;
     const lettersLeftBy = writers.map(String).sort();
     return { version, settled: settled === 1, beats: beats.map((beat) => beat ?? undefined), wakeful, lettersLeftBy };

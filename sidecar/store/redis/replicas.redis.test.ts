@@ -20,6 +20,7 @@ async function openScene(program: "redis-server" | "valkey-server" = "redis-serv
 
 test.each([
   ["save", (s, object) => s.store.save(s.a, [[snapshot(object, "state")]])],
+  ["renewal", (s) => s.renew(s.a)],
   ["claim", (s) => s.store.claim(s.a, "claim", [claimOf("t/y")])],
   ["swap", (s, object) => s.store.swap(s.b, "swap", "a", [{ objects: [object] }])],
   ["park", (s, object) => s.park(s.a, [object])],
@@ -38,13 +39,13 @@ test.each([
 });
 
 test.each(["redis-server", "valkey-server"] as const)(
-  "on %s, renewals and lookups pass calls that wait, and what was answered survives a failover",
+  "on %s, lookups pass calls that wait, and what was answered survives a failover",
   async (program) => {
     await using s = await openScene(program);
     const object = await s.claim(s.a, "t/x");
     s.replica.freeze();
     const waiting = [s.store.save(s.a, [[snapshot(object, "state")]]), s.claim(s.a, "t/y")];
-    const others = sleep(50).then(() => Promise.all([s.renew(s.a), s.locate(s.a, "t/x")]));
+    const others = sleep(50).then(() => s.locate(s.a, "t/x"));
     expect(await Promise.race([...waiting, others.then(() => "others")])).toBe("others");
     s.replica.thaw();
     await Promise.all(waiting);

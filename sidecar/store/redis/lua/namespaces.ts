@@ -42,7 +42,14 @@ if isOpening or (namespace ~= "" and namespace ~= meta.namespace) then
     return redis.error_reply("NOPERM the fleet has data of another namespace of the same name, and the user may not run rename to set it aside: add +rename to its ACL")
   end
   if leaves then
-    if isOpening and call("PUBLISH", channel, "") > 0 then
+    -- After a failover or a restart, running hosts need a moment to subscribe again.
+    local function mayHaveHosts()
+      if call("PUBLISH", channel, "") > 0 then return true end
+      enterEra(false, channel)
+      flushMeta()
+      return call("SCARD", K.awaited) > 0 and not settled()
+    end
+    if isOpening and mayHaveHosts() then
       return redis.error_reply("OCCUPIED hosts of another namespace of the same name, " .. holder .. ", are still connected, and have to stop first")
     end
     if isAside(holder) then
