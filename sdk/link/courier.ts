@@ -181,7 +181,8 @@ export class Courier {
     const route = this.#routeTo(errand.call);
     route.errands.add(errand);
     if (errand.isSend) this.#count(errand, 1);
-    if (errand.isSend && this.#keeper === undefined) route.unlettered.add(errand);
+    errand.needsLetter = errand.isSend && this.#keeper === undefined;
+    if (errand.needsLetter) route.unlettered.add(errand);
     return route;
   }
 
@@ -205,7 +206,7 @@ export class Courier {
   }
 
   #accepted(route: Route, errand: Errand): void {
-    if (this.#keeper === undefined) this.#keepLetters(route, errand.call.sequence);
+    if (errand.needsLetter) this.#keepLetters(route, errand.call.sequence);
     else this.#resolve(errand, undefined);
   }
 

@@ -21,6 +21,8 @@ export class Errand {
   promise: Promise<unknown> | undefined = undefined;
   /** An earlier attempt may have run, whatever a later one is told. */
   mayHaveRun = false;
+  /** A send that no object's image holds. */
+  needsLetter = false;
   /** Set for a send that the postbag has been given. */
   letter: Letter | undefined = undefined;
   stopWatching: (() => void) | undefined = undefined;

@@ -312,7 +312,7 @@ export interface Ending {
 
 /**
  * Names the root of the unit whose code ended the host. If the host still owns it, that is a strike, and
- * `strikesToSetAside` of them in a row set the unit aside for this app version, for `setAsideMs`. A crash that was not
+ * `strikesToSetAside` of them in a row set the unit aside for each app version that it has struck, for `setAsideMs`. A crash that was not
  * the unit's breaks the row.
  */
 export interface Blame {

@@ -3,6 +3,7 @@ import { Evidence, suspectMs } from "./blame.ts";
 
 test.each([
   ["was running when it had just been recovered", { beganAtMs: 500, diedAtMs: 501 }, { isCertain: false }],
+  ["ran a send that its sender was slow to repeat", { beganAtMs: 5_300, diedAtMs: 5_301 }, { isCertain: false }],
   ["was running, long after its recovery", { beganAtMs: 20_000, diedAtMs: 20_001 }, undefined],
   ["had been running for seconds", { beganAtMs: 20_000, diedAtMs: 24_000 }, { isCertain: true }],
   ["ended the process", { beganAtMs: 20_000, diedAtMs: 20_000, exits: true }, { isCertain: false }],

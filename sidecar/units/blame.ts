@@ -7,6 +7,8 @@ import type { Residents } from "./residents.ts";
 export const suspectMs = 60_000;
 /** What killed a host is tried again right after the recovery, since its turn was never confirmed. */
 const repeatMs = 3_000;
+/** A sender that has failed several times waits up to this long before it repeats a send. */
+const backoffMs = 5_000;
 /** Code that has run this long without a break is stuck, or filling the heap. */
 const stuckMs = 3_000;
 
@@ -37,7 +39,7 @@ export class Evidence {
     if (this.running === undefined || unit === undefined) return undefined;
     const { trace, sinceMs } = this.running;
     const isCertain = this.scheduler.now() - sinceMs >= stuckMs;
-    const isRepeat = sinceMs < unit.stableAtMs - suspectMs + repeatMs;
+    const isRepeat = sinceMs < unit.stableAtMs - suspectMs + repeatMs + (trace.send === "" ? 0 : backoffMs);
     return isCertain || isRepeat || trace.exits ? { key: unit.root.key, isCertain, send: trace.send } : undefined;
   }
 }

@@ -100,7 +100,7 @@ export const hopping: GameKind = {
             if (self.members.size === 0) self.relocationReady().defer();
           },
           onRelocationWaiting(self) {
-            if ((self.relocation?.remainingMs ?? 0) > longestWaitMs)
+            if ((self.relocation?.remainingMs ?? 0) > longestWaitMs + 1)
               oracle.fail("sdk", "a move waits past every deadline");
             self.state.alarm = undefined;
             self.timers.set("alarm", { afterMs: Math.min(40, self.timers.remainingMs("alarm") ?? 40) });

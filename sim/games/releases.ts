@@ -1,7 +1,7 @@
 import { releaseOf } from "../../common/standing.ts";
 import { HostState, Standing } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { defineActor, type Fleet, HandoverError, type HostOptions, type Self } from "../../sdk/index.ts";
-import { positionOf } from "../../sidecar/fixtures/insides.ts";
+import { isEmpty, positionOf } from "../../sidecar/fixtures/insides.ts";
 import { onPurpose } from "../logs.ts";
 import type { HostProgram, Scene } from "../scene.ts";
 import { badVersion, fleetPolicy, type Pod, timings } from "../world.ts";
@@ -19,6 +19,7 @@ const flaws = {
   unreadable: "Refused StateIncompatible",
 };
 type Flaw = keyof typeof flaws;
+const isFatal = (flaw: Flaw): boolean => flaw === "crashes" || flaw === "hangs";
 
 const flock = Array.from({ length: 30 }, (_, index) => String(index));
 /** From the bad release's start, the time in which it has to be judged and to have given everything back. */
@@ -55,13 +56,16 @@ class Rollout implements Game {
   private badSinceMs = Infinity;
   /** At some time no accepted host was there, and the bad release may then serve. */
   private wasUncovered = false;
+  /** At some time the accepted hosts ran no object. */
+  private hasFleetRested = false;
   private isOver = false;
 
   constructor(scene: Scene) {
     this.scene = scene;
     const { dice, profile } = scene;
-    const isFatal = (flaw: Flaw): boolean => flaw === "crashes" || flaw === "hangs";
-    this.flaw = dice.pick((Object.keys(flaws) as Flaw[]).filter((flaw) => profile.crashes || !isFatal(flaw)))!;
+    // Few runs with crashes are calm enough for a look at the status, so most of them get a fatal flaw.
+    const wantsFatal = profile.crashes && dice.chance(0.7);
+    this.flaw = dice.pick((Object.keys(flaws) as Flaw[]).filter((flaw) => isFatal(flaw) === wantsFatal))!;
   }
 
   onSidecar({ version, sidecar }: Pod): void {
@@ -153,6 +157,8 @@ class Rollout implements Game {
     const isAccepted = positionOf(pod.sidecar)?.standing === Standing.UNSPECIFIED;
     // Faults can keep every unit away from a trial, which then finds nothing.
     if (isAccepted && scene.delays.hasSeen(0, "fault", "crash")) this.wasUncovered = true;
+    // So can a shutdown that has just parked them all.
+    if (isAccepted && this.hasFleetRested) this.wasUncovered = true;
     if (flaws[flaw].startsWith("Refused")) scene.oracle.fail(10, `sheep/${id} has run in code that cannot read it`);
     // A host that has crashed is tried again if the accepted release has crashed too.
     const most = flaw === "unready" || flaw === "unrestorable" ? 0 : flock.length / 10;
@@ -177,7 +183,11 @@ class Rollout implements Game {
     const covers = ({ sidecar }: Pod): boolean =>
       sidecar.admin.state() === HostState.SERVING && positionOf(sidecar)?.standing === Standing.UNSPECIFIED;
     // A host takes a while to hear that another serves.
-    if (timeline.nowMs > this.badSinceMs - 2 * timings.renewMs && !hosts.some(covers)) this.wasUncovered = true;
+    if (timeline.nowMs > this.badSinceMs - 2 * timings.renewMs) {
+      const covering = hosts.filter(covers);
+      this.wasUncovered ||= covering.length === 0;
+      this.hasFleetRested ||= covering.every(({ sidecar }) => isEmpty(sidecar));
+    }
     if (!this.isOver) timeline.after(20, () => this.watchCover());
   }
 
@@ -185,7 +195,9 @@ class Rollout implements Game {
   private end(): void {
     const { pods, hosts, timeline, delays } = this.scene;
     const bad = pods.filter(({ version, isGone, isLeaving }) => version === badVersion && !isGone && !isLeaving);
-    const isCalm = !this.wasUncovered && !this.hasGoodCrashed() && !delays.hasSeen(this.badSinceMs, "fault");
+    const hasStruck = isFatal(this.flaw) && this.touched.size > 0;
+    const isCalm =
+      !this.wasUncovered && !this.hasGoodCrashed() && (hasStruck || !delays.hasSeen(this.badSinceMs, "fault"));
     const [witness] = hosts;
     if (isCalm && witness !== undefined && !this.isOver)
       witness.sidecarProcess.defer(() => void this.checkStatus(witness));
@@ -201,15 +213,18 @@ class Rollout implements Game {
 
   private async checkStatus({ sidecar }: Pod): Promise<void> {
     const { oracle, pods } = this.scene;
-    const status = (await sidecar.admin.describeFleet()).releases.find((each) => releaseOf(each) === badVersion);
+    const { releases, rejections } = await sidecar.admin.describeFleet();
+    const status = releases.find((each) => releaseOf(each) === badVersion);
+    // A release whose only host has died or hangs is left in the list of rejections alone.
+    const rejection = rejections.find(({ release }) => release === badVersion);
     // A fault that kills the bad host gets it rejected as crashed, or takes it out of the table.
-    if (pods.some(({ version, isHarmed }) => version === badVersion && isHarmed) && !/crashes|hangs/.test(this.flaw))
-      return;
-    if (status === undefined && /crashes|hangs/.test(this.flaw)) return;
+    if (pods.some(({ version, isHarmed }) => version === badVersion && isHarmed) && !isFatal(this.flaw)) return;
+    // A fault can keep calls away from a trial until it is too late.
+    if (status?.phase === "Accepted" && this.scene.delays.hasSeen(0, "fault", "crash")) return;
     oracle.expect(
       11,
       `the status of a release that is ${this.flaw}`,
-      `${status?.phase} ${status?.reason}`,
+      status === undefined ? `Rejected ${rejection?.reason}` : `${status.phase} ${status.reason}`,
       flaws[this.flaw],
     );
     if (status?.phase === "Rejected")

@@ -186,6 +186,16 @@ export const snapshotCases: Cases = {
     await s.claim(s.a, "t/x");
   },
 
+  async "a unit that strikes two app versions in turn is set aside for both"(s) {
+    for (const appVersion of ["v1", "v2"]) {
+      const host = await s.register(`host of ${appVersion}`);
+      await s.claim(host, "t/x", { appVersion });
+      await s.store.end({ incarnation: host.incarnation, blame: { key: "t/x", appVersion } });
+    }
+    for (const appVersion of ["v1", "v2"])
+      assert.equal((await s.tryClaim(s.a, "t/x", { appVersion }))?.kind, "set-aside");
+  },
+
   async "a unit that has struck two app versions is set aside for both, until it has been stable"(s) {
     const strikeIn = async (appVersion: string, name: string): Promise<void> => {
       const host = await s.register(name);

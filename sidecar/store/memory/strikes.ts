@@ -5,10 +5,11 @@ export function strike(record: ObjectRecord, { appVersion, isCertain, send = "" 
   const inRow = record.crashes > crashesAtStrike + 1 ? 1 : record.strikes + 1;
   record.strikes = Math.max(inRow, isCertain === true ? strikesToSetAside : 0);
   record.crashes = crashesAtStrike;
-  if (record.strikes < strikesToSetAside) return;
   const forMs = Math.min(setAsideMs.first * 2 ** (record.strikes - strikesToSetAside), setAsideMs.longest);
-  record.setAsideFor = appVersion;
-  record.sentence = { until: now + forMs, send, versions: [...new Set(record.sentence?.versions).add(appVersion)] };
+  const isAside = record.strikes >= strikesToSetAside;
+  if (isAside) record.setAsideFor = appVersion;
+  const versions = [...new Set(record.sentence?.versions).add(appVersion)];
+  record.sentence = { until: isAside ? now + forMs : 0, send, versions };
 }
 
 /** The answer to a claim from this app version, for as long as the unit is set aside for it. */
