@@ -29,7 +29,7 @@ test("each node is drained in turn, and then Redis's primary is killed, alone an
   for (const node of nodes) {
     primaries.add(nameOf(await redisPrimary()));
     // The clients stand for players, who are outside the cluster.
-    await game.run(`drain ${node} --delete-emptydir-data --timeout 120s --pod-selector !clients`);
+    await game.run(`drain ${node} --delete-emptydir-data --force --timeout 120s --pod-selector !clients`);
     await game.run(`uncordon ${node}`);
   }
   const first = await redisPrimary();

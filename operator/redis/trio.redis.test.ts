@@ -106,3 +106,19 @@ test("a lone pod's data is kept, and an empty primary never replaces it", async 
   await trio.ready(0, 1, 2);
   expect([await trio.call(0, "get", "kept"), await trio.run(2, "promote")]).toEqual(["yes", false]);
 });
+
+test("a primary that comes back in the middle of its failover follows its successor", async () => {
+  const trio = await Trio.open();
+  trio.start(0, 1, 2);
+  await trio.ready(0, 1, 2);
+  await trio.kill(0);
+  const epochAt = (host) =>
+    withRedis({ host, port: 26379 }, trio, async (sentinel) => {
+      const fields = await sentinel.call("sentinel", "master", "handover");
+      return Number(fields[fields.indexOf("config-epoch") + 1]);
+    });
+  await until("a replica is promoted", async () => (await epochAt(trio.hosts[1])) + (await epochAt(trio.hosts[2])));
+  trio.start(0);
+  await trio.ready(0, 1, 2);
+  expect(await trio.primaries()).toEqual([expect.toBeOneOf([1, 2])]);
+});

@@ -134,9 +134,10 @@ recall() {
   # A primary with no Sentinel is a lone pod that is being joined, and its data is newer than any record.
   if is_primary "$(address_of 0)" && [ -z "$(named_by "$(address_of 0)")" ]; then primary=$(address_of 0); fi
   for peer in $peers; do
-    # shellcheck disable=SC2046
-    set -- $(sentinel "$peer" sentinel master handover | awk 'key == "ip" || key == "config-epoch" { print } { key = $0 }')
-    if [ $# = 2 ] && [ "$2" -gt "$config_epoch" ]; then primary=$1 config_epoch=$2; fi
+    # During a failover this reply has the new epoch beside the old address, so the address is asked for afterwards.
+    theirs=$(sentinel "$peer" sentinel master handover | awk 'key == "config-epoch" { print } { key = $0 }')
+    named=$(named_by "$peer")
+    if [ -n "$named" ] && [ "${theirs:--1}" -ge "$config_epoch" ]; then primary=$named config_epoch=$theirs; fi
   done
   [ "$epoch" -ge "$config_epoch" ] || epoch=$config_epoch
 }
@@ -191,6 +192,14 @@ has_caught_up() {
   has "$(redis "$here" info)" master_link_status:up aof_rewrite_in_progress:0 aof_rewrite_scheduled:0 && is_primary "$1"
 }
 
+# Sentinels that name different pods in one epoch never agree by themselves. A restart takes the peers' word.
+report_wait() {
+  say "waiting for a primary. The last one was $1, and this pod is $me"
+  for peer in $peers; do
+    if [ "$peer" != "$1" ] && is_primary "$peer" && [ "$(named_by "$peer")" = "$peer" ]; then leave 1; fi
+  done
+}
+
 # Returns once this pod is the primary or has caught up with it. Redis does not start while the Sentinels are replacing
 # this pod, since they would take it for recovered.
 join() {
@@ -213,7 +222,7 @@ join() {
       break
     fi
     rounds=$((rounds + 1))
-    [ $((rounds % 30)) != 0 ] || say "waiting for a primary. The last one was $named, and this pod is $me"
+    [ $((rounds % 30)) != 0 ] || report_wait "$named"
     if [ $rounds -lt 30 ]; then pause 0.2; else pause 1; fi
   done
   touch has-data
