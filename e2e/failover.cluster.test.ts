@@ -1,8 +1,8 @@
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { addGateway, Clients } from "./fixtures/clients.ts";
 import { Game, nameOf, onlyDrainsMove, total, workerNodes } from "./fixtures/game.ts";
-import { install, system, uninstall } from "./fixtures/kubectl.ts";
-import { redisPods, redisPrimary } from "./fixtures/redis.ts";
+import { install, system, uninstall, until } from "./fixtures/kubectl.ts";
+import { redisCli, redisPods, redisPrimary } from "./fixtures/redis.ts";
 
 beforeAll(() => install());
 
@@ -61,4 +61,12 @@ test("each node is drained in turn, and then Redis's primary is killed, alone an
   console.log(JSON.stringify({ after: "both deaths", ...verdict }));
   expect((await game.get(`pod ${nameOf(victim)}`)).status.initContainerStatuses[0].restartCount).toBeGreaterThan(0);
   expect(verdict.longestRequestMs).toBeLessThan(10_000);
+
+  for (const pod of await redisPods()) {
+    const turnsPerSecond = async () =>
+      Number(
+        /instantaneous_eventloop_cycles_per_sec:(\d+)/.exec(await redisCli(nameOf(pod), "-p 26379 info stats"))[1],
+      );
+    await until(`the Sentinel of ${nameOf(pod)} does not spin`, async () => (await turnsPerSecond()) < 5_000);
+  }
 }, 300_000);

@@ -299,6 +299,16 @@ check_children() {
   done
 }
 
+# A Sentinel spins on a socket that connected after an ICMP error, as from a Service with no pod yet (redis/redis#9956).
+# Setting a password, even the same one, makes it connect again.
+stop_spinning() {
+  cycles=$(sentinel "$here" info stats | sed -n 's/^instantaneous_eventloop_cycles_per_sec:\([0-9]*\).*/\1/p')
+  [ "${cycles:-0}" -gt 5000 ] || return 0
+  say "the Sentinel is spinning, so it connects again"
+  printf %s "$password" | sentinel "$here" -x sentinel set handover auth-pass >/dev/null
+  printf %s "$password" | sentinel "$here" -x sentinel config set sentinel-pass >/dev/null
+}
+
 run() {
   trap 'leave 0' TERM
   if [ -z "$MEMBERS" ]; then
@@ -312,8 +322,11 @@ run() {
     join
   fi
   while :; do
-    pause 1
-    check_children
+    for _ in 1 2 3; do
+      pause 1
+      check_children
+    done
+    [ -z "$sentinel_pid" ] || stop_spinning
   done
 }
 
