@@ -43,5 +43,8 @@ export function createMetrics(): OperatorMetrics {
   };
   // An alert on an increase misses the first sample of a series.
   metrics.drains.inc({ cause: "termination", phase: "Blocked", reason: "ForceStopped" }, 0);
+  for (const outcome of ["refused", "failed"]) metrics.enrolments.inc({ outcome }, 0);
+  for (const controller of ["host", "hostdrain", "hostfleet"])
+    metrics.reconciles.inc({ controller, outcome: "failed" }, 0);
   return metrics;
 }

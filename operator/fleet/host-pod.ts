@@ -35,6 +35,8 @@ export interface HostPod {
   /** What keeps the pod from running, as Kubernetes puts it. */
   readonly obstacle: { readonly reason: string; readonly message: string } | undefined;
   readonly restarts: number;
+  /** The pod's own containers have run to their end, as in a Job. Its sidecar may still be stopping. */
+  readonly appFinished: boolean;
   /** The kubelet has seen the sidecar exit and will not start it again. */
   readonly ended: boolean;
   readonly deletion: { readonly deadlineMs: number; readonly graceMs: number } | undefined;
@@ -103,6 +105,9 @@ export function hostPodOf({ metadata = {}, spec, status = {} }: V1Pod): HostPod 
         ? { reason: scheduling.reason ?? "Unschedulable", message: scheduling.message ?? "" }
         : containers.map(obstacleOf).find(Boolean),
     restarts: containers.reduce((sum, { restartCount }) => sum + restartCount, 0),
+    appFinished:
+      spec?.restartPolicy !== "Always" &&
+      status.containerStatuses?.every((one) => one.state?.terminated?.exitCode === 0) === true,
     // The control plane fails the pods of a lost node too, but leaves their containers as they were last seen.
     ended:
       (status.phase === "Failed" || status.phase === "Succeeded") &&

@@ -32,6 +32,7 @@ test.each([
     "",
     "Ready Serving",
   ],
+  ["a Job has finished", [old, unready({ appFinished: true })], says([accepted]), "Healthy", "", "Ready Serving"],
   [
     "a release is tried",
     [old, unready()],

@@ -26,7 +26,7 @@ export const startPatienceMs = 300_000;
 
 /** Merges what a sidecar says of the fleet with what only Kubernetes knows. */
 export function statusOf(resource: HostFleet, view: FleetView): FleetStatus {
-  const pods = view.pods.filter(({ deletion, ended }) => !deletion && !ended);
+  const pods = view.pods.filter(({ deletion, ended, appFinished }) => !deletion && !ended && !appFinished);
   const description = "description" in view.answer ? view.answer.description : undefined;
   const releases = releasesOf(resource.status?.releases ?? [], pods, view.answer);
   const waiting = releases.filter(({ phase }) => phase === "NotReady");
