@@ -13,7 +13,8 @@ const served = await Promise.all([
   sidecarMetrics().render(create(StatusResponseSchema)),
   operatorMetrics().registry.metrics(),
   new Promise((end) => {
-    answerProbes({ connectionCount: 0, closings: new Map() })({ url: "/metrics" }, { writeHead: () => ({ end }) });
+    const gateway = { connectionCount: 0, closings: new Map(), seats: { largestSiteCount: 0 } };
+    answerProbes(gateway, { size: 0, dropped: {} })({ url: "/metrics" }, { writeHead: () => ({ end }) });
   }),
 ]).then((pages) => pages.join("\n"));
 const metrics = found(served, /^# TYPE (handover_\w+)/gm);

@@ -20,7 +20,7 @@ export const errorCodes = {
   RelocationDisabled: "The object is `pinned`, and the operation would move it.",
   RelocationFailed: "A move was given up. The object goes on running where it was.",
   TargetUnavailable: "No host could take the object.",
-  SetAside: "The object's code killed or blocked its host. It is tried again later, or at once by another app version.",
+  SetAside: "The object's code killed or blocked its host. It is tried again later, or at once by another release.",
   FatalSend: "The turn of this send killed or blocked its host, so it is not tried again.",
   Overloaded: "A queue on the way is full. The call did not run.",
   Busy: "The object is in the middle of another move or join.",

@@ -6,7 +6,7 @@ import { image, productImage } from "./drivers/driver.ts";
 import { driver } from "./drivers/index.ts";
 import { Clients, gatewayValues } from "./fixtures/clients.ts";
 import { Game, nameOf, total } from "./fixtures/game.ts";
-import { helm, helmFrom, install, system, uninstall } from "./fixtures/kubectl.ts";
+import { helm, helmFrom, install, system, uninstall, until } from "./fixtures/kubectl.ts";
 import { redisCli, redisPods, redisPrimary } from "./fixtures/redis.ts";
 import { released, unpack } from "./upgrade/released.ts";
 
@@ -41,6 +41,12 @@ test("the last release is upgraded by the changelog's steps, and then a new tag 
   await redisCli("handover-redis-0", "set kept yes");
   const sidecarsOf = async (app) => (await game.pods(app)).map(({ spec }) => spec.initContainers[0].image);
   const roll = async (command) => {
+    // Helm does not wait for the old operator's pods to end, and until then they may inject the old sidecar.
+    await until("the old operator has gone", async () =>
+      (await system.list("pods -l app.kubernetes.io/component=operator")).every(
+        ({ metadata }) => !metadata.deletionTimestamp,
+      ),
+    );
     const old = await game.pods();
     await game.run(command);
     await game.settled(2, "game", old);
