@@ -194,9 +194,9 @@ export const bugs = {
     wrong: "",
   },
   "10-new-field-stays-undefined": {
-    file: "sdk/core/restore.ts",
-    right: "return fitted.state;",
-    wrong: "return state;",
+    file: "sdk/core/reshape.ts",
+    right: "state = withField(state as Fields, path, valueAt(first, path, codec));",
+    wrong: "",
   },
   "11-blocked-drain-is-called-done": {
     file: "sdk/host-handle.ts",

@@ -246,7 +246,10 @@ hand_over() {
   for successor in $peers; do
     is_fit_replica "$successor" || continue
     [ "$(redis "$here" failover to "$successor" 6379 timeout 1000)" = OK ] || continue
+    began=$(date +%s)
     while :; do
+      # Redis waits for ever for a successor that has ended. It may also have taken over, so the Sentinels have to decide.
+      [ $(($(date +%s) - began)) -lt 4 ] || { say "$successor has not taken over" && return; }
       # A replica reports its progress only once a second unless it is asked. The request has no reply, hence the pipe.
       printf 'REPLCONF GETACK *\r\n' | redis "$successor" --pipe >/dev/null
       info=$(redis "$here" info replication)
