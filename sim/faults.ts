@@ -232,7 +232,8 @@ export class Faults {
     };
     if (victim === "link") return pod.program.connection?.reset(dice);
     if (victim === "pod") {
-      if (!pod.isLeaving) timeline.after(dice.scale(5, 1_000), () => this.world.addPod(pod.serves, pod.version, pod.revision));
+      if (!pod.isLeaving)
+        timeline.after(dice.scale(5, 1_000), () => this.world.addPod(pod.serves, pod.version, pod.revision));
       return pod.remove();
     }
     if (victim !== "app") {

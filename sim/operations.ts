@@ -215,7 +215,12 @@ export class Operations {
     timeline.after(afterMs, () => this.world.addPod(true, version, revision));
     delays.explain({ kind: "drain" }, afterMs);
     const wantedHosts = dice.integer(0, 2);
-    void pod.sidecar.admin.advise({ wantedVersion: version, wantedRevision: revision, replacementComing: surges, wantedHosts });
+    void pod.sidecar.admin.advise({
+      wantedVersion: version,
+      wantedRevision: revision,
+      replacementComing: surges,
+      wantedHosts,
+    });
     if (shutsDown) return this.stop(pod, dice.pick(["shut down", "shutdown()", "close()"]));
     return this.stop(pod, "terminate", surges ? replacementMs : 0);
   }

@@ -60,7 +60,8 @@ export class SimulatedPod implements Pod {
         appVersion: this.version,
         gracePeriodMs,
         timings: ownTimings,
-        revision: this.revision, policy: world.profile.probation ? fleetPolicy : localPolicy,
+        revision: this.revision,
+        policy: world.profile.probation ? fleetPolicy : localPolicy,
       },
       {
         clock: process,

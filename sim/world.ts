@@ -126,7 +126,9 @@ export class World {
 
   /** The pods that serve a good release and have not been told to go. */
   get hosts(): Pod[] {
-    return this.pods.filter(({ serves, version, isLeaving, isGone }) => serves && version !== badVersion && !isLeaving && !isGone);
+    return this.pods.filter(
+      ({ serves, version, isLeaving, isGone }) => serves && version !== badVersion && !isLeaving && !isGone,
+    );
   }
 
   latencyMs(): number {

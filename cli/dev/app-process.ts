@@ -33,7 +33,7 @@ export class AppProcess {
       const file = fileURLToPath(imported);
       if (!file.split(sep).includes("node_modules")) program.onImport(file);
     });
-    const kill = (): void => this.#kill();
+    const kill = (): void => this.kill();
     process.on("exit", kill);
     this.ended = new Promise<string>((resolve) => {
       child.on("error", (error) => resolve(`could not be run: ${error.message}`));
@@ -51,12 +51,12 @@ export class AppProcess {
 
   async stop(): Promise<void> {
     this.#child.kill("SIGTERM");
-    const limit = setTimeout(() => this.#kill(), exitMs);
+    const limit = setTimeout(() => this.kill(), exitMs);
     await this.ended;
     clearTimeout(limit);
   }
 
-  #kill(): void {
+  kill(): void {
     try {
       if (this.#child.pid !== undefined) process.kill(-this.#child.pid, "SIGKILL");
     } catch {

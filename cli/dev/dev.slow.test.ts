@@ -55,7 +55,7 @@ test("code that cannot take over leaves the old host running, and says why", asy
     [{ after: `throw new Error("after serve");` }, /after serve.*v3 exited with code 1 while starting/s],
     [{ options: "stateVersion: 2," }, /v4 cannot take over: StateIncompatible: .*counter/],
     [{ options: failingMigration }, /v5 cannot take over from v1: .*no way/],
-    [{ type: "renamed" }, /v6 cannot take over from v1: TargetUnavailable: .*counter/],
+    [{ typePrefix: "new-" }, /v6 cannot take over from v1: TargetUnavailable: .*counter/],
   ];
   for (const [index, [mistake, cause]] of mistakes.entries()) {
     write("app.ts", appSource(mistake));
@@ -164,9 +164,10 @@ test("a pinned object is not parked for code that cannot read it", async () => {
   await until("v2 is judged", () => /v2 (is serving|cannot)/.test(dev.output));
   expect(dev.output).toMatch(/v2 cannot take over: StateIncompatible: .*counter/);
   await dev.line("v1 is still running");
-  write("app.ts", appSource({ options: pinned, type: "renamed" }));
+  write("app.ts", appSource({ options: pinned, typePrefix: "new-" }));
   await until("v3 is judged", () => /v3 (is serving|cannot)/.test(dev.output));
   expect(dev.output).toMatch(/v3 cannot take over from v1: TargetUnavailable: .*counter/);
+  expect(dev.output).not.toContain("HandoverError");
   expect(await counter.request("add")).toBe("old 2");
 });
 

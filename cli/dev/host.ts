@@ -92,6 +92,8 @@ export class DevHost {
   /** Parks what is still here, and ends the app. */
   stop(): Promise<void> {
     return (this.#stopping ??= (async () => {
+      // A refused app has no objects, and would report its unanswered serve() with a stack trace.
+      if (this.#sidecar.admin.status().host?.standing === Standing.REFUSED) this.app.kill();
       await this.#sidecar.admin.shutdown({ timeoutMs: parkingMs });
       await this.app.stop();
       await this.#fleet.remove(this.#sidecar);

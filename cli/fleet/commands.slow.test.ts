@@ -49,7 +49,7 @@ test("status and hosts show every host as it is now, and name one that does not 
     problems: [],
   });
   expect((await run("hosts")).out).toMatch(
-    /^a +Serving +v1 +1 +4 +4 +1 +0 +127.*\nb +Serving +v2 +2 +0 .*\nc +Caller/m,
+    /^a +Serving +v1 +1 +4 +4 +\d+ +1 +0 +127.*\nb +Serving +v2 +2 +0 .*\nc +Caller/m,
   );
 
   await host("d", { advertise: `127.0.0.1:${await freePort()}` });
@@ -230,8 +230,8 @@ test("the JSON of each command keeps its field names", async () => {
   const shown = { status, host: hosts.hosts[0], object: objects.objects[0], inspected, move: rebalanced.moves[0] };
   expect(Object.entries(shown).map(([name, object]) => `${name}: ${fields(object)}`)).toMatchInlineSnapshot(`
     [
-      "status: actors fleet hosts objects pinnedUnits problems queuedMessages spots types units versions",
-      "host: actors address appVersion departing hostId objects pinnedUnits queuedMessages spots state storeReachable types units weight",
+      "status: actors fleet hosts objects pinnedUnits problems queuedMessages releases spots store types units versions",
+      "host: actors address appVersion departing hostId load objects pinnedUnits queuedMessages revision spots state storeReachable types units weight",
       "object: epoch generation hostId key spot state",
       "inspected: appVersion epoch generation hostId key phase queuedMessages spot state unitObjects",
       "move: from moved pauseMaxMs targets",

@@ -7,5 +7,7 @@ test.each([costOfRedisEviction, costOfUninstall])("%o counts hosts until they ha
   const idle = [gateway, host("done", { ended: true }), host("bare", { hasSidecar: false })];
   expect(costOf(idle)).toBeUndefined();
   expect(costOf([...idle, host("leaving", deleting)])).toMatch(/^RedisInUse: .* games\/arena\. /);
-  expect(costOf("g f e d c b a a".split(" ").map((name) => host(name, { fleet: name })))).toContain("a, b, c, d, e and 2 more");
+  expect(costOf("g f e d c b a a".split(" ").map((name) => host(name, { fleet: name })))).toContain(
+    "a, b, c, d, e and 2 more",
+  );
 });

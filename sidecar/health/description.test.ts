@@ -27,7 +27,10 @@ test("objects that are stuck, unsaveable or set aside are named", async () => {
   await using fleet = await Rollout.begin(0, {}, 0);
   const handlers = { wait: () => new Promise(() => {}), spoil: (self) => void (self.state.gold = () => {}), earn() {} };
   const { host, sidecar } = await fleet.release("v1", { handlers });
-  host.actor("player", "slow").request("wait").catch(() => {});
+  host
+    .actor("player", "slow")
+    .request("wait")
+    .catch(() => {});
   await expect(host.actor("player", "odd").request("spoil")).rejects.toThrow("undone");
   await fleet.driver.advance(33_000);
   const naming = (key) => expect.stringContaining(key);
