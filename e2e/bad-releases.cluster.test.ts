@@ -60,8 +60,8 @@ test("six bad releases and an undo that cannot read the state each touch few obj
       expect(await game.run("get hostfleets -o wide")).toMatch(/arrivals.*landings|landings.*arrivals/);
   }
   expect((await game.event("arena", "ReleaseRejected")).type).toBe("Warning");
-  // A blocked app takes no SIGTERM, and would sit out its grace period.
-  await game.run("delete pods -l handover.dev/app-version=hangs --grace-period 1 --wait=false");
+  // A blocked app takes no SIGTERM, and the kubelet does not shorten a grace period that has begun.
+  await game.run("delete pods -l handover.dev/app-version=hangs --grace-period 0 --force");
 
   await game.apply(workload(release("one-way", options)));
   await until("only the one-way release is left", async () => (await podsOf(game, "plain")).length === 0);

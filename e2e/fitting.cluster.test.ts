@@ -15,7 +15,8 @@ test("a Guaranteed pod stays so under a quota on limits, and a copy of it for de
   expect(status.qosClass).toBe("Guaranteed");
   expect(spec.initContainers[0].resources.limits).toEqual({ cpu: "20m", memory: "1Gi" });
 
-  await game.run(`debug ${name} --copy-to copy --set-image app=${spec.containers[0].image} --profile restricted`);
+  const { image } = spec.containers[0];
+  await game.run(`debug ${name} --copy-to copy --container app --image ${image} --profile restricted --attach=false`);
   const log = await until("the copy's app has connected", async () => {
     const said = await game.run("logs copy -c handover");
     return said.includes("an app has connected") && said;
