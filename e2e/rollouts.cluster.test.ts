@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
 import { actors, Game, hostDrain, nameOf, onlyDrainsMove, total, workload } from "./fixtures/game.ts";
 import { until } from "./fixtures/kubectl.ts";
-import { expectRolloutToShow } from "./fixtures/monitoring.ts";
-import { Prometheus } from "./fixtures/prometheus.ts";
+import { expectRolloutToShow, watchRollout } from "./fixtures/monitoring.ts";
 
 async function restart(game: Game, kind: string, replicas: number) {
   const old = await game.pods();
@@ -13,9 +12,7 @@ async function restart(game: Game, kind: string, replicas: number) {
 
 test("a rollout of four replicas moves each unit about once, spreads them evenly, and shows in Prometheus", async () => {
   const game = await Game.underLoad({ replicas: 4 });
-  const prometheus = await Prometheus.start(game.namespace);
-  const scraped = `handover_operator_moved_units_total{fleet="${game.namespace}/arena"}`;
-  await until("the operator has been scraped", async () => (await prometheus.query(scraped)).length > 0);
+  const prometheus = await watchRollout(game.namespace);
   const drains = await restart(game, "deployment", 4);
   const { hosts, moves: noticed } = await game.expectCleanLedger();
 

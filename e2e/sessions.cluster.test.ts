@@ -1,7 +1,8 @@
 import { expect, onTestFinished, test } from "vitest";
 import { Clients, gatewayValues } from "./fixtures/clients.ts";
-import { Game } from "./fixtures/game.ts";
+import { Game, total } from "./fixtures/game.ts";
 import { install, uninstall } from "./fixtures/kubectl.ts";
+import { expectMovesToShow, watchRollout } from "./fixtures/monitoring.ts";
 
 test("clients play on through a rollout of the game, and resume through one of the gateway", async () => {
   const game = await Game.open();
@@ -23,9 +24,10 @@ test("clients play on through a rollout of the game, and resume through one of t
     await game.settled(2, app, old);
     await clients.playOn();
   };
-  await clients.playOn();
+  const [prometheus] = await Promise.all([watchRollout(game.namespace), clients.playOn()]);
 
   await roll("game", "game");
+  await expectMovesToShow(prometheus, game.namespace, total(await game.terminations(2), "moved"));
   expect(await clients.progress()).toMatchObject({ resumes: 0 });
   await roll("arena-gateway", "gateway");
 
