@@ -212,7 +212,7 @@ class Player {
       if (waitedMs > overdueMs) progress.setbacks++;
     };
     timeOldest();
-    if (!wantsReply) return this.#me.send("step", number);
+    if (!wantsReply) return void this.#me.send("step", number);
     this.#sentAt.push(options.clock.now());
     this.#me.request("step", number).then(
       (reply) => {

@@ -4,51 +4,57 @@ import { lastArgument } from "../../common/json.ts";
 import { TokenBucket } from "../../common/token-bucket.ts";
 import { callWindow } from "../../proto/handover/client/v1/client.ts";
 import type { ClientEnvironment, GatewayConnection } from "./gateway-connection.ts";
-import type { ClientStream } from "./stream.ts";
+import { type Call, type ClientStream, lastCallOf } from "./stream.ts";
 import { SessionError } from "./types.ts";
-
-interface Call {
-  readonly stream: ClientStream;
-  readonly number: number;
-  readonly frame: string;
-  isSent: boolean;
-}
 
 /**
  * Past these limits a call fails as Overloaded. At 60 calls a second they last for over two minutes without a
  * connection.
  */
 const kept = { calls: 8_192, bytes: 16 * 2 ** 20 };
+/** Latest-wins input leaves the rest of the window to ordinary calls. */
+const latestWindow = callWindow.calls - 32;
+/** A backlog is reported once it has lasted this long, and again as often. */
+const backlogMs = 1_000;
 
 /** Keeps each call until it has been accepted, and sends no faster than the gateway allows. */
 export class CallBuffer {
   readonly #connection: GatewayConnection;
   readonly #clock: ClientEnvironment["clock"];
-  /** In the order in which they were made. */
-  #calls: Call[] = [];
-  #bytes = 0;
-  /** Every call before this one has been sent. */
-  #next = 0;
+  readonly #onBacklog: (calls: number) => void;
+  /** The attached streams that have calls to send. They take turns, so none holds up another. */
+  readonly #due = new Set<ClientStream>();
+  readonly #kept = { calls: 0, bytes: 0 };
   #inFlight = { calls: 0, bytes: 0 };
   #allowance: TokenBucket | undefined;
-  #cancel: Cancel | undefined;
+  #cancelWait: Cancel | undefined;
+  #cancelReport: Cancel | undefined;
+  #hasReported = false;
 
-  constructor(connection: GatewayConnection, clock: ClientEnvironment["clock"]) {
+  constructor(connection: GatewayConnection, clock: ClientEnvironment["clock"], onBacklog: (calls: number) => void) {
     this.#connection = connection;
     this.#clock = clock;
+    this.#onBacklog = onBacklog;
   }
 
-  /** Returns the call's number. A call that throws here has taken no number. */
-  add(stream: ClientStream, kind: "send" | "request", handler: string, input: unknown): number {
-    const number = stream.lastCall + 1;
-    const frame = this.checked(`[${stream.id},${number},"${kind}",${JSON.stringify(String(handler))}`, input, "input");
-    if (this.#calls.length >= kept.calls || this.#bytes >= kept.bytes) {
-      throw new SessionError("Overloaded", `${this.#calls.length} calls are waiting to be accepted`);
+  /** Returns the call's number. A call that throws here has taken no number, and has replaced no other. */
+  add(stream: ClientStream, kind: "send" | "request" | "latest", handler: string, input: unknown): number {
+    const { calls } = stream;
+    const head = `[${stream.id},${lastCallOf(stream) + 1},`;
+    const name = `"${kind === "request" ? kind : "send"}",${JSON.stringify(handler)}`;
+    const frame = this.checked(head + name, input, "input");
+    // The new call goes to the end, and not to the old one's place, so that calls run in the order in which they were made.
+    for (let index = stream.fixed - stream.accepted; kind === "latest" && index < calls.length; index++)
+      if (calls[index]!.handler === handler) count(this.#kept, calls.splice(index, 1)[0]!, -1);
+    if (this.#kept.calls >= kept.calls || this.#kept.bytes >= kept.bytes) {
+      throw new SessionError("Overloaded", `${this.#kept.calls} calls are waiting to be accepted`);
     }
-    this.#calls.push({ stream, number, frame, isSent: false });
-    this.#bytes += frame.length;
-    stream.lastCall = number;
-    this.#pump();
+    const call = { handler, body: frame.slice(head.length), bytes: frame.length };
+    calls.push(call);
+    count(this.#kept, call, 1);
+    const number = lastCallOf(stream);
+    if (kind !== "latest") stream.fixed = number;
+    this.#pump(stream);
     return number;
   }
 
@@ -69,49 +75,97 @@ export class CallBuffer {
 
   /** Forgets a stream's calls up to `number`. */
   accept(stream: ClientStream, number: number): void {
+    for (const call of stream.calls.splice(0, number - stream.accepted)) {
+      count(this.#kept, call, -1);
+      if (++stream.accepted <= stream.sent) count(this.#inFlight, call, -1);
+    }
     stream.accepted = Math.max(stream.accepted, number);
-    this.#calls = this.#calls.filter((call) => {
-      if (call.stream !== stream || call.number > number) return true;
-      this.#bytes -= call.frame.length;
-      if (call.isSent) this.#count(call, -1);
-      return false;
-    });
-    this.#next = 0;
-    this.#pump();
+    stream.fixed = Math.max(stream.fixed, number);
+    stream.sent = Math.max(stream.sent, stream.accepted);
+    this.#pump(stream);
+  }
+
+  /** The stream takes no more calls. Those that wait are dropped, and its requests fail with `error`. */
+  end(stream: ClientStream, error: SessionError): void {
+    stream.ending = error;
+    for (const request of stream.requests.values()) request.reject(error);
+    stream.requests.clear();
+    this.accept(stream, lastCallOf(stream));
   }
 
   /** The connection is gone, so whatever was on its way is to be sent again. */
-  rewind(): void {
-    this.#cancel?.();
-    this.#cancel = this.#allowance = undefined;
-    this.#next = 0;
+  rewind(streams: Iterable<ClientStream>): void {
+    this.#cancelWait?.();
+    this.#cancelWait = this.#allowance = undefined;
     this.#inFlight = { calls: 0, bytes: 0 };
-    for (const call of this.#calls) call.isSent = false;
-  }
-
-  #count({ frame }: Call, sign: number): void {
-    this.#inFlight.calls += sign;
-    this.#inFlight.bytes += sign * frame.length;
-  }
-
-  #pump(): void {
-    const { callsPerSecond } = this.#connection.terms;
-    for (let call; this.#cancel === undefined && (call = this.#calls[this.#next]) !== undefined; this.#next++) {
-      if (call.isSent) continue;
-      const isFull = this.#inFlight.calls >= callWindow.calls || this.#inFlight.bytes >= callWindow.bytes;
-      if (isFull || !call.stream.isAttached) return;
-      const now = this.#clock.now();
-      const waitMs = (this.#allowance ??= new TokenBucket(callsPerSecond, callsPerSecond, now)).take(now);
-      if (waitMs > 0) {
-        this.#cancel = this.#clock.after(waitMs, () => {
-          this.#cancel = undefined;
-          this.#pump();
-        });
-        return;
-      }
-      call.isSent = true;
-      this.#count(call, 1);
-      this.#connection.send(call.frame);
+    this.#due.clear();
+    for (const stream of streams) {
+      stream.isAttached = false;
+      stream.sent = stream.accepted;
     }
+    this.#watchBacklog();
   }
+
+  #pump(changed?: ClientStream): void {
+    const due = this.#due;
+    if (changed?.isAttached && changed.sent < lastCallOf(changed)) due.add(changed);
+    else due.delete(changed!);
+    // A stream that is added again comes up again, after the others.
+    for (const stream of due) {
+      const window = stream.sent < stream.fixed ? callWindow.calls : latestWindow;
+      if (this.#inFlight.calls >= window || this.#inFlight.bytes >= callWindow.bytes) continue;
+      if (!this.#takeAllowance()) break;
+      // Latest-wins calls go together, or one handler's could keep losing its place to another's.
+      if (stream.sent === stream.fixed) stream.fixed = lastCallOf(stream);
+      const call = stream.calls[stream.sent++ - stream.accepted]!;
+      count(this.#inFlight, call, 1);
+      due.delete(stream);
+      if (stream.sent < lastCallOf(stream)) due.add(stream);
+      this.#connection.send(`[${stream.id},${stream.sent},${call.body}`);
+    }
+    this.#watchBacklog();
+  }
+
+  #takeAllowance(): boolean {
+    if (this.#cancelWait !== undefined) return false;
+    const { callsPerSecond } = this.#connection.terms;
+    const now = this.#clock.now();
+    const waitMs = (this.#allowance ??= new TokenBucket(callsPerSecond, callsPerSecond, now)).take(now);
+    if (waitMs === 0) return true;
+    this.#cancelWait = this.#clock.after(waitMs, () => {
+      this.#cancelWait = undefined;
+      this.#pump();
+    });
+    return false;
+  }
+
+  /** The calls that wait to be sent although there is a connection, and that no later call can replace. */
+  #backlog(): number {
+    let calls = 0;
+    for (const { fixed, sent } of this.#due) calls += fixed - sent;
+    return calls;
+  }
+
+  #watchBacklog(): void {
+    if (this.#backlog() > 0) {
+      this.#cancelReport ??= this.#clock.after(backlogMs, () => {
+        this.#cancelReport = undefined;
+        this.#hasReported = true;
+        this.#watchBacklog();
+        this.#onBacklog(this.#backlog());
+      });
+      return;
+    }
+    this.#cancelReport?.();
+    this.#cancelReport = undefined;
+    if (!this.#hasReported) return;
+    this.#hasReported = false;
+    // The listener may make calls, and the call that led here has yet to return its number.
+    this.#clock.after(0, () => this.#onBacklog(0));
+  }
+}
+
+function count(total: { calls: number; bytes: number }, { bytes }: Call, sign: number): void {
+  total.calls += sign;
+  total.bytes += sign * bytes;
 }

@@ -3,6 +3,7 @@ import type { GatewayFrame } from "../../proto/handover/client/v1/client.ts";
 import type { Address } from "../api/calls.ts";
 import { type ClientEnvironment, GatewayConnection } from "./gateway-connection.ts";
 import { CallBuffer } from "./call-buffer.ts";
+import { type CallerHost, callerOf } from "./caller.ts";
 import { newStream, type ClientStream } from "./stream.ts";
 import { type ClientSession, type Game, SessionError, type SessionOptions, type SessionStatus } from "./types.ts";
 
@@ -15,6 +16,7 @@ type Listener = (value: never, to: Address) => void;
 const statusTopic = Symbol();
 const errorTopic = Symbol();
 const rewindTopic = Symbol();
+const backlogTopic = Symbol();
 
 /** Logs in, over whatever `environment` dials. */
 export async function openSession<Of extends Game = Game>(
@@ -37,6 +39,7 @@ class Session {
   readonly #clock: ClientEnvironment["clock"];
   readonly #connection: GatewayConnection;
   readonly #calls: CallBuffer;
+  readonly #callerHost: CallerHost;
   readonly #onWelcome: () => void;
   readonly #streams = new Map<number, ClientStream>();
   /** The lists are replaced and never changed, so a listener may add or remove one. */
@@ -68,15 +71,20 @@ class Session {
           if (isDue || this.#unacknowledgedFrames >= ackAfter.frames) this.#acknowledge();
         },
         dropped: () => {
-          for (const stream of this.#streams.values()) stream.isAttached = false;
-          this.#calls.rewind();
+          this.#calls.rewind(this.#streams.values());
           if (this.actors.length > 0) this.#setStatus("resuming");
         },
         ended: (error) => this.#end(error),
       },
       options.connectMs ?? 10_000,
     );
-    this.#calls = new CallBuffer(this.#connection, this.#clock);
+    let hasWarned = false;
+    this.#calls = new CallBuffer(this.#connection, this.#clock, (calls) => {
+      if (this.#listeners.get(backlogTopic)?.length) return this.#tell(backlogTopic, calls);
+      if (!hasWarned) console.warn(`handover: ${calls} calls are waiting to be sent. Use sendLatest for input.`);
+      hasWarned = true;
+    });
+    this.#callerHost = { calls: this.#calls, now: () => this.#clock.now(), report: (error) => this.#report(error) };
     const login = this.#calls.checked('[0,0,"login"', options.credentials, "credentials");
     this.#connection.dial();
   }
@@ -103,25 +111,7 @@ class Session {
       const what = JSON.stringify(id === undefined ? type : `${type}/${id}`);
       throw new SessionError("NotFound", `this session has ${stream ? "more than one" : "no"} Actor ${what}`);
     }
-    return {
-      ...stream.actor,
-      send: (handler: string, input: unknown): void => {
-        try {
-          if (this.#ending === undefined) this.#calls.add(stream, "send", handler, input);
-        } catch (caught) {
-          this.#report(caught as SessionError);
-        }
-      },
-      request: (handler: string, input: unknown): Promise<unknown> =>
-        new Promise((resolve, reject) => {
-          if (this.#ending !== undefined) throw this.#ending;
-          stream.requests.set(this.#calls.add(stream, "request", handler, input), {
-            resolve,
-            reject,
-            madeAt: this.#clock.now(),
-          });
-        }),
-    };
+    return { ...stream.actor, ...callerOf(this.#callerHost, stream) };
   }
 
   on(topic: string | symbol, listener: Listener): () => void {
@@ -140,6 +130,10 @@ class Session {
 
   onRewind(listener: Listener): () => void {
     return this.on(rewindTopic, listener);
+  }
+
+  onBacklog(listener: Listener): () => void {
+    return this.on(backlogTopic, listener);
   }
 
   close(): void {
@@ -186,6 +180,7 @@ class Session {
         if (frame[3] === "Left") {
           this.#streams.delete(stream.id);
           this.#connection.send([stream.id, 0, "leave"]);
+          this.#calls.end(stream, new SessionError("Left", "the Actor has left the room"));
         } else {
           const error = new SessionError(frame[3], frame[4]);
           if (frame[3] === "Replaced" || frame[3] === "SessionLost") return this.#end(error);
@@ -249,13 +244,12 @@ class Session {
     if (this.#ending !== undefined) return;
     const error = (this.#ending = this.#parting?.error ?? cause);
     this.#parting?.cancel();
+    this.#calls.rewind(this.#streams.values());
     for (const stream of this.#streams.values()) {
       this.#connection.send([stream.id, 0, "leave"]);
-      for (const request of stream.requests.values()) request.reject(error);
-      stream.requests.clear();
+      this.#calls.end(stream, error);
     }
     this.#connection.hangUp();
-    this.#calls.rewind();
     this.#cancelAck?.();
     this.#resolveClosed(error);
     this.#setStatus("closed");

@@ -1,4 +1,12 @@
 import type { Address } from "../api/calls.ts";
+import type { SessionError } from "./types.ts";
+
+export interface Call {
+  readonly handler: string;
+  /** The frame without its stream and its number, which is settled only when it is sent. */
+  readonly body: string;
+  readonly bytes: number;
+}
 
 interface Request {
   readonly madeAt: number;
@@ -16,9 +24,16 @@ export interface ClientStream {
   isAttached: boolean;
   received: number;
   acknowledged: number;
-  lastCall: number;
   /** The last call that the client no longer keeps. */
   accepted: number;
+  /** The calls after that one, in order. */
+  readonly calls: Call[];
+  /** The last call that need not be sent on this connection any more. */
+  sent: number;
+  /** The calls after this one are latest-wins and have never been sent, so they can still be replaced. */
+  fixed: number;
+  /** Why the stream takes no more calls. */
+  ending?: SessionError;
 }
 
 export function newStream(id: number, token: string, actor: Address, isRoom: boolean): ClientStream {
@@ -31,7 +46,13 @@ export function newStream(id: number, token: string, actor: Address, isRoom: boo
     isAttached: false,
     received: 0,
     acknowledged: 0,
-    lastCall: 0,
     accepted: 0,
+    calls: [],
+    sent: 0,
+    fixed: 0,
   };
+}
+
+export function lastCallOf({ accepted, calls }: ClientStream): number {
+  return accepted + calls.length;
 }

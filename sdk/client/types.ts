@@ -5,7 +5,7 @@ import type { AnyActor, GatesOf } from "../api/definition.ts";
 import type { ClientEvent } from "../api/sessions.ts";
 
 export type SessionCode =
-  | Exclude<CloseCode | EndCode, "Left" | "Elsewhere" | "Unavailable" | "Silent">
+  | Exclude<CloseCode | EndCode, "Elsewhere" | "Unavailable" | "Silent">
   | CallCode
   | "Closed"
   | "Unreachable"
@@ -39,16 +39,25 @@ type ValueOf<Event> = Event extends ClientEvent<infer Value> ? Value : never;
 type OpenName<Of extends AnyActor> = keyof GatesOf<Of> & HandlerName<Of>;
 type InputOf<Gate> = Gate extends StandardSchemaV1<infer Input, unknown> ? [input: Input] : [];
 
-/** An Actor that the session is bound to. Its calls run once each and in order, through any move or resume. */
-export interface BoundActor<Of extends AnyActor = AnyActor> extends Address {
-  /** A failure goes to the session's `onError`. After the session has ended it does nothing. */
-  send<Name extends OpenName<Of>>(handler: Name, ...input: Given<InputOf<GatesOf<Of>[Name]>>): void;
+/** The calls that are open to a client. They run once each and in order, through any move or resume. */
+export interface Calls<Gates, Results extends Record<keyof Gates, unknown>> {
+  /**
+   * Returns the call's number, or 0 if the call was not made. A failure goes to the session's `onError`. After the
+   * session has ended it does nothing.
+   */
+  send<Name extends keyof Gates>(handler: Name, ...input: Given<InputOf<Gates[Name]>>): number;
+  /**
+   * A send for input of which only the newest matters. It replaces the last one to this handler, if that is still
+   * waiting to be sent and no ordinary call has followed it. So it can be called at any rate.
+   */
+  sendLatest<Name extends keyof Gates>(handler: Name, ...input: Given<InputOf<Gates[Name]>>): number;
   /** A request has no deadline: it gets its reply, or fails when the session ends. */
-  request<Name extends OpenName<Of>>(
-    handler: Name,
-    ...input: Given<InputOf<GatesOf<Of>[Name]>>
-  ): Promise<Awaited<ResultOf<Of, Name>>>;
+  request<Name extends keyof Gates>(handler: Name, ...input: Given<InputOf<Gates[Name]>>): Promise<Results[Name]>;
 }
+
+/** An Actor that the session is bound to. */
+export interface BoundActor<Of extends AnyActor = AnyActor>
+  extends Address, Calls<Pick<GatesOf<Of>, OpenName<Of>>, { [Name in OpenName<Of>]: Awaited<ResultOf<Of, Name>> }> {}
 
 export type SessionStatus = "connected" | "resuming" | "closed";
 
@@ -90,6 +99,11 @@ export interface ClientSession<Of extends Game = Game> {
    * in that room. Without a listener, a session whose ordinary pushes are undone ends as SessionLost.
    */
   onRewind(listener: (to: Address) => void): () => void;
+  /**
+   * Calls are made faster than they can be sent or run. While that lasts, the listener hears each second how many are
+   * waiting, and then 0. Without a listener a warning goes to the console.
+   */
+  onBacklog(listener: (calls: number) => void): () => void;
   /** Logs out. Calls that have been sent still run. */
   close(): void;
 }
