@@ -2,18 +2,21 @@ import { limits } from "../common/limits.ts";
 import { TokenBucket } from "../common/token-bucket.ts";
 import { Parting } from "../proto/gen/handover/session/v1/session_pb.ts";
 import {
+  binarySubprotocol,
   type CallFrame,
   callWindow,
   type ClientFrame,
   type CloseCode,
   type GatewayFrame,
   mayResume,
+  type Message,
 } from "../proto/handover/client/v1/client.ts";
 import { Alarm } from "../sdk/link/agenda.ts";
 import { loginMs, parseToken } from "../sdk/link/token.ts";
 import type { Uplink } from "../sdk/link/uplink.ts";
-import { parseFrame } from "./frames.ts";
+import { readMessage } from "./frames.ts";
 import type { LoginClient, Logins } from "./logins.ts";
+import { Outbox, type Outgoing } from "./outbox.ts";
 import type { Paced, Pacer } from "./pacer.ts";
 import type { GatewaySettings } from "./settings.ts";
 import { Stream, type StreamClient } from "./stream.ts";
@@ -38,17 +41,11 @@ export interface Peer {
   readonly headers: Readonly<Record<string, string>>;
 }
 
-/** Part of a message: ASCII, or UTF-8 bytes that other messages may share. */
-export type Piece = string | Uint8Array;
-
-export function textOf(pieces: readonly Piece[]): string {
-  return pieces.map((piece) => Buffer.from(piece).toString()).join("");
-}
-
 /** The way to one client. It loses only a tail. */
 export interface ClientSocket {
-  /** One message, whose pieces have `bytes` in all. */
-  send(pieces: readonly Piece[], bytes: number): void;
+  /** The client speaks the binary subprotocol. */
+  readonly isBinary: boolean;
+  send(messages: readonly Outgoing[]): void;
   close(code: CloseCode): void;
   /** The client has begun a session, and has a seat until the connection closes. */
   seated?(): void;
@@ -59,6 +56,8 @@ export interface ClientSocket {
 /** Past this, frames are left with their objects, where a newer state frame replaces an older one. */
 const congestionBytes = 256 * 2 ** 10;
 const messageBytes = 64 * 2 ** 10;
+/** Calls are kept and counted with their bytes in base64, so a binary client's full window can be this much larger. */
+const base64Growth = 1.5;
 export const silentBeats = 3;
 /** An Actor's own, its room's, and those of rooms that it has just left. */
 const streamsAtOnce = 8 * limits.actorsPerSession;
@@ -66,6 +65,7 @@ const streamsAtOnce = 8 * limits.actorsPerSession;
 /** One client's socket. As an alarm, it is the heartbeat. */
 export class Connection extends Alarm implements Paced, LoginClient, StreamClient {
   readonly peer: Peer;
+  readonly isBinary: boolean;
   flushedAt: number = -Infinity;
   waitingSince: number = Infinity;
   isCongested: boolean = false;
@@ -74,8 +74,9 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
   readonly #socket: ClientSocket;
   readonly #streams = new Map<number, Stream>();
   readonly #allowance: TokenBucket;
-  #pieces: Piece[] = [];
-  #bytes = 0;
+  /** By stream: how many view frames have been written, and how many of them the client has read. */
+  readonly #views = new Map<number, { written: number; read: number }>();
+  readonly #outbox: Outbox;
   #isClosed = false;
   #silence = 0;
   /** Until then it may be without a stream. */
@@ -92,6 +93,8 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     this.#gateway = gateway;
     this.peer = peer;
     this.#socket = socket;
+    this.isBinary = socket.isBinary;
+    this.#outbox = new Outbox(socket.isBinary);
     // The network can bunch up a whole window of calls that the client spaced out, and it has other frames to send.
     const burst = 2 * callsPerSecond + callWindow.calls + streamsAtOnce;
     this.#allowance = new TokenBucket(1.25 * callsPerSecond + 20, burst, clock.now());
@@ -100,14 +103,15 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     this.say(0, 0, "hello", { silenceMs, frameBytes, callsPerSecond });
   }
 
-  receive(text: string): void {
+  receive(message: Message): void {
     if (this.#isClosed) return;
     this.#silence = 0;
-    const frame = parseFrame(text);
-    if (typeof frame === "string") return this.close("Malformed", frame);
-    // Progress is bounded by what the game pushes, so it is free.
-    const isProgress = frame[2] === "ack" && frame[1] > (this.#streams.get(frame[0])?.acknowledged ?? Infinity);
-    if (!isProgress && !this.admitFrame()) return;
+    if (typeof message !== "string" && !this.isBinary)
+      return this.close("Malformed", `a binary message needs the subprotocol ${binarySubprotocol}`);
+    const received = readMessage(message);
+    if (typeof received === "string") return this.close("Malformed", received);
+    const { frame, text } = received;
+    if (!this.#isProgress(frame) && !this.admitFrame()) return;
     const fault = this.#handle(frame, text);
     if (fault !== undefined) this.close("Malformed", fault);
   }
@@ -120,12 +124,18 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     return false;
   }
 
-  /** `head` and `rest` make one frame. What gathers until the Pacer flushes goes as one message, in one system call. */
+  /** `head` and `rest` make one frame. What gathers until the Pacer flushes goes in one system call. */
   write(head: string, rest: Uint8Array): void {
-    if (this.#bytes === 0) this.#gateway.pacer.flushSoon(this);
-    this.#pieces.push(this.#bytes === 0 ? "[" : ",", head, rest);
-    this.#bytes += 1 + head.length + rest.length;
-    if (this.#bytes >= messageBytes) this.flush();
+    this.#outbox.add(head, rest);
+    this.#flushSoon();
+  }
+
+  writeView(stream: number, body: Uint8Array): void {
+    const views = this.#views.get(stream);
+    if (views === undefined) return;
+    views.written++;
+    this.#outbox.addView(stream, body);
+    this.#flushSoon();
   }
 
   say(...frame: GatewayFrame): void {
@@ -133,13 +143,9 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
   }
 
   flush(): void {
-    const pieces = this.#pieces;
-    const bytes = this.#bytes;
-    this.#pieces = [];
-    this.#bytes = 0;
-    if (bytes === 0 || this.#isClosed) return;
-    pieces.push("]");
-    this.#socket.send(pieces, bytes + 1);
+    const messages = this.#outbox.take();
+    if (messages.length === 0 || this.#isClosed) return;
+    this.#socket.send(messages);
     if (this.#socket.bufferedBytes >= congestionBytes) this.#gateway.watchCongestion(this);
   }
 
@@ -203,6 +209,20 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     this.say(0, 0, "ping");
   }
 
+  #flushSoon(): void {
+    if (this.#outbox.bytes >= messageBytes) this.flush();
+    else this.#gateway.pacer.flushSoon(this);
+  }
+
+  /** Progress is bounded by what the game sends, so it is free of the rate limit. */
+  #isProgress(frame: ClientFrame): boolean {
+    if (frame[2] !== "ack") return false;
+    const [id, number, , views = 0] = frame;
+    return (
+      number > (this.#streams.get(id)?.acknowledged ?? Infinity) || views > (this.#views.get(id)?.read ?? Infinity)
+    );
+  }
+
   #reportAccepted(): void {
     this.#unreported.calls = this.#unreported.bytes = 0;
     for (const stream of this.#streams.values()) stream.reportAccepted();
@@ -215,10 +235,18 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     if (frame[2] === "attach") return this.#attach(frame[0], frame[1], frame[3], frame[4], frame[5] ?? 0);
     const stream = this.#streams.get(frame[0]);
     if (stream === undefined) return `stream ${frame[0]} is not attached to this connection`;
-    if (frame[2] === "ack") return stream.acknowledge(frame[1]) ? undefined : `frame ${frame[1]} has not been sent`;
+    if (frame[2] === "ack") return this.#acknowledge(stream, frame[1], frame[3]);
     if (frame[2] !== "leave") return this.#call(stream, frame, text);
     this.#streams.delete(stream.id);
+    this.#views.delete(stream.id);
     stream.end(Parting.LEFT);
+  }
+
+  #acknowledge(stream: Stream, number: number, read: number | undefined): string | void {
+    const views = this.#views.get(stream.id)!;
+    if (read !== undefined && read > views.written) return `view ${read} has not been sent`;
+    views.read = Math.max(views.read, read ?? 0);
+    if (!stream.acknowledge(number, read)) return `frame ${number} has not been sent`;
   }
 
   #logIn(text: string): string | void {
@@ -237,6 +265,7 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     if (twin !== undefined) return `that token is attached already, as stream ${twin.id}`;
     const stream = new Stream(this.#gateway.streams, this, id, name, { received, attempt, accepted });
     this.#streams.set(id, stream);
+    this.#views.set(id, { written: 0, read: 0 });
     stream.catchUp();
   }
 
@@ -244,7 +273,8 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     if (!stream.takesCalls) return `stream ${stream.id} is not attached to an Actor`;
     if (number !== stream.lastCall + 1) return `the next call on stream ${stream.id} is ${stream.lastCall + 1}`;
     const unaccepted = this.#unaccepted;
-    if (unaccepted.calls >= callWindow.calls || unaccepted.bytes >= callWindow.bytes) {
+    const windowBytes = callWindow.bytes * (this.isBinary ? base64Growth : 1);
+    if (unaccepted.calls >= callWindow.calls || unaccepted.bytes >= windowBytes) {
       return this.close("TooFrequent", "too many calls are waiting to be accepted");
     }
     if (this.#gateway.streams.callBytes >= limits.pendingBytes)

@@ -64,7 +64,10 @@ test("the browser's client carries any text there and back, past a gateway that 
 
 test("an oversized, binary or ill-encoded message, and a flood of pings or pongs, close their sockets", async () => {
   expect(await closing((client) => client.send("x".repeat(65_537)))).toEqual([1009, undefined]);
-  expect(await closing((client) => client.send(Buffer.from("[]")))).toEqual([4106, "a message must be text"]);
+  expect(await closing((client) => client.send(Buffer.from("[]")))).toEqual([
+    4106,
+    "a binary message needs the subprotocol handover.binary.v1",
+  ]);
   expect(await closing((client) => client.send(Buffer.from([255]), { binary: false }))).toEqual([1007, undefined]);
   for (const kind of ["ping", "pong"]) {
     const flood = (client) => Array.from({ length: 20_000 }, () => client[kind]());
@@ -84,7 +87,10 @@ test("a page of another site is refused, unless it is listed", async () => {
 });
 
 test.each([[[]], [["handover.v2"]]])("a client of the protocols %j is told which to speak", async (protocols) => {
-  expect(await closing(() => {}, {}, protocols)).toEqual([4106, "ask for the subprotocol handover.v1"]);
+  expect(await closing(() => {}, {}, protocols)).toEqual([
+    4106,
+    "ask for the subprotocol handover.binary.v1 or handover.v1",
+  ]);
 });
 
 test("a terminating gateway fails its readiness probe, and serves on", async () => {

@@ -18,9 +18,13 @@ import type { Uplink } from "../sdk/link/uplink.ts";
 /** What a stream uses of its client's connection. */
 export interface StreamClient {
   readonly isCongested: boolean;
+  /** The client speaks the binary subprotocol. */
+  readonly isBinary: boolean;
   /** A host has accepted the stream's token. Returns false if the connection has been closed for lack of a seat. */
   takeSeat(): boolean;
   write(head: string, rest: Uint8Array): void;
+  /** `body` is opaque to a binary client, and JSON in UTF-8 for any other. It must not change afterwards. */
+  writeView(stream: number, body: Uint8Array): void;
   say(...frame: GatewayFrame): void;
   onAccepted(calls: number, bytes: number): void;
   close(code: CloseCode, message: string): void;
@@ -169,7 +173,7 @@ export class Stream {
   }
 
   /** Returns false for a frame that has not been sent. */
-  acknowledge(number: number): boolean {
+  acknowledge(number: number, _views?: number): boolean {
     if (number > this.#forwarded) return false;
     this.acknowledged = Math.max(this.acknowledged, number);
     this.#streams.acknowledgeSoon(this, false);

@@ -1,12 +1,13 @@
 import type { IncomingMessage, Server } from "node:http";
 import type { Socket } from "node:net";
 import { WebSocket, WebSocketServer } from "ws";
-import { type CloseCode, closeStatuses, subprotocol } from "../proto/handover/client/v1/client.ts";
+import { binarySubprotocol, type CloseCode, closeStatuses, subprotocols } from "../proto/handover/client/v1/client.ts";
 import { siteOf, type TrustedProxies } from "./addresses.ts";
-import type { ClientSocket, Piece } from "./connection.ts";
+import type { ClientSocket } from "./connection.ts";
 import type { Gateway } from "./gateway.ts";
 import type { Lobby } from "./lobby.ts";
-import { writeTextFrame } from "./text-frame.ts";
+import type { Outgoing } from "./outbox.ts";
+import { writeMessages } from "./write-messages.ts";
 
 /** How long a closed connection waits for a client that has stopped reading. */
 const lingerMs = 5_000;
@@ -25,7 +26,7 @@ export function acceptWebSockets(
     maxPayload: gateway.settings.frameBytes,
     // Each pong would be buffered for a client that does not read, outside the limit on frames.
     autoPong: false,
-    handleProtocols: (offered) => (offered.has(subprotocol) ? subprotocol : ([...offered][0] ?? false)),
+    handleProtocols: (offered) => subprotocols.find((name) => offered.has(name)) ?? [...offered][0] ?? false,
   });
   let hasWarned = false;
   server.on("upgrade", (request, socket, head) => {
@@ -42,6 +43,7 @@ export function acceptWebSockets(
 }
 
 class RealSocket implements ClientSocket {
+  readonly isBinary: boolean;
   readonly #webSocket: WebSocket;
   readonly #socket: Socket;
   readonly #lobby: Lobby;
@@ -49,6 +51,7 @@ class RealSocket implements ClientSocket {
   #linger: NodeJS.Timeout | undefined = undefined;
 
   constructor(webSocket: WebSocket, socket: Socket, lobby: Lobby, site: string) {
+    this.isBinary = webSocket.protocol === binarySubprotocol;
     this.#webSocket = webSocket;
     this.#socket = socket;
     this.#lobby = lobby;
@@ -61,8 +64,8 @@ class RealSocket implements ClientSocket {
     return this.#socket.writableLength;
   }
 
-  send(pieces: readonly Piece[], bytes: number): void {
-    if (this.#webSocket.readyState === WebSocket.OPEN) writeTextFrame(this.#socket, pieces, bytes);
+  send(messages: readonly Outgoing[]): void {
+    if (this.#webSocket.readyState === WebSocket.OPEN) writeMessages(this.#socket, messages);
   }
 
   close(code: CloseCode): void {
@@ -84,10 +87,7 @@ function accept(gateway: Gateway, lobby: Lobby, socket: WebSocket, request: Inco
   const headers = Object.fromEntries(Object.entries(request.headers).map(([name, value]) => [name, String(value)]));
   const client = new RealSocket(socket, request.socket, lobby, siteOf(address));
   const connection = gateway.accept({ address, headers }, client);
-  socket.on("message", (data: Buffer, isBinary) => {
-    if (isBinary) connection.close("Malformed", "a message must be text");
-    else connection.receive(data.toString());
-  });
+  socket.on("message", (data: Buffer, isBinary) => connection.receive(isBinary ? data : data.toString()));
   socket.on("ping", (data) => connection.admitFrame() && !connection.isCongested && socket.pong(data));
   socket.on("pong", () => connection.admitFrame());
   // The library has closed the socket itself, with the status that the WebSocket standard gives the fault.
@@ -96,5 +96,6 @@ function accept(gateway: Gateway, lobby: Lobby, socket: WebSocket, request: Inco
     client.hangUpSoon();
   });
   socket.on("close", () => connection.closed());
-  if (socket.protocol !== subprotocol) connection.close("Malformed", `ask for the subprotocol ${subprotocol}`);
+  if (!subprotocols.includes(socket.protocol))
+    connection.close("Malformed", `ask for the subprotocol ${subprotocols.join(" or ")}`);
 }

@@ -1,5 +1,8 @@
 import type { Wire } from "../common/wire.ts";
-import { type ClientSocket, textOf } from "../gateway/connection.ts";
+import type { ClientSocket } from "../gateway/connection.ts";
+import { joined } from "../gateway/outbox.ts";
+import type { Message } from "../proto/handover/client/v1/client.ts";
+import type { GatewayWire } from "../sdk/client/gateway-connection.ts";
 import type { ClientSession, Game, SessionOptions } from "../sdk/client/index.ts";
 import { openSession } from "../sdk/client/session.ts";
 import type { Delays } from "./delays.ts";
@@ -8,13 +11,15 @@ import { Process } from "./timeline.ts";
 import type { World } from "./world.ts";
 
 const patienceMs = 60_000;
+/** It is drawn for each connection, since in a roll one session meets gateways with and without the binary subprotocol. */
+const binaryShare = 0.75;
 
 export const peer = { address: "192.0.2.1", headers: { "user-agent": "sim" } };
 
 /** One client's way to the gateways. */
 export interface Line {
   offlineUntilMs: number;
-  connection?: Cable<string, string>;
+  connection?: Cable<Message, Message>;
 }
 
 type Needs = World & { readonly delays: Delays };
@@ -24,7 +29,7 @@ export class Clients {
   readonly process: Process;
   /** A connection has broken, and may have taken a client's last words with it. */
   hasLostWords = false;
-  private readonly connections = new Set<Cable<string, string>>();
+  private readonly connections = new Set<Cable<Message, Message>>();
   private scripts = 0;
   private readonly world: Needs;
 
@@ -57,7 +62,7 @@ export class Clients {
     line: Line = { offlineUntilMs: 0 },
   ): Promise<ClientSession<Of>> {
     const options: SessionOptions = { credentials: { game, user }, connectMs: patienceMs, resumeMs: patienceMs };
-    const dial = (incoming: Wire<string>): Wire<string> => this.dial(incoming, line);
+    const dial = (incoming: Wire<Message>): GatewayWire => this.dial(incoming, line);
     return openSession<Of>(options, { clock: this.process, random: this.world.dice.random, dial });
   }
 
@@ -67,7 +72,7 @@ export class Clients {
     this.reset(line.connection, offlineMs);
   }
 
-  private reset(connection: Cable<string, string> | undefined, offlineMs: number = 0): void {
+  private reset(connection: Cable<Message, Message> | undefined, offlineMs: number = 0): void {
     if (connection === undefined) return;
     this.world.trace(() => `*** a client's connection is reset, for ${offlineMs.toFixed()} ms`);
     // A client backs off for as long again as it has failed.
@@ -76,22 +81,28 @@ export class Clients {
     connection.reset(this.world.dice);
   }
 
-  private dial(incoming: Wire<string>, line: Line): Wire<string> {
+  private dial(incoming: Wire<Message>, line: Line): GatewayWire {
     const { world } = this;
     const { program } = world.dice.pick(world.pods.filter((pod) => pod.program.gateway && !pod.isGone)) ?? {};
     if (program?.process.isAlive !== true || world.timeline.nowMs < line.offlineUntilMs)
       return world.refuse(this.process, incoming);
-    const traced = (from: string, wire: Wire<string>): Wire<string> => ({
+    const isBinary = world.dice.random() < binaryShare;
+    const traced = (from: string, wire: Wire<Message>): Wire<Message> => ({
       send(message) {
-        world.trace(() => `${from}: ${message.replaceAll(/"([as])\.[\w-]{22}\./g, '"$1.SECRET.')}`);
+        world.trace(() => `${from}: ${shown(message)}`);
         wire.send(message);
       },
       close: (reason) => wire.close(reason),
     });
-    const accept = (client: Wire<string>): Wire<string> => {
-      const socket: ClientSocket = { ...client, send: (pieces) => client.send(textOf(pieces)), bufferedBytes: 0 };
+    const accept = (client: Wire<Message>): Wire<Message> => {
+      const socket: ClientSocket = {
+        ...client,
+        isBinary,
+        send: (messages) => messages.forEach((each) => client.send(joined(each))),
+        bufferedBytes: 0,
+      };
       const accepted = program.gateway!.accept(peer, socket);
-      const wire = { send: (message: string) => accepted.receive(message), close: () => accepted.closed() };
+      const wire = { send: (message: Message) => accepted.receive(message), close: () => accepted.closed() };
       return traced(`client → ${program.process.name}`, wire);
     };
     const path = { delayMs: () => world.latencyMs(), blockedUntilMs: () => 0 };
@@ -100,6 +111,11 @@ export class Clients {
     const connection = new Cable(world.timeline, path, this.process, program.process, toClient, accept, forget);
     this.connections.add(connection);
     line.connection = connection;
-    return connection.wire;
+    return { ...connection.wire, isBinary };
   }
+}
+
+function shown(message: Message): string {
+  if (typeof message !== "string") return `binary ${JSON.stringify(Buffer.from(message).toString("latin1"))}`;
+  return message.replaceAll(/"([as])\.[\w-]{22}\./g, '"$1.SECRET.');
 }

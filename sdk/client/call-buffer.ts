@@ -1,9 +1,10 @@
 import type { Cancel } from "../../common/clock.ts";
 import { messageOf } from "../../common/error.ts";
-import { lastArgument } from "../../common/json.ts";
 import { TokenBucket } from "../../common/token-bucket.ts";
+import { pack, type Packed } from "../../proto/handover/client/v1/bytes.ts";
 import { callWindow } from "../../proto/handover/client/v1/client.ts";
 import type { ClientEnvironment, GatewayConnection } from "./gateway-connection.ts";
+import { messageFor, withHead } from "./messages.ts";
 import { type Call, type ClientStream, lastCallOf } from "./stream.ts";
 import { SessionError } from "./types.ts";
 
@@ -42,14 +43,14 @@ export class CallBuffer {
     const { calls } = stream;
     const head = `[${stream.id},${lastCallOf(stream) + 1},`;
     const name = `"${kind === "request" ? kind : "send"}",${JSON.stringify(handler)}`;
-    const frame = this.checked(head + name, input, "input");
+    const body = this.checked(name, input, "input", head);
     // The new call goes to the end, and not to the old one's place, so that calls run in the order in which they were made.
     for (let index = stream.fixed - stream.accepted; kind === "latest" && index < calls.length; index++)
       if (calls[index]!.handler === handler) count(this.#kept, calls.splice(index, 1)[0]!, -1);
     if (this.#kept.calls >= kept.calls || this.#kept.bytes >= kept.bytes) {
       throw new SessionError("Overloaded", `${this.#kept.calls} calls are waiting to be accepted`);
     }
-    const call = { handler, body: frame.slice(head.length), bytes: frame.length };
+    const call = { handler, body, bytes: head.length + body.length };
     calls.push(call);
     count(this.#kept, call, 1);
     const number = lastCallOf(stream);
@@ -58,16 +59,18 @@ export class CallBuffer {
     return number;
   }
 
-  /** A frame that the gateway will take. */
-  checked(head: string, value: unknown, name: string): string {
-    let frame: string;
+  /** A frame that the gateway will take, once `head` is put in front of it. */
+  checked(start: string, value: unknown, name: string, head: string = ""): Packed {
+    let frame: Packed;
     try {
-      frame = head + lastArgument(value, name);
+      frame = pack(start, value, name);
     } catch (caught) {
       throw new SessionError("NotSerializable", messageOf(caught));
     }
     const { frameBytes } = this.#connection.terms;
-    const bytes = 3 * frame.length <= frameBytes ? 0 : new TextEncoder().encode(frame).length;
+    if (head.length + 3 * frame.length <= frameBytes) return frame;
+    const message = messageFor(frame, this.#connection.isBinary);
+    const bytes = head.length + (typeof message === "string" ? new TextEncoder().encode(message) : message).length;
     if (bytes > frameBytes)
       throw new SessionError("TooLarge", `the call has ${bytes} bytes, and the limit is ${frameBytes}`);
     return frame;
@@ -121,7 +124,7 @@ export class CallBuffer {
       count(this.#inFlight, call, 1);
       due.delete(stream);
       if (stream.sent < lastCallOf(stream)) due.add(stream);
-      this.#connection.send(`[${stream.id},${stream.sent},${call.body}`);
+      this.#connection.send(withHead(`[${stream.id},${stream.sent},`, call.body));
     }
     this.#watchBacklog();
   }

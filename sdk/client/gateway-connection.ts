@@ -1,12 +1,25 @@
 import type { Cancel, Clock, Random } from "../../common/clock.ts";
-import type { Connect, Wire } from "../../common/wire.ts";
-import { type ClientFrame, type GatewayFrame, mayResume, type Terms } from "../../proto/handover/client/v1/client.ts";
+import type { Wire } from "../../common/wire.ts";
+import type { Packed } from "../../proto/handover/client/v1/bytes.ts";
+import {
+  type ClientFrame,
+  type GatewayFrame,
+  mayResume,
+  type Message,
+  type Terms,
+} from "../../proto/handover/client/v1/client.ts";
+import { framesOf, messageFor } from "./messages.ts";
 import { type SessionCode, SessionError } from "./types.ts";
+
+export interface GatewayWire extends Wire<Message> {
+  /** The gateway has agreed to the binary subprotocol. */
+  readonly isBinary?: boolean;
+}
 
 /** All that a client knows of the outside world. */
 export interface ClientEnvironment {
   /** Opens a connection to some gateway. What is sent before it is open waits. */
-  readonly dial: Connect<string, string>;
+  readonly dial: (incoming: Wire<Message>) => GatewayWire;
   readonly clock: Pick<Clock, "now" | "after">;
   readonly random: Random;
 }
@@ -27,13 +40,15 @@ const retryMs = { first: 50, longest: 3_000 };
 export class GatewayConnection {
   /** The terms that the latest gateway sent in its `hello`. */
   terms: Terms = { silenceMs: helloMs, frameBytes: Infinity, callsPerSecond: 1 };
+  /** Whether that gateway speaks the binary subprotocol. */
+  isBinary: boolean | undefined;
   attempt: number = 0;
   /** How long the client keeps trying after its last good connection. */
   patienceMs: number;
 
   readonly #environment: ClientEnvironment;
   readonly #listener: ConnectionListener;
-  #wire: Wire<string> | undefined;
+  #wire: GatewayWire | undefined;
   #cancel: Cancel | undefined;
   #heard = false;
   #failures = 0;
@@ -47,7 +62,7 @@ export class GatewayConnection {
   }
 
   dial(): void {
-    const wire: Wire<string> = this.#environment.dial({
+    const wire: GatewayWire = this.#environment.dial({
       send: (message) => {
         if (this.#wire !== wire) return;
         this.#heard = true;
@@ -65,8 +80,8 @@ export class GatewayConnection {
   }
 
   /** With no connection, the frame is dropped. */
-  send(frame: ClientFrame | string): void {
-    this.#wire?.send(typeof frame === "string" ? frame : JSON.stringify(frame));
+  send(frame: ClientFrame | Packed): void {
+    this.#wire?.send(Array.isArray(frame) ? JSON.stringify(frame) : messageFor(frame, this.#wire.isBinary));
   }
 
   /** Notes that the connection works, so that the next failure starts its waits afresh. */
@@ -90,6 +105,7 @@ export class GatewayConnection {
     }
     if (frame[2] === "hello") {
       this.terms = frame[3];
+      this.isBinary = this.#wire?.isBinary;
       this.#watch(this.terms.silenceMs / 3, 3);
     }
     if (frame[2] === "ping") this.send([0, 0, "pong"]);
@@ -117,14 +133,4 @@ export class GatewayConnection {
     this.#cancel = clock.after(waitMs, () => this.dial());
     this.#listener.dropped();
   }
-}
-
-function framesOf(message: string): GatewayFrame[] {
-  try {
-    const frames: unknown = JSON.parse(message);
-    if (Array.isArray(frames)) return frames as GatewayFrame[];
-  } catch {
-    // Text that is not JSON gets the same answer as JSON of the wrong shape.
-  }
-  return [[0, 0, "close", "Malformed", "the server is not a handover gateway"]];
 }

@@ -22,6 +22,6 @@ export async function connect<Of extends Game = Game>(
 ): Promise<ClientSession<Of>> {
   return openSession(
     options,
-    overWebSockets(url, (each, protocol) => new WebSocket(each, protocol)),
+    overWebSockets(url, (each, protocols) => new WebSocket(each, protocols)),
   );
 }

@@ -9,5 +9,5 @@ export * from "./index.ts";
 export const connect: typeof connectInBrowser = async (url, options = {}) =>
   openSession(
     options,
-    overWebSockets(url, (each, protocol) => new WebSocket(each, protocol)),
+    overWebSockets(url, (each, protocols) => new WebSocket(each, protocols)),
   );

@@ -1,10 +1,11 @@
+import type { Packed } from "../../proto/handover/client/v1/bytes.ts";
 import type { Address } from "../api/calls.ts";
 import type { SessionError } from "./types.ts";
 
 export interface Call {
   readonly handler: string;
   /** The frame without its stream and its number, which is settled only when it is sent. */
-  readonly body: string;
+  readonly body: Packed;
   readonly bytes: number;
 }
 

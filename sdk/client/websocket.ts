@@ -1,11 +1,19 @@
 import { systemClock } from "../../common/clock.ts";
 import type { Wire } from "../../common/wire.ts";
-import { closeStatuses, type GatewayFrame, subprotocol } from "../../proto/handover/client/v1/client.ts";
-import type { ClientEnvironment } from "./gateway-connection.ts";
+import {
+  binarySubprotocol,
+  closeStatuses,
+  type GatewayFrame,
+  type Message,
+  subprotocols,
+} from "../../proto/handover/client/v1/client.ts";
+import type { ClientEnvironment, GatewayWire } from "./gateway-connection.ts";
 
 /** The part of a browser's WebSocket that the client uses. */
 interface Socket {
-  send(message: string): void;
+  readonly protocol: string;
+  binaryType: string;
+  send(message: string | Uint8Array<ArrayBuffer>): void;
   close(): void;
   addEventListener(type: "open" | "error", listener: () => void): void;
   addEventListener(type: "message", listener: (event: { data: unknown }) => void): void;
@@ -15,19 +23,23 @@ interface Socket {
 /** Several URLs are tried in turn. */
 export function overWebSockets(
   urls: string | readonly string[],
-  open: (url: string, protocol: string) => Socket,
+  open: (url: string, protocols: string[]) => Socket,
 ): ClientEnvironment {
   const list = [urls].flat();
   let dials = 0;
-  const dial = (incoming: Wire<string>): Wire<string> => {
+  const dial = (incoming: Wire<Message>): GatewayWire => {
     const url = list[dials++ % list.length] ?? "";
-    const socket = open(url, subprotocol);
-    let waiting: string[] | undefined = [];
+    const socket = open(url, subprotocols);
+    const send = (message: Message): void => socket.send(message as string | Uint8Array<ArrayBuffer>);
+    socket.binaryType = "arraybuffer";
+    let waiting: Message[] | undefined = [];
     socket.addEventListener("open", () => {
-      for (const message of waiting ?? []) socket.send(message);
+      for (const message of waiting ?? []) send(message);
       waiting = undefined;
     });
-    socket.addEventListener("message", ({ data }) => incoming.send(String(data)));
+    socket.addEventListener("message", ({ data }) =>
+      incoming.send(typeof data === "string" ? data : new Uint8Array(data as ArrayBuffer)),
+    );
     // An error says nothing that the close which follows it does not.
     socket.addEventListener("error", () => {});
     socket.addEventListener("close", ({ code }) => {
@@ -37,7 +49,10 @@ export function overWebSockets(
       incoming.close(`the socket to ${url} closed with status ${code}`);
     });
     return {
-      send: (message) => (waiting ? void waiting.push(message) : socket.send(message)),
+      get isBinary() {
+        return socket.protocol === binarySubprotocol;
+      },
+      send: (message) => (waiting ? void waiting.push(message) : send(message)),
       close: () => socket.close(),
     };
   };

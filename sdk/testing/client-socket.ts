@@ -1,7 +1,9 @@
 import type { Clock } from "../../common/clock.ts";
 import type { Wire } from "../../common/wire.ts";
-import { type Connection, type Peer, textOf } from "../../gateway/connection.ts";
+import type { Connection, Peer } from "../../gateway/connection.ts";
 import type { Gateway } from "../../gateway/gateway.ts";
+import { joined } from "../../gateway/outbox.ts";
+import type { Message } from "../../proto/handover/client/v1/client.ts";
 
 interface Medium {
   readonly clock: Clock;
@@ -9,9 +11,10 @@ interface Medium {
 }
 
 /** A client's socket within one process, as the client holds it. Without a gateway, the connection is refused. */
-export class TestSocket implements Wire<string> {
+export class TestSocket implements Wire<Message> {
+  readonly isBinary: boolean;
   readonly #medium: Medium;
-  readonly #incoming: Wire<string>;
+  readonly #incoming: Wire<Message>;
   readonly #connection: Connection | undefined;
   readonly #up: (() => void)[] = [];
   readonly #down: (() => void)[] = [];
@@ -20,7 +23,8 @@ export class TestSocket implements Wire<string> {
   #unreadBytes = 0;
   #isSevered = false;
 
-  constructor(medium: Medium, gateway: Gateway | undefined, peer: Peer, incoming: Wire<string>) {
+  constructor(medium: Medium, gateway: Gateway | undefined, peer: Peer, incoming: Wire<Message>, isBinary: boolean) {
+    this.isBinary = isBinary;
     this.#medium = medium;
     this.#incoming = incoming;
     const read = (bytes: number, deliver: () => void): void =>
@@ -31,7 +35,10 @@ export class TestSocket implements Wire<string> {
     const unreadBytes = (): number => this.#unreadBytes;
     if (gateway === undefined) read(0, () => incoming.close("connection refused"));
     this.#connection = gateway?.accept(peer, {
-      send: (pieces, bytes) => read(bytes, () => incoming.send(textOf(pieces))),
+      isBinary,
+      send(messages) {
+        for (const message of messages) read(message.bytes, () => incoming.send(joined(message)));
+      },
       close: (code) => read(0, () => incoming.close(code)),
       get bufferedBytes() {
         return unreadBytes();
@@ -39,7 +46,7 @@ export class TestSocket implements Wire<string> {
     });
   }
 
-  send(message: string): void {
+  send(message: Message): void {
     this.#transmit(this.#up, () => this.#connection?.receive(message));
   }
 

@@ -1,6 +1,7 @@
 import type { Wire } from "../../common/wire.ts";
 import { Gateway } from "../../gateway/gateway.ts";
 import { defaultSettings, type GatewaySettings } from "../../gateway/settings.ts";
+import { binarySubprotocol, jsonSubprotocol, type Message } from "../../proto/handover/client/v1/client.ts";
 import { openSession } from "../client/session.ts";
 import type { ClientSession, Game, SessionOptions } from "../client/types.ts";
 import { TestSocket } from "./client-socket.ts";
@@ -10,7 +11,11 @@ import type { Network } from "./network.ts";
 export interface TestSessionOptions extends SessionOptions {
   /** For `authenticate`, which gets their names in lower case. */
   readonly headers?: Readonly<Record<string, string>>;
+  /** The binary one unless given, as with a real client. */
+  readonly subprotocol?: Subprotocol;
 }
+
+type Subprotocol = typeof binarySubprotocol | typeof jsonSubprotocol;
 
 interface Client {
   socket?: TestSocket;
@@ -45,18 +50,25 @@ export class TestGateways {
   }
 
   /** A socket with no client on it, for frames of your own. */
-  dial(incoming: Wire<string>, headers: TestSessionOptions["headers"] = {}): TestSocket {
+  dial(
+    incoming: Wire<Message>,
+    headers: TestSessionOptions["headers"] = {},
+    subprotocol: Subprotocol = jsonSubprotocol,
+  ): TestSocket {
     const ready = this.#gateways.filter(({ isReady }) => isReady);
-    return this.#open(ready[this.#dials++ % ready.length], incoming, headers);
+    return this.#open(ready[this.#dials++ % ready.length], incoming, headers, subprotocol);
   }
 
   async connect<Of extends Game>(options: TestSessionOptions): Promise<ClientSession<Of>> {
     await (this.#first ?? this.add());
     const { clock, random } = this.#network.surroundings;
     const client: Client = { offlineUntil: 0 };
-    const dial = (incoming: Wire<string>): TestSocket =>
+    const { headers, subprotocol = binarySubprotocol } = options;
+    const dial = (incoming: Wire<Message>): TestSocket =>
       (client.socket =
-        clock.now() < client.offlineUntil ? this.#open(undefined, incoming, {}) : this.dial(incoming, options.headers));
+        clock.now() < client.offlineUntil
+          ? this.#open(undefined, incoming, {}, subprotocol)
+          : this.dial(incoming, headers, subprotocol));
     const session = await this.#driver.wait(openSession<Of>(options, { dial, clock, random }));
     this.#clients.set(session, client);
     return session;
@@ -77,9 +89,20 @@ export class TestGateways {
     for (const gateway of this.#gateways) gateway.close();
   }
 
-  #open(gateway: Gateway | undefined, incoming: Wire<string>, headers: Readonly<Record<string, string>>): TestSocket {
+  #open(
+    gateway: Gateway | undefined,
+    incoming: Wire<Message>,
+    headers: Readonly<Record<string, string>>,
+    subprotocol: Subprotocol,
+  ): TestSocket {
     // As Node's HTTP server does for a real gateway.
     const lowered = Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
-    return new TestSocket(this.#network.surroundings, gateway, { address: "127.0.0.1", headers: lowered }, incoming);
+    return new TestSocket(
+      this.#network.surroundings,
+      gateway,
+      { address: "127.0.0.1", headers: lowered },
+      incoming,
+      subprotocol === binarySubprotocol,
+    );
   }
 }

@@ -1,5 +1,8 @@
 import { hash } from "node:crypto";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { fromBase64 } from "../../../common/base64.ts";
+import { messageOf } from "../../../common/error.ts";
+import { fillFromText } from "../../../proto/handover/client/v1/bytes.ts";
 import type { CallCode, CallFrame } from "../../../proto/handover/client/v1/client.ts";
 import { logThrown } from "../../core/hooks.ts";
 import type { TurnSelf } from "../../core/object.ts";
@@ -27,7 +30,8 @@ export function callNumberOf(frame: string): number {
 /** The reply is a frame of the stream, so it keeps its place among the pushes and survives a resume. */
 export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string): unknown {
   const { object: actor } = self;
-  const [, call, kind, name, input] = JSON.parse(frame) as CallFrame;
+  const parsed = JSON.parse(frame) as CallFrame;
+  const [, call, kind, name] = parsed;
   if (!outlet.isSession || call !== outlet.kept.handled + 1) return undefined;
   outlet.kept.handled = outlet.kept.running = call;
   // The stream's secret is as good as a login, and the id may end up in a log.
@@ -41,6 +45,13 @@ export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string)
   if (gate === undefined || handler === undefined) {
     return fail("UnknownHandler", `no handler ${JSON.stringify(name)} is open to clients`);
   }
+  try {
+    fillFromText(parsed, fromBase64);
+  } catch (caught) {
+    // A gateway of 0.1.0 passes on a list of bytes unread.
+    return fail("InvalidArgument", messageOf(caught));
+  }
+  const input = parsed[4];
   self.turn.handler = name;
   const reply = (value: unknown): void => {
     try {

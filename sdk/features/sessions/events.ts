@@ -1,6 +1,7 @@
+import { toBase64 } from "../../../common/base64.ts";
 import { HandoverError } from "../../../common/error.ts";
-import { lastArgument } from "../../../common/json.ts";
 import { limits } from "../../../common/limits.ts";
+import { asText, pack } from "../../../proto/handover/client/v1/bytes.ts";
 import type { CallCode, StreamFrame } from "../../../proto/handover/client/v1/client.ts";
 import type { ClientEvent } from "../../api/sessions.ts";
 import type { PayloadType } from "../../api/timers.ts";
@@ -48,13 +49,16 @@ export function pushText(event: DefinedEvent, value: unknown): string {
   throw new HandoverError("InvalidArgument", "an event must be one of those that defineEvents returned");
 }
 
-/** A frame's JSON from its kind on. Throws NotSerializable or PayloadTooLarge. */
+/**
+ * A frame's JSON from its kind on. Bytes are in their text form, which a host or gateway of any release can keep and pass
+ * on. Throws NotSerializable or PayloadTooLarge.
+ */
 export function frameText(head: string, value: unknown, name: string): string {
-  const text = head + lastArgument(value, name);
-  if (text.length <= limits.pushCharacters) return text;
+  const frame = pack(head, value, name);
+  if (frame.length <= limits.pushCharacters) return typeof frame === "string" ? frame : asText(frame, toBase64);
   throw new HandoverError(
     "PayloadTooLarge",
-    `${name} has ${text.length} characters, and the limit is ${limits.pushCharacters}`,
+    `${name} has ${frame.length} characters, and the limit is ${limits.pushCharacters}`,
   );
 }
 

@@ -1,8 +1,10 @@
+import { fromBase64 } from "../../../common/base64.ts";
 import { HandoverError } from "../../../common/error.ts";
 import { keyOf } from "../../../common/key.ts";
 import { limits } from "../../../common/limits.ts";
 import { Start } from "../../../proto/gen/handover/model/v1/model_pb.ts";
 import type { Login } from "../../../proto/gen/handover/session/v1/session_pb.ts";
+import { fillFromText } from "../../../proto/handover/client/v1/bytes.ts";
 import type { CloseCode } from "../../../proto/handover/client/v1/client.ts";
 import type { Address, Directory } from "../../api/calls.ts";
 import type { Authenticate } from "../../api/sessions.ts";
@@ -38,7 +40,9 @@ export async function answerLogin(
   const { uplink } = fleet;
   const { address, headers, frame } = login;
   try {
-    const [, , , credentials] = JSON.parse(frame) as unknown[];
+    const parsed = JSON.parse(frame) as unknown[];
+    fillFromText(parsed, fromBase64);
+    const credentials = parsed[3];
     vitals.working++;
     const { actors, data } = await Promise.resolve()
       .then(() => authenticate(credentials, { address, headers, fleet: fleet as unknown as Directory }))

@@ -2,15 +2,22 @@
 // no library, so this file stands in for a .proto. docs/client-protocol.md is the full description.
 //
 // A frame is `[stream, number, kind, ...arguments]`, and stream 0 is the connection itself. A client's message is one
-// frame. A gateway's message is a list of frames.
+// frame. A gateway's message is a list of frames. The binary subprotocol adds binary messages, which bytes.ts describes.
 
-export const subprotocol = "handover.v1";
+export const jsonSubprotocol = "handover.v1";
+export const binarySubprotocol = "handover.binary.v1";
+/** The preferred one is first. */
+export const subprotocols: string[] = [binarySubprotocol, jsonSubprotocol];
+
+/** A WebSocket's message, text or binary. */
+export type Message = string | Uint8Array;
 
 export type ClientFrame =
   | [stream: 0, number: 0, kind: "login", credentials?: unknown]
   | [stream: 0, number: 0, kind: "pong"]
   | [stream: number, received: number, kind: "attach", token: string, attempt: number, accepted?: number]
-  | [stream: number, received: number, kind: "ack"]
+  /** `views` is how many view frames the client has read on the stream over this connection. */
+  | [stream: number, received: number, kind: "ack", views?: number]
   | [stream: number, number: 0, kind: "leave"]
   | CallFrame;
 
@@ -22,6 +29,8 @@ export type GatewayFrame =
   | [stream: 0, number: 0, kind: "ping"]
   | [stream: 0, number: 0, kind: "close", code: CloseCode, message: string]
   | [stream: number, number: 0, kind: "attached" | "accepted", call: number]
+  /** `body` is a Uint8Array in the binary subprotocol, and any JSON in the other. */
+  | [stream: number, number: 0, kind: "view", body: unknown]
   | [stream: number, number: number, ...StreamFrame];
 
 /** What an object says to a client. These are numbered, and kept until they are acknowledged. */
