@@ -5,6 +5,7 @@ import type { Message } from "../proto/handover/client/v1/client.ts";
 import type { GatewayWire } from "../sdk/client/gateway-connection.ts";
 import type { ClientSession, Game, SessionOptions } from "../sdk/client/index.ts";
 import { openSession } from "../sdk/client/session.ts";
+import type { TestTab } from "../sdk/testing/tab.ts";
 import type { Delays } from "./delays.ts";
 import { Cable } from "./network.ts";
 import { Process } from "./timeline.ts";
@@ -55,15 +56,22 @@ export class Clients {
     return this.scripts > 0 ? "a client is still waiting" : undefined;
   }
 
-  /** `user` is what the game's own `authenticate` gets as credentials. */
+  /** `user` is what the game's own `authenticate` gets as credentials. With `tab`, the session outlasts a reload. */
   connect<Of extends Game>(
     game: string,
     user: unknown,
     line: Line = { offlineUntilMs: 0 },
+    { tab, signal }: { tab?: TestTab; signal?: AbortSignal } = {},
   ): Promise<ClientSession<Of>> {
-    const options: SessionOptions = { credentials: { game, user }, connectMs: patienceMs, resumeMs: patienceMs };
+    const options: SessionOptions = {
+      credentials: { game, user },
+      connectMs: patienceMs,
+      resumeMs: patienceMs,
+      resumeAfterReload: tab !== undefined,
+      signal,
+    };
     const dial = (incoming: Wire<Message>): GatewayWire => this.dial(incoming, line);
-    return openSession<Of>(options, { clock: this.process, random: this.world.dice.random, dial });
+    return openSession<Of>(options, { clock: this.process, random: this.world.dice.random, dial, page: tab });
   }
 
   /** Breaks a client's connection, and refuses it another for a while. */

@@ -9,6 +9,7 @@ import {
   type Terms,
 } from "../../proto/handover/client/v1/client.ts";
 import { framesOf, messageFor } from "./messages.ts";
+import type { Page } from "./reload.ts";
 import { type SessionCode, SessionError } from "./types.ts";
 
 export interface GatewayWire extends Wire<Message> {
@@ -22,6 +23,7 @@ export interface ClientEnvironment {
   readonly dial: (incoming: Wire<Message>) => GatewayWire;
   readonly clock: Pick<Clock, "now" | "after">;
   readonly random: Random;
+  readonly page?: Page;
 }
 
 export interface ConnectionListener {
@@ -35,6 +37,8 @@ export interface ConnectionListener {
 
 const helloMs = 5_000;
 const retryMs = { first: 50, longest: 3_000 };
+/** Patience runs out in steps, so a sleep of any length costs one step. */
+const patienceStepMs = 1_000;
 
 /** The connection to a gateway: noticing that it is dead, and making another. */
 export class GatewayConnection {
@@ -52,13 +56,13 @@ export class GatewayConnection {
   #cancel: Cancel | undefined;
   #heard = false;
   #failures = 0;
-  #troubledSince: number | undefined;
+  #lastFailure = "the login was not answered";
+  #cancelPatience: Cancel | undefined;
 
   constructor(environment: ClientEnvironment, listener: ConnectionListener, patienceMs: number) {
     this.#environment = environment;
     this.#listener = listener;
     this.patienceMs = patienceMs;
-    this.#troubledSince = environment.clock.now();
   }
 
   dial(): void {
@@ -76,6 +80,7 @@ export class GatewayConnection {
     this.#wire = wire;
     this.attempt++;
     this.#watch(helloMs, 1);
+    this.#cancelPatience ??= this.#giveUpAfter(this.patienceMs);
     this.#listener.dialled();
   }
 
@@ -87,7 +92,14 @@ export class GatewayConnection {
   /** Notes that the connection works, so that the next failure starts its waits afresh. */
   succeeded(): void {
     this.#failures = 0;
-    this.#troubledSince = undefined;
+    this.#cancelPatience?.();
+    this.#cancelPatience = undefined;
+  }
+
+  /** Hangs up, and neither tries again nor gives up until the next `dial`. */
+  stop(): void {
+    this.hangUp();
+    this.succeeded();
   }
 
   hangUp(): void {
@@ -125,12 +137,17 @@ export class GatewayConnection {
   #retry(reason: string): void {
     const { clock, random } = this.#environment;
     this.hangUp();
-    this.#troubledSince ??= clock.now();
-    if (clock.now() - this.#troubledSince >= this.patienceMs) {
-      return this.#listener.ended(new SessionError("Unreachable", `no gateway could be reached: ${reason}`));
-    }
+    this.#lastFailure = reason;
+    this.#cancelPatience ??= this.#giveUpAfter(this.patienceMs);
     const waitMs = Math.min(retryMs.first * 2 ** this.#failures++, retryMs.longest) * random();
     this.#cancel = clock.after(waitMs, () => this.dial());
     this.#listener.dropped();
+  }
+
+  #giveUpAfter(leftMs: number): Cancel {
+    return this.#environment.clock.after(Math.min(leftMs, patienceStepMs), () => {
+      if (leftMs > patienceStepMs) this.#cancelPatience = this.#giveUpAfter(leftMs - patienceStepMs);
+      else this.#listener.ended(new SessionError("Unreachable", `no gateway could be reached: ${this.#lastFailure}`));
+    });
   }
 }

@@ -1,3 +1,4 @@
+import { browserPage } from "./reload.ts";
 import { openSession } from "./session.ts";
 import type { ClientSession, Game, SessionOptions } from "./types.ts";
 import { overWebSockets } from "./websocket.ts";
@@ -20,8 +21,8 @@ export async function connect<Of extends Game = Game>(
   url: string | readonly string[],
   options: SessionOptions = {},
 ): Promise<ClientSession<Of>> {
-  return openSession(
-    options,
-    overWebSockets(url, (each, protocols) => new WebSocket(each, protocols)),
-  );
+  // React's StrictMode aborts its first call at once, which then opens no socket.
+  await Promise.resolve();
+  const sockets = overWebSockets(url, (each, protocols) => new WebSocket(each, protocols));
+  return openSession(options, { ...sockets, page: browserPage(url) });
 }

@@ -1,9 +1,10 @@
 import type { Cancel } from "../../common/clock.ts";
-import type { GatewayFrame } from "../../proto/handover/client/v1/client.ts";
+import { callWindow, type GatewayFrame } from "../../proto/handover/client/v1/client.ts";
 import type { Address } from "../api/calls.ts";
 import { type ClientEnvironment, GatewayConnection } from "./gateway-connection.ts";
 import { CallBuffer } from "./call-buffer.ts";
 import { type CallerHost, callerOf } from "./caller.ts";
+import { type Page, type SavedSession, Shelf } from "./reload.ts";
 import { newStream, type ClientStream } from "./stream.ts";
 import { type ClientSession, type Game, SessionError, type SessionOptions, type SessionStatus } from "./types.ts";
 
@@ -33,6 +34,7 @@ export async function openSession<Of extends Game = Game>(
 class Session {
   status: SessionStatus = "connected";
   readonly actors: Address[] = [];
+  resumed: boolean = false;
   readonly closed: Promise<SessionError>;
 
   readonly #options: SessionOptions;
@@ -44,6 +46,14 @@ class Session {
   readonly #streams = new Map<number, ClientStream>();
   /** The lists are replaced and never changed, so a listener may add or remove one. */
   readonly #listeners = new Map<string | symbol, readonly Listener[]>();
+  readonly #shelf: Shelf | undefined;
+  /** `connect` has resolved. */
+  #isOpen = false;
+  /** The attempts of the pages that had the session before this one. */
+  #earlierAttempts = 0;
+  /** After a reload, frames wait here until the session is known to be alive and the app has added its listeners. */
+  #held: GatewayFrame[] | undefined;
+  #stopWatchingPage: Cancel | undefined;
   #lastStream = 0;
   #cancelAck: Cancel | undefined;
   #unacknowledgedBytes = 0;
@@ -67,13 +77,11 @@ class Session {
         },
         received: (frame) => this.#receive(frame),
         read: (bytes) => {
+          if (this.#isRestoring && this.#isAttached) this.#finishRestoring();
           const isDue = (this.#unacknowledgedBytes += bytes) >= ackAfter.bytes;
           if (isDue || this.#unacknowledgedFrames >= ackAfter.frames) this.#acknowledge();
         },
-        dropped: () => {
-          this.#calls.rewind(this.#streams.values());
-          if (this.actors.length > 0) this.#setStatus("resuming");
-        },
+        dropped: () => this.#drop(),
         ended: (error) => this.#end(error),
       },
       options.connectMs ?? 10_000,
@@ -86,7 +94,17 @@ class Session {
     });
     this.#callerHost = { calls: this.#calls, now: () => this.#clock.now(), report: (error) => this.#report(error) };
     const login = this.#calls.checked('[0,0,"login"', options.credentials, "credentials");
+    const { signal } = options;
+    const close = (): void => this.close();
+    if (signal?.aborted) throw new SessionError("Closed", "the session has been closed");
+    const page = options.resumeAfterReload ? environment.page : undefined;
+    this.#shelf = page && new Shelf(page, JSON.stringify(login));
+    const saved = this.#shelf?.take();
+    if (saved) this.#restore(saved);
     this.#connection.dial();
+    if (page) this.#watchPage(page);
+    signal?.addEventListener("abort", close);
+    void this.closed.then(() => signal?.removeEventListener("abort", close));
   }
 
   get connections(): number {
@@ -140,12 +158,21 @@ class Session {
     this.#end(new SessionError("Closed", "the session has been closed"));
   }
 
+  get #isAttached(): boolean {
+    return [...this.#streams.values()].every(({ isAttached }) => isAttached);
+  }
+
+  get #isRestoring(): boolean {
+    return this.#held !== undefined && !this.#isOpen;
+  }
+
   #receive(frame: GatewayFrame): void {
     if (frame[2] === "welcome") return this.#welcome(frame[3]);
     // A background tab's timers may be a minute late, and its messages are not.
     if (frame[2] === "ping") return this.#acknowledge();
     const stream = this.#streams.get(frame[0]);
-    if (stream === undefined) return;
+    if (stream === undefined || this.#ending) return;
+    if (this.#held && frame[2] !== "attached") return void this.#held.push(frame);
     if (frame[1] > 0) {
       stream.received = frame[1];
       this.#unacknowledgedFrames++;
@@ -158,6 +185,7 @@ class Session {
         stream.requests.get(frame[3])?.resolve(frame[4]);
         return void stream.requests.delete(frame[3]);
       case "fail": {
+        if (frame[3] <= stream.inherited) return;
         const error = new SessionError(frame[4], frame[5]);
         stream.requests.get(frame[3])?.reject(error);
         return stream.requests.delete(frame[3]) ? undefined : this.#report(error);
@@ -167,7 +195,7 @@ class Session {
       case "attached":
         stream.isAttached = true;
         this.#calls.accept(stream, frame[3]);
-        if (![...this.#streams.values()].every(({ isAttached }) => isAttached)) return;
+        if (!this.#isOpen || !this.#isAttached) return;
         this.#connection.succeeded();
         return this.#setStatus("connected");
       case "room":
@@ -195,18 +223,103 @@ class Session {
 
   #welcome(actors: readonly (Address & { token: string })[]): void {
     for (const { type, id, token } of actors) {
-      this.actors.push({ type, id });
-      this.#follow(token, { type, id }, false);
+      const actor = { type, id };
+      this.actors.push(actor);
+      this.#follow(token, actor, false);
     }
+    this.#open();
+  }
+
+  #open(): void {
+    this.#isOpen = true;
     this.#connection.succeeded();
     this.#connection.patienceMs = this.#options.resumeMs ?? 60_000;
     this.#onWelcome();
   }
 
   #follow(token: string, actor: Address, isRoom: boolean): void {
+    this.#attach(this.#addStream(token, actor, isRoom));
+  }
+
+  #addStream(token: string, actor: Address, isRoom: boolean): ClientStream {
     const stream = newStream(++this.#lastStream, token, actor, isRoom);
     this.#streams.set(stream.id, stream);
-    this.#attach(stream);
+    return stream;
+  }
+
+  #drop(): void {
+    this.#calls.rewind(this.#streams.values());
+    this.#held &&= [];
+    if (this.#isOpen) this.#setStatus("resuming");
+  }
+
+  #watchPage(page: Page): void {
+    let isHidden = false;
+    let stored: string | undefined;
+    const hide = (): void => {
+      // What is stored stays true only if the session says and hears nothing more.
+      this.#connection.stop();
+      [isHidden, stored] = [true, this.#save()];
+      this.#drop();
+    };
+    const show = (): void => {
+      if (!isHidden) return;
+      isHidden = false;
+      if (stored === undefined || stored === JSON.stringify(this.#shelf!.take())) this.#connection.dial();
+      else this.#end(new SessionError("Replaced", "another page has taken the session"));
+    };
+    this.#stopWatchingPage = page.watch(hide, show);
+  }
+
+  #save(): string | undefined {
+    const { actors } = this;
+    if (actors.length === 0 || this.#parting) return undefined;
+    return this.#shelf!.put([
+      this.#earlierAttempts + this.#connection.attempt,
+      actors,
+      Array.from(this.#streams.values(), ({ token, actor, isRoom, received, accepted, fixed }) => {
+        return [token, actors.indexOf(actor), isRoom, received, accepted, Math.min(fixed, accepted + callWindow.calls)];
+      }),
+    ]);
+  }
+
+  #restore([attempts, actors, streams]: SavedSession): void {
+    this.#earlierAttempts = attempts;
+    this.#held = [];
+    this.actors.push(...actors);
+    for (const [token, actor, isRoom, received, accepted, inherited] of streams) {
+      const stream = Object.assign(this.#addStream(token, actors[actor]!, isRoom), { received, accepted, inherited });
+      // A call can have run although `attached` does not name it, so each number that was sent is used up.
+      for (let call = accepted; call < inherited; call++) this.#calls.add(stream, "send", "$skip", undefined);
+    }
+  }
+
+  #finishRestoring(): void {
+    if (this.#held!.some((frame) => frame[2] === "end" && frame[3] !== "Left")) return this.#logInAfresh();
+    this.resumed = true;
+    this.#open();
+    this.#clock.after(1, () => {
+      const held = this.#held!;
+      this.#held = undefined;
+      for (const frame of held) this.#receive(frame);
+    });
+  }
+
+  #logInAfresh(): void {
+    this.#leave(new SessionError("SessionLost", ""));
+    this.#streams.clear();
+    this.actors.length = 0;
+    this.#held = undefined;
+    this.#connection.dial();
+  }
+
+  #leave(error: SessionError): void {
+    this.#calls.rewind(this.#streams.values());
+    for (const stream of this.#streams.values()) {
+      this.#connection.send([stream.id, 0, "leave"]);
+      this.#calls.end(stream, error);
+    }
+    this.#connection.hangUp();
   }
 
   #attach(stream: ClientStream): void {
@@ -216,7 +329,8 @@ class Session {
       stream.received,
       "attach",
       stream.token,
-      this.#connection.attempt,
+      // If two pages have the same stored session, the second must not win it by trying more often.
+      this.#earlierAttempts + (this.#isRestoring ? 1 : this.#connection.attempt),
       stream.accepted,
     ]);
   }
@@ -242,14 +356,17 @@ class Session {
 
   #end(cause: SessionError): void {
     if (this.#ending !== undefined) return;
+    if (this.#isRestoring) {
+      if (cause.code !== "Closed" && cause.code !== "Unreachable") return this.#logInAfresh();
+      // The app never had the session, so it stays for the next `connect`.
+      this.#connection.hangUp();
+      this.#save();
+    } else this.#shelf?.take();
     const error = (this.#ending = this.#parting?.error ?? cause);
     this.#parting?.cancel();
-    this.#calls.rewind(this.#streams.values());
-    for (const stream of this.#streams.values()) {
-      this.#connection.send([stream.id, 0, "leave"]);
-      this.#calls.end(stream, error);
-    }
-    this.#connection.hangUp();
+    this.#stopWatchingPage?.();
+    this.#leave(error);
+    this.#connection.stop();
     this.#cancelAck?.();
     this.#resolveClosed(error);
     this.#setStatus("closed");

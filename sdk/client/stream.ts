@@ -33,6 +33,8 @@ export interface ClientStream {
   sent: number;
   /** The calls after this one are latest-wins and have never been sent, so they can still be replaced. */
   fixed: number;
+  /** The calls up to this one were made before a reload, so nobody waits to hear of them. */
+  inherited: number;
   /** Why the stream takes no more calls. */
   ending?: SessionError;
 }
@@ -51,6 +53,7 @@ export function newStream(id: number, token: string, actor: Address, isRoom: boo
     calls: [],
     sent: 0,
     fixed: 0,
+    inherited: 0,
   };
 }
 

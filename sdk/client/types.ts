@@ -64,9 +64,16 @@ export type SessionStatus = "connected" | "resuming" | "closed";
 export interface SessionOptions {
   /** Any JSON, for the server's `authenticate`. */
   readonly credentials?: unknown;
-  /** How long the first connection is tried. 10 s unless given. */
+  /** Aborting it closes the session. A `connect` that is still under way fails as Closed, and replaces no other login. */
+  readonly signal?: AbortSignal;
+  /**
+   * Keeps the session in `sessionStorage` while the page reloads, so that the next `connect` with the same URL and
+   * credentials goes on with it. If that cannot be done, it logs in. `resumed` says which happened.
+   */
+  readonly resumeAfterReload?: boolean;
+  /** How long `connect` may take. 10 s unless given. */
   readonly connectMs?: number;
-  /** How long a resume is tried. 60 s unless given. */
+  /** How long a resume is tried, not counting time asleep. 60 s unless given. */
   readonly resumeMs?: number;
 }
 
@@ -74,6 +81,8 @@ export interface SessionOptions {
 export interface ClientSession<Of extends Game = Game> {
   readonly status: SessionStatus;
   readonly actors: readonly Address[];
+  /** The session is the one from before a reload, so `onConnect` has not run again. */
+  readonly resumed: boolean;
   /** How many sockets the session has opened or tried to open. */
   readonly connections: number;
   /** The requests that have no reply yet. */

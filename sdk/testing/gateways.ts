@@ -1,3 +1,4 @@
+import { HandoverError } from "../../common/error.ts";
 import type { Wire } from "../../common/wire.ts";
 import { Gateway } from "../../gateway/gateway.ts";
 import { defaultSettings, type GatewaySettings } from "../../gateway/settings.ts";
@@ -7,6 +8,7 @@ import type { ClientSession, Game, SessionOptions } from "../client/types.ts";
 import { TestSocket } from "./client-socket.ts";
 import type { Driver } from "./driver.ts";
 import type { Network } from "./network.ts";
+import { TestTab } from "./tab.ts";
 
 export interface TestSessionOptions extends SessionOptions {
   /** For `authenticate`, which gets their names in lower case. */
@@ -18,6 +20,8 @@ export interface TestSessionOptions extends SessionOptions {
 type Subprotocol = typeof binarySubprotocol | typeof jsonSubprotocol;
 
 interface Client {
+  readonly options: TestSessionOptions;
+  readonly tab: TestTab;
   socket?: TestSocket;
   offlineUntil: number;
 }
@@ -59,19 +63,32 @@ export class TestGateways {
     return this.#open(ready[this.#dials++ % ready.length], incoming, headers, subprotocol);
   }
 
-  async connect<Of extends Game>(options: TestSessionOptions): Promise<ClientSession<Of>> {
+  async connect<Of extends Game>(
+    options: TestSessionOptions,
+    tab: TestTab = new TestTab(),
+  ): Promise<ClientSession<Of>> {
     await (this.#first ?? this.add());
     const { clock, random } = this.#network.surroundings;
-    const client: Client = { offlineUntil: 0 };
+    const client: Client = { options, tab, offlineUntil: 0 };
     const { headers, subprotocol = binarySubprotocol } = options;
     const dial = (incoming: Wire<Message>): TestSocket =>
       (client.socket =
         clock.now() < client.offlineUntil
           ? this.#open(undefined, incoming, {}, subprotocol)
           : this.dial(incoming, headers, subprotocol));
-    const session = await this.#driver.wait(openSession<Of>(options, { dial, clock, random }));
+    const session = await this.#driver.wait(openSession<Of>(options, { dial, clock, random, page: tab }));
     this.#clients.set(session, client);
     return session;
+  }
+
+  /** Reloads the page of a session that has `resumeAfterReload`, and returns the new page's session. */
+  async reload<Of extends Game>(session: ClientSession<Of>, awayMs: number = 0): Promise<ClientSession<Of>> {
+    const { options, tab } = this.#clients.get(session)!;
+    if (!options.resumeAfterReload) throw new HandoverError("InvalidArgument", "`reload` needs `resumeAfterReload`");
+    this.#clients.delete(session);
+    tab.leave();
+    await this.#driver.advance(awayMs);
+    return this.connect(options, tab);
   }
 
   /** The session's latest socket. */

@@ -4,6 +4,7 @@ import { arena } from "./arena.ts";
 import { background } from "./background.ts";
 import { bank } from "./bank.ts";
 import { caches } from "./caches.ts";
+import { cockpit } from "./cockpit.ts";
 import { crowd } from "./crowd.ts";
 import { doorman } from "./doorman.ts";
 import type { GameKind } from "./game.ts";
@@ -40,6 +41,7 @@ export const gameKinds: Readonly<Record<string, GameKind>> = {
   saboteurs,
   releases,
   archive,
+  cockpit,
 };
 
 /** The games of one seed, by name. */
