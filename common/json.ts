@@ -55,8 +55,7 @@ function isBytes(value: object): value is Uint8Array {
 function withoutBytes(value: unknown, path: Place[0], places: Place[]): unknown {
   if (typeof value !== "object" || value === null) return value;
   if (isBytes(value)) {
-    // A call is sent later, and again after a resume, by when its caller may have reused the array.
-    places.push([path, new Uint8Array(value)]);
+    places.push([path, value]);
     return null;
   }
   const copy = (part: unknown, key: string | number): unknown =>

@@ -54,7 +54,7 @@ export const limits = {
   lobbyBytes: 128 * MiB,
   /** Unacknowledged notices on one link. Later ones are dropped, and their sender repeats them. */
   noticeBacklogBytes: 64 * MiB,
-  /** Characters of one push or reply to a client, as JSON. Past it: PayloadTooLarge. */
+  /** Characters of one push or reply to a client, as JSON with bytes in base64. Past it: PayloadTooLarge. */
   pushCharacters: 1_048_576,
   /** Actors that one login binds. Past it: LoginFailed. */
   actorsPerSession: 16,

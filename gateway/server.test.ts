@@ -2,17 +2,20 @@ import { once } from "node:events";
 import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { WebSocket } from "ws";
 import { systemClock } from "../common/clock.ts";
 import { silentLog as log } from "../common/log.ts";
 import { closeStatuses, mayResume } from "../proto/handover/client/v1/client.ts";
 import { connect as connectInBrowser } from "../sdk/client/index.ts";
 import { connect } from "../sdk/client/node.ts";
+import { openSession } from "../sdk/client/session.ts";
+import { overWebSockets } from "../sdk/client/websocket.ts";
 import { serve } from "../sdk/index.ts";
 import { chat, rooms, upTo } from "../sdk/features/sessions/fixtures/chat.ts";
 import { startSidecar } from "../sidecar/edge/index.ts";
 import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
+import { readBinary, writeBinary } from "./fixtures/page-bytes.ts";
 import { PageClient } from "./fixtures/page-client.ts";
 import { serveGateway } from "./server.ts";
 
@@ -62,6 +65,48 @@ test("the browser's client carries any text there and back, past a gateway that 
   session.close();
 });
 
+test.each([
+  ["handover.binary.v1", 1],
+  ["handover.v1", 4 / 3],
+])("over %s, bytes take %d times their size on the socket, each way", async (subprotocol, growth) => {
+  let tcp, webSocket;
+  const open = (each, offered) => {
+    // The client's own offer, or what a gateway with only JSON makes of it.
+    webSocket = new WebSocket(each, offered.slice(offered.indexOf(subprotocol)));
+    return webSocket.on("upgrade", (response) => (tcp = response.socket));
+  };
+  const session = await openSession({ credentials: "dee" }, overWebSockets(url, open));
+  const bytes = Uint8Array.from({ length: 45_000 }, (_, index) => index);
+  expect(await session.actor("player").request("mirror", { bytes })).toEqual({ bytes });
+  expect(webSocket.protocol).toBe(subprotocol);
+  // The bytes come back twice, as a push and as the reply.
+  for (const size of [tcp.bytesWritten, tcp.bytesRead / 2]) expect(size / bytes.length).toBeCloseTo(growth, 1);
+  session.close();
+});
+
+test("the browser's client carries bytes there and back", async () => {
+  const session = await connectInBrowser(url, { credentials: "eli" });
+  expect(await session.actor("player").request("mirror", [Uint8Array.of(0, 255)])).toEqual([Uint8Array.of(0, 255)]);
+  session.close();
+});
+
+test("a client that knows only the protocol's page exchanges binary messages", async () => {
+  const client = new WebSocket(url, ["handover.v1", "handover.binary.v1"]);
+  const frames = [];
+  client.on("message", (data: Buffer, isBinary) =>
+    frames.push(...(isBinary ? [readBinary(data)] : JSON.parse(data.toString()))),
+  );
+  const next = (kind) =>
+    vi.waitUntil(() => frames.find((frame) => frame[2] === kind), { timeout: 30_000, interval: 5 });
+  await once(client, "open");
+  client.send('[0,0,"login","fay"]');
+  client.send(JSON.stringify([1, 0, "attach", (await next("welcome"))[3][0].token, 1]));
+  await next("attached");
+  client.send(writeBinary([1, 1, "request", "mirror", { é: Uint8Array.of(0, 9, 255) }]));
+  expect(await next("reply")).toEqual([1, 2, "reply", 1, { é: Uint8Array.of(0, 9, 255) }]);
+  client.close();
+});
+
 test("an oversized, binary or ill-encoded message, and a flood of pings or pongs, close their sockets", async () => {
   expect(await closing((client) => client.send("x".repeat(65_537)))).toEqual([1009, undefined]);
   expect(await closing((client) => client.send(Buffer.from("[]")))).toEqual([
@@ -69,13 +114,16 @@ test("an oversized, binary or ill-encoded message, and a flood of pings or pongs
     "a binary message needs the subprotocol handover.binary.v1",
   ]);
   expect(await closing((client) => client.send(Buffer.from([255]), { binary: false }))).toEqual([1007, undefined]);
+  const inBinary = (message) => closing((client) => client.send(message), {}, ["handover.binary.v1"]);
+  expect(await inBinary(Buffer.alloc(65_537))).toEqual([1009, undefined]);
+  expect(await inBinary(Buffer.alloc(2))).toEqual([4106, "a binary message needs three zero bytes"]);
   for (const kind of ["ping", "pong"]) {
     const flood = (client) => Array.from({ length: 20_000 }, () => client[kind]());
     expect((await closing(flood))[0]).toBe(4107);
   }
   await expect(connect(url, { credentials: "x".repeat(70_000) })).rejects.toMatchObject({ code: "TooLarge" });
   const metrics = await (await fetch(`http://${gateway.httpAddress}/metrics`)).text();
-  expect(metrics).toContain('handover_gateway_closed_connections_total{code="TooLarge"} 2');
+  expect(metrics).toContain('handover_gateway_closed_connections_total{code="TooLarge"} 3');
 });
 
 test("a page of another site is refused, unless it is listed", async () => {

@@ -80,5 +80,5 @@ export interface Admission {
   readonly data?: unknown;
 }
 
-/** Decides who a client is, or calls `refuse`. `credentials` is whatever JSON the client sent. */
+/** Decides who a client is, or calls `refuse`. `credentials` is whatever JSON and bytes the client sent. */
 export type Authenticate = (credentials: unknown, request: LoginRequest) => Admission | Promise<Admission>;

@@ -4,7 +4,7 @@ import { TokenBucket } from "../../common/token-bucket.ts";
 import { pack, type Packed } from "../../proto/handover/client/v1/bytes.ts";
 import { callWindow } from "../../proto/handover/client/v1/client.ts";
 import type { ClientEnvironment, GatewayConnection } from "./gateway-connection.ts";
-import { messageFor, withHead } from "./messages.ts";
+import { messageFor, withHead, withOwnBytes } from "./messages.ts";
 import { type Call, type ClientStream, lastCallOf } from "./stream.ts";
 import { SessionError } from "./types.ts";
 
@@ -63,7 +63,7 @@ export class CallBuffer {
   checked(start: string, value: unknown, name: string, head: string = ""): Packed {
     let frame: Packed;
     try {
-      frame = pack(start, value, name);
+      frame = withOwnBytes(pack(start, value, name));
     } catch (caught) {
       throw new SessionError("NotSerializable", messageOf(caught));
     }

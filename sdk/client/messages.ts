@@ -8,6 +8,12 @@ export function withHead(head: string, rest: Packed): Packed {
     : { ...rest, json: head + rest.json, length: head.length + rest.length };
 }
 
+/** A call may be sent later, and again after a resume, by when its caller may have reused its arrays. */
+export function withOwnBytes(frame: Packed): Packed {
+  if (typeof frame === "string") return frame;
+  return { ...frame, places: frame.places.map(([path, bytes]) => [path, new Uint8Array(bytes)]) };
+}
+
 export function messageFor(frame: Packed, isBinary: boolean | undefined): Message {
   return typeof frame === "string" ? frame : isBinary ? asBinary(frame) : asText(frame, toBase64);
 }

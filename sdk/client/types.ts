@@ -62,7 +62,7 @@ export interface BoundActor<Of extends AnyActor = AnyActor>
 export type SessionStatus = "connected" | "resuming" | "closed";
 
 export interface SessionOptions {
-  /** Any JSON, for the server's `authenticate`. */
+  /** Any JSON and bytes, for the server's `authenticate`. */
   readonly credentials?: unknown;
   /** Aborting it closes the session. A `connect` that is still under way fails as Closed, and replaces no other login. */
   readonly signal?: AbortSignal;

@@ -1,15 +1,14 @@
-import { z } from "zod";
 import { sleep } from "../../common/clock.ts";
 import type { ClientSession } from "../../sdk/client/index.ts";
 import { defineActor, defineEvents, defineSpot, type HostOptions, payload } from "../../sdk/index.ts";
 import { actors, type Errand, spots } from "../errand.ts";
 import { TracedMember, TracedRoom } from "../parts/rooms.ts";
+import { seal, sealed, type Sealed, unseal } from "../parts/seals.ts";
 import { Logins, noSession } from "../parts/sessions.ts";
 import type { GameKind } from "./game.ts";
 
 const graceMs = 8_000;
-const events = defineEvents({ said: payload<string>(), murmured: payload<string>(), greeted: payload<string>() });
-const text = z.string();
+const events = defineEvents({ said: payload<Sealed>(), murmured: payload<string>(), greeted: payload<string>() });
 
 /** The lobby of docs/sessions.md, whose guests log out and in again, reload the page, and are thrown out. */
 export const lobby: GameKind = {
@@ -30,7 +29,7 @@ export const lobby: GameKind = {
       const me = session.actor("guest");
       const watch = delays.watch(`the seating of guest/${id}`, { diesInCrash: true });
       let isHeard = false;
-      session.on(events.said.name, (words) => (isHeard ||= words === `${id} ${login}`));
+      session.on(events.said.name, (words) => (isHeard = unseal(scene, words) === `${id} ${login}` || isHeard));
       session.on(
         events.murmured.name,
         (by) => by === id && oracle.fail(4, `guest/${id} got a broadcast that excepted it`),
@@ -40,7 +39,7 @@ export const lobby: GameKind = {
       try {
         for (let waitMs = 20; !isHeard && !turnedAway.has(id) && logins.isExact; waitMs = Math.min(1.5 * waitMs, 300)) {
           if (timeline.nowMs > untilMs) return oracle.fail(4, `guest/${id} has logged in, and is in no room`);
-          await me.request("say", `${id} ${login}`);
+          await me.request("say", seal(`${id} ${login}`));
           await sleep(clients.process, waitMs);
         }
       } finally {
@@ -96,12 +95,12 @@ export const lobby: GameKind = {
           handlers: {
             run: (self, errand: Errand) => member.run(self, errand),
             audit: (self) => member.auditMember(self),
-            say(self, words: string): void {
+            say(self, words: Sealed): void {
               void self.memberOf("lobby")?.send("say", { by: self.id, words });
             },
             swear: (self) => self.session?.kick("language"),
           },
-          client: { calls: { say: text, swear: true }, graceMs },
+          client: { calls: { say: sealed, swear: true }, graceMs },
           onConnect(self, data) {
             if (!hooks.onConnect(self, data) || self.currentSpot) return;
             turnedAway.delete(self.id);
@@ -122,7 +121,7 @@ export const lobby: GameKind = {
           handlers: {
             run: (self, errand: Errand) => room.run(self, errand),
             audit: (self) => room.auditRoom(self),
-            say(self, { by, words }: { by: string; words: string }) {
+            say(self, { by, words }: { by: string; words: Sealed }) {
               self.broadcast(events.murmured, by, { except: { type: "guest", id: by } });
               self.broadcast(events.said, words);
             },

@@ -1,12 +1,12 @@
-import { z } from "zod";
 import { sleep } from "../../common/clock.ts";
 import { type ClientSession, SessionError } from "../../sdk/client/index.ts";
 import { type AnyActor, defineActor, defineEvents, payload } from "../../sdk/index.ts";
+import { seal, sealed, type Sealed, unseal } from "../parts/seals.ts";
 import type { Program } from "../world.ts";
 import type { GameKind } from "./game.ts";
 
 const tickMs = 100;
-const events = defineEvents({ lap: payload<number>() });
+const events = defineEvents({ lap: payload<Sealed>() });
 
 /** When a lap was run, and whether the store could have confirmed those before it. */
 interface Lap {
@@ -19,7 +19,7 @@ export const race: GameKind = {
   share: 0.1,
   hasClients: true,
   wantsCrash: true,
-  reaches: ["rewinds", "laps taken back in calm", "races lost for want of a listener"],
+  reaches: ["bytes checked", "rewinds", "laps taken back in calm", "races lost for want of a listener"],
   setUp(scene) {
     const { dice, oracle, clients, pods, timeline } = scene;
     const hasHostCrashed = (): boolean => pods.some(({ serves, isHarmed }) => serves && isHarmed);
@@ -41,19 +41,19 @@ export const race: GameKind = {
         state: () => ({ laps: 0, boosts: [] as number[] }),
         timers: {
           lap(self): void {
-            self.push(events.lap, ++self.state.laps);
+            self.push(events.lap, seal(String(++self.state.laps)));
             if (program.connection?.isBroken !== false) return;
             const wasCalm = timeline.nowMs > scene.faultsLastUntilMs + 1_500 && !("isolations" in oracle.counts);
             laps.set(self.id, [...(laps.get(self.id) ?? []), { atMs: timeline.nowMs, wasCalm }]);
           },
         },
         handlers: {
-          boost(self, number: number): number[] {
-            self.state.boosts.push(number);
-            return self.state.boosts;
+          boost(self, number: Sealed): Sealed {
+            self.state.boosts.push(Number(unseal(scene, number)));
+            return seal(String(self.state.boosts));
           },
         },
-        client: { calls: { boost: z.number() }, graceMs: 120_000 },
+        client: { calls: { boost: sealed }, graceMs: 120_000 },
         onConnect: (self) => self.timers.set("lap", { everyMs: tickMs }),
         onSessionEnd: (self) => self.timers.clear("lap"),
         onRecover: (self) => checkLoss(self.id, self.state.laps),
@@ -65,7 +65,7 @@ export const race: GameKind = {
       let last = 0;
       let isRewound = false;
       session.on("lap", (value) => {
-        const lap = value as number;
+        const lap = Number(unseal(scene, value));
         if (!isRewound && lap !== last + 1) fail(4, id, `got lap ${lap} after lap ${last}, and was not told`);
         [last, isRewound] = [lap, false];
       });
@@ -94,9 +94,9 @@ export const race: GameKind = {
         watchLaps(session, id, listens);
         do {
           answered.push(answered.length + 1);
-          const boosting = session.actor("racer").request("boost", answered.length);
+          const boosting = session.actor("racer").request("boost", seal(String(answered.length)));
           watchWait(session, boosting);
-          const boosts = String(await boosting);
+          const boosts = unseal(scene, await boosting);
           if (boosts !== String(answered)) fail(7, id, `has the boosts ${boosts} after ${answered.length} answers`);
           await sleep(clients.process, dice.scale(10, 1_200));
         } while (timeline.nowMs < untilMs);

@@ -23,17 +23,24 @@ export type Packed = string | Parcel;
  */
 export const listMark = "\t";
 
+/** This is far past every limit. Counting stops here, since many places under one long key would take long. */
+const countedLength = 2 ** 26;
+
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { fatal: true });
 
-/** The frame that begins with `head` and ends with `value`, which is left out if it is undefined. Throws NotSerializable. */
+/**
+ * The frame that begins with `head` and ends with `value`, which is left out if it is undefined. Its places share
+ * the memory of `value`. Throws NotSerializable.
+ */
 export function pack(head: string, value: unknown, name: string): Packed {
   if (value === undefined) return `${head}]`;
   const places: Place[] = [];
   const json = `${head},${toJson(value, name, places)}]`;
   if (places.length === 0) return json;
-  let { length } = asText({ json, places }, () => "");
-  for (const [, bytes] of places) length += 4 * Math.ceil(bytes.length / 3);
+  let length = json.length + 4;
+  for (const [path, bytes] of places)
+    if (length < countedLength) length += JSON.stringify(path).length + 6 + 4 * Math.ceil(bytes.length / 3);
   return { json, places, length };
 }
 
