@@ -12,7 +12,7 @@ export const errorCodes = {
   SpotFull: "The Spot has no free seat.",
   SpotClosing: "The Spot is being destroyed.",
   FleetFull: "Every host that serves the type is at its capacity.",
-  HandlerFailed: "The handler threw. The object goes on running.",
+  HandlerFailed: "The handler threw. The message names it and its object, which goes on running.",
   NotSerializable: "A payload or state holds something that the codec cannot carry. The message gives its path.",
   PayloadTooLarge: "A payload or reply is past its limit.",
   StateTooLarge: "An object's state is past its limit.",

@@ -58,6 +58,10 @@ export const limits = {
   pushCharacters: 1_048_576,
   /** Actors that one login binds. Past it: LoginFailed. */
   actorsPerSession: 16,
+  /** Values of one object that `inspect` shows, whatever its `--limit`. The rest is cut, with a note. */
+  inspectedValues: 100_000,
+  /** Inspections that one app has yet to answer. Past it, `inspect` shows what the store has. */
+  inspectionsAtOnce: 64,
   /** Enrolments that one operator has under way. Past it: Overloaded, and the sidecar tries again. */
   enrolmentsAtOnce: 256,
   /** Frames for another host go out in batches of about this size. */

@@ -123,7 +123,10 @@ test("an object that destroys itself first runs what it has accepted", async () 
 
 test("an object whose start fails is not left behind", async () => {
   await using it = await setUp({ onStart: () => Promise.reject(new Error("no database")) });
-  await expect(it.ref.request("add", 1)).rejects.toMatchObject({ code: "HandlerFailed", message: "no database" });
+  await expect(it.ref.request("add", 1)).rejects.toMatchObject({
+    code: "HandlerFailed",
+    message: expect.stringMatching(/^onStart of ".+" threw: no database$/),
+  });
   expect(await it.ref.find()).toBeUndefined();
   await it.fleet.advance(15_000);
   expect((await it.fleet.list("thing")).objects).toEqual([]);

@@ -80,10 +80,13 @@ test("a throwing handler fails only its request, and never passes on the code of
   await using fleet = await start();
   const ref = fleet.actor(counter, "c");
   await ref.request("add", 1);
-  await expect(ref.request("fail")).rejects.toMatchObject({ code: "HandlerFailed", message: "no such luck" });
+  await expect(ref.request("fail")).rejects.toMatchObject({
+    code: "HandlerFailed",
+    message: 'fail of "counter/c" threw: no such luck',
+  });
   await expect(ref.request("ask", "c")).rejects.toMatchObject({
     code: "HandlerFailed",
-    message: expect.stringMatching(/^SelfRequest: /),
+    message: expect.stringMatching(/^ask of "counter\/c" threw: SelfRequest: /),
   });
   expect(await ref.request("add", 1)).toBe(2);
 });

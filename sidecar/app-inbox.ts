@@ -1,6 +1,7 @@
 import { limits } from "../common/limits.ts";
 import type { AppBatch, AppFrame, Control } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Notice } from "../proto/gen/handover/model/v1/model_pb.ts";
+import type { Inspections } from "./admin/inspections.ts";
 import type { AppChannel } from "./app-channel.ts";
 import type { AppWatch } from "./app-watch.ts";
 import type { Observer } from "./environment.ts";
@@ -20,7 +21,7 @@ import type { Parker } from "./units/parking.ts";
 import type { Residents } from "./units/residents.ts";
 
 /** Frames that carry no effect of any object, and so pass even while the lease is stale. */
-const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "vitals", "busy", "control"]);
+const harmless = new Set<AppFrame["body"]["case"]>(["clock", "trace", "vitals", "busy", "control", "inspected"]);
 
 interface AppInboxNeeds {
   readonly scheduler: Scheduler;
@@ -28,6 +29,7 @@ interface AppInboxNeeds {
   readonly app: AppChannel;
   readonly appWatch: AppWatch;
   readonly evidence: Evidence;
+  readonly inspections: Inspections;
   readonly reporter: Reporter;
   readonly lease: Lease;
   readonly links: MeshLinks;
@@ -133,6 +135,8 @@ export class AppInbox {
         return needs.observer?.reported(body.value);
       case "trace":
         return needs.evidence.onTrace(body.value);
+      case "inspected":
+        return needs.inspections.onInspected(body.value);
       case "busy":
         return void (this.isAppBusy = body.value.isBusy);
       case "notice":

@@ -3,6 +3,7 @@ import { releaseOf } from "../common/standing.ts";
 import type { Wire } from "../common/wire.ts";
 import type { Control, SidecarBatch } from "../proto/gen/handover/app/v1/app_pb.ts";
 import type { Offering } from "../proto/gen/handover/model/v1/model_pb.ts";
+import { Inspections } from "./admin/inspections.ts";
 import { AppChannel } from "./app-channel.ts";
 import { AppInbox } from "./app-inbox.ts";
 import { AppWatch } from "./app-watch.ts";
@@ -84,6 +85,7 @@ export interface Parts {
   readonly appInbox: AppInbox;
   readonly appWatch: AppWatch;
   readonly evidence: Evidence;
+  readonly inspections: Inspections;
   readonly upkeep: Upkeep;
   readonly moveUnits: MoveUnits;
   readonly vacancies: Vacancies;
@@ -398,6 +400,7 @@ export function wireParts(materials: Materials): Parts {
     onGivenUp: materials.onAppGivenUp,
   });
   const evidence = new Evidence(scheduler, residents);
+  const inspections = new Inspections({ scheduler, app, appWatch, isUnderstood: confirmsAnswers });
   const moveUnits = unitMover(scheduler, profile, newDrain);
   const upkeep: Upkeep = wireUpkeep({
     ...materials,
@@ -417,6 +420,7 @@ export function wireParts(materials: Materials): Parts {
     reporter,
     appWatch,
     evidence,
+    inspections,
     serves: offering.types.length > 0,
     scheduler,
     observer,
@@ -453,6 +457,7 @@ export function wireParts(materials: Materials): Parts {
     appInbox,
     appWatch,
     evidence,
+    inspections,
     upkeep,
     moveUnits,
     vacancies: new Vacancies({ incarnationId, scheduler, log, session, residents, mailroom, lives }),

@@ -4,6 +4,7 @@ import { Standing } from "../proto/gen/handover/model/v1/model_pb.ts";
 import { HandoverError, type Host, type HostStatus, type Relocation } from "../sdk/index.ts";
 import { positionOf } from "../sidecar/fixtures/insides.ts";
 import type { Cause, Terms } from "./delays.ts";
+import { planInspections } from "./inspections.ts";
 import type { Scene } from "./scene.ts";
 import { gracePeriodMs, type Pod } from "./world.ts";
 
@@ -48,6 +49,7 @@ export class Operations {
       }
     };
     plan(dice.integer(1, 6), durationMs);
+    planInspections(this.world, durationMs + profile.jamsForMs);
     if (profile.probation) this.attend();
     if (profile.jamsForMs > 0) plan(dice.integer(0, 3), profile.jamsForMs);
   }

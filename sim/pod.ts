@@ -11,6 +11,7 @@ import { Sidecar } from "../sidecar/sidecar.ts";
 import type { Faults } from "./faults.ts";
 import { flakyStore } from "./flaky-store.ts";
 import { type Game, serveAll } from "./games/game.ts";
+import { checkingInspections } from "./inspections.ts";
 import { logOf, longTurnMs } from "./logs.ts";
 import { Cable } from "./network.ts";
 import type { HostProgram, Scene } from "./scene.ts";
@@ -86,7 +87,7 @@ export class SimulatedPod implements Pod {
       const accept = (app: Wire<SidecarBatch>): Wire<AppBatch> =>
         world.traced(`${process.name} → sidecar`, sidecar.acceptApp(app));
       const path = { delayMs: () => world.dice.between(0.02, 0.3), blockedUntilMs: () => 0 };
-      const traced = world.traced(`sidecar → ${process.name}`, incoming);
+      const traced = world.traced(`sidecar → ${process.name}`, checkingInspections(world, process, incoming));
       program.connection = new Cable(world.timeline, path, process, sidecarProcess, traced, accept, () => {});
       return program.connection.wire;
     };

@@ -233,7 +233,7 @@ test("the JSON of each command keeps its field names", async () => {
       "status: actors fleet hosts objects pinnedUnits problems queuedMessages releases spots store types units versions",
       "host: actors address appVersion departing hostId load objects pinnedUnits queuedMessages revision spots state storeReachable types units weight",
       "object: epoch generation hostId key spot state",
-      "inspected: appVersion epoch generation hostId key phase queuedMessages spot state unitObjects",
+      "inspected: appVersion durability epoch generation hostId isCut key members nextHandlers notes phase queuedMessages sessions source spot state stateVersion timers unitObjects value",
       "move: from moved pauseMaxMs targets",
     ]
   `);

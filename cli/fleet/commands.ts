@@ -1,8 +1,10 @@
 import { type Command, Option } from "commander";
+import { devAdminAddress } from "../dev/defaults.ts";
 import { addressSetting, durationSetting, setting, wholeNumber } from "../options.ts";
 import type { ExportFlags, ImportFlags, PurgeFlags } from "./backup/commands.ts";
 import type { DrainFlags } from "./host-drain.ts";
 import type { ConnectionFlags } from "./fleet.ts";
+import type { InspectFlags } from "./inspect.ts";
 import type { ListFlags, MoveFlags } from "./objects.ts";
 import type { RebalanceFlags } from "./rebalance.ts";
 import type { CommandReport } from "./text.ts";
@@ -18,6 +20,11 @@ export function addConnectionOptions(command: Command): void {
     .addOption(setting("--kubeconfig <path>", "the kubeconfig file"))
     .addOption(setting("--fleet <name>", "the fleet, if the namespace has more than one"))
     .addOption(addressSetting("--address <host:port>", "without Kubernetes: any sidecar").conflicts(ofKubectl))
+    .addOption(
+      new Option("--dev", `the fleet of \`handover dev\`: short for --address ${devAdminAddress}`)
+        .conflicts(["address", ...ofKubectl])
+        .implies({ address: devAdminAddress }),
+    )
     .addOption(setting("-o, --output <format>", "how to print the result").choices(["text", "json"]).default("text"));
 }
 
@@ -44,9 +51,14 @@ export function addFleetCommands(program: Command): Command[] {
           parts.withFleet(flags, (fleet) => parts.objects(fleet, type, flags)),
         ),
       ),
-    command("inspect <type/id>", "Show where an object is and how it is doing.").action(
-      perform((parts, flags, key: string) => parts.withFleet(flags, (fleet) => parts.inspect(fleet, key))),
-    ),
+    command("inspect <type/id>", "Show an object's state, timers, members, sessions and running turn.")
+      .option("--path <steps...>", "only this part of the state, as in --path players ann")
+      .option("--limit <count>", "the most entries to show of each collection; 0 is as many as fit", wholeNumber, 100)
+      .action(
+        perform((parts, flags: Flags<InspectFlags>, key: string) =>
+          parts.withFleet(flags, (fleet) => parts.inspect(fleet, key, flags)),
+        ),
+      ),
     command("move <type/id...>", "Move objects, each with its whole unit, to another host.")
       .option("--to <host>", "the target; by default the least loaded hosts of the same app version")
       .addOption(timeout("how long each host's moves may take", "30s"))

@@ -1,6 +1,6 @@
-import { HandoverError, messageOf } from "../../common/error.ts";
+import { HandoverError } from "../../common/error.ts";
 import { defaultTimeoutMs } from "../../common/limits.ts";
-import type { InspectResponse, ObjectLocation } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import type { ObjectLocation } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { type FleetAdmin, hostNamed, promptly, typesOf } from "./fleet.ts";
 import { describeMove, type Moved, moveFrom } from "./moves.ts";
 import { quoted, readKey, type CommandReport, someOf, table } from "./text.ts";
@@ -15,7 +15,7 @@ export interface MoveFlags {
   readonly timeout: number;
 }
 
-interface ObjectRow {
+export interface ObjectRow {
   readonly key: string;
   /** `Stored` is parked, or left by a host that died. */
   readonly state: "Running" | "Stored" | "SetAside";
@@ -50,31 +50,6 @@ export async function objects(fleet: FleetAdmin, type: string | undefined, flags
     lines: table([["OBJECT", "STATE", "HOST", "SPOT", "GENERATION", "EPOCH"], ...cells]),
     note: truncated ? `These are the first ${limit}. --limit 0 lists all.` : undefined,
   };
-}
-
-export async function inspect(fleet: FleetAdmin, given: string): Promise<CommandReport> {
-  const row = await locate(fleet, readKey(given));
-  const { key, hostId = "", spot = "" } = row;
-  const owner = (await fleet.hosts()).get(hostId);
-  let note: string | undefined;
-  const live: Partial<InspectResponse> | undefined = await (owner &&
-    fleet
-      .withHost(owner, (admin) => admin.inspect({ key }, promptly))
-      .catch((caught: unknown) => void (note = `Its host was not asked how it is doing: ${messageOf(caught)}`)));
-  const { phase, queuedMessages, unitObjects } = live?.phase ? live : {};
-  const lines = table([
-    ["Object", quoted(key)],
-    ["State", row.state],
-    ["Host", quoted(hostId)],
-    ["App version", quoted(owner?.appVersion ?? "")],
-    ["Spot", quoted(spot)],
-    ["Generation", row.generation],
-    ["Epoch", row.epoch],
-    ["Phase", phase],
-    ["Queued messages", queuedMessages],
-    ["Unit", unitObjects && someOf(unitObjects)],
-  ]);
-  return { json: { ...row, appVersion: owner?.appVersion, phase, queuedMessages, unitObjects }, lines, note };
 }
 
 /** Finds every object before it moves any, so a mistake changes nothing. */
@@ -136,7 +111,7 @@ async function* everyObject(fleet: FleetAdmin, types: readonly string[]): AsyncG
   }
 }
 
-async function locate(fleet: FleetAdmin, key: string): Promise<ObjectRow> {
+export async function locate(fleet: FleetAdmin, key: string): Promise<ObjectRow> {
   const { location } = await fleet.entry.admin.inspect({ key }, promptly).catch((caught: HandoverError) => {
     if (caught.code === "NotFound") return { location: undefined };
     throw caught;

@@ -113,7 +113,7 @@ export class Message implements ObjectWork {
     if (object.gone) return;
     const { gate } = object.services;
     let payload: Uint8Array = noBytes;
-    let failed = this.#putOff(turn) ?? (turn.failed ? this.#failureOf(turn.error) : undefined);
+    let failed = this.#putOff(turn) ?? (turn.failed ? this.#failureOf(turn) : undefined);
     // A repeat has to fail in the same way, since its sender may not have heard of this failure.
     if (turn.error instanceof SdkFailure && this.#run.sequence > 0 && !this.#wasDropped)
       setLastRun(object, this.#run.sender, this.#numberBefore);
@@ -153,7 +153,7 @@ export class Message implements ObjectWork {
     return toFailure(error);
   }
 
-  #failureOf(caught: unknown): Failure {
+  #failureOf({ error: caught, tally }: ObjectTurn): Failure {
     const { object, name } = this;
     if (caught instanceof SdkFailure || caught instanceof Refusal) {
       if (caught instanceof SdkFailure && !this.#isRequest && !name.startsWith("$") && caught.code !== "OutOfOrder") {
@@ -167,7 +167,9 @@ export class Message implements ObjectWork {
         { key: object.key, handler: name, err: caught },
         "a handler threw, and its caller was told",
       );
+    // The tally names the app's code that ran last, which may be a hook that came before the message's handler.
+    const culprit = `${tally?.handler ?? name} of ${JSON.stringify(object.key)}`;
     // The code of a call that the handler made says nothing about this one, which did run.
-    return failure("HandlerFailed", textOfThrown(caught), true);
+    return failure("HandlerFailed", `${culprit} threw: ${textOfThrown(caught)}`, true);
   }
 }

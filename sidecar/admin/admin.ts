@@ -161,8 +161,9 @@ export class Admin {
     return this.objects().list(create(wire.ListObjectsRequestSchema, init));
   }
 
-  async inspect({ key = "" }: Request<typeof wire.InspectRequestSchema>): Promise<wire.InspectResponse> {
-    return this.objects().inspect(key);
+  async inspect(init: Request<typeof wire.InspectRequestSchema>): Promise<wire.InspectResponse> {
+    const inspecting = this.objects().inspect(create(wire.InspectRequestSchema, init));
+    return untilEnded(this.reachable(), inspecting, notReady);
   }
 
   async move(init: Request<typeof wire.MoveRequestSchema>): Promise<wire.MoveResponse> {
@@ -220,6 +221,11 @@ export class Admin {
       : `${position.cause?.code}: ${position.cause?.message}`;
   }
 
+  /** The app has stood at a breakpoint for this long, which is not to count against its calls. */
+  excusePause(pausedMs: number): void {
+    this.sidecar.serving?.parts.router.postponeDeadlines(pausedMs);
+  }
+
   /** The app has been given up as blocked, and no app has served since. */
   wantsAppRestarted(): boolean {
     const { served, environment } = this.sidecar;
@@ -228,7 +234,7 @@ export class Admin {
 
   private objects(): ObjectsAdmin {
     const { settings, environment } = this.sidecar;
-    const { scheduler, profile, session, directory, residents, router, memberships, moveUnits } =
+    const { scheduler, profile, session, directory, residents, router, memberships, moveUnits, inspections } =
       this.reachable().parts;
     const { clock } = environment;
     return new ObjectsAdmin({
@@ -242,6 +248,7 @@ export class Admin {
       router,
       memberships,
       moveUnits,
+      inspections,
     });
   }
 

@@ -22,10 +22,12 @@ import type { Location } from "../store/store.ts";
 import { isFree, isFrozen } from "../units/life.ts";
 import type { Residents } from "../units/residents.ts";
 import type { Unit } from "../units/unit.ts";
+import type { Inspections } from "./inspections.ts";
 
 const storeTimeoutMs = 5_000;
 const defaultPage = 100;
 const largestPage = 1_000;
+const handlersNamed = 10;
 
 interface ObjectsAdminNeeds {
   readonly settings: Settings;
@@ -39,6 +41,7 @@ interface ObjectsAdminNeeds {
   /** Unlike the scheduler, it goes on after the incarnation has ended. */
   readonly clock: Clock;
   readonly moveUnits: MoveUnits;
+  readonly inspections: Inspections;
 }
 
 /** The admin service's work on single objects. */
@@ -69,15 +72,18 @@ export class ObjectsAdmin {
     return create(wire.ListObjectsResponseSchema, { objects, cursor: page.length === size ? page.at(-1)?.key : "" });
   }
 
-  async inspect(key: string): Promise<wire.InspectResponse> {
+  async inspect({ key, focus }: wire.InspectRequest): Promise<wire.InspectResponse> {
     const [location] = await this.describe([await this.locate(key)]);
-    const unit = this.needs.residents.withKey(key)?.unit;
-    const unitObjects = unit?.objects().map((object) => object.key);
+    const resident = this.needs.residents.withKey(key);
+    if (resident === undefined) return create(wire.InspectResponseSchema, { location });
+    const { unit, slot } = resident;
     return create(wire.InspectResponseSchema, {
       location,
-      phase: unit && phaseOf(unit),
-      queuedMessages: unit?.mailbox.length,
-      unitObjects,
+      phase: phaseOf(unit),
+      queuedMessages: unit.mailbox.length,
+      unitObjects: unit.objects().map((object) => object.key),
+      nextHandlers: unit.mailbox.slice(0, handlersNamed).map(({ call }) => call.handler),
+      ...(focus && (await this.needs.inspections.ask(slot, focus))),
     });
   }
 

@@ -97,6 +97,10 @@ export class Router implements Lanes {
     this.admit(pending, origin);
   }
 
+  postponeDeadlines(byMs: number): void {
+    for (const pending of this.calls.values()) pending.deadlineMs += byMs;
+  }
+
   /** Sends a message that its sender already takes for accepted. It has no deadline, and a failure is logged. */
   sendFor(sender: Resident | undefined, call: Call): void {
     this.submitOwn(call, sender, Infinity, this.failureLogger(call));

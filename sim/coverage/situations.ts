@@ -15,6 +15,8 @@ export const situations: readonly string[] = [
   "warnings of a long turn",
   "drains that moved units",
   "shutdowns that parked units",
+  "inspections in mid-turn",
+  "inspections of sessions",
   "recoveries",
   "death marks",
   "hung apps given up",

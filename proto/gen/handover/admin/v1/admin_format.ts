@@ -5,9 +5,9 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, CollectRequest, CollectRequestSchema, CollectResponse, CollectResponseSchema, DescribeFleetRequest, DescribeFleetRequestSchema, DescribeFleetResponse, DescribeFleetResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, JudgeRequest, JudgeRequestSchema, JudgeResponse, JudgeResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, Rejection, RejectionSchema, ReleaseRequest, ReleaseRequestSchema, ReleaseResponse, ReleaseResponseSchema, ReleaseStatus, ReleaseStatusSchema, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
+import type { AdviseRequest, AdviseRequestSchema, AdviseResponse, AdviseResponseSchema, CollectRequest, CollectRequestSchema, CollectResponse, CollectResponseSchema, DescribeFleetRequest, DescribeFleetRequestSchema, DescribeFleetResponse, DescribeFleetResponseSchema, DestroyRequest, DestroyRequestSchema, DestroyResponse, DestroyResponseSchema, Focus, FocusSchema, InspectRequest, InspectRequestSchema, InspectResponse, InspectResponseSchema, JudgeRequest, JudgeRequestSchema, JudgeResponse, JudgeResponseSchema, ListedHost, ListedHostSchema, ListHostsRequest, ListHostsRequestSchema, ListHostsResponse, ListHostsResponseSchema, ListObjectsRequest, ListObjectsRequestSchema, ListObjectsResponse, ListObjectsResponseSchema, Mode, MoveRequest, MoveRequestSchema, MoveResponse, MoveResponseSchema, ObjectLocation, ObjectLocationSchema, Outcome, Rejection, RejectionSchema, ReleaseRequest, ReleaseRequestSchema, ReleaseResponse, ReleaseResponseSchema, ReleaseStatus, ReleaseStatusSchema, RelocateRequest, RelocateRequestSchema, RelocateResponse, RelocateResponseSchema, ReportEndedRequest, ReportEndedRequestSchema, ReportEndedResponse, ReportEndedResponseSchema, ResumeRequest, ResumeRequestSchema, ResumeResponse, ResumeResponseSchema, ShutdownRequest, ShutdownRequestSchema, ShutdownResponse, ShutdownResponseSchema, StatusRequest, StatusRequestSchema, StatusResponse, StatusResponseSchema } from "./admin_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
-import { checkEnd, endOf, skipField } from "../../../../format/index.ts";
+import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { createFleetSettings, createHostInfo, createProblem, readFleetSettings, readHostInfo, readProblem, writeFleetSettings, writeHostInfo, writeProblem } from "../../model/v1/model_format.ts";
 import type { HostState } from "../../model/v1/model_pb.ts";
@@ -1035,10 +1035,12 @@ export function createInspectRequest(init: MessageInitShape<typeof InspectReques
   return {
     $typeName: "handover.admin.v1.InspectRequest",
     key: init.key ?? "",
+    focus: init.focus && createFocus(init.focus),
   };
 }
 
 export function writeInspectRequest(out: Writer, message: InspectRequest): void {
+  if (message.focus !== undefined) { { const from = out.length; writeFocus(out, message.focus); out.uint32(out.length - from); } out.uint32(18); }
   if (message.key !== "") { out.string(message.key); out.uint32(10); }
 }
 
@@ -1046,11 +1048,13 @@ export function readInspectRequest(input: BinaryReader, end: number): InspectReq
   const message: InspectRequest = {
     $typeName: "handover.admin.v1.InspectRequest",
     key: "",
+    focus: undefined,
   };
   while (input.pos < end) {
     const tag = input.uint32();
     switch (tag) {
       case 10: message.key = input.string(true); break;
+      case 18: message.focus = readFocus(input, endOf(input)); break;
       default: skipField(input, tag);
     }
   }
@@ -1063,6 +1067,43 @@ export const InspectRequestFormat: Format<InspectRequest> = {
   decode: (bytes) => readInspectRequest(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
+export function createFocus(init: MessageInitShape<typeof FocusSchema>): Focus {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.admin.v1.Focus",
+    path: init.path ?? [],
+    limit: init.limit ?? 0,
+  };
+}
+
+export function writeFocus(out: Writer, message: Focus): void {
+  if (message.limit !== 0) { out.uint32(message.limit); out.uint32(16); }
+  for (let i = message.path.length - 1; i >= 0; i--) { out.string(message.path[i]!); out.uint32(10); }
+}
+
+export function readFocus(input: BinaryReader, end: number): Focus {
+  const message: Focus = {
+    $typeName: "handover.admin.v1.Focus",
+    path: [],
+    limit: 0,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.path.push(input.string(true)); break;
+      case 16: message.limit = input.uint32(); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const FocusFormat: Format<Focus> = {
+  write: writeFocus,
+  decode: (bytes) => readFocus(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
 export function createInspectResponse(init: MessageInitShape<typeof InspectResponseSchema>): InspectResponse {
   if (init.$typeName !== undefined) return init;
   return {
@@ -1071,10 +1112,16 @@ export function createInspectResponse(init: MessageInitShape<typeof InspectRespo
     phase: init.phase ?? "",
     queuedMessages: init.queuedMessages ?? 0,
     unitObjects: init.unitObjects ?? [],
+    nextHandlers: init.nextHandlers ?? [],
+    insides: init.insides ?? noBytes,
+    whyNoInsides: init.whyNoInsides ?? "",
   };
 }
 
 export function writeInspectResponse(out: Writer, message: InspectResponse): void {
+  if (message.whyNoInsides !== "") { out.string(message.whyNoInsides); out.uint32(58); }
+  if (message.insides.length > 0) { out.bytes(message.insides); out.uint32(50); }
+  for (let i = message.nextHandlers.length - 1; i >= 0; i--) { out.string(message.nextHandlers[i]!); out.uint32(42); }
   for (let i = message.unitObjects.length - 1; i >= 0; i--) { out.string(message.unitObjects[i]!); out.uint32(34); }
   if (message.queuedMessages !== 0) { out.uint32(message.queuedMessages); out.uint32(24); }
   if (message.phase !== "") { out.string(message.phase); out.uint32(18); }
@@ -1088,6 +1135,9 @@ export function readInspectResponse(input: BinaryReader, end: number): InspectRe
     phase: "",
     queuedMessages: 0,
     unitObjects: [],
+    nextHandlers: [],
+    insides: noBytes,
+    whyNoInsides: "",
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -1096,6 +1146,9 @@ export function readInspectResponse(input: BinaryReader, end: number): InspectRe
       case 18: message.phase = input.string(true); break;
       case 24: message.queuedMessages = input.uint32(); break;
       case 34: message.unitObjects.push(input.string(true)); break;
+      case 42: message.nextHandlers.push(input.string(true)); break;
+      case 50: message.insides = input.bytes(); break;
+      case 58: message.whyNoInsides = input.string(true); break;
       default: skipField(input, tag);
     }
   }

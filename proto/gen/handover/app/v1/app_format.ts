@@ -9,13 +9,13 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Abandon, AbandonSchema, Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Busy, BusySchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Efforts, EffortsSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Letters, LettersSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
+import type { Abandon, AbandonSchema, Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Busy, BusySchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Efforts, EffortsSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Inspect, Inspected, InspectedSchema, InspectSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Letters, LettersSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { createCall, createClassesInUse, createFailure, createNotice, createOffering, createProblem, createResult, createTally, createTypeInfo, readCall, readClassesInUse, readFailure, readNotice, readOffering, readProblem, readResult, readTally, readTypeInfo, writeCall, writeClassesInUse, writeFailure, writeNotice, writeOffering, writeProblem, writeResult, writeTally, writeTypeInfo } from "../../model/v1/model_format.ts";
+import { createFocus, createListHostsRequest, createListHostsResponse, createListObjectsRequest, createListObjectsResponse, createRelocateRequest, createRelocateResponse, createResumeRequest, createResumeResponse, createShutdownRequest, createShutdownResponse, createStatusRequest, createStatusResponse, readFocus, readListHostsRequest, readListHostsResponse, readListObjectsRequest, readListObjectsResponse, readRelocateRequest, readRelocateResponse, readResumeRequest, readResumeResponse, readShutdownRequest, readShutdownResponse, readStatusRequest, readStatusResponse, writeFocus, writeListHostsRequest, writeListHostsResponse, writeListObjectsRequest, writeListObjectsResponse, writeRelocateRequest, writeRelocateResponse, writeResumeRequest, writeResumeResponse, writeShutdownRequest, writeShutdownResponse, writeStatusRequest, writeStatusResponse } from "../../admin/v1/admin_format.ts";
 import type { HostState } from "../../model/v1/model_pb.ts";
-import { createListHostsRequest, createListHostsResponse, createListObjectsRequest, createListObjectsResponse, createRelocateRequest, createRelocateResponse, createResumeRequest, createResumeResponse, createShutdownRequest, createShutdownResponse, createStatusRequest, createStatusResponse, readListHostsRequest, readListHostsResponse, readListObjectsRequest, readListObjectsResponse, readRelocateRequest, readRelocateResponse, readResumeRequest, readResumeResponse, readShutdownRequest, readShutdownResponse, readStatusRequest, readStatusResponse, writeListHostsRequest, writeListHostsResponse, writeListObjectsRequest, writeListObjectsResponse, writeRelocateRequest, writeRelocateResponse, writeResumeRequest, writeResumeResponse, writeShutdownRequest, writeShutdownResponse, writeStatusRequest, writeStatusResponse } from "../../admin/v1/admin_format.ts";
 
 export function createAppBatch(init: MessageInitShape<typeof AppBatchSchema>): AppBatch {
   if (init.$typeName !== undefined) return init;
@@ -71,7 +71,8 @@ export function createAppFrame(init: MessageInitShape<typeof AppFrameSchema>): A
       init.body?.case === "vitals" ? { case: "vitals", value: createVitals(init.body.value) } :
       init.body?.case === "abandon" ? { case: "abandon", value: createAbandon(init.body.value) } :
       init.body?.case === "letters" ? { case: "letters", value: createLetters(init.body.value) } :
-      init.body?.case === "busy" ? { case: "busy", value: createBusy(init.body.value) } : { case: undefined },
+      init.body?.case === "busy" ? { case: "busy", value: createBusy(init.body.value) } :
+      init.body?.case === "inspected" ? { case: "inspected", value: createInspected(init.body.value) } : { case: undefined },
   };
 }
 
@@ -94,6 +95,7 @@ export function writeAppFrame(out: Writer, message: AppFrame): void {
     case "abandon": { const from = out.length; writeAbandon(out, message.body.value); out.uint32(out.length - from); } out.uint32(122); break;
     case "letters": { const from = out.length; writeLetters(out, message.body.value); out.uint32(out.length - from); } out.uint32(130); break;
     case "busy": { const from = out.length; writeBusy(out, message.body.value); out.uint32(out.length - from); } out.uint32(138); break;
+    case "inspected": { const from = out.length; writeInspected(out, message.body.value); out.uint32(out.length - from); } out.uint32(242); break;
   }
 }
 
@@ -122,6 +124,7 @@ export function readAppFrame(input: BinaryReader, end: number): AppFrame {
       case 122: message.body = { case: "abandon", value: readAbandon(input, endOf(input)) }; break;
       case 130: message.body = { case: "letters", value: readLetters(input, endOf(input)) }; break;
       case 138: message.body = { case: "busy", value: readBusy(input, endOf(input)) }; break;
+      case 242: message.body = { case: "inspected", value: readInspected(input, endOf(input)) }; break;
       default: skipField(input, tag);
     }
   }
@@ -189,7 +192,8 @@ export function createSidecarFrame(init: MessageInitShape<typeof SidecarFrameSch
       init.body?.case === "controlResult" ? { case: "controlResult", value: createControlResult(init.body.value) } :
       init.body?.case === "stateChanged" ? { case: "stateChanged", value: createStateChanged(init.body.value) } :
       init.body?.case === "goodbye" ? { case: "goodbye", value: createGoodbye(init.body.value) } :
-      init.body?.case === "accepted" ? { case: "accepted", value: createAccepted(init.body.value) } : { case: undefined },
+      init.body?.case === "accepted" ? { case: "accepted", value: createAccepted(init.body.value) } :
+      init.body?.case === "inspect" ? { case: "inspect", value: createInspect(init.body.value) } : { case: undefined },
   };
 }
 
@@ -213,6 +217,7 @@ export function writeSidecarFrame(out: Writer, message: SidecarFrame): void {
     case "stateChanged": { const from = out.length; writeStateChanged(out, message.body.value); out.uint32(out.length - from); } out.uint32(130); break;
     case "goodbye": { const from = out.length; writeGoodbye(out, message.body.value); out.uint32(out.length - from); } out.uint32(138); break;
     case "accepted": { const from = out.length; writeAccepted(out, message.body.value); out.uint32(out.length - from); } out.uint32(146); break;
+    case "inspect": { const from = out.length; writeInspect(out, message.body.value); out.uint32(out.length - from); } out.uint32(242); break;
   }
 }
 
@@ -242,6 +247,7 @@ export function readSidecarFrame(input: BinaryReader, end: number): SidecarFrame
       case 130: message.body = { case: "stateChanged", value: readStateChanged(input, endOf(input)) }; break;
       case 138: message.body = { case: "goodbye", value: readGoodbye(input, endOf(input)) }; break;
       case 146: message.body = { case: "accepted", value: readAccepted(input, endOf(input)) }; break;
+      case 242: message.body = { case: "inspect", value: readInspect(input, endOf(input)) }; break;
       default: skipField(input, tag);
     }
   }
@@ -1667,6 +1673,88 @@ export function readTrace(input: BinaryReader, end: number): Trace {
 export const TraceFormat: Format<Trace> = {
   write: writeTrace,
   decode: (bytes) => readTrace(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createInspect(init: MessageInitShape<typeof InspectSchema>): Inspect {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.app.v1.Inspect",
+    id: init.id ?? 0,
+    slot: init.slot ?? 0,
+    focus: init.focus && createFocus(init.focus),
+  };
+}
+
+export function writeInspect(out: Writer, message: Inspect): void {
+  if (message.focus !== undefined) { { const from = out.length; writeFocus(out, message.focus); out.uint32(out.length - from); } out.uint32(26); }
+  if (message.slot !== 0) { out.uint32(message.slot); out.uint32(16); }
+  if (message.id !== 0) { out.double(message.id); out.uint32(9); }
+}
+
+export function readInspect(input: BinaryReader, end: number): Inspect {
+  const message: Inspect = {
+    $typeName: "handover.app.v1.Inspect",
+    id: 0,
+    slot: 0,
+    focus: undefined,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 9: message.id = input.double(); break;
+      case 16: message.slot = input.uint32(); break;
+      case 26: message.focus = readFocus(input, endOf(input)); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const InspectFormat: Format<Inspect> = {
+  write: writeInspect,
+  decode: (bytes) => readInspect(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createInspected(init: MessageInitShape<typeof InspectedSchema>): Inspected {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.app.v1.Inspected",
+    id: init.id ?? 0,
+    insides: init.insides ?? noBytes,
+    failure: init.failure && createFailure(init.failure),
+  };
+}
+
+export function writeInspected(out: Writer, message: Inspected): void {
+  if (message.failure !== undefined) { { const from = out.length; writeFailure(out, message.failure); out.uint32(out.length - from); } out.uint32(26); }
+  if (message.insides.length > 0) { out.bytes(message.insides); out.uint32(18); }
+  if (message.id !== 0) { out.double(message.id); out.uint32(9); }
+}
+
+export function readInspected(input: BinaryReader, end: number): Inspected {
+  const message: Inspected = {
+    $typeName: "handover.app.v1.Inspected",
+    id: 0,
+    insides: noBytes,
+    failure: undefined,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 9: message.id = input.double(); break;
+      case 18: message.insides = input.bytes(); break;
+      case 26: message.failure = readFailure(input, endOf(input)); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const InspectedFormat: Format<Inspected> = {
+  write: writeInspected,
+  decode: (bytes) => readInspected(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createHostEnded(init: MessageInitShape<typeof HostEndedSchema>): HostEnded {
