@@ -13,6 +13,10 @@ export const limits = {
   nestingLevels: 1_000,
   /** Levels of nesting in a client's input, which leaves room for the state that it is put into. Past it: Malformed. */
   inputNestingLevels: 500,
+  /** One member's whole view, encoded, and so also one update of it. Past it, the member is told that its view failed. */
+  viewBytes: 2 * MiB,
+  /** Levels of nesting in a view. Past it, likewise. */
+  viewNestingLevels: 60,
   /** Timers on one object. Past it: InvalidArgument. */
   timersPerObject: 1_024,
   /** One unit's mailbox. Past it, a sender that fills a 64th of it has to hold its messages. Past twice it, all have to. */

@@ -46,6 +46,24 @@ export class ByteWriter {
     return this.bytes.slice(start, this.at);
   }
 
+  /** Takes back all but the first `size` bytes. */
+  truncate(size: number): void {
+    this.at = size;
+  }
+
+  /** Adds to a byte that has been written, and returns the sum. */
+  increase(at: number, amount: number): number {
+    return (this.bytes[at]! += amount);
+  }
+
+  /** Writes again a part of what `source` has written. */
+  repeat({ bytes: source }: ByteWriter, start: number, end: number): void {
+    if (end - start > onHeapBytes) return this.raw(source.subarray(start, end));
+    this.reserve(end - start);
+    const { bytes } = this;
+    for (let i = start; i < end; i++) bytes[this.at++] = source[i]!;
+  }
+
   reset(): void {
     this.at = 0;
     if (this.bytes.length > keptBytes) this.resize(keptBytes);
