@@ -5,7 +5,6 @@ import { frameText } from "../sdk/features/sessions/events.ts";
 import { logIn, rooms, startChat, upTo, watch } from "../sdk/features/sessions/fixtures/chat.ts";
 import { Connection } from "./connection.ts";
 import { writeBinary } from "./fixtures/page-bytes.ts";
-import { Stream } from "./stream.ts";
 
 const noise = (length, seed = 0) => Uint8Array.from({ length }, (_, index) => (index * 167 + seed) % 256);
 
@@ -134,7 +133,6 @@ test("an ack of further views is free, and one of the same or of unsent views is
   await using fleet = await startChat();
   await logIn(fleet, "ann");
   const received = vi.spyOn(Connection.prototype, "receive");
-  const acknowledge = vi.spyOn(Stream.prototype, "acknowledge");
   const afterViews = async (counts) => {
     const eve = await rawClient(fleet, "eve");
     for (const _ of upTo(2_000)) received.mock.contexts.at(-1).writeView(1, Uint8Array.of(7));
@@ -143,7 +141,6 @@ test("an ack of further views is free, and one of the same or of unsent views is
     return eve.last("close");
   };
   expect(await afterViews(upTo(2_000))).toBeUndefined();
-  expect(acknowledge).toHaveBeenLastCalledWith(0, 2_000);
   expect(await afterViews(Array(2_000).fill(1))).toEqual(["TooFrequent", expect.any(String)]);
   expect(await afterViews([2_001])).toEqual(["Malformed", "view 2001 has not been sent"]);
   expect(await afterViews(["1"])).toEqual(["Malformed", expect.stringContaining("count of views")]);

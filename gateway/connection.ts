@@ -58,6 +58,8 @@ const congestionBytes = 256 * 2 ** 10;
 const messageBytes = 64 * 2 ** 10;
 /** Calls are kept and counted with their bytes in base64, so a binary client's full window can be this much larger. */
 const base64Growth = 1.5;
+/** About two seconds of a 30 Hz room. A client acknowledges every 16. */
+const viewWindow = 64;
 export const silentBeats = 3;
 /** An Actor's own, its room's, and those of rooms that it has just left. */
 const streamsAtOnce = 8 * limits.actorsPerSession;
@@ -136,6 +138,11 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     views.written++;
     this.#outbox.addView(stream, body);
     this.#flushSoon();
+  }
+
+  lagsInViews(stream: number): boolean {
+    const views = this.isBinary ? this.#views.get(stream) : undefined;
+    return views !== undefined && views.written - views.read >= viewWindow;
   }
 
   say(...frame: GatewayFrame): void {
@@ -246,7 +253,7 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
     const views = this.#views.get(stream.id)!;
     if (read !== undefined && read > views.written) return `view ${read} has not been sent`;
     views.read = Math.max(views.read, read ?? 0);
-    if (!stream.acknowledge(number, read)) return `frame ${number} has not been sent`;
+    if (!stream.acknowledge(number)) return `frame ${number} has not been sent`;
   }
 
   #logIn(text: string): string | void {
@@ -270,7 +277,7 @@ export class Connection extends Alarm implements Paced, LoginClient, StreamClien
   }
 
   #call(stream: Stream, [, number]: CallFrame, text: string): string | void {
-    if (!stream.takesCalls) return `stream ${stream.id} is not attached to an Actor`;
+    if (!stream.isAttached) return `stream ${stream.id} takes no call before it is attached`;
     if (number !== stream.lastCall + 1) return `the next call on stream ${stream.id} is ${stream.lastCall + 1}`;
     const unaccepted = this.#unaccepted;
     const windowBytes = callWindow.bytes * (this.isBinary ? base64Growth : 1);

@@ -8,7 +8,13 @@ import {
   DetachFormat,
   LastCallFormat,
 } from "../proto/gen/handover/session/v1/session_format.ts";
-import { Parting, type Position, type Replay } from "../proto/gen/handover/session/v1/session_pb.ts";
+import {
+  Parting,
+  type Position,
+  type Replay,
+  type View,
+  ViewForm,
+} from "../proto/gen/handover/session/v1/session_pb.ts";
 import type { CloseCode, GatewayFrame } from "../proto/handover/client/v1/client.ts";
 import { plainCodec } from "../sdk/codec/index.ts";
 import { hasCode, ignore, newCall } from "../sdk/link/calls.ts";
@@ -25,6 +31,8 @@ export interface StreamClient {
   write(head: string, rest: Uint8Array): void;
   /** `body` is opaque to a binary client, and JSON in UTF-8 for any other. It must not change afterwards. */
   writeView(stream: number, body: Uint8Array): void;
+  /** The client has left so many of the stream's views unread that a snapshot will serve it better than more of them. */
+  lagsInViews(stream: number): boolean;
   say(...frame: GatewayFrame): void;
   onAccepted(calls: number, bytes: number): void;
   close(code: CloseCode, message: string): void;
@@ -76,6 +84,7 @@ export class Stream {
   #forwarded: number;
   /** The last frame that is an ordinary push, or that may be since it came by another way. */
   #lastOrdinary: number;
+  #lastView = 0;
   #epoch = 0;
   #isBehind = true;
   #isAttaching = false;
@@ -102,12 +111,12 @@ export class Stream {
     this.route = streams.add(this);
   }
 
-  get takesCalls(): boolean {
-    return this.isAttached && !this.#name.toSpot;
-  }
-
   get lastCall(): number {
     return this.#handled + this.#calls.length;
+  }
+
+  get #isClientSlow(): boolean {
+    return this.#connection.isCongested || this.#connection.lagsInViews(this.id);
   }
 
   isNamed({ key, secret }: StreamName): boolean {
@@ -117,11 +126,12 @@ export class Stream {
   /** Attaches, if it is behind and its client is keeping up. */
   catchUp(): void {
     if (!this.#isBehind || this.#isAttaching || this.#isOver) return;
-    if (this.#connection.isCongested) return this.#streams.repairSoon(this);
+    if (this.#isClientSlow) return this.#streams.repairSoon(this);
     this.#isAttaching = true;
     const { acknowledged } = this;
     const seen = { forwarded: this.#forwarded, handled: this.#handled, lastOrdinary: this.#lastOrdinary };
-    const attach = { ...this.#address(), attempt: this.#attempt, acknowledged, ...seen };
+    const views = { viewForm: this.#connection.isBinary ? ViewForm.BINARY : ViewForm.JSON, lastView: this.#lastView };
+    const attach = { ...this.#address(), attempt: this.#attempt, acknowledged, ...seen, ...views };
     this.#call("$attach", encode(AttachFormat, createAttach(attach)), true, attachMs).then(
       (refusal) => {
         this.#isAttaching = false;
@@ -138,8 +148,16 @@ export class Stream {
     else this.#fallBehind();
   }
 
+  /** Unlike frames, the views of an earlier owner may not be those that the present one builds on. */
+  onView(from: string, { number, isSnapshot, body }: View): void {
+    if (from !== this.owner || this.#isBehind) return;
+    if (this.#isClientSlow || !(isSnapshot || number === this.#lastView + 1)) return this.#fallBehind();
+    this.#lastView = number;
+    this.#connection.writeView(this.id, body);
+  }
+
   /** A Replay from an earlier owner may come late. Its frames are as good as any. */
-  onReplay(from: string, { epoch, handled, numbers, texts, partial }: Replay): void {
+  onReplay(from: string, { epoch, handled, numbers, texts, partial, lastView }: Replay): void {
     if (epoch >= this.#epoch) [this.owner, this.#epoch] = [from, epoch];
     if (!this.isAttached) {
       if (!this.#connection.takeSeat()) return;
@@ -152,13 +170,13 @@ export class Stream {
     if (this.#connection.isCongested) return this.#fallBehind();
     this.#isBehind = false;
     numbers.forEach((number, index) => number > this.#forwarded && this.#forward(number, texts[index]!, true));
-    if (partial) this.#fallBehind();
+    if (partial || (from === this.owner && this.#lacksView(lastView))) this.#fallBehind();
   }
 
-  onPosition(from: string, { absent, sent, handled, resend }: Position): void {
+  onPosition(from: string, { absent, sent, handled, resend, lastView }: Position): void {
     if (from !== this.owner) return;
     if (absent) return this.loseOwner();
-    if (sent > this.#forwarded) this.#fallBehind();
+    if (sent > this.#forwarded || this.#lacksView(lastView)) this.#fallBehind();
     this.#forgetCalls(handled);
     if (resend) this.#resendCalls();
   }
@@ -173,10 +191,10 @@ export class Stream {
   }
 
   /** Returns false for a frame that has not been sent. */
-  acknowledge(number: number, _views?: number): boolean {
+  acknowledge(number: number): boolean {
     if (number > this.#forwarded) return false;
+    if (number > this.acknowledged) this.#streams.acknowledgeSoon(this, false);
     this.acknowledged = Math.max(this.acknowledged, number);
-    this.#streams.acknowledgeSoon(this, false);
     return true;
   }
 
@@ -241,6 +259,10 @@ export class Stream {
     this.#forwarded = number;
     if (isOrdinary) this.#lastOrdinary = number;
     this.#connection.write(`[${this.id},${number},`, text);
+  }
+
+  #lacksView(number: number): boolean {
+    return number !== 0 && number !== this.#lastView;
   }
 
   #fallBehind(): void {

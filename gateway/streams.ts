@@ -60,6 +60,8 @@ export class Streams implements StreamTable {
         }
         return;
       }
+      case "view":
+        return streams.get(body.value.route)?.onView(from, body.value);
       case "replay":
         return streams.get(body.value.route)?.onReplay(from, body.value);
       case "position":

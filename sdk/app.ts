@@ -97,6 +97,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
     vitals,
     callFrom,
     dateNow: environment.dateNow ?? Date.now,
+    runAside: (work) => scheduler.runAs(work, () => work.perform()),
     renewLocal: (object, oldState) => scheduler.renewLocal(object, oldState),
   };
   const scheduler: TurnScheduler = new TurnScheduler(services, gate, { ...environment, longTurnMs });

@@ -17,7 +17,8 @@ import type {
   TimerPayloads,
 } from "./api/options.ts";
 import type { ActorSelf, SpotSelf } from "./api/self.ts";
-import type { Gate, MatchingGates, SessionOptions } from "./api/sessions.ts";
+import type { Gate, MatchingGates, RoomAccess, SessionOptions } from "./api/sessions.ts";
+import type { View, ViewOptions } from "./api/views.ts";
 import type { Class, Registered, StoredClass } from "./codec/index.ts";
 import { define } from "./core/definitions.ts";
 // oxlint-disable-next-line import/no-unassigned-import -- It plugs the features in.
@@ -76,6 +77,9 @@ export function defineSpot<
   Reply = undefined,
   Chosen extends Policy<State> = "preserve",
   Classes extends Registered = never,
+  Open extends Record<string, Gate> = None,
+  Shared extends object = None,
+  Private extends object | undefined = None,
 >(
   options: ObjectOptions<
     SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>,
@@ -89,13 +93,23 @@ export function defineSpot<
     Chosen,
     Classes
   > &
+    RoomAccess<Open> &
+    NoInfer<MatchingGates<Own, Open>> &
+    ViewOptions<State, Of, Shared, Private> &
     SpotOptions<SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>, Mode, Of, Request, Reply> & {
       readonly handlers?: Handlers<SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>>;
     } & NoInfer<CarriableState<State, Chosen, Classes>>,
 ): SpotDefinition<
   Type,
   Mode,
-  { state: State; handlers: Own; args: Args; join: { request: Request; reply: Awaited<Reply> } }
+  {
+    state: State;
+    handlers: Own;
+    args: Args;
+    join: { request: Request; reply: Awaited<Reply> };
+    gates: Open;
+    view: View<Shared, Private>;
+  }
 >;
 export function defineSpot(options: object): object {
   return define("spot", options);

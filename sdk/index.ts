@@ -9,6 +9,7 @@ export type {
   EntrySpotDefinition,
   SpotDefinition,
   StateOf,
+  ViewOf,
 } from "./api/definition.ts";
 export type { Fleet, Host, HostOptions, HostState, HostStatus, HostSummary, Relocation, Shutdown } from "./api/host.ts";
 export type {
@@ -30,4 +31,5 @@ export { payload, type Tick, type TimerOptions, type Timers } from "./api/timers
 export { defineActor, defineClass, defineEntrySpot, defineSpot, preserveStateWith } from "./define.ts";
 export { refuse } from "./refuse.ts";
 export { defineEvents, latest } from "./features/sessions/events.ts";
+export { select } from "./features/views/select.ts";
 export { connect, type ConnectOptions, serve } from "./serve.ts";

@@ -13,6 +13,7 @@ interface Shape {
   readonly handlers: object;
   readonly args: unknown;
   readonly gates?: object;
+  readonly view?: unknown;
   readonly join: { readonly request: unknown; readonly reply: unknown };
 }
 
@@ -41,6 +42,7 @@ export type Definition = AnyActor | AnySpot;
 export type StateOf<Of extends Definition> = Of[typeof shape]["state"];
 export type ArgsOf<Of extends Definition> = Of[typeof shape]["args"];
 export type JoinOf<Of extends Definition> = Of[typeof shape]["join"];
+export type ViewOf<Of extends Definition> = Of[typeof shape]["view"];
 /** The handlers that are open to clients, each with its validator. */
 export type GatesOf<Of extends Definition> = string extends keyof Of[typeof shape]["handlers"]
   ? Record<string, StandardSchemaV1>

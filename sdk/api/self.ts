@@ -129,6 +129,8 @@ export interface SpotSelf<
   Mode extends SpotMode = "SpotWide",
 > extends Self<State, Local, Payloads> {
   readonly members: Members<Member<Of, Mode>>;
+  /** In a handler that `client.calls` opens: the member whose client has called. It throws in any other turn. */
+  readonly caller: Member<Of, Mode>;
   /** Pushes to the client of every member. The value is encoded once, and sent once to each gateway. */
   broadcast<Value>(
     event: ClientEvent<Value>,

@@ -65,6 +65,13 @@ export interface SessionOptions<Self, Open> {
   readonly onSessionEnd?: (self: Self, reason: SessionEnd) => unknown;
 }
 
+export interface RoomAccess<Open> {
+  readonly client?: {
+    /** The handlers that the members' clients may call. `self.caller` is the member. */
+    readonly calls?: Open;
+  };
+}
+
 export interface LoginRequest {
   /** The IP address that connected to the gateway. Behind a proxy it is the proxy's. */
   readonly address: string;

@@ -3,7 +3,10 @@ import { openSession } from "./session.ts";
 import type { ClientSession, Game, SessionOptions } from "./types.ts";
 import { overWebSockets } from "./websocket.ts";
 
+export { interpolate } from "./interpolate.ts";
+export type { InterpolateOptions, Watcher } from "./room-types.ts";
 export {
+  type Room,
   type BoundActor,
   type ClientSession,
   type Game,

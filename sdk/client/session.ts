@@ -5,7 +5,9 @@ import { type ClientEnvironment, GatewayConnection } from "./gateway-connection.
 import { CallBuffer } from "./call-buffer.ts";
 import { type CallerHost, callerOf } from "./caller.ts";
 import { type Page, type SavedSession, Shelf } from "./reload.ts";
+import { Rooms } from "./rooms.ts";
 import { newStream, type ClientStream } from "./stream.ts";
+import { tell } from "./tell.ts";
 import { type ClientSession, type Game, SessionError, type SessionOptions, type SessionStatus } from "./types.ts";
 
 /** A host saves the frames that have no acknowledgement with each change, so one goes after whichever comes first. */
@@ -42,6 +44,7 @@ class Session {
   readonly #connection: GatewayConnection;
   readonly #calls: CallBuffer;
   readonly #callerHost: CallerHost;
+  readonly #rooms: Rooms;
   readonly #onWelcome: () => void;
   readonly #streams = new Map<number, ClientStream>();
   /** The lists are replaced and never changed, so a listener may add or remove one. */
@@ -93,6 +96,7 @@ class Session {
       hasWarned = true;
     });
     this.#callerHost = { calls: this.#calls, now: () => this.#clock.now(), report: (error) => this.#report(error) };
+    this.#rooms = new Rooms(this.#callerHost);
     const login = this.#calls.checked('[0,0,"login"', options.credentials, "credentials");
     const { signal } = options;
     const close = (): void => this.close();
@@ -130,6 +134,14 @@ class Session {
       throw new SessionError("NotFound", `this session has ${stream ? "more than one" : "no"} Actor ${what}`);
     }
     return { ...stream.actor, ...callerOf(this.#callerHost, stream) };
+  }
+
+  room(type: string, id?: string): Promise<object> {
+    return this.#rooms.first(type, id);
+  }
+
+  onRoom(type: string, onRoom: (room: object) => void): () => void {
+    return this.#rooms.follow({ type, onRoom });
   }
 
   on(topic: string | symbol, listener: Listener): () => void {
@@ -173,14 +185,19 @@ class Session {
     const stream = this.#streams.get(frame[0]);
     if (stream === undefined || this.#ending) return;
     if (this.#held && frame[2] !== "attached") return void this.#held.push(frame);
-    if (frame[1] > 0) {
-      stream.received = frame[1];
+    if (frame[1] > 0 || frame[2] === "view") {
+      stream.received = frame[1] || stream.received;
       this.#unacknowledgedFrames++;
       this.#cancelAck ??= this.#clock.after(ackAfter.ms, () => this.#acknowledge());
     }
     switch (frame[2]) {
       case "push":
         return this.#tell(frame[3], frame[4], stream.actor);
+      case "view": {
+        stream.views++;
+        const error = frame[3] instanceof Uint8Array && this.#rooms.receive(stream, frame[3]);
+        return error ? this.#end(error) : undefined;
+      }
       case "reply":
         stream.requests.get(frame[3])?.resolve(frame[4]);
         return void stream.requests.delete(frame[3]);
@@ -208,7 +225,7 @@ class Session {
         if (frame[3] === "Left") {
           this.#streams.delete(stream.id);
           this.#connection.send([stream.id, 0, "leave"]);
-          this.#calls.end(stream, new SessionError("Left", "the Actor has left the room"));
+          this.#calls.end(stream, this.#rooms.leave(stream));
         } else {
           const error = new SessionError(frame[3], frame[4]);
           if (frame[3] === "Replaced" || frame[3] === "SessionLost") return this.#end(error);
@@ -324,6 +341,7 @@ class Session {
 
   #attach(stream: ClientStream): void {
     stream.acknowledged = stream.received;
+    stream.views = 0;
     this.#connection.send([
       stream.id,
       stream.received,
@@ -340,9 +358,10 @@ class Session {
     this.#cancelAck = undefined;
     this.#unacknowledgedBytes = this.#unacknowledgedFrames = 0;
     for (const stream of this.#streams.values()) {
-      if (stream.acknowledged === stream.received) continue;
-      stream.acknowledged = stream.received;
-      this.#connection.send([stream.id, stream.received, "ack"]);
+      const { id, received, views } = stream;
+      if (stream.acknowledged === received + views) continue;
+      stream.acknowledged = received + views;
+      this.#connection.send(views > 0 ? [id, received, "ack", views] : [id, received, "ack"]);
     }
   }
 
@@ -366,6 +385,7 @@ class Session {
     this.#parting?.cancel();
     this.#stopWatchingPage?.();
     this.#leave(error);
+    this.#rooms.end(error);
     this.#connection.stop();
     this.#cancelAck?.();
     this.#resolveClosed(error);
@@ -383,16 +403,7 @@ class Session {
     else console.warn(error);
   }
 
-  /** A listener that throws is reported as any uncaught error is, and costs no other listener its push. */
   #tell(topic: string | symbol, value: unknown, to?: Address): void {
-    for (const listener of this.#listeners.get(topic) ?? []) {
-      try {
-        listener(value as never, to!);
-      } catch (caught) {
-        queueMicrotask(() => {
-          throw caught;
-        });
-      }
-    }
+    for (const listener of this.#listeners.get(topic) ?? []) tell(listener, value as never, to!);
   }
 }

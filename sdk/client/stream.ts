@@ -24,6 +24,9 @@ export interface ClientStream {
   readonly requests: Map<number, Request>;
   isAttached: boolean;
   received: number;
+  /** The view frames that have come over this connection. */
+  views: number;
+  /** The sum of those two at the last `ack`. */
   acknowledged: number;
   /** The last call that the client no longer keeps. */
   accepted: number;
@@ -48,6 +51,7 @@ export function newStream(id: number, token: string, actor: Address, isRoom: boo
     requests: new Map(),
     isAttached: false,
     received: 0,
+    views: 0,
     acknowledged: 0,
     accepted: 0,
     calls: [],

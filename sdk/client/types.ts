@@ -1,8 +1,9 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { CallCode, CloseCode, EndCode } from "../../proto/handover/client/v1/client.ts";
 import type { Address, Given, HandlerName, ResultOf } from "../api/calls.ts";
-import type { AnyActor, GatesOf } from "../api/definition.ts";
+import type { AnyActor, AnySpot, Definition, GatesOf, ViewOf } from "../api/definition.ts";
 import type { ClientEvent } from "../api/sessions.ts";
+import type { LiveView } from "./room-types.ts";
 
 export type SessionCode =
   | Exclude<CloseCode | EndCode, "Elsewhere" | "Unavailable" | "Silent">
@@ -27,6 +28,7 @@ export class SessionError extends Error {
 /** The type of what the server gives to `serve`. Import it with `import type`, so that no server code is bundled. */
 export interface Game {
   readonly actors?: readonly AnyActor[];
+  readonly spots?: readonly object[];
   readonly events?: Readonly<Record<string, ClientEvent>>;
 }
 
@@ -34,9 +36,15 @@ type ActorsOf<Of extends Game> = NonNullable<Of["actors"]>[number];
 type ActorNamed<Of extends Game, Type> = string extends ActorsOf<Of>["type"]
   ? AnyActor
   : Extract<ActorsOf<Of>, { readonly type: Type }>;
+export type SpotsOf<Of extends Game> = object extends NonNullable<Of["spots"]>[number]
+  ? AnySpot
+  : Extract<NonNullable<Of["spots"]>[number], AnySpot>;
+export type SpotNamed<Of extends Game, Type> = string extends SpotsOf<Of>["type"]
+  ? AnySpot
+  : Extract<SpotsOf<Of>, { readonly type: Type }>;
 type EventsOf<Of extends Game> = NonNullable<Of["events"]>;
 type ValueOf<Event> = Event extends ClientEvent<infer Value> ? Value : never;
-type OpenName<Of extends AnyActor> = keyof GatesOf<Of> & HandlerName<Of>;
+type OpenName<Of extends Definition> = keyof GatesOf<Of> & HandlerName<Of>;
 type InputOf<Gate> = Gate extends StandardSchemaV1<infer Input, unknown> ? [input: Input] : [];
 
 /** The calls that are open to a client. They run once each and in order, through any move or resume. */
@@ -55,9 +63,19 @@ export interface Calls<Gates, Results extends Record<keyof Gates, unknown>> {
   request<Name extends keyof Gates>(handler: Name, ...input: Given<InputOf<Gates[Name]>>): Promise<Results[Name]>;
 }
 
+type CallsOf<Of extends Definition> = Calls<
+  Pick<GatesOf<Of>, OpenName<Of>>,
+  { [Name in OpenName<Of>]: Awaited<ResultOf<Of, Name>> }
+>;
+
 /** An Actor that the session is bound to. */
-export interface BoundActor<Of extends AnyActor = AnyActor>
-  extends Address, Calls<Pick<GatesOf<Of>, OpenName<Of>>, { [Name in OpenName<Of>]: Awaited<ResultOf<Of, Name>> }> {}
+export interface BoundActor<Of extends AnyActor = AnyActor> extends Address, CallsOf<Of> {}
+
+/** One stay in a room that has a view or is open to clients. */
+export interface Room<Of extends AnySpot = AnySpot> extends Address, CallsOf<Of>, LiveView<ViewOf<Of>> {
+  /** Resolves when the stay is over: with Left, or with what ended the session. */
+  readonly left: Promise<SessionError>;
+}
 
 export type SessionStatus = "connected" | "resuming" | "closed";
 
@@ -96,6 +114,13 @@ export interface ClientSession<Of extends Game = Game> {
    * have.
    */
   actor<Type extends ActorsOf<Of>["type"]>(type: Type, id?: string): BoundActor<ActorNamed<Of, Type>>;
+  /** Resolves once an Actor of the session is in such a room and its view has come, which may be at once. */
+  room<Type extends SpotsOf<Of>["type"]>(type: Type, id?: string): Promise<Room<SpotNamed<Of, Type>>>;
+  /** Runs for each stay in such a room, also for one that has begun already. */
+  onRoom<Type extends SpotsOf<Of>["type"]>(
+    type: Type,
+    listener: (room: Room<SpotNamed<Of, Type>>) => unknown,
+  ): () => void;
   on<Name extends keyof EventsOf<Of> & string>(
     event: Name,
     listener: (value: ValueOf<EventsOf<Of>[Name]>, to: Address) => void,

@@ -38,7 +38,7 @@ export class Reader {
 
   count(): number {
     let value = 0;
-    for (let scale = 1; scale < 2 ** 56; scale *= 0x80) {
+    for (let scale = 1; scale < 2 ** 35; scale *= 0x80) {
       const byte = this.byte();
       value += (byte & 0x7f) * scale;
       if (byte < 0x80) return value;

@@ -3,7 +3,7 @@ import type { HostOptions } from "../api/host.ts";
 import type { CloseReason } from "../api/self.ts";
 import type { TypeOptions } from "./blueprint.ts";
 import type { CallSource } from "./call-source.ts";
-import { type Arrival, type LiveObject, type Services, TurnSelf } from "./object.ts";
+import { type Arrival, type LiveObject, type ObjectTurn, type Services, TurnSelf } from "./object.ts";
 import type { Schema } from "./schema.ts";
 
 /** Runs in a turn like any handler. It decodes its own payload, and fails with an SdkFailure. */
@@ -30,6 +30,10 @@ export interface Feature {
   startUndone?(object: LiveObject): void;
   /** The object came from another host or from the store, and is about to take its first turn here. */
   arrived?(object: LiveObject, arrival: Arrival): void;
+  /** A turn has ended and no other has begun. If it had to be undone at once, it has been. */
+  turnEnded?(turn: ObjectTurn): void;
+  /** The queue of `root` is between turns, and is frozen once all that it has said has got out. It may be told often. */
+  stopping?(root: LiveObject): void;
   /** A member is no longer in the queue of `root`. */
   leftQueue?(root: LiveObject, member: LiveObject): void;
   /** The object has asked for its own destruction. */

@@ -53,6 +53,8 @@ export interface Services {
   readonly dateNow: () => number;
   /** The object has been given a copy in place of `oldState`. */
   readonly renewLocal: (object: LiveObject, oldState: unknown) => void;
+  /** Runs code of the app's that takes no turn, so that a hang or a stray error in it is still blamed on its object. */
+  readonly runAside: (work: ObjectWork & { perform(): void }) => void;
   readonly callFrom: (object: LiveObject, call: Call, codec: Codec, signal?: AbortSignal) => Promise<unknown>;
 }
 

@@ -7,6 +7,7 @@ import { Refusal } from "../refuse.ts";
 import { detachStates } from "./changes.ts";
 import { markChanged } from "./checkpoints.ts";
 import { durabilityOf } from "./durability.ts";
+import { features } from "./feature.ts";
 import { hurryTurn, mayStop, restsAtSafePoint, stopIfClear } from "./freeze.ts";
 import type { Gate } from "./gate.ts";
 import { logThrown } from "./hooks.ts";
@@ -69,6 +70,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     const { root } = queue;
     if (!queue.hasChores) {
       if (queue.freeze !== undefined && mayStop(queue, queue.freeze)) {
+        for (const feature of features) feature.stopping?.(root);
         this.stateWatch?.check(queue);
         return stopIfClear(queue, queue.freeze, this.#gate);
       }
@@ -139,6 +141,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     turn.runAfterwards();
     if (queue.turn === undefined) this.#gate.afterTurn(queue);
     if (queue.turn === undefined) this.stateWatch?.note(queue);
+    if (queue.turn === undefined) for (const feature of features) feature.turnEnded?.(turn);
     if (this.#betweenTurns !== undefined && !work.object.gone) this.#hold(queue, work, this.#betweenTurns);
     queue.pump();
   }
@@ -182,6 +185,15 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
     if (!isOwnFault && !object.blank && !object.isStarting) tellArrival(object, "moved");
   }
 
+  runAs(work: ObjectWork, action: () => void): void {
+    // Entering a context counts as a callback of nobody's, so the witness has to come after it.
+    inContextOf(work, () => {
+      this.witness.enter(work);
+      action();
+      this.witness.leave();
+    });
+  }
+
   /** Ends a queue whose root has gone. */
   endQueue(queue: ObjectQueue): void {
     this.#awaitingLease.delete(queue);
@@ -198,13 +210,7 @@ export class TurnScheduler implements QueueDriver<TurnSelf>, Supervisor<TurnSelf
   }
 
   #begin(turn: ObjectTurn): void {
-    const { work } = turn;
-    // Entering a context counts as a callback of nobody's, so the witness has to come after it.
-    inContextOf(work, () => {
-      this.witness.enter(work);
-      beginInTrace(new TurnSelf(turn, work.object));
-      this.witness.leave();
-    });
+    this.runAs(turn.work, () => beginInTrace(new TurnSelf(turn, turn.work.object)));
   }
 
   /** Lets the test kit come between two turns. */

@@ -81,6 +81,8 @@ export class Turn<Self extends AnySelf> extends Alarm {
   /** The app's handler that it runs, if any, and the id of that message once it is known. */
   handler: string | undefined = undefined;
   messageId: string | (() => string) | undefined = undefined;
+  /** The key of the member whose client has called the room. */
+  caller: string | undefined = undefined;
   /** How often it has timed out. The code that was running then has lost its `self`. */
   timeouts: number = 0;
   /** It was timed out because its host is stopping, and had more time by its type. */

@@ -8,6 +8,7 @@ import { inspection } from "./inspection/index.ts";
 import { membership } from "./membership/index.ts";
 import { sessions } from "./sessions/index.ts";
 import { timers } from "./timers/index.ts";
+import { views } from "./views/index.ts";
 
 export { features } from "../core/feature.ts";
 
@@ -21,3 +22,4 @@ plugIn(background);
 plugIn(sessions);
 plugIn(membership);
 plugIn(inspection);
+plugIn(views);

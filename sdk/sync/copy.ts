@@ -1,5 +1,4 @@
 import type { Address } from "../api/calls.ts";
-import { Reader } from "../codec/reader.ts";
 import {
   Change,
   fieldsPerByte,
@@ -14,6 +13,7 @@ import {
   unzigzag,
   Update,
 } from "./format.ts";
+import { check, UpdateReader } from "./reader.ts";
 
 /** A value as the server sent it. A number is a count of its step. */
 type Cell = undefined | null | boolean | number | string | Uint8Array | Mirror;
@@ -35,20 +35,12 @@ const constants = [undefined, null, false, true];
 const exact: Precision = { fields: new Map(), others: 0 };
 
 /** What an update is about. There is no room once the Actor has left it, and a change is about the room before. */
-export function readHead(bytes: Uint8Array): { kind: number; room?: Address; reader: Reader } {
-  const reader = new Reader(bytes);
+export function readHead(bytes: Uint8Array): { kind: number; room?: Address; reader: UpdateReader } {
+  const reader = new UpdateReader(bytes);
   const kind = reader.count();
   check(kind <= Update.failed);
   const isNamed = kind === Update.snapshot || kind === Update.failed;
-  return { kind, reader, room: isNamed ? { type: readText(reader), id: readText(reader) } : undefined };
-}
-
-function readText(reader: Reader): string {
-  return reader.utf8(reader.count());
-}
-
-function check(holds: boolean): asserts holds {
-  if (!holds) throw new Error("a view's update is malformed");
+  return { kind, reader, room: isNamed ? { type: reader.text(), id: reader.text() } : undefined };
 }
 
 /** A client's live copy of one view. Its objects keep their identity, also through a snapshot. */
@@ -60,14 +52,14 @@ export class ViewCopy {
   readonly changed: Set<unknown> = new Set();
   readonly #root = new Mirror(Tag.object);
   #precision = exact;
-  #reader!: Reader;
+  #reader!: UpdateReader;
 
   get view(): object {
     return this.#root.value;
   }
 
   /** Takes the rest of a snapshot or a change. Throws if that is malformed. */
-  apply(kind: number, reader: Reader): void {
+  apply(kind: number, reader: UpdateReader): void {
     const isSnapshot = kind === Update.snapshot;
     this.#reader = reader;
     for (const name of ["tick", "time", "input"] as const)
@@ -79,8 +71,9 @@ export class ViewCopy {
     }
     this.changed.clear();
     const root = this.#root;
-    if (isSnapshot || reader.left > 0) check(root === (isSnapshot ? this.#read(root, undefined, 0) : this.#change(root, 0)));
-    check(reader.left === 0);
+    if (isSnapshot || reader.hasMore)
+      check(root === (isSnapshot ? this.#read(root, undefined, 0) : this.#change(root, 0)));
+    check(!reader.hasMore);
   }
 
   #change(cell: Cell, step: number): Cell {
@@ -114,7 +107,7 @@ export class ViewCopy {
     let isRearranged = false;
     let cursor = 0;
     let taken = 0;
-    for (let isLast = false; !isLast; ) {
+    for (let isLast = false; !isLast;) {
       const head = this.#reader.count();
       const op = head % 4;
       isLast = head === Op.keep;
@@ -140,12 +133,13 @@ export class ViewCopy {
     const tag = reader.count();
     if (tag >= Tag.integer) return unzigzag(tag - Tag.integer);
     if (tag < Tag.float) return constants[tag];
-    if (tag === Tag.float) return reader.float64();
-    if (tag === Tag.text) return readText(reader);
+    if (tag === Tag.float) return new DataView(reader.bytes(8).buffer).getFloat64(0, true);
+    if (tag === Tag.text) return reader.text();
     if (tag === Tag.bytes) {
-      const bytes = reader.window(reader.count());
-      const isSame = old instanceof Uint8Array && old.length === bytes.length && old.every((byte, at) => byte === bytes[at]);
-      return isSame ? old : bytes.slice();
+      const bytes = reader.bytes();
+      const isSame =
+        old instanceof Uint8Array && old.length === bytes.length && old.every((byte, at) => byte === bytes[at]);
+      return isSame ? old : bytes;
     }
     if (tag === Tag.likeModel && typeof model === "string") return model;
     const kind = (tag === Tag.likeModel ? Tag.object : tag) as Kind;

@@ -14,7 +14,7 @@ const mostFields = 4 * fieldsPerByte;
 
 /** A pass is synchronous, so all rooms share these. Each level is for the changes found while a value is being built. */
 const writers = [new ByteWriter()];
-let lastPass = 0;
+let passes = 0;
 
 /**
  * Compares one room's views with what its members have. A value that several views hold has one shadow, so in a pass it
@@ -22,9 +22,11 @@ let lastPass = 0;
  */
 export class Differ {
   readonly precision: Precision;
+  /** The present pass and the one before it. No other differ has these numbers. */
+  pass: number = 0;
+  lastPass: number = 0;
   readonly #shadows = new WeakMap<object, Shadow>();
   readonly #path: Key[] = [];
-  #pass = 0;
   #level = 0;
   #writer = writers[0]!;
   #until = 0;
@@ -35,7 +37,8 @@ export class Differ {
 
   /** From now on the changes of the last pass are gone. */
   beginPass(): void {
-    this.#pass = ++lastPass;
+    this.lastPass = this.pass;
+    this.pass = ++passes;
     for (const writer of writers) writer.reset();
   }
 
@@ -67,7 +70,7 @@ export class Differ {
       if (Object.is(count, cell)) return cell;
       if (isInteger(count) && isInteger(cell)) return (writer.count(zigzag(count - cell)), count);
     } else if (cell instanceof Shadow) {
-      if (cell.pass !== this.#pass) {
+      if (cell.pass !== this.pass) {
         if (cell.kind === kindOf(value)) return this.#update(cell, value as object, depth);
       } else if (cell.source === value && value !== undefined) {
         writer.repeat(cell.writer!, cell.start, cell.end);
@@ -85,7 +88,7 @@ export class Differ {
   #update(shadow: Shadow, value: object, depth: number): Shadow {
     const writer = this.#writer;
     this.#checkDepth(depth);
-    shadow.pass = this.#pass;
+    shadow.pass = this.pass;
     shadow.source = undefined;
     const start = writer.size;
     if (shadow.kind === Tag.object && hasFields(value, shadow.keys)) this.#changeFields(shadow, value, depth);
@@ -153,14 +156,14 @@ export class Differ {
     });
     this.#noteSteps(shadow);
     shadow.source = value;
-    shadow.pass = this.#pass;
+    shadow.pass = this.pass;
     this.#shadows.set(value, shadow);
     return shadow;
   }
 
   /** The views that hold the shadow already will want its change, and the one that is gaining it must not have that. */
   #bringUpToDate(shadow: Shadow, depth: number): Shadow {
-    if (shadow.pass === this.#pass) return shadow;
+    if (shadow.pass === this.pass) return shadow;
     const [writer, until] = [this.#writer, this.#until];
     this.#writer = writers[++this.#level] ??= new ByteWriter();
     this.#until = this.#writer.size + limits.viewBytes;
@@ -192,12 +195,18 @@ export class Differ {
   }
 
   #fault(depth: number, what: string): HandoverError {
-    const path = this.#path.slice(0, depth).map((key) => (/^[a-z_]\w*$/i.test(`${key}`) ? `.${key}` : `[${JSON.stringify(key)}]`));
+    const path = this.#path
+      .slice(0, depth)
+      .map((key) => (/^[a-z_]\w*$/i.test(`${key}`) ? `.${key}` : `[${JSON.stringify(key)}]`));
     return new HandoverError(
       "NotSerializable",
       `view${path.join("")} ${what}. A view holds only plain objects, arrays, Maps, Sets, bytes and JSON's values`,
     );
   }
+}
+
+export function isPlainObject(value: unknown): value is object {
+  return kindOf(value) === Tag.object;
 }
 
 function kindOf(value: unknown): Kind | undefined {

@@ -85,7 +85,9 @@ describe("whatever a room's state goes through", () => {
       feeds.forEach((feed, member) => {
         const hand = cards.filter(({ owner }) => owner === member);
         const bytes = feed.show(differ, { hand, byName: new Map(hand.map((each) => [each.face, each])) });
-        for (const [text] of Buffer.from(bytes).toString("latin1").matchAll(/<secret \d+>/g)) {
+        for (const [text] of Buffer.from(bytes)
+          .toString("latin1")
+          .matchAll(/<secret \d+>/g)) {
           expect(hand.map(({ face }) => face)).toContain(text);
           shown++;
         }
@@ -107,7 +109,7 @@ describe("whatever a room's state goes through", () => {
           const { kind, reader } = readHead(damaged);
           copies.get(feed).apply(kind, reader);
         } catch (error) {
-          expect(error.message).toMatch(/malformed|not an encoded value/);
+          expect(error.message).toMatch(/malformed/);
           refused++;
         }
       }
@@ -117,7 +119,8 @@ describe("whatever a room's state goes through", () => {
 });
 
 describe("what travels", () => {
-  const ships = (count) => new Map(Array.from({ length: count }, (_, id) => [id, { name: `ship ${id}`, x: id, hp: 9 }]));
+  const ships = (count) =>
+    new Map(Array.from({ length: count }, (_, id) => [id, { name: `ship ${id}`, x: id, hp: 9 }]));
 
   test("is nothing when nothing has changed by a whole step", () => {
     const { show } = alone();
@@ -137,7 +140,10 @@ describe("what travels", () => {
   });
 
   test.each([
-    ["a Map's entry that goes to the end", (view, ship = view.ships.get(0)) => view.ships.delete(0) && view.ships.set(0, ship)],
+    [
+      "a Map's entry that goes to the end",
+      (view, ship = view.ships.get(0)) => view.ships.delete(0) && view.ships.set(0, ship),
+    ],
     ["a list that loses its first", (view) => view.list.shift()],
     ["a list that gains a first", (view) => view.lines.unshift("new")],
     ["a log that rolls", (view) => view.lines.push(view.lines.shift().slice(0, 3))],
@@ -154,7 +160,11 @@ describe("what travels", () => {
   test("is found once for a value that many members see", () => {
     let reads = 0;
     let x = 0;
-    const ship = { get x() { return (reads++, x); } };
+    const ship = {
+      get x() {
+        return (reads++, x);
+      },
+    };
     const differ = newDiffer();
     const feeds = Array.from({ length: 16 }, () => new Feed());
     for (x = 1; x <= 16; x++) {

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { limits } from "../../common/limits.ts";
 import type { Address } from "../api/calls.ts";
 import { ByteWriter } from "../codec/writer.ts";
@@ -38,12 +39,26 @@ export function changeUpdate(
 }
 
 /** Equal views give equal bytes, whatever their history. */
-export function snapshotUpdate(room: Address, { fields, others }: Precision, shadow: Shadow, moment: Moment): Uint8Array {
+export function snapshotUpdate(
+  room: Address,
+  { fields, others }: Precision,
+  shadow: Shadow,
+  moment: Moment,
+): Uint8Array {
   begin(Update.snapshot, room);
   writeMoment(moment, noMoment);
   const steps = Object.assign(new Shadow(Tag.map, 0), { keys: [...fields.keys()], cells: [...fields.values()] });
   for (const cell of [others, steps, shadow]) writeCell(out, cell, undefined, limits.viewBytes);
   return out.result();
+}
+
+/** Undefined for a view that has grown too large for a snapshot. */
+export function digestOf(room: Address, precision: Precision, shadow: Shadow): string | undefined {
+  try {
+    return hash("sha256", snapshotUpdate(room, precision, shadow, noMoment), "base64url").slice(0, 22);
+  } catch {
+    return undefined;
+  }
 }
 
 /** Without a room it says that there is none, and with one that its view has failed. */

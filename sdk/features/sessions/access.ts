@@ -1,7 +1,7 @@
 import type { Gate } from "../../api/sessions.ts";
 import { type Blueprint, checkNames, TypeOptions } from "../../core/blueprint.ts";
 
-/** What a type of Actor allows its clients: the option `client`, checked and with its defaults filled in. */
+/** What a type allows its clients: the option `client`, checked and with its defaults filled in. A room has only `gates`. */
 export interface Access {
   readonly gates: ReadonlyMap<string, Gate>;
   readonly graceMs: number;
@@ -13,18 +13,25 @@ type AccessOptions = Partial<Omit<Access, "gates">> & { readonly calls?: Record<
 
 const hooks = ["onConnect", "onDisconnect", "onReconnect", "onSessionEnd"] as const;
 
+const namesByKind = { actor: ["calls", "graceMs", "secondLogin", "backlogBytes"], spot: ["calls"] };
+
 export const clientOptions: TypeOptions<Access | undefined> = new TypeOptions(
-  (mode) => (mode === "Actor" ? ["client", ...hooks] : []),
+  (mode) => (mode === "Actor" ? ["client", ...hooks] : mode === "Instance" ? [] : ["client"]),
   ({ client }: { client?: AccessOptions }, check: (holds: boolean, rule: string) => void, blueprint) => {
-    checkNames(check, client ?? {}, ["calls", "graceMs", "secondLogin", "backlogBytes"], "`client`");
+    checkNames(check, client ?? {}, namesByKind[blueprint.kind], "`client`");
     for (const hook of hooks) check(!!client || !blueprint.hooks[hook], `\`${hook}\` needs the option \`client\``);
     return client && readAccess(client, blueprint.handlers, check);
   },
 );
 
-/** Undefined for a type that takes no client. */
+/** Undefined for a type to which no client can be bound. */
 export function accessOf(blueprint: Blueprint): Access | undefined {
-  return clientOptions.of(blueprint);
+  return blueprint.kind === "actor" ? clientOptions.of(blueprint) : undefined;
+}
+
+/** Undefined for a handler of an Actor or a room that is closed to clients. */
+export function gateOf(blueprint: Blueprint, handler: string): Gate | undefined {
+  return clientOptions.of(blueprint)?.gates.get(handler);
 }
 
 function readAccess(

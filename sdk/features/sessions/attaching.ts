@@ -19,11 +19,13 @@ import { abandon, addOutlet, close, disconnect, endSession } from "./streams.ts"
 /** `$attach`. Its gateway takes any reply as a refusal. */
 export function attach(self: TurnSelf, payload: Uint8Array): unknown {
   const { object } = self;
-  const { secret, gateway, route, attempt, acknowledged, forwarded, handled, lastOrdinary } =
+  const { secret, gateway, route, attempt, acknowledged, forwarded, handled, lastOrdinary, viewForm, lastView } =
     AttachFormat.decode(payload);
   const plugIn = (outlet: Outlet): void => {
     outlet.unplug();
-    Object.assign(outlet.kept, { gateway, route, attempt });
+    Object.assign(outlet.kept, { gateway, route, attempt, viewForm: viewForm || undefined });
+    outlet.needsSnapshot ||= lastView !== outlet.lastView;
+    outlet.lastView = Math.max(outlet.lastView, lastView);
     if (outlet.kept.phase === "open") outlet.kept.expiresAt = Infinity;
     acknowledge(outlet.kept.backlog, acknowledged);
     outlet.plugIn(forwarded);

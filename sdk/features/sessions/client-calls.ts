@@ -1,14 +1,17 @@
 import { hash } from "node:crypto";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { fromBase64 } from "../../../common/base64.ts";
-import { messageOf } from "../../../common/error.ts";
+import { HandoverError, messageOf } from "../../../common/error.ts";
 import { fillFromText } from "../../../proto/handover/client/v1/bytes.ts";
 import type { CallCode, CallFrame } from "../../../proto/handover/client/v1/client.ts";
+import { markChanged } from "../../core/checkpoints.ts";
 import { logThrown } from "../../core/hooks.ts";
-import type { TurnSelf } from "../../core/object.ts";
+import { type LiveObject, TurnSelf } from "../../core/object.ts";
 import { andThen, isPromise } from "../../core/turn.ts";
 import { Refusal } from "../../refuse.ts";
-import { accessOf } from "./access.ts";
+import { Neighbour } from "../membership/neighbours.ts";
+import { isPresent } from "../membership/roster.ts";
+import { gateOf } from "./access.ts";
 import { failText, frameText } from "./events.ts";
 import type { Kept } from "./formats.ts";
 
@@ -17,11 +20,14 @@ const messageChars = 1_024;
 /** What a client's call uses of the stream that it came on. */
 export interface CallStream {
   readonly kept: Kept;
-  /** The stream is its Actor's session, and not one that has ended or a room's. */
-  readonly isSession: boolean;
+  readonly isOpen: boolean;
+  readonly member: string;
   /** Without `text`, the call has succeeded and wants no reply. */
   answer(call: number, text: string | undefined): void;
 }
+
+/** Each is told when the handler of a client's request has returned, ahead of the reply. */
+export const replyObservers: ((object: LiveObject) => void)[] = [];
 
 export function callNumberOf(frame: string): number {
   return (JSON.parse(frame) as CallFrame)[1];
@@ -29,18 +35,21 @@ export function callNumberOf(frame: string): number {
 
 /** The reply is a frame of the stream, so it keeps its place among the pushes and survives a resume. */
 export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string): unknown {
-  const { object: actor } = self;
   const parsed = JSON.parse(frame) as CallFrame;
-  const [, call, kind, name] = parsed;
-  if (!outlet.isSession || call !== outlet.kept.handled + 1) return undefined;
+  const [, call, kind, called] = parsed;
+  if (!outlet.isOpen || call !== outlet.kept.handled + 1) return undefined;
   outlet.kept.handled = outlet.kept.running = call;
   // The stream's secret is as good as a login, and the id may end up in a log.
   self.turn.messageId = () => `${hash("sha256", outlet.kept.secret, "base64url").slice(0, 20)}#${call}`;
 
   const fail = (code: CallCode, message: string): void =>
     outlet.answer(call, failText(call, code, message.slice(0, messageChars)));
-  const gate = accessOf(actor.blueprint)?.gates.get(name);
-  const handler = actor.blueprint.handlers.get(name);
+  const [object, name] = targetOf(self.object, outlet.member, called);
+  // Input that was on its way as its Actor left is nobody's fault.
+  if (object === undefined)
+    return kind === "send" ? outlet.answer(call, undefined) : fail("Left", "the Actor is not in that room");
+  const gate = gateOf(object.blueprint, name);
+  const handler = object.blueprint.handlers.get(name);
   // A closed handler looks just like one that does not exist.
   if (gate === undefined || handler === undefined) {
     return fail("UnknownHandler", `no handler ${JSON.stringify(name)} is open to clients`);
@@ -52,18 +61,22 @@ export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string)
     return fail("InvalidArgument", messageOf(caught));
   }
   const input = parsed[4];
+  const callee = object === self.object ? self : new TurnSelf(self.turn, object);
   self.turn.handler = name;
+  if (object.blueprint.takesMembers) self.turn.caller = outlet.member;
+  markChanged(object);
   const reply = (value: unknown): void => {
+    if (kind === "request") for (const observer of replyObservers) observer(object);
     try {
       outlet.answer(call, kind === "request" ? frameText(`"reply",${call}`, value, "the reply") : undefined);
     } catch (caught) {
-      actor.services.vitals.countError(actor.queue, self.turn.tally, caught);
+      object.services.vitals.countError(object.queue, self.turn.tally, caught);
       throw caught;
     }
   };
   const thrown = (caught: unknown): void => {
     if (caught instanceof Refusal) return fail("Refused", caught.message);
-    logThrown(actor, name, caught);
+    logThrown(object, name, caught);
     fail("HandlerFailed", "the server could not complete the call");
   };
   try {
@@ -72,13 +85,28 @@ export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string)
       (result) => {
         const checked = result as StandardSchemaV1.Result<unknown>;
         if (checked.issues) return fail("InvalidArgument", checked.issues.slice(0, 5).map(describe).join("; "));
-        return andThen(handler(self, checked.value), reply);
+        return andThen(handler(callee, checked.value), reply);
       },
     );
     return isPromise(running) ? Promise.resolve(running).catch(thrown) : undefined;
   } catch (caught) {
     return thrown(caught);
   }
+}
+
+/** A call to a room is named `TYPE/ID/handler`, so that it cannot reach the next room. It has no object then. */
+function targetOf(object: LiveObject, member: string, called: string): [LiveObject | undefined, name: string] {
+  if (!called.includes("/") || (object.key === member && gateOf(object.blueprint, called))) return [object, called];
+  const { root } = object.queue;
+  const isInRoom = called.startsWith(root.key) && called[root.key.length] === "/" && isPresent(root, member);
+  return [isInRoom ? root : undefined, called.slice(root.key.length + 1)];
+}
+
+/** `self.caller`. */
+export function callerOf(self: TurnSelf): Neighbour {
+  const { caller } = self.turn;
+  if (caller !== undefined && self.live.blueprint.takesMembers) return new Neighbour(self, caller, false);
+  throw new HandoverError("WrongType", "`self.caller` is only for a room's handler that a member's client has called");
 }
 
 function describe({ path = [], message }: StandardSchemaV1.Issue): string {

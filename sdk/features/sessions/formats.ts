@@ -39,6 +39,8 @@ export interface Kept {
   unconfirmed: number;
   /** In an Actor: the latest tokens of rooms that its client has been given. */
   followed: string[];
+  /** A ViewForm. Undefined until a gateway that takes views has attached. */
+  viewForm?: number;
   /** `onConnect` or `onReconnect` is in mid-turn. */
   isUnadmitted?: boolean;
   /** The client's call that is in mid-turn. */
@@ -110,6 +112,7 @@ const kept = record<Kept>({
   session: ["session", text],
   unconfirmed: ["unconfirmed", number],
   followed: ["followed", list(text)],
+  viewForm: ["viewForm", optional(number)],
   isUnadmitted: ["unadmitted", optional(flag)],
   running: ["running", optional(number)],
   owed: ["owed", optional(list(pair(number, text)))],

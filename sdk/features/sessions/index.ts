@@ -7,6 +7,7 @@ import { observers } from "../membership/observers.ts";
 import { clientOptions } from "./access.ts";
 import { attach, detach, runLastCall } from "./attaching.ts";
 import { restoreSessions, resumeSessions, saveSessions, unplugSessions } from "./carrying.ts";
+import { callerOf } from "./client-calls.ts";
 import type { DefinedEvent } from "./events.ts";
 import { follow, tellRoom } from "./following.ts";
 import { sessionsSchema } from "./formats.ts";
@@ -22,6 +23,9 @@ export const sessions: Feature = {
   self: {
     get session(): Session | undefined {
       return sessionOf(this);
+    },
+    get caller(): Neighbour {
+      return callerOf(this);
     },
     push(event: DefinedEvent, value?: unknown): void {
       push(this.live, event, value);

@@ -6,6 +6,7 @@ import { Attachment } from "../../core/feature.ts";
 import { addChore } from "../../core/hooks.ts";
 import type { LiveObject, Services, TurnSelf } from "../../core/object.ts";
 import { Alarm } from "../../link/agenda.ts";
+import { ignore } from "../../link/calls.ts";
 import type { Access } from "./access.ts";
 import { append, framesAfter, newBacklog, rewrite } from "./backlog.ts";
 import { failText, isPush } from "./events.ts";
@@ -81,6 +82,9 @@ export class Outlet extends Alarm implements InboxStream {
   readonly inbox: Inbox;
   /** It is waiting for its room to answer `$confirm`. */
   isConfirming: boolean = false;
+  /** The number of the last view update, and whether the next must not build on that. */
+  lastView: number = 0;
+  needsSnapshot: boolean = true;
   readonly #giveUp: GiveUp;
   #line: GatewayLine<Outlet> | undefined = undefined;
   /** The last of its frames and reports that are at the gate, with those that follow it. */
@@ -96,6 +100,36 @@ export class Outlet extends Alarm implements InboxStream {
 
   get isSession(): boolean {
     return this === ownOutlet(this.object);
+  }
+
+  /** It is an Actor's session, or a room's stream to a member that is still there. */
+  get isOpen(): boolean {
+    return this === sessionsOf.get(this.object)?.open.get(this.kept.member);
+  }
+
+  /** The key of the Actor whose client is at the other end. */
+  get member(): string {
+    return this.kept.member || this.object.key;
+  }
+
+  get takesViews(): boolean {
+    return this.#line !== undefined && this.kept.viewForm !== undefined;
+  }
+
+  sendView(body: Uint8Array, isSnapshot: boolean): void {
+    const line = this.#line;
+    const value = { route: this.kept.route, number: ++this.lastView, isSnapshot, body };
+    this.needsSnapshot = false;
+    if (!this.#mustWait()) return line?.report({ case: "view", value }, body.length);
+    let isUndone = false;
+    this.#transmit(true, {
+      release: () => isUndone || line?.report({ case: "view", value }, body.length),
+      undo: () => {
+        isUndone = this.needsSnapshot = true;
+        // Views are made after turns, and the state goes back without one.
+        this.object.uplink.clock.defer(() => this.later("view", ignore));
+      },
+    });
   }
 
   /** `text` is a frame's JSON from its kind on. `ifUndone` takes its place if the turn is undone. */
@@ -148,13 +182,15 @@ export class Outlet extends Alarm implements InboxStream {
       numbers,
       texts: texts.map((text) => Buffer.from(text)),
       partial,
+      lastView: this.#reportedView(),
     };
     this.#report({ case: "replay", value }, backlog.bytes);
   }
 
   reportPosition(resend: boolean): void {
     const { route, backlog } = this.kept;
-    this.#report({ case: "position", value: { route, sent: backlog.sent, handled: this.#reportedCall(), resend } });
+    const [handled, lastView] = [this.#reportedCall(), this.#reportedView()];
+    this.#report({ case: "position", value: { route, sent: backlog.sent, handled, resend, lastView } });
   }
 
   /** Has its gateway look for the stream now, and not at the next heartbeat. */
@@ -212,6 +248,11 @@ export class Outlet extends Alarm implements InboxStream {
   #reportedCall(): number {
     const { handled, owed, running } = this.kept;
     return Math.min(handled, (owed?.[0]?.[0] ?? running ?? Infinity) - 1);
+  }
+
+  /** A host of 0.1.0 has not kept the client's form. A gateway that lacks the view named here attaches again, and tells it. */
+  #reportedView(): number {
+    return this.kept.viewForm === undefined ? this.lastView + 1 : this.needsSnapshot ? 0 : this.lastView;
   }
 
   #report(body: ReportBody, bytes?: number): void {

@@ -24,19 +24,15 @@ export function broadcast(spot: LiveObject, event: DefinedEvent, value: unknown,
   const text = pushText(event, value);
   const skipped = typeof except === "object" ? `${except.type}/${except.id}` : undefined;
   for (const outlet of audienceOf(spot)) {
-    const isSkipped = except !== undefined && (memberOf(outlet) === skipped || idOfKey(memberOf(outlet)) === except);
+    const isSkipped = except !== undefined && (outlet.member === skipped || idOfKey(outlet.member) === except);
     if (!isSkipped) emit(outlet, event, text);
   }
 }
 
-function audienceOf(spot: LiveObject): readonly Outlet[] {
+export function audienceOf(spot: LiveObject): readonly Outlet[] {
   return (ensureSessions(spot).audience ??= [...presentMembers(spot)].flatMap(
     (member) => outletTo(spot, member) ?? [],
   ));
-}
-
-function memberOf({ kept, object }: Outlet): string {
-  return kept.member || object.key;
 }
 
 function outletTo(spot: LiveObject, member: string): Outlet | undefined {

@@ -48,6 +48,11 @@ export class Timer extends Alarm implements ObjectWork {
     this.#index = saved.index;
   }
 
+  /** That of its last tick. */
+  get index(): number {
+    return this.#index;
+  }
+
   /** In the middle of its own tick, as `save` may find it, that tick counts as done. */
   upcoming(now: number): number {
     return this.#ticking ? nextDue(this.schedule, this.dueAt, this.#tickedAt, now) : this.dueAt;

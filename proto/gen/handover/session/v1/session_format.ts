@@ -10,7 +10,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Ack, AckSchema, Attach, AttachSchema, Binding, BindingSchema, ClientCall, ClientCallSchema, Detach, DetachSchema, LastCall, LastCallSchema, Login, LoginResult, LoginResultSchema, LoginSchema, Lost, LostSchema, Parting, Position, PositionSchema, Push, PushSchema, Replay, ReplaySchema, Report, ReportSchema, ToGateway, ToGatewaySchema, ToHost, ToHostSchema } from "./session_pb.ts";
+import type { Ack, AckSchema, Attach, AttachSchema, Binding, BindingSchema, ClientCall, ClientCallSchema, Detach, DetachSchema, LastCall, LastCallSchema, Login, LoginResult, LoginResultSchema, LoginSchema, Lost, LostSchema, Parting, Position, PositionSchema, Push, PushSchema, Replay, ReplaySchema, Report, ReportSchema, ToGateway, ToGatewaySchema, ToHost, ToHostSchema, View, ViewForm, ViewSchema } from "./session_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -27,10 +27,14 @@ export function createAttach(init: MessageInitShape<typeof AttachSchema>): Attac
     forwarded: init.forwarded ?? 0,
     handled: init.handled ?? 0,
     lastOrdinary: init.lastOrdinary ?? 0,
+    viewForm: init.viewForm ?? 0,
+    lastView: init.lastView ?? 0,
   };
 }
 
 export function writeAttach(out: Writer, message: Attach): void {
+  if (message.lastView !== 0) { out.uint32(message.lastView); out.uint32(80); }
+  if (message.viewForm !== 0) { out.uint32(message.viewForm); out.uint32(72); }
   if (message.lastOrdinary !== 0) { out.uint32(message.lastOrdinary); out.uint32(64); }
   if (message.handled !== 0) { out.uint32(message.handled); out.uint32(56); }
   if (message.forwarded !== 0) { out.uint32(message.forwarded); out.uint32(48); }
@@ -52,6 +56,8 @@ export function readAttach(input: BinaryReader, end: number): Attach {
     forwarded: 0,
     handled: 0,
     lastOrdinary: 0,
+    viewForm: 0,
+    lastView: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -64,6 +70,8 @@ export function readAttach(input: BinaryReader, end: number): Attach {
       case 48: message.forwarded = input.uint32(); break;
       case 56: message.handled = input.uint32(); break;
       case 64: message.lastOrdinary = input.uint32(); break;
+      case 72: message.viewForm = input.uint32() as ViewForm; break;
+      case 80: message.lastView = input.uint32(); break;
       default: skipField(input, tag);
     }
   }
@@ -368,7 +376,8 @@ export function createReport(init: MessageInitShape<typeof ReportSchema>): Repor
       init.body?.case === "replay" ? { case: "replay", value: createReplay(init.body.value) } :
       init.body?.case === "position" ? { case: "position", value: createPosition(init.body.value) } :
       init.body?.case === "lost" ? { case: "lost", value: createLost(init.body.value) } :
-      init.body?.case === "login" ? { case: "login", value: createLoginResult(init.body.value) } : { case: undefined },
+      init.body?.case === "login" ? { case: "login", value: createLoginResult(init.body.value) } :
+      init.body?.case === "view" ? { case: "view", value: createView(init.body.value) } : { case: undefined },
   };
 }
 
@@ -379,6 +388,7 @@ export function writeReport(out: Writer, message: Report): void {
     case "position": { const from = out.length; writePosition(out, message.body.value); out.uint32(out.length - from); } out.uint32(26); break;
     case "lost": { const from = out.length; writeLost(out, message.body.value); out.uint32(out.length - from); } out.uint32(34); break;
     case "login": { const from = out.length; writeLoginResult(out, message.body.value); out.uint32(out.length - from); } out.uint32(42); break;
+    case "view": { const from = out.length; writeView(out, message.body.value); out.uint32(out.length - from); } out.uint32(50); break;
   }
 }
 
@@ -395,6 +405,7 @@ export function readReport(input: BinaryReader, end: number): Report {
       case 26: message.body = { case: "position", value: readPosition(input, endOf(input)) }; break;
       case 34: message.body = { case: "lost", value: readLost(input, endOf(input)) }; break;
       case 42: message.body = { case: "login", value: readLoginResult(input, endOf(input)) }; break;
+      case 50: message.body = { case: "view", value: readView(input, endOf(input)) }; break;
       default: skipField(input, tag);
     }
   }
@@ -405,6 +416,51 @@ export function readReport(input: BinaryReader, end: number): Report {
 export const ReportFormat: Format<Report> = {
   write: writeReport,
   decode: (bytes) => readReport(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createView(init: MessageInitShape<typeof ViewSchema>): View {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.session.v1.View",
+    route: init.route ?? 0,
+    number: init.number ?? 0,
+    isSnapshot: init.isSnapshot ?? false,
+    body: init.body ?? noBytes,
+  };
+}
+
+export function writeView(out: Writer, message: View): void {
+  if (message.body.length > 0) { out.bytes(message.body); out.uint32(34); }
+  if (message.isSnapshot !== false) { out.bool(message.isSnapshot); out.uint32(24); }
+  if (message.number !== 0) { out.uint32(message.number); out.uint32(16); }
+  if (message.route !== 0) { out.uint32(message.route); out.uint32(8); }
+}
+
+export function readView(input: BinaryReader, end: number): View {
+  const message: View = {
+    $typeName: "handover.session.v1.View",
+    route: 0,
+    number: 0,
+    isSnapshot: false,
+    body: noBytes,
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 8: message.route = input.uint32(); break;
+      case 16: message.number = input.uint32(); break;
+      case 24: message.isSnapshot = input.bool(); break;
+      case 34: message.body = input.bytes(); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const ViewFormat: Format<View> = {
+  write: writeView,
+  decode: (bytes) => readView(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createPush(init: MessageInitShape<typeof PushSchema>): Push {
@@ -459,10 +515,12 @@ export function createReplay(init: MessageInitShape<typeof ReplaySchema>): Repla
     numbers: init.numbers ?? [],
     texts: init.texts ?? [],
     partial: init.partial ?? false,
+    lastView: init.lastView ?? 0,
   };
 }
 
 export function writeReplay(out: Writer, message: Replay): void {
+  if (message.lastView !== 0) { out.uint32(message.lastView); out.uint32(56); }
   if (message.partial !== false) { out.bool(message.partial); out.uint32(48); }
   for (let i = message.texts.length - 1; i >= 0; i--) { out.bytes(message.texts[i]!); out.uint32(42); }
   if (message.numbers.length > 0) { { const from = out.length; for (let i = message.numbers.length - 1; i >= 0; i--) out.uint32(message.numbers[i]!); out.uint32(out.length - from); } out.uint32(34); }
@@ -480,6 +538,7 @@ export function readReplay(input: BinaryReader, end: number): Replay {
     numbers: [],
     texts: [],
     partial: false,
+    lastView: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -491,6 +550,7 @@ export function readReplay(input: BinaryReader, end: number): Replay {
       case 34: { const end = endOf(input); while (input.pos < end) message.numbers.push(input.uint32()); checkEnd(input, end); } break;
       case 42: message.texts.push(input.bytes()); break;
       case 48: message.partial = input.bool(); break;
+      case 56: message.lastView = input.uint32(); break;
       default: skipField(input, tag);
     }
   }
@@ -512,10 +572,12 @@ export function createPosition(init: MessageInitShape<typeof PositionSchema>): P
     sent: init.sent ?? 0,
     handled: init.handled ?? 0,
     resend: init.resend ?? false,
+    lastView: init.lastView ?? 0,
   };
 }
 
 export function writePosition(out: Writer, message: Position): void {
+  if (message.lastView !== 0) { out.uint32(message.lastView); out.uint32(48); }
   if (message.resend !== false) { out.bool(message.resend); out.uint32(40); }
   if (message.handled !== 0) { out.uint32(message.handled); out.uint32(32); }
   if (message.sent !== 0) { out.uint32(message.sent); out.uint32(24); }
@@ -531,6 +593,7 @@ export function readPosition(input: BinaryReader, end: number): Position {
     sent: 0,
     handled: 0,
     resend: false,
+    lastView: 0,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -540,6 +603,7 @@ export function readPosition(input: BinaryReader, end: number): Position {
       case 24: message.sent = input.uint32(); break;
       case 32: message.handled = input.uint32(); break;
       case 40: message.resend = input.bool(); break;
+      case 48: message.lastView = input.uint32(); break;
       default: skipField(input, tag);
     }
   }

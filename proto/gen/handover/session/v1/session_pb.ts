@@ -17,7 +17,7 @@ import type { Message, UnknownEnum } from "@bufbuild/protobuf";
  * Describes the file handover/session/v1/session.proto.
  */
 export const file_handover_session_v1_session: GenFile = /*@__PURE__*/
-  fileDesc("CiFoYW5kb3Zlci9zZXNzaW9uL3YxL3Nlc3Npb24ucHJvdG8SE2hhbmRvdmVyLnNlc3Npb24udjEimgEKBkF0dGFjaBIOCgZzZWNyZXQYASABKAkSDwoHZ2F0ZXdheRgCIAEoCRINCgVyb3V0ZRgDIAEoDRIPCgdhdHRlbXB0GAQgASgNEhQKDGFja25vd2xlZGdlZBgFIAEoDRIRCglmb3J3YXJkZWQYBiABKA0SDwoHaGFuZGxlZBgHIAEoDRIVCg1sYXN0X29yZGluYXJ5GAggASgNImcKBkRldGFjaBIOCgZzZWNyZXQYASABKAkSDwoHZ2F0ZXdheRgCIAEoCRINCgVyb3V0ZRgDIAEoDRItCgdwYXJ0aW5nGAQgASgOMhwuaGFuZG92ZXIuc2Vzc2lvbi52MS5QYXJ0aW5nIikKCExhc3RDYWxsEg4KBnNlY3JldBgBIAEoCRINCgVmcmFtZRgCIAEoCSKMAQoGVG9Ib3N0EioKBmxvZ2lucxgBIAMoCzIaLmhhbmRvdmVyLnNlc3Npb24udjEuTG9naW4SJgoEYWNrcxgCIAMoCzIYLmhhbmRvdmVyLnNlc3Npb24udjEuQWNrEi4KBWNhbGxzGAMgAygLMh8uaGFuZG92ZXIuc2Vzc2lvbi52MS5DbGllbnRDYWxsIjoKCkNsaWVudENhbGwSDQoFcm91dGUYASABKA0SDgoGbnVtYmVyGAIgASgNEg0KBWZyYW1lGAMgASgJIp0BCgVMb2dpbhIKCgJpZBgBIAEoDRINCgVmcmFtZRgCIAEoCRIPCgdhZGRyZXNzGAMgASgJEjgKB2hlYWRlcnMYBCADKAsyJy5oYW5kb3Zlci5zZXNzaW9uLnYxLkxvZ2luLkhlYWRlcnNFbnRyeRouCgxIZWFkZXJzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI5CgNBY2sSDQoFcm91dGUYASABKA0SFAoMYWNrbm93bGVkZ2VkGAIgASgNEg0KBWNoZWNrGAMgASgIIjkKCVRvR2F0ZXdheRIsCgdyZXBvcnRzGAEgAygLMhsuaGFuZG92ZXIuc2Vzc2lvbi52MS5SZXBvcnQi+wEKBlJlcG9ydBIpCgRwdXNoGAEgASgLMhkuaGFuZG92ZXIuc2Vzc2lvbi52MS5QdXNoSAASLQoGcmVwbGF5GAIgASgLMhsuaGFuZG92ZXIuc2Vzc2lvbi52MS5SZXBsYXlIABIxCghwb3NpdGlvbhgDIAEoCzIdLmhhbmRvdmVyLnNlc3Npb24udjEuUG9zaXRpb25IABIpCgRsb3N0GAQgASgLMhkuaGFuZG92ZXIuc2Vzc2lvbi52MS5Mb3N0SAASMQoFbG9naW4YBSABKAsyIC5oYW5kb3Zlci5zZXNzaW9uLnYxLkxvZ2luUmVzdWx0SABCBgoEYm9keSI3CgRQdXNoEgwKBHRleHQYASABKAwSDwoHdGFyZ2V0cxgCIAMoDRIQCghvcmRpbmFyeRgDIAEoCCJoCgZSZXBsYXkSDQoFcm91dGUYASABKA0SDQoFZXBvY2gYAiABKAESDwoHaGFuZGxlZBgDIAEoDRIPCgdudW1iZXJzGAQgAygNEg0KBXRleHRzGAUgAygMEg8KB3BhcnRpYWwYBiABKAgiWAoIUG9zaXRpb24SDQoFcm91dGUYASABKA0SDgoGYWJzZW50GAIgASgIEgwKBHNlbnQYAyABKA0SDwoHaGFuZGxlZBgEIAEoDRIOCgZyZXNlbmQYBSABKAgiFQoETG9zdBINCgVyb3V0ZRgBIAEoDSJoCgtMb2dpblJlc3VsdBIKCgJpZBgBIAEoDRIuCghiaW5kaW5ncxgCIAMoCzIcLmhhbmRvdmVyLnNlc3Npb24udjEuQmluZGluZxIMCgRjb2RlGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiMgoHQmluZGluZxIMCgR0eXBlGAEgASgJEgoKAmlkGAIgASgJEg0KBXRva2VuGAMgASgJKkYKB1BhcnRpbmcSFwoTUEFSVElOR19VTlNQRUNJRklFRBAAEhAKDFBBUlRJTkdfTEVGVBABEhAKDFBBUlRJTkdfTE9TVBACYgZwcm90bzM");
+  fileDesc("CiFoYW5kb3Zlci9zZXNzaW9uL3YxL3Nlc3Npb24ucHJvdG8SE2hhbmRvdmVyLnNlc3Npb24udjEi3wEKBkF0dGFjaBIOCgZzZWNyZXQYASABKAkSDwoHZ2F0ZXdheRgCIAEoCRINCgVyb3V0ZRgDIAEoDRIPCgdhdHRlbXB0GAQgASgNEhQKDGFja25vd2xlZGdlZBgFIAEoDRIRCglmb3J3YXJkZWQYBiABKA0SDwoHaGFuZGxlZBgHIAEoDRIVCg1sYXN0X29yZGluYXJ5GAggASgNEjAKCXZpZXdfZm9ybRgJIAEoDjIdLmhhbmRvdmVyLnNlc3Npb24udjEuVmlld0Zvcm0SEQoJbGFzdF92aWV3GAogASgNImcKBkRldGFjaBIOCgZzZWNyZXQYASABKAkSDwoHZ2F0ZXdheRgCIAEoCRINCgVyb3V0ZRgDIAEoDRItCgdwYXJ0aW5nGAQgASgOMhwuaGFuZG92ZXIuc2Vzc2lvbi52MS5QYXJ0aW5nIikKCExhc3RDYWxsEg4KBnNlY3JldBgBIAEoCRINCgVmcmFtZRgCIAEoCSKMAQoGVG9Ib3N0EioKBmxvZ2lucxgBIAMoCzIaLmhhbmRvdmVyLnNlc3Npb24udjEuTG9naW4SJgoEYWNrcxgCIAMoCzIYLmhhbmRvdmVyLnNlc3Npb24udjEuQWNrEi4KBWNhbGxzGAMgAygLMh8uaGFuZG92ZXIuc2Vzc2lvbi52MS5DbGllbnRDYWxsIjoKCkNsaWVudENhbGwSDQoFcm91dGUYASABKA0SDgoGbnVtYmVyGAIgASgNEg0KBWZyYW1lGAMgASgJIp0BCgVMb2dpbhIKCgJpZBgBIAEoDRINCgVmcmFtZRgCIAEoCRIPCgdhZGRyZXNzGAMgASgJEjgKB2hlYWRlcnMYBCADKAsyJy5oYW5kb3Zlci5zZXNzaW9uLnYxLkxvZ2luLkhlYWRlcnNFbnRyeRouCgxIZWFkZXJzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI5CgNBY2sSDQoFcm91dGUYASABKA0SFAoMYWNrbm93bGVkZ2VkGAIgASgNEg0KBWNoZWNrGAMgASgIIjkKCVRvR2F0ZXdheRIsCgdyZXBvcnRzGAEgAygLMhsuaGFuZG92ZXIuc2Vzc2lvbi52MS5SZXBvcnQipgIKBlJlcG9ydBIpCgRwdXNoGAEgASgLMhkuaGFuZG92ZXIuc2Vzc2lvbi52MS5QdXNoSAASLQoGcmVwbGF5GAIgASgLMhsuaGFuZG92ZXIuc2Vzc2lvbi52MS5SZXBsYXlIABIxCghwb3NpdGlvbhgDIAEoCzIdLmhhbmRvdmVyLnNlc3Npb24udjEuUG9zaXRpb25IABIpCgRsb3N0GAQgASgLMhkuaGFuZG92ZXIuc2Vzc2lvbi52MS5Mb3N0SAASMQoFbG9naW4YBSABKAsyIC5oYW5kb3Zlci5zZXNzaW9uLnYxLkxvZ2luUmVzdWx0SAASKQoEdmlldxgGIAEoCzIZLmhhbmRvdmVyLnNlc3Npb24udjEuVmlld0gAQgYKBGJvZHkiSAoEVmlldxINCgVyb3V0ZRgBIAEoDRIOCgZudW1iZXIYAiABKA0SEwoLaXNfc25hcHNob3QYAyABKAgSDAoEYm9keRgEIAEoDCI3CgRQdXNoEgwKBHRleHQYASABKAwSDwoHdGFyZ2V0cxgCIAMoDRIQCghvcmRpbmFyeRgDIAEoCCJ7CgZSZXBsYXkSDQoFcm91dGUYASABKA0SDQoFZXBvY2gYAiABKAESDwoHaGFuZGxlZBgDIAEoDRIPCgdudW1iZXJzGAQgAygNEg0KBXRleHRzGAUgAygMEg8KB3BhcnRpYWwYBiABKAgSEQoJbGFzdF92aWV3GAcgASgNImsKCFBvc2l0aW9uEg0KBXJvdXRlGAEgASgNEg4KBmFic2VudBgCIAEoCBIMCgRzZW50GAMgASgNEg8KB2hhbmRsZWQYBCABKA0SDgoGcmVzZW5kGAUgASgIEhEKCWxhc3RfdmlldxgGIAEoDSIVCgRMb3N0Eg0KBXJvdXRlGAEgASgNImgKC0xvZ2luUmVzdWx0EgoKAmlkGAEgASgNEi4KCGJpbmRpbmdzGAIgAygLMhwuaGFuZG92ZXIuc2Vzc2lvbi52MS5CaW5kaW5nEgwKBGNvZGUYAyABKAkSDwoHbWVzc2FnZRgEIAEoCSIyCgdCaW5kaW5nEgwKBHR5cGUYASABKAkSCgoCaWQYAiABKAkSDQoFdG9rZW4YAyABKAkqTwoIVmlld0Zvcm0SGQoVVklFV19GT1JNX1VOU1BFQ0lGSUVEEAASEgoOVklFV19GT1JNX0pTT04QARIUChBWSUVXX0ZPUk1fQklOQVJZEAIqRgoHUGFydGluZxIXChNQQVJUSU5HX1VOU1BFQ0lGSUVEEAASEAoMUEFSVElOR19MRUZUEAESEAoMUEFSVElOR19MT1NUEAJiBnByb3RvMw");
 
 /**
  * The payload of `$attach`: from now on the stream goes to this route. A Replay precedes the reply, which is empty, or
@@ -72,6 +72,18 @@ export type Attach = Message<"handover.session.v1.Attach"> & {
    * @generated from field: uint32 last_ordinary = 8;
    */
   lastOrdinary: number;
+
+  /**
+   * @generated from field: handover.session.v1.ViewForm view_form = 9;
+   */
+  viewForm: ViewForm;
+
+  /**
+   * The last View that the client has had over this connection. Unless the stream's last is that one, a snapshot follows.
+   *
+   * @generated from field: uint32 last_view = 10;
+   */
+  lastView: number;
 };
 
 /**
@@ -320,6 +332,12 @@ export type Report = Message<"handover.session.v1.Report"> & {
      */
     value: LoginResult;
     case: "login";
+  } | {
+    /**
+     * @generated from field: handover.session.v1.View view = 6;
+     */
+    value: View;
+    case: "view";
   } | { case: undefined; value?: undefined };
 };
 
@@ -329,6 +347,43 @@ export type Report = Message<"handover.session.v1.Report"> & {
  */
 export const ReportSchema: GenMessage<Report> = /*@__PURE__*/
   messageDesc(file_handover_session_v1_session, 8);
+
+/**
+ * An update of what the client sees of its room. These are numbered apart from the frames, and nobody keeps them: a
+ * gateway that has missed one attaches again.
+ *
+ * @generated from message handover.session.v1.View
+ */
+export type View = Message<"handover.session.v1.View"> & {
+  /**
+   * @generated from field: uint32 route = 1;
+   */
+  route: number;
+
+  /**
+   * @generated from field: uint32 number = 2;
+   */
+  number: number;
+
+  /**
+   * It does not build on the one before.
+   *
+   * @generated from field: bool is_snapshot = 3;
+   */
+  isSnapshot: boolean;
+
+  /**
+   * @generated from field: bytes body = 4;
+   */
+  body: Uint8Array;
+};
+
+/**
+ * Describes the message handover.session.v1.View.
+ * Use `create(ViewSchema)` to create a new message.
+ */
+export const ViewSchema: GenMessage<View> = /*@__PURE__*/
+  messageDesc(file_handover_session_v1_session, 9);
 
 /**
  * One frame for any number of streams.
@@ -363,7 +418,7 @@ export type Push = Message<"handover.session.v1.Push"> & {
  * Use `create(PushSchema)` to create a new message.
  */
 export const PushSchema: GenMessage<Push> = /*@__PURE__*/
-  messageDesc(file_handover_session_v1_session, 9);
+  messageDesc(file_handover_session_v1_session, 10);
 
 /**
  * The stream is on this host, and these are the frames that the gateway may lack. A number that is missing belonged to
@@ -405,6 +460,13 @@ export type Replay = Message<"handover.session.v1.Replay"> & {
    * @generated from field: bool partial = 6;
    */
   partial: boolean;
+
+  /**
+   * The View that the next one builds on, or 0 if that is a snapshot.
+   *
+   * @generated from field: uint32 last_view = 7;
+   */
+  lastView: number;
 };
 
 /**
@@ -412,7 +474,7 @@ export type Replay = Message<"handover.session.v1.Replay"> & {
  * Use `create(ReplaySchema)` to create a new message.
  */
 export const ReplaySchema: GenMessage<Replay> = /*@__PURE__*/
-  messageDesc(file_handover_session_v1_session, 10);
+  messageDesc(file_handover_session_v1_session, 11);
 
 /**
  * Where a stream stands. The host sends it in answer to a check, and also after every few calls.
@@ -448,6 +510,13 @@ export type Position = Message<"handover.session.v1.Position"> & {
    * @generated from field: bool resend = 5;
    */
   resend: boolean;
+
+  /**
+   * As in a Replay.
+   *
+   * @generated from field: uint32 last_view = 6;
+   */
+  lastView: number;
 };
 
 /**
@@ -455,7 +524,7 @@ export type Position = Message<"handover.session.v1.Position"> & {
  * Use `create(PositionSchema)` to create a new message.
  */
 export const PositionSchema: GenMessage<Position> = /*@__PURE__*/
-  messageDesc(file_handover_session_v1_session, 11);
+  messageDesc(file_handover_session_v1_session, 12);
 
 /**
  * The client fell too far behind, and the stream is gone.
@@ -474,7 +543,7 @@ export type Lost = Message<"handover.session.v1.Lost"> & {
  * Use `create(LostSchema)` to create a new message.
  */
 export const LostSchema: GenMessage<Lost> = /*@__PURE__*/
-  messageDesc(file_handover_session_v1_session, 12);
+  messageDesc(file_handover_session_v1_session, 13);
 
 /**
  * @generated from message handover.session.v1.LoginResult
@@ -508,7 +577,7 @@ export type LoginResult = Message<"handover.session.v1.LoginResult"> & {
  * Use `create(LoginResultSchema)` to create a new message.
  */
 export const LoginResultSchema: GenMessage<LoginResult> = /*@__PURE__*/
-  messageDesc(file_handover_session_v1_session, 13);
+  messageDesc(file_handover_session_v1_session, 14);
 
 /**
  * @generated from message handover.session.v1.Binding
@@ -535,7 +604,40 @@ export type Binding = Message<"handover.session.v1.Binding"> & {
  * Use `create(BindingSchema)` to create a new message.
  */
 export const BindingSchema: GenMessage<Binding> = /*@__PURE__*/
-  messageDesc(file_handover_session_v1_session, 14);
+  messageDesc(file_handover_session_v1_session, 15);
+
+/**
+ * @generated from enum handover.session.v1.ViewForm
+ */
+export const ViewForm = {
+  /**
+   * The gateway takes no View.
+   *
+   * @generated from enum value: VIEW_FORM_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED: 0,
+
+  /**
+   * @generated from enum value: VIEW_FORM_JSON = 1;
+   */
+  JSON: 1,
+
+  /**
+   * @generated from enum value: VIEW_FORM_BINARY = 2;
+   */
+  BINARY: 2,
+} as const;
+
+/**
+ * @generated from enum handover.session.v1.ViewForm
+ */
+export type ViewForm = (typeof ViewForm)[keyof typeof ViewForm] | UnknownEnum;
+
+/**
+ * Describes the enum handover.session.v1.ViewForm.
+ */
+export const ViewFormSchema: GenEnum<ViewForm> = /*@__PURE__*/
+  enumDesc(file_handover_session_v1_session, 0);
 
 /**
  * @generated from enum handover.session.v1.Parting
@@ -568,5 +670,5 @@ export type Parting = (typeof Parting)[keyof typeof Parting] | UnknownEnum;
  * Describes the enum handover.session.v1.Parting.
  */
 export const PartingSchema: GenEnum<Parting> = /*@__PURE__*/
-  enumDesc(file_handover_session_v1_session, 0);
+  enumDesc(file_handover_session_v1_session, 1);
 
