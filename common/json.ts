@@ -6,16 +6,22 @@ const nestingLevels = 60;
 /** Bytes, with the keys and indexes that lead to them from the top of a value. */
 export type Place = [path: (string | number)[], bytes: Uint8Array];
 
+/** JSON.stringify, but a value that would come out as something else throws NotSerializable, with its path. */
+export function toJson(value: unknown, name: string): string {
+  const fault = faultIn(value, 0, undefined);
+  if (fault === undefined) return JSON.stringify(value);
+  throw new HandoverError("NotSerializable", `${name}${fault}, and a session carries only plain JSON`);
+}
+
 /**
- * JSON.stringify, but a value that would come out as something else throws NotSerializable, with its path. With `places`,
- * the value may hold bytes: they are added to `places`, and written as null.
+ * Like `toJson`, but the value may hold bytes: they are added to `places`, and written as null. It throws a TypeError, so
+ * that the browser's client need not bundle HandoverError.
  */
-export function toJson(value: unknown, name: string, places?: Place[]): string {
-  const seen = places && { hasBytes: false };
+export function toJsonAndBytes(value: unknown, name: string, places: Place[]): string {
+  const seen = { hasBytes: false };
   const fault = faultIn(value, 0, seen);
-  if (fault === undefined) return JSON.stringify(seen?.hasBytes ? withoutBytes(value, [], places!) : value);
-  const carried = `plain JSON${places ? " and Uint8Arrays" : ""}`;
-  throw new HandoverError("NotSerializable", `${name}${fault}, and a session carries only ${carried}`);
+  if (fault === undefined) return JSON.stringify(seen.hasBytes ? withoutBytes(value, [], places) : value);
+  throw new TypeError(`${name}${fault}, and a session carries only plain JSON and Uint8Arrays`);
 }
 
 /** The path is built on the way out, so that a good value costs no strings. */

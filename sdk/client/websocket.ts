@@ -2,10 +2,10 @@ import { systemClock } from "../../common/clock.ts";
 import type { Wire } from "../../common/wire.ts";
 import {
   binarySubprotocol,
-  closeStatuses,
   type GatewayFrame,
   type Message,
   subprotocols,
+  tooLargeStatus,
 } from "../../proto/handover/client/v1/client.ts";
 import type { ClientEnvironment, GatewayWire } from "./gateway-connection.ts";
 
@@ -45,7 +45,7 @@ export function overWebSockets(
     socket.addEventListener("close", ({ code }) => {
       // TooLarge comes from the WebSocket layer, with no frame before it.
       const tooLarge: GatewayFrame = [0, 0, "close", "TooLarge", "a message was too large for the gateway"];
-      if (code === closeStatuses.TooLarge) incoming.send(JSON.stringify([tooLarge]));
+      if (code === tooLargeStatus) incoming.send(JSON.stringify([tooLarge]));
       incoming.close(`the socket to ${url} closed with status ${code}`);
     });
     return {

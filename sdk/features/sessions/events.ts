@@ -1,7 +1,7 @@
 import { toBase64 } from "../../../common/base64.ts";
-import { HandoverError } from "../../../common/error.ts";
+import { HandoverError, messageOf } from "../../../common/error.ts";
 import { limits } from "../../../common/limits.ts";
-import { asText, pack } from "../../../proto/handover/client/v1/bytes.ts";
+import { asText, pack, type Packed } from "../../../proto/handover/client/v1/bytes.ts";
 import type { CallCode, StreamFrame } from "../../../proto/handover/client/v1/client.ts";
 import type { ClientEvent } from "../../api/sessions.ts";
 import type { PayloadType } from "../../api/timers.ts";
@@ -54,7 +54,12 @@ export function pushText(event: DefinedEvent, value: unknown): string {
  * on. Throws NotSerializable or PayloadTooLarge.
  */
 export function frameText(head: string, value: unknown, name: string): string {
-  const frame = pack(head, value, name);
+  let frame: Packed;
+  try {
+    frame = pack(head, value, name);
+  } catch (caught) {
+    throw new HandoverError("NotSerializable", messageOf(caught));
+  }
   if (frame.length <= limits.pushCharacters) return typeof frame === "string" ? frame : asText(frame, toBase64);
   throw new HandoverError(
     "PayloadTooLarge",

@@ -5,7 +5,7 @@
 //   As binary: 0x00, the frame, 0x00, the list, 0x00, all the bytes. Each place is `[path, length]`.
 //
 // Every other binary message is a view frame: the stream as a varint, and then the body.
-import { type Place, toJson } from "../../../../common/json.ts";
+import { type Place, toJsonAndBytes } from "../../../../common/json.ts";
 
 /** A frame that has bytes, before it is known which form it travels in. */
 export interface Parcel {
@@ -31,12 +31,12 @@ const decoder = new TextDecoder("utf-8", { fatal: true });
 
 /**
  * The frame that begins with `head` and ends with `value`, which is left out if it is undefined. Its places share
- * the memory of `value`. Throws NotSerializable.
+ * the memory of `value`. Throws what is wrong with `value`.
  */
 export function pack(head: string, value: unknown, name: string): Packed {
   if (value === undefined) return `${head}]`;
   const places: Place[] = [];
-  const json = `${head},${toJson(value, name, places)}]`;
+  const json = `${head},${toJsonAndBytes(value, name, places)}]`;
   if (places.length === 0) return json;
   let length = json.length + 4;
   for (const [path, bytes] of places)

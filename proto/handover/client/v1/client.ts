@@ -57,6 +57,9 @@ export interface Terms {
 /** A client sends no call while it has this much on its way that has not been accepted. */
 export const callWindow = { calls: 256, bytes: 256 * 2 ** 10 } as const;
 
+/** The WebSocket standard's own. It has a name so that the browser's client need not bundle the whole table. */
+export const tooLargeStatus = 1009;
+
 /** Why a gateway closes a connection, with the WebSocket status of each. */
 export const closeStatuses = {
   Elsewhere: 4000,
@@ -70,7 +73,7 @@ export const closeStatuses = {
   Superseded: 4105,
   Malformed: 4106,
   TooFrequent: 4107,
-  TooLarge: 1009,
+  TooLarge: 1009 satisfies typeof tooLargeStatus,
 } as const;
 
 export type CloseCode = keyof typeof closeStatuses;
