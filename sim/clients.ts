@@ -20,6 +20,10 @@ export const peer = { address: "192.0.2.1", headers: { "user-agent": "sim" } };
 /** One client's way to the gateways. */
 export interface Line {
   offlineUntilMs: number;
+  /** Drawn for each connection unless given. */
+  readonly isBinary?: boolean;
+  /** Hears all that a gateway sends to the client. */
+  readonly onMessage?: (message: Message) => void;
   connection?: Cable<Message, Message>;
 }
 
@@ -94,7 +98,7 @@ export class Clients {
     const { program } = world.dice.pick(world.pods.filter((pod) => pod.program.gateway && !pod.isGone)) ?? {};
     if (program?.process.isAlive !== true || world.timeline.nowMs < line.offlineUntilMs)
       return world.refuse(this.process, incoming);
-    const isBinary = world.dice.random() < binaryShare;
+    const isBinary = line.isBinary ?? world.dice.random() < binaryShare;
     const traced = (from: string, wire: Wire<Message>): Wire<Message> => ({
       send(message) {
         world.trace(() => `${from}: ${shown(message)}`);
@@ -106,7 +110,12 @@ export class Clients {
       const socket: ClientSocket = {
         ...client,
         isBinary,
-        send: (messages) => messages.forEach((each) => client.send(joined(each))),
+        send(messages) {
+          for (const message of messages.map(joined)) {
+            line.onMessage?.(message);
+            client.send(message);
+          }
+        },
         bufferedBytes: 0,
       };
       const accepted = program.gateway!.accept(peer, socket);

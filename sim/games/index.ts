@@ -14,6 +14,7 @@ import { ledger } from "./ledger.ts";
 import { lobby } from "./lobby.ts";
 import { metronomes } from "./metronomes.ts";
 import { mistakes } from "./mistakes.ts";
+import { parlour } from "./parlour.ts";
 import { race } from "./race.ts";
 import { registry } from "./registry.ts";
 import { releases } from "./releases.ts";
@@ -42,6 +43,7 @@ export const gameKinds: Readonly<Record<string, GameKind>> = {
   releases,
   archive,
   cockpit,
+  parlour,
 };
 
 /** The games of one seed, by name. */

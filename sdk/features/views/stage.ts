@@ -10,7 +10,7 @@ import { digestOf } from "../../sync/updates.ts";
 import { rosters } from "../membership/roster.ts";
 import type { Outlet } from "../sessions/outlet.ts";
 import { audienceOf } from "../sessions/pushes.ts";
-import { isQuick, Timer } from "../timers/timers.ts";
+import { isQuick, Timer, timersOf } from "../timers/timers.ts";
 import { type Feed, feedOf } from "./feed.ts";
 import { viewOptions, type Views } from "./options.ts";
 
@@ -28,11 +28,9 @@ export function stageOf(room: LiveObject): Stage | undefined {
 export class Stage extends Alarm implements ObjectWork {
   readonly object: LiveObject;
   readonly name: string = "view";
-  /** The index of the room's last tick. */
-  tick: number = 0;
   readonly #views: Views;
   readonly #differ: Differ;
-  /** The quickest of the room's timers that has ticked here. */
+  /** The quickest of the room's timers, unless that has been set since the last tick. */
   #pace: Timer | undefined = undefined;
   #shared: Shadow | undefined = undefined;
   #digests = new Map<Shadow, string | undefined>();
@@ -50,6 +48,7 @@ export class Stage extends Alarm implements ObjectWork {
     this.object = room;
     this.#views = views;
     this.#differ = new Differ(views.precision);
+    for (const timer of timersOf.get(room)?.values() ?? []) this.#keepPace(timer);
   }
 
   /** A room with a quick timer is shown after each tick, and any other once this turn of the event loop is over. */
@@ -57,11 +56,10 @@ export class Stage extends Alarm implements ObjectWork {
     const { object: room } = this;
     this.#isStale = true;
     if (this.#pace?.isVoid === true) this.#pace = undefined;
-    const periodMs = work instanceof Timer && work.object === room && isQuick(work) ? work.schedule.everyMs : Infinity;
-    if (periodMs < (this.#pace?.schedule.everyMs ?? Infinity)) this.#pace = work as Timer;
+    if (work instanceof Timer && work.object === room) this.#keepPace(work);
     if (work === this.#pace) {
-      this.tick = this.#pace.index;
-      if (room.uplink.clock.now() + periodMs / 2 >= this.#passedAt + this.#views.updateMs) this.flush();
+      const slackMs = this.#pace.schedule.everyMs / 2;
+      if (room.uplink.clock.now() + slackMs >= this.#passedAt + this.#views.updateMs) this.flush();
     } else if (this.#isOverdue || rosters.get(room)?.closing === true) this.flush();
     else if (this.#pace === undefined) this.showSoon();
   }
@@ -102,10 +100,10 @@ export class Stage extends Alarm implements ObjectWork {
 
   perform(): void {
     const { key, services } = this.object;
-    const time = Math.round(services.dateNow());
+    const [tick, time] = [this.#pace?.index ?? 0, Math.round(services.dateNow())];
     this.#pass(
       audienceOf(this.object).filter(({ takesViews }) => takesViews),
-      (feed, view, { kept }) => feed.show(key, this.#differ, view, { tick: this.tick, time, input: kept.handled }),
+      (feed, view, { kept }) => feed.show(key, this.#differ, view, { tick, time, input: kept.handled }),
       (feed) => feed.showNothing(key),
     );
   }
@@ -127,6 +125,11 @@ export class Stage extends Alarm implements ObjectWork {
   /** Undefined unless the feed's client has this room's view as of the last pass. */
   digestFor({ shadow, pass }: Feed): string | undefined {
     return pass === this.#differ.pass ? shadow && this.#digestOf(shadow) : undefined;
+  }
+
+  #keepPace(timer: Timer): void {
+    const isQuicker = timer.schedule.everyMs < (this.#pace?.schedule.everyMs ?? Infinity);
+    if (isQuicker && isQuick(timer) && !timer.isVoid) this.#pace = timer;
   }
 
   #digestOf(shadow: Shadow): string | undefined {
