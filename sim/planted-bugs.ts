@@ -74,6 +74,21 @@ export const bugs = {
     right: "number === this.#forwarded + 1 &&",
     wrong: "",
   },
+  "4-views-share-a-stale-change": {
+    file: "sdk/sync/differ.ts",
+    right: "if (shadow.pass === this.pass) return shadow;",
+    wrong: "if (shadow.pass > 0) return shadow;",
+  },
+  "4-member-sees-another-hand": {
+    file: "sdk/features/views/stage.ts",
+    right: "memberView?.(state, feed.member)",
+    wrong: "memberView?.(state, feedOf(outlets[0]!).member)",
+  },
+  "7-view-passes-the-gate": {
+    file: "sdk/features/sessions/outlet.ts",
+    right: 'if (!this.#mustWait()) return line?.report({ case: "view"',
+    wrong: 'if (line) return line?.report({ case: "view"',
+  },
   "4-latest-pushes-fill-the-backlog": {
     file: "sdk/features/sessions/backlog.ts",
     right: "if (replaces === undefined) {",

@@ -1,7 +1,7 @@
 import type { InterpolateOptions, LiveView } from "./room-types.ts";
 
-/** Further than this from what was expected, the server's time has jumped, as it may in a move. */
-const jumpMs = 1_000;
+/** An update that is this late is taken to be on time from now on. */
+const lostMs = 1_000;
 /** How fast the estimate of the network's delay follows updates that are late, and those that are early. */
 const drift = { late: 0.02, early: 0.3 };
 
@@ -15,23 +15,23 @@ export function interpolate<View>(
 ): () => View {
   const history: { time: number; view: View }[] = [];
   /** The page's clock less the server's, as an update comes. */
-  let offset = Infinity;
+  let offset = performance.now() - room.time;
   let shownAt = -Infinity;
   const record = (): void => {
     const now = performance.now();
     const error = now - room.time - offset;
     const last = history.at(-1);
-    if (!last || Math.abs(error) > jumpMs || room.time < last.time) {
-      offset = now - room.time;
-      shownAt = -Infinity;
-      history.length = 0;
-    } else {
-      offset += error * (error > 0 ? drift.late : drift.early);
-      // A view that does not change is not sent, so it stood still until just now.
-      if (room.time - last.time > delayMs) history.push({ time: room.time - delayMs, view: last.view });
+    // The next host's clock may differ. Moving the past along with it keeps the picture smooth.
+    const hasJumped = error > lostMs || error < -delayMs / 2 || (last && room.time < last.time);
+    offset += error * (hasJumped ? 1 : error > 0 ? drift.late : drift.early);
+    if (hasJumped) {
+      shownAt -= error;
+      for (const each of history) each.time -= error;
     }
+    // A view that does not change is not sent, so it stood still until just now.
+    if (last && room.time - last.time > delayMs) history.push({ time: room.time - delayMs, view: last.view });
     history.push({ time: room.time, view: structuredClone(room.view) });
-    while (history[1] && history[1].time < now - offset - delayMs - jumpMs) history.shift();
+    while (history[1] && history[1].time < now - offset - delayMs - lostMs) history.shift();
   };
   record();
   room.onUpdate(record);

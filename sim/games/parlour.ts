@@ -72,14 +72,17 @@ export const parlour: GameKind = {
         state: (): State => ({ stamp: 0, moves: 0, pieces: new Map(), hands: new Map() }),
         view: (state) => shared(state),
         memberView(state, { id }) {
-          views.set(`${id} ${state.stamp}`, JSON.stringify(spelled({ ...shared(state), ...own(state, id) }, precision)));
+          views.set(
+            `${id} ${state.stamp}`,
+            JSON.stringify(spelled({ ...shared(state), ...own(state, id) }, precision)),
+          );
           return own(state, id);
         },
         precision,
         updateMs,
-        client: { calls: { move: z.number() } },
+        client: { calls: { move: true } },
         handlers: {
-          move: (self, _: number) => play(self.state, self.caller.id, self.messageId),
+          move: (self) => play(self.state, self.caller.id, self.messageId),
         },
         timers: { tick: ({ state }) => change(state, "") },
         onJoined: (self) => ticks && self.timers.set("tick", { everyMs: 100 }),
@@ -114,7 +117,9 @@ export const parlour: GameKind = {
     };
 
     const listen = (id: string, message: Message): void => {
-      for (const [, holder] of Buffer.from(message).toString("latin1").matchAll(/<(\d+) holds \d+>/g)) {
+      for (const [, holder] of Buffer.from(message)
+        .toString("latin1")
+        .matchAll(/<(\d+) holds \d+>/g)) {
         if (holder !== id) oracle.fail(4, `visitor/${id} was sent the hidden hand of visitor/${holder}`);
         oracle.count("own secrets on the wire");
       }
@@ -163,7 +168,7 @@ export const parlour: GameKind = {
       /** A join that a crash cuts short is not made again, so the page asks until it is in. */
       const enter = async (session: ClientSession, roomId: string): Promise<Room> => {
         const entered = session.room("parlour", roomId);
-        for (let room; ; ) {
+        for (let room; ;) {
           if ((room = await Promise.race([entered, sleep(clients.process, 1)]))) return room;
           session.actor("visitor").send("enter", roomId);
           await Promise.race([entered, sleep(clients.process, 5_000)]);
@@ -171,7 +176,7 @@ export const parlour: GameKind = {
       };
       /** The copy has to come to the state after the page's last call. */
       const catchUp = async (room: Room): Promise<void> => {
-        const call = room.send("move", 0);
+        const call = room.send("move", undefined);
         callsOf.get(room)!.push(call);
         let hasLeft = false;
         void room.left.then(() => (hasLeft = true));
@@ -185,13 +190,13 @@ export const parlour: GameKind = {
         do {
           const room = await enter(session, roomId);
           for (let count = dice.integer(1, 6); count > 0; count--) {
-            callsOf.get(room)!.push(room.send("move", count));
+            callsOf.get(room)!.push(room.send("move", undefined));
             await sleep(clients.process, dice.scale(1, 200));
           }
           if (dice.chance(0.2)) clients.cut(line, dice.scale(1, 1_000));
           await catchUp(room);
           if (dice.chance(0.3)) roomId = roomId === "1" ? "2" : "1";
-          else if (dice.chance(0.3)) {
+          else if (dice.chance(0.4)) {
             tab.leave();
             session = await open();
             if (session.resumed) oracle.count("views after a reload");
