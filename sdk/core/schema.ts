@@ -15,9 +15,11 @@ function expectKind(isRight: boolean, kind: string, written: unknown): asserts i
   if (!isRight) throw new Error(`it holds a value of the type ${typeof written} where ${kind} belongs`);
 }
 
+const asItIs = (value: unknown): unknown => value;
+
 function plain<Value>(kind: string, isRight: (written: unknown) => boolean): Schema<Value> {
   return {
-    write: (value) => value,
+    write: asItIs,
     read(written) {
       expectKind(isRight(written), kind, written);
       return written as Value;
@@ -55,7 +57,7 @@ export function optional<Value>(schema: Schema<Value>): Schema<Value | undefined
 
 export function list<Item>(item: Schema<Item>): Schema<Item[]> {
   return {
-    write: (items, now) => items.map((each) => item.write(each, now)),
+    write: item.write === asItIs ? asItIs : (items, now) => items.map((each) => item.write(each, now)),
     read(written, now) {
       expectKind(Array.isArray(written), "a list", written);
       return written.map((each) => item.read(each, now));

@@ -9,6 +9,8 @@ import type { PayloadType } from "../../api/timers.ts";
 /** Events are told by their fields, so that those of another copy of the SDK work too. */
 const latestWins = { isLatestWins: true };
 
+export const voidText: string = JSON.stringify(["void"] satisfies StreamFrame).slice(1);
+
 export class DefinedEvent {
   readonly name: string;
   readonly isLatestWins: boolean;

@@ -39,6 +39,8 @@ export interface Kept {
   unconfirmed: number;
   /** In an Actor: the latest tokens of rooms that its client has been given. */
   followed: string[];
+  /** While it follows its room's log of broadcasts: the length of that. */
+  logAt?: number;
   /** A ViewForm. Undefined until a gateway that takes views has attached. */
   viewForm?: number;
   /** `onConnect` or `onReconnect` is in mid-turn. */
@@ -112,6 +114,7 @@ const kept = record<Kept>({
   session: ["session", text],
   unconfirmed: ["unconfirmed", number],
   followed: ["followed", list(text)],
+  logAt: ["logAt", optional(number)],
   viewForm: ["viewForm", optional(number)],
   isUnadmitted: ["unadmitted", optional(flag)],
   running: ["running", optional(number)],

@@ -1,11 +1,13 @@
 import type { Address } from "../../api/calls.ts";
 import type { Session } from "../../api/sessions.ts";
+import { durabilityOf } from "../../core/durability.ts";
 import { extend, type Feature, imagePart } from "../../core/feature.ts";
 import { loginService } from "../../link/token.ts";
 import { Neighbour } from "../membership/neighbours.ts";
 import { observers } from "../membership/observers.ts";
 import { clientOptions } from "./access.ts";
 import { attach, detach, runLastCall } from "./attaching.ts";
+import { catchUpWithLog, closeLog, logPart } from "./broadcast-log.ts";
 import { restoreSessions, resumeSessions, saveSessions, unplugSessions } from "./carrying.ts";
 import { callerOf } from "./client-calls.ts";
 import type { DefinedEvent } from "./events.ts";
@@ -44,7 +46,7 @@ export const sessions: Feature = {
     $unfollow: stopWaiting,
     $confirm: confirmStream,
   },
-  parts: { sessions: imagePart(sessionsSchema, saveSessions, restoreSessions) },
+  parts: { sessions: imagePart(sessionsSchema, saveSessions, restoreSessions), broadcasts: logPart },
   install({ options: { authenticate }, services, fleet }) {
     const switchboard = new Switchboard(services, fleet, authenticate);
     return {
@@ -57,12 +59,18 @@ export const sessions: Feature = {
     };
   },
   arrived(object, arrival) {
+    catchUpWithLog(object);
     resumeSessions(object, arrival);
     if (arrival.cause !== "crashed") return;
     for (const outlet of sessionsOf.get(object)?.outlets.values() ?? []) inviteAgain(outlet);
     // The store may have put the Actor into a room since its image was taken.
     if (ownOutlet(object) !== undefined) tellRoom(object);
   },
+  turnEnded({ work: { object } }) {
+    // The checkpoint of a unit that is not confirmed leaves pushes out, so a log cannot be added to it.
+    if (object.queue.members !== undefined && durabilityOf(object.queue) !== "confirmed") closeLog(object.queue.root);
+  },
+  stopping: closeLog,
   destroyed: announceEnd,
   forgotten: unplugSessions,
   isWakeful: (object) => !!sessionsOf.get(object)?.outlets.size,

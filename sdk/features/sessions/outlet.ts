@@ -9,7 +9,7 @@ import { Alarm } from "../../link/agenda.ts";
 import { ignore } from "../../link/calls.ts";
 import type { Access } from "./access.ts";
 import { append, framesAfter, newBacklog, rewrite } from "./backlog.ts";
-import { failText, isPush } from "./events.ts";
+import { failText, isPush, voidText } from "./events.ts";
 import type { Kept, Ticket } from "./formats.ts";
 import { Inbox, type InboxStream } from "./inbox.ts";
 import { type GatewayLine, GatewayLines, type ReportBody } from "./line.ts";
@@ -18,7 +18,6 @@ import { type GatewayLine, GatewayLines, type ReportBody } from "./line.ts";
 const lastNumber = 2 ** 32 - 1;
 /** So many later calls may run while an answer waits for a store that is away. */
 const owedCalls = callWindow.calls / 2;
-const voidText = JSON.stringify(["void"] satisfies StreamFrame).slice(1);
 
 /** What an Actor, or a PerActor Spot, has to do with clients. */
 export interface Sessions {
@@ -134,10 +133,15 @@ export class Outlet extends Alarm implements InboxStream {
 
   /** `text` is a frame's JSON from its kind on. `ifUndone` takes its place if the turn is undone. */
   emit(text: string, replaces?: string, ifUndone?: string): void {
-    const { kept, object } = this;
+    if (this.kept.phase === "open") markChanged(this.object);
+    this.emitUnsaved(text, replaces, ifUndone);
+  }
+
+  /** For a frame that some image holds already, or is about to. */
+  emitUnsaved(text: string, replaces?: string, ifUndone?: string): void {
+    const { kept } = this;
     if (kept.phase !== "open") return;
     const number = append(kept.backlog, text, replaces);
-    markChanged(object);
     if (kept.backlog.bytes > kept.backlogBytes || number === lastNumber) return this.#overflow();
     const line = this.#line;
     const { route, backlog } = kept;
@@ -225,15 +229,12 @@ export class Outlet extends Alarm implements InboxStream {
   }
 
   #payAnswer(call: number, text: string): void {
-    const { kept, object } = this;
+    const { kept } = this;
     if (kept.owed?.[0]?.[0] !== call) return;
     kept.owed.shift();
     if (kept.owed.length === 0) kept.owed = undefined;
     // The answer is in the checkpoint as owed, so sending it is no change that needs another.
-    const { changed, queue } = object;
-    const { isDirty } = queue;
-    this.emit(text);
-    [object.changed, queue.isDirty] = [changed, isDirty];
+    this.emitUnsaved(text);
   }
 
   /** An owed answer keeps all later calls in the client's window, which would stop its input while the store is away. */

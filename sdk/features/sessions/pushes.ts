@@ -1,8 +1,10 @@
 import { HandoverError } from "../../../common/error.ts";
 import { idOfKey } from "../../../common/key.ts";
 import type { Address } from "../../api/calls.ts";
+import { durabilityOf } from "../../core/durability.ts";
 import type { LiveObject } from "../../core/object.ts";
 import { presentMembers } from "../membership/roster.ts";
+import { broadcastThroughLog } from "./broadcast-log.ts";
 import { type DefinedEvent, pushText } from "./events.ts";
 import { ensureSessions, type Outlet, ownOutlet, sessionsOf } from "./outlet.ts";
 
@@ -23,10 +25,12 @@ export function broadcast(spot: LiveObject, event: DefinedEvent, value: unknown,
     throw new HandoverError("WrongType", "only a User Spot has members to broadcast to");
   const text = pushText(event, value);
   const skipped = typeof except === "object" ? `${except.type}/${except.id}` : undefined;
-  for (const outlet of audienceOf(spot)) {
-    const isSkipped = except !== undefined && (outlet.member === skipped || idOfKey(outlet.member) === except);
-    if (!isSkipped) emit(outlet, event, text);
-  }
+  const isSkipped = ({ member }: Outlet): boolean => member === skipped || idOfKey(member) === except;
+  const outlets = except === undefined ? audienceOf(spot) : audienceOf(spot).filter((outlet) => !isSkipped(outlet));
+  const isLogged =
+    spot.blueprint.mode === "SpotWide" && durabilityOf(spot.queue) === "confirmed" && !event.isLatestWins;
+  if (isLogged && outlets.length > 0) broadcastThroughLog(spot, outlets, text);
+  else for (const outlet of outlets) emit(outlet, event, text);
 }
 
 export function audienceOf(spot: LiveObject): readonly Outlet[] {
