@@ -1,6 +1,7 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
+import { devAdminAddress, inspectorPort } from "./dev/defaults.ts";
 import type { DevFlags } from "./dev/run.ts";
-import { addressSetting, durationSetting, originsSetting, setting } from "./options.ts";
+import { addressSetting, durationSetting, originsSetting, setting, wholeNumber } from "./options.ts";
 
 export function addDevCommand(program: Command): void {
   program
@@ -16,6 +17,17 @@ export function addDevCommand(program: Command): void {
     .addOption(originsSetting())
     .addOption(setting("--socket <path>", "where other programs connect(); a temporary one unless given"))
     .addOption(setting("--watch <paths...>", "more files or folders whose changes reload the app"))
+    .addOption(setting("--ignore <paths...>", "files or folders whose changes never reload the app"))
+    .addOption(
+      addressSetting("--admin <host:port>", `where the fleet commands connect; ${devAdminAddress} if that is free`),
+    )
+    .option("--inspect", "let a debugger attach to the app, on one port through every reload")
+    .addOption(
+      new Option("--inspect-port <port>", "that port, on 127.0.0.1; 0 takes a free one")
+        .argParser(wholeNumber)
+        .default(inspectorPort)
+        .implies({ inspect: true }),
+    )
     .addOption(durationSetting("--timeout <duration>", "how long a start may take, and how long a move", "30s"))
     .action(async (app: string, appArguments: string[], flags: DevFlags) => {
       const { runDev } = await import("./dev/run.ts");

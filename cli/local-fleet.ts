@@ -15,6 +15,12 @@ export interface LocalSidecar {
   readonly log: Log;
 }
 
+/** Where a sidecar listens: anywhere that is free, unless given. */
+interface Places {
+  readonly socket?: string;
+  readonly listen?: string;
+}
+
 export interface LocalHost {
   readonly app: Host;
   readonly sidecar: RunningSidecar;
@@ -60,11 +66,11 @@ export class LocalFleet {
   }
 
   /** For an app that the caller starts. */
-  async sidecar(hostId: string, appVersion?: string, socket?: string): Promise<LocalSidecar> {
-    socket ??= join(this.#folder, `${hostId}.sock`);
+  async sidecar(hostId: string, appVersion?: string, places: Places = {}): Promise<LocalSidecar> {
+    const { socket = join(this.#folder, `${hostId}.sock`), listen = "127.0.0.1:0" } = places;
     const log = { ...this.#log };
     const options = {
-      listen: "127.0.0.1:0",
+      listen,
       socket,
       store: this.#store,
       log,

@@ -9,6 +9,7 @@ import { type App, startApp } from "./app.ts";
 import { hostOptions } from "./core/catalogue.ts";
 import { inCleanContext, watchCallbacks } from "./core/turn-context.ts";
 import { checkOptions } from "./link/payload.ts";
+import { debuggedClock } from "./process/debugged-clock.ts";
 import { jsonLog, textLog } from "./process/default-log.ts";
 import { serveDiversion } from "./process/diversion.ts";
 import { guardProcess } from "./process/hosts.ts";
@@ -69,7 +70,7 @@ function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: numb
   }
   return startApp(served, {
     connect: (incoming) => inCleanContext(() => dialFramed(socket, withSidecar, incoming)),
-    clock: ownClock,
+    clock: isUnderDev() ? debuggedClock(ownClock) : ownClock,
     watchCallbacks,
     random: Math.random,
     log: options.log ?? (isUnderDev() ? textLog() : jsonLog()),

@@ -67,13 +67,13 @@ export function checkingInspections(scene: Scene, process: object, app: Wire<Sid
 }
 
 function fingerprint(object: LiveObject): string {
-  const { queue, state, local, services } = object;
+  const { queue, state, services } = object;
   // `durability` is a cache, which any reader may fill.
   const plainFields = (of: object): unknown[] =>
     Object.entries(of).filter(([name, value]) => Object(value) !== value && name !== "durability");
   const holders = [object, queue, services.vitals];
   const alarms = [queue.idleAlarm, queue.checkpointAlarm, ...(timersOf.get(object)?.values() ?? [])];
   const streams = Array.from(sessionsOf.get(object)?.outlets.values() ?? [], ({ kept }) => kept);
-  const all = [state, local, streams, [...holders, ...alarms].map((each) => plainFields(each ?? {}))];
+  const all = [state, streams, [...holders, ...alarms].map((each) => plainFields(each ?? {}))];
   return inspect(all, { depth: null, maxArrayLength: null });
 }

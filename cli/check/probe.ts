@@ -2,12 +2,11 @@
 import Module from "node:module";
 import { extname } from "node:path";
 import { pathToFileURL } from "node:url";
-import { register as registerRequire } from "tsx/cjs/api";
-import { register } from "tsx/esm/api";
 import { messageOf } from "../../common/error.ts";
 import type { HostOptions } from "../../sdk/api/host.ts";
 import { divertServe } from "../../sdk/process/diversion.ts";
 import { appsExportedBy } from "../../sdk/testing/app-module.ts";
+import { registerLoader } from "../dev/loader.ts";
 import { describeApp } from "./describe.ts";
 import type { Probed } from "./load.ts";
 
@@ -29,8 +28,7 @@ function answer(probe: () => Probed): void {
 const describe = (options: HostOptions): void => answer(() => ({ description: describeApp(options) }));
 const fail = (failure: string): void => answer(() => ({ failure }));
 
-registerRequire();
-register();
+registerLoader(entry);
 // The app gets this SDK in place of its own, so an old checkout may depend on 0.1.0, which can describe nothing.
 const sdk = new URL(`../../sdk/index${extname(import.meta.url)}`, import.meta.url).href;
 (Module as Partial<typeof Module>).registerHooks?.({

@@ -1,34 +1,27 @@
-// Runs in the app's process, before the app.
-import Module from "node:module";
-import { pathToFileURL } from "node:url";
-import { register as registerRequire } from "tsx/cjs/api";
-import { register } from "tsx/esm/api";
+// Runs in the app's process, before the app. So it does in the threads and processes that the app starts.
+import { url as inspectorUrl } from "node:inspector";
+import { extname } from "node:path";
+import { isMainThread, Worker } from "node:worker_threads";
+import { registerLoader } from "./loader.ts";
+import { reportOwnWrites } from "./own-writes.ts";
+import { isTheApp, report } from "./reports.ts";
 
-// A process that the app forks inherits this preload, and its channel is the app's own.
-const isTheApp = process.env["HANDOVER_DEV_PID"] === String(process.ppid);
+const beatMs = 100;
 
-const onImport = (imported: string): unknown => process.connected && process.send?.({ imported }, () => {});
+if (isTheApp && isMainThread) {
+  const url = inspectorUrl();
+  if (url !== undefined) report({ kind: "inspector", url });
 
-registerRequire();
-register(isTheApp ? { onImport } : {});
-
-if (isTheApp) {
-  // tsx reports no `require`, which is what `import` becomes in a package without "type": "module".
-  const commonJs = Module.prototype as unknown as { load: (this: Module, file: string) => void };
-  const { load } = commonJs;
-  commonJs.load = function (file) {
-    onImport(pathToFileURL(file).href);
-    load.call(this, file);
-  };
-
-  // `handover dev` has been killed, so nothing else would end this process group.
-  const endGroup = (): boolean => process.kill(-process.pid, "SIGKILL");
-  if (process.connected === false) endGroup();
-  process.on("disconnect", endGroup);
-  process.channel?.unref();
+  const beats = new Int32Array(new SharedArrayBuffer(4));
+  setInterval(() => Atomics.add(beats, 0, 1), beatMs).unref();
+  const watchdog = new URL(`watchdog${extname(import.meta.url)}`, import.meta.url);
+  new Worker(watchdog, { workerData: beats, execArgv: [], env: { HANDOVER_DEV_PID: String(process.ppid) } }).unref();
 
   process.on("uncaughtExceptionMonitor", (error) => {
     if (!String(error).includes('Top-level await is currently not supported with the "cjs"')) return;
     console.error('An await outside a function needs "type": "module" in package.json, or a .mts or .mjs file.');
   });
 }
+
+if (isTheApp) reportOwnWrites();
+registerLoader(process.argv[1]);
