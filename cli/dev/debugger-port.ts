@@ -1,5 +1,6 @@
 import { connect, createServer, type Socket } from "node:net";
 import { pipeline } from "node:stream";
+import { parseAddress } from "../../common/address.ts";
 import { listenOn } from "../../common/listen.ts";
 import { problemLog } from "./say.ts";
 
@@ -14,7 +15,7 @@ export class DebuggerPort {
 
   /** On loopback only, since whoever connects can run any code. Resolves with the address. */
   listen(port: number): Promise<string> {
-    return listenOn(this.#server, { host: "127.0.0.1", port }, problemLog);
+    return listenOn(this.#server, parseAddress(`127.0.0.1:${port}`), problemLog);
   }
 
   /** A debugger of another app is disconnected, which lets that app go on, and has the debugger attach again. */

@@ -21,11 +21,16 @@ export function addConnectionOptions(command: Command): void {
     .addOption(setting("--fleet <name>", "the fleet, if the namespace has more than one"))
     .addOption(addressSetting("--address <host:port>", "without Kubernetes: any sidecar").conflicts(ofKubectl))
     .addOption(
-      new Option("--dev", `the fleet of \`handover dev\`: short for --address ${devAdminAddress}`)
-        .conflicts(["address", ...ofKubectl])
-        .implies({ address: devAdminAddress }),
+      new Option("--dev", `the fleet of \`handover dev\`: short for --address ${devAdminAddress}`).conflicts([
+        "address",
+        ...ofKubectl,
+      ]),
     )
-    .addOption(setting("-o, --output <format>", "how to print the result").choices(["text", "json"]).default("text"));
+    .addOption(setting("-o, --output <format>", "how to print the result").choices(["text", "json"]).default("text"))
+    // An address that commander implied would conflict with the flag that implied it.
+    .hook("preAction", () => {
+      if (command.getOptionValue("dev") === true) command.setOptionValue("address", devAdminAddress);
+    });
 }
 
 /** The commands that speak to a whole fleet. Call `addConnectionOptions` on each of them, or on `program`. */

@@ -101,7 +101,7 @@ test("one room makes every mistake during rollouts, and 200 others do not notice
   const blockedMs = takeLongestPause();
   figure("the longest pause of a room whose event loop was blocked", blockedMs, "ms");
   await expect(brawl.request("count")).rejects.toMatchObject({ code: expect.stringMatching(/SetAside/) });
-  expect(await stateOfBrawl()).toContain("SetAside");
+  expect(await stateOfBrawl()).toMatch(/SetAside.*Read from +store.*state = /s);
   expect(blockedMs).toBeLessThan(2 * (limitMs + 2_000 * slack));
   expect(guests.flatMap(({ faults }) => faults).slice(0, 10)).toEqual([]);
   expect(guests.filter(({ session }) => session.status !== "connected")).toEqual([]);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFailed, test } from "vitest";
 import { freePort, until } from "../../sidecar/store/fixtures/redis-server.ts";
 import { checkout } from "../drivers/driver.ts";
-import { ProcessFleet } from "../processes/fixtures/fleet.ts";
+import { handover, ProcessFleet } from "../processes/fixtures/fleet.ts";
 import { released, unpack } from "./released.ts";
 
 const hostProgram = "e2e/upgrade/fixtures/ledger-host.ts";
@@ -95,6 +95,17 @@ test(`a fleet under load rolls from ${released.version} to the working tree, sid
 
   await playOn();
   const c = await replace(a, "c", release);
+  for (const [host, why] of [
+    ["b", "0.1.0 sidecar"],
+    ["c", "0.1.0 SDK"],
+  ]) {
+    const ask = async (...args) => (await handover([...args, `--address=${c.sidecar.address}`])).output;
+    // An object may change hosts between the two commands.
+    await until(`inspect names the ${why}`, async () => {
+      const [, key] = /^(\S+) +Running/m.exec(await ask("objects", `--host=${host}`, "--limit=1"));
+      return new RegExp(`state = .*${why}|${why}.*state = `, "s").test(await ask("inspect", key));
+    });
+  }
   await startGateway("new-gateway", checkout, doors[1]);
   await stopPod(oldGateway);
   await playOn();
