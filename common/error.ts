@@ -10,6 +10,7 @@ export const errorCodes = {
   StaleGeneration: "The reference is pinned to a generation that was destroyed.",
   Refused: "The app refused the call, creation or join.",
   SpotFull: "The Spot has no free seat.",
+  SpotLocked: "The Spot is locked, and takes no more joins.",
   SpotClosing: "The Spot is being destroyed.",
   FleetFull: "Every host that serves the type is at its capacity.",
   HandlerFailed: "The handler threw. The message names it and its object, which goes on running.",

@@ -66,6 +66,19 @@ export const limits = {
   inspectedValues: 100_000,
   /** Inspections that one app has yet to answer. Past it, `inspect` shows what the store has. */
   inspectionsAtOnce: 64,
+  /** Fields of a room's `listing`. Past it: InvalidDefinition. */
+  listingFields: 16,
+  /** Characters of a string in a listing or a filter. Past it, the room is not listed, and the filter is InvalidArgument. */
+  listingCharacters: 256,
+  /** Values in one condition of a filter. Past it: InvalidArgument. */
+  conditionValues: 32,
+  /** Rooms in one answer of `listRooms`, and in one list that a client watches. Past it: InvalidArgument. */
+  roomsListed: 1_000,
+  roomsWatched: 100,
+  /** Lists of rooms that one client watches at a time. Past it: Overloaded. */
+  listsWatched: 8,
+  /** Matches and lists that wait at the index of one type of room. Past it: Overloaded, and a join tries again. */
+  roomQuestions: 65_536,
   /** Enrolments that one operator has under way. Past it: Overloaded, and the sidecar tries again. */
   enrolmentsAtOnce: 256,
   /** Frames for another host go out in batches of about this size. */

@@ -63,7 +63,7 @@ test("docs/hostdrain.md has the fields, defaults and phases of the CRD", () => {
 const sdkSource = [...globSync("sdk/api/*.ts", { cwd: checkout }), "sdk/serve.ts"].map(read).join("\n");
 
 test("the SDK's pages name every function that it exports, and every option, hook and method", () => {
-  const pages = ["sdk", "state", "sessions", "views"].map((name) => read(`docs/${name}.md`)).join("\n");
+  const pages = ["sdk", "state", "sessions", "views", "matchmaking"].map((name) => read(`docs/${name}.md`)).join("\n");
   const named = new Set([...wordsOfCode(pages), ...all(/\b(\w+)[(<]/g, pages)]);
   const interfaces = all(/^export interface \w*(?:Options|Hooks|Self|Ref|Timers|Host|Fleet)\b(.*?)^\}/gms, sdkSource);
   const members = interfaces.flatMap((body) => all(/^ {2}(?:readonly )?(\w+)[?:(<]/gm, body));

@@ -143,7 +143,10 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
     aborted = true;
     link.end("aborted");
   };
-  link.dial(catalogue.offering(installations.flatMap(({ offers = [] }) => offers)));
+  link.dial({
+    ...catalogue.offering(installations.flatMap(({ offers = [] }) => offers)),
+    sharedServices: installations.flatMap(({ shares = [] }) => shares),
+  });
 
   return {
     ready: uplink.ready,

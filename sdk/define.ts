@@ -7,6 +7,7 @@ import type {
   SpotMode,
   StateAdapter,
 } from "./api/definition.ts";
+import type { ClientDoors, Door, Listing, MatchmakingOptions } from "./api/matchmaking.ts";
 import type {
   ActorHooks,
   CarriableState,
@@ -80,6 +81,9 @@ export function defineSpot<
   Open extends Record<string, Gate> = None,
   Shared extends object = None,
   Private extends object | undefined = None,
+  Shown extends Listing = None,
+  RequestInput = undefined,
+  ArgsInput = undefined,
 >(
   options: ObjectOptions<
     SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>,
@@ -93,7 +97,8 @@ export function defineSpot<
     Chosen,
     Classes
   > &
-    RoomAccess<Open> &
+    RoomAccess<Open, ClientDoors<Door<RequestInput, Request>, Door<ArgsInput, Args>>> &
+    MatchmakingOptions<NoInfer<State>, Shown> &
     NoInfer<MatchingGates<Own, Open>> &
     ViewOptions<State, Of, Shared, Private> &
     SpotOptions<SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>, Mode, Of, Request, Reply> & {
@@ -109,6 +114,8 @@ export function defineSpot<
     join: { request: Request; reply: Awaited<Reply> };
     gates: Open;
     view: View<Shared, Private>;
+    listing: Shown;
+    doors: { request: RequestInput; args: ArgsInput };
   }
 >;
 export function defineSpot(options: object): object {

@@ -12,6 +12,7 @@ export type {
   ViewOf,
 } from "./api/definition.ts";
 export type { Fleet, Host, HostOptions, HostState, HostStatus, HostSummary, Relocation, Shutdown } from "./api/host.ts";
+export type { ListedRoom, RoomQuery } from "./api/matchmaking.ts";
 export type {
   ActorSelf,
   CloseReason,

@@ -150,11 +150,11 @@ export class AppInbox {
     }
   }
 
-  private pass({ incarnation, payload }: Notice): void {
+  private pass({ incarnation, payload, topic }: Notice): void {
     const link = this.needs.links.to(incarnation);
     if (link === undefined) this.needs.app.send({ case: "hostEnded", value: { incarnation } });
     else if (link.backlogBytes < limits.noticeBacklogBytes && payload.length <= limits.noticeBytes) {
-      link.send({ case: "notice", value: { payload } }, payload.length);
+      link.send({ case: "notice", value: { payload, topic } }, payload.length);
     }
   }
 }

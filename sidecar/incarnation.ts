@@ -103,6 +103,7 @@ export class Incarnation {
     this.isWelcomed = true;
     if (residents.types.size > 0) this.parts.appWatch.start();
     app.send({ case: "welcome", value: { incarnation: this.id, hostId, appVersion, fleet } });
+    this.parts.providers.start();
     environment.log.info({ incarnation: this.id, types: [...residents.types.keys()] }, "an app has connected");
   }
 

@@ -13,6 +13,7 @@ import { assertOwnership } from "./fleet/assertion.ts";
 import { HostDirectory } from "./fleet/directory.ts";
 import { Lease } from "./fleet/lease.ts";
 import { Profile } from "./fleet/profile.ts";
+import { ProviderNews } from "./fleet/providers.ts";
 import { Pulses } from "./fleet/pulses.ts";
 import { StoreSession } from "./fleet/store-session.ts";
 import type { Guidance } from "./guidance.ts";
@@ -87,6 +88,7 @@ export interface Parts {
   readonly evidence: Evidence;
   readonly inspections: Inspections;
   readonly upkeep: Upkeep;
+  readonly providers: ProviderNews;
   readonly moveUnits: MoveUnits;
   readonly vacancies: Vacancies;
 }
@@ -140,13 +142,16 @@ export function wireParts(materials: Materials): Parts {
       locator.resumeStranded();
       waker.reconsider();
       upkeep.onFleetChanged();
+      providers.review();
     },
     onHostEnded: (peer, view) => {
       pulses.forget(peer);
+      providers.review();
       void links.onEnded(peer);
       if (view?.types.size !== 0) memberships.onHostEnded();
     },
   });
+  const providers = new ProviderNews(app, directory);
   const holds = (): boolean => guidance.policy.holds;
   const reporter = new Reporter({ timings, scheduler, session, directory, residents, crashes, holds });
   const pulses: Pulses = new Pulses({
@@ -459,6 +464,7 @@ export function wireParts(materials: Materials): Parts {
     evidence,
     inspections,
     upkeep,
+    providers,
     moveUnits,
     vacancies: new Vacancies({ incarnationId, scheduler, log, session, residents, mailroom, lives }),
   };

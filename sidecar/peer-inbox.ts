@@ -48,7 +48,7 @@ export class PeerInbox {
         return needs.router.onCarried(body.value);
       case "notice":
         return needs.app.send(
-          { case: "notice", value: { incarnation: link.peer, payload: body.value.payload } },
+          { case: "notice", value: { incarnation: link.peer, payload: body.value.payload, topic: body.value.topic } },
           body.value.payload.length,
         );
       case "offer":

@@ -1,4 +1,5 @@
-import type { AnyActor, AnySpot, ArgsOf, Definition, HandlersOf } from "./definition.ts";
+import type { AnyActor, AnySpot, AnyUserSpot, ArgsOf, Definition, HandlersOf } from "./definition.ts";
+import type { ListedRoom, RoomQuery } from "./matchmaking.ts";
 
 /** The type and id that name an object. */
 export interface Address {
@@ -97,4 +98,9 @@ export interface Directory {
   create<Of extends Definition>(type: Of, ...rest: Given<[ArgsOf<Of>], [options: CallOptions]>): Promise<RefTo<Of>>;
   /** One page of a type's objects, ordered by id. */
   list(type: Definition | string, options?: ListOptions): Promise<Page>;
+  /** The listed rooms of a type that meet a filter. It is a moment behind the rooms themselves. */
+  listRooms<Of extends AnyUserSpot = AnyUserSpot>(
+    type: Of | string,
+    options?: NoInfer<RoomQuery<Of>> & { readonly timeoutMs?: number },
+  ): Promise<ListedRoom<Of>[]>;
 }

@@ -14,6 +14,8 @@ interface Shape {
   readonly args: unknown;
   readonly gates?: object;
   readonly view?: unknown;
+  readonly listing?: object;
+  readonly doors?: { readonly request: unknown; readonly args: unknown };
   readonly join: { readonly request: unknown; readonly reply: unknown };
 }
 
@@ -42,6 +44,12 @@ export type Definition = AnyActor | AnySpot;
 export type StateOf<Of extends Definition> = Of[typeof shape]["state"];
 export type ArgsOf<Of extends Definition> = Of[typeof shape]["args"];
 export type JoinOf<Of extends Definition> = Of[typeof shape]["join"];
+/** A type that is known only by name may have any field. */
+export type ListingOf<Of extends Definition> = string extends Of["type"]
+  ? Record<string, string | number | boolean | null>
+  : NonNullable<Of[typeof shape]["listing"]>;
+/** The `request` and `args` that a client gives. */
+export type DoorsOf<Of extends Definition> = NonNullable<Of[typeof shape]["doors"]>;
 export type ViewOf<Of extends Definition> = Of[typeof shape]["view"];
 /** The handlers that are open to clients, each with its validator. */
 export type GatesOf<Of extends Definition> = string extends keyof Of[typeof shape]["handlers"]

@@ -101,7 +101,6 @@ export interface SpotOptions<Self, Mode extends SpotMode, Of extends AnyActor, R
   readonly mode?: Mode;
   /** The Actor types that may join. Any, unless given. Give a function where the two modules import each other. */
   readonly members?: readonly Of[] | (() => readonly Of[]);
-  readonly maxMembers?: number;
   /** A SpotWide Spot then moves only at the end of a turn that called `self.relocationReady().defer()`. */
   readonly selfTimed?: Mode extends "SpotWide" ? boolean : never;
 

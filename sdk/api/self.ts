@@ -1,6 +1,7 @@
 import type { HandoverError } from "../../common/error.ts";
 import type { Address, Directory, Given, HandlerName, PayloadOf, Ref, ResultOf, SpotRef } from "./calls.ts";
 import type { AnyActor, AnySpot, AnyUserSpot, ArgsOf, Definition, JoinOf, SpotMode, StateOf } from "./definition.ts";
+import type { MatchOptions, OptionsParameter } from "./matchmaking.ts";
 import type { ClientEvent, Pusher, Session } from "./sessions.ts";
 import type { Timers } from "./timers.ts";
 
@@ -98,6 +99,13 @@ export interface ActorSelf<State = unknown, Local = unknown, Payloads = object>
   join<Of extends AnySpot>(
     spot: SpotRef<Of> & (Of["mode"] extends "Instance" ? never : unknown),
     ...rest: Given<[JoinOf<Of>["request"]], [options: JoinOptions<ArgsOf<Of>>]>
+  ): void;
+  /** Like `join`, for the first room with a free seat that meets the filter, or else for a new one. It is never the Actor's own. */
+  joinOrCreate<Of extends AnyUserSpot = AnyUserSpot>(
+    type: Of | string,
+    ...options: NoInfer<
+      OptionsParameter<MatchOptions<Of, ArgsOf<Of>, JoinOf<Of>["request"]> & { readonly timeoutMs?: number }>
+    >
   ): void;
   /** Goes back to the Entry Spot when this turn ends. */
   leave(): void;

@@ -65,8 +65,8 @@ export interface SessionOptions<Self, Open> {
   readonly onSessionEnd?: (self: Self, reason: SessionEnd) => unknown;
 }
 
-export interface RoomAccess<Open> {
-  readonly client?: {
+export interface RoomAccess<Open, Doors> {
+  readonly client?: Doors & {
     /** The handlers that the members' clients may call. `self.caller` is the member. */
     readonly calls?: Open;
   };

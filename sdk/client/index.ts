@@ -10,6 +10,7 @@ export {
   type BoundActor,
   type ClientSession,
   type Game,
+  type RoomList,
   type SessionCode,
   SessionError,
   type SessionOptions,

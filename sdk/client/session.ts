@@ -3,7 +3,8 @@ import { callWindow, type GatewayFrame } from "../../proto/handover/client/v1/cl
 import type { Address } from "../api/calls.ts";
 import { type ClientEnvironment, GatewayConnection } from "./gateway-connection.ts";
 import { CallBuffer } from "./call-buffer.ts";
-import { type CallerHost, callerOf } from "./caller.ts";
+import { type Caller, type CallerHost, callerOf } from "./caller.ts";
+import { type JoinOptions, Matchmaker } from "./matchmaking.ts";
 import { type Page, type SavedSession, Shelf } from "./reload.ts";
 import { Rooms } from "./rooms.ts";
 import { newStream, type ClientStream } from "./stream.ts";
@@ -45,6 +46,7 @@ class Session {
   readonly #calls: CallBuffer;
   readonly #callerHost: CallerHost;
   readonly #rooms: Rooms;
+  readonly #matchmaker: Matchmaker;
   readonly #onWelcome: () => void;
   readonly #streams = new Map<number, ClientStream>();
   /** The lists are replaced and never changed, so a listener may add or remove one. */
@@ -97,6 +99,7 @@ class Session {
     });
     this.#callerHost = { calls: this.#calls, now: () => this.#clock.now(), report: (error) => this.#report(error) };
     this.#rooms = new Rooms(this.#callerHost);
+    this.#matchmaker = new Matchmaker(this, this.#clock);
     const login = this.#calls.checked('[0,0,"login"', options.credentials, "credentials");
     const { signal } = options;
     const close = (): void => this.close();
@@ -116,7 +119,7 @@ class Session {
   }
 
   get unanswered(): number {
-    return [...this.#streams.values()].reduce((sum, { requests }) => sum + requests.size, 0);
+    return [...this.#streams.values()].reduce((sum, { requests }) => sum + requests.size, this.#matchmaker.waiting);
   }
 
   get waitingMs(): number {
@@ -125,7 +128,7 @@ class Session {
     return now - Math.min(now, ...oldest);
   }
 
-  actor(type: string, id?: string): object {
+  actor(type: string, id?: string): Caller {
     const [stream, another] = [...this.#streams.values()].filter(
       ({ actor, isRoom }) => !isRoom && actor.type === type && (id ?? actor.id) === actor.id,
     );
@@ -142,6 +145,26 @@ class Session {
 
   onRoom(type: string, onRoom: (room: object) => void): () => void {
     return this.#rooms.follow({ type, onRoom });
+  }
+
+  joinOrCreate(type: string, options?: JoinOptions): Promise<object> {
+    return this.#matchmaker.join("match", type, options);
+  }
+
+  join(type: string, id: string, options?: JoinOptions): Promise<object> {
+    return this.#matchmaker.join("join", type, { ...options, id });
+  }
+
+  create(type: string, options?: JoinOptions): Promise<object> {
+    return this.#matchmaker.join("create", type, options);
+  }
+
+  leave(options?: JoinOptions): Promise<unknown> {
+    return this.#matchmaker.request("$leave", undefined, options?.actor);
+  }
+
+  watchRooms(type: string, query?: object): Promise<object> {
+    return this.#matchmaker.watch(type, query);
   }
 
   on(topic: string | symbol, listener: Listener): () => void {

@@ -1,7 +1,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { CallCode, CloseCode, EndCode } from "../../proto/handover/client/v1/client.ts";
 import type { Address, Given, HandlerName, ResultOf } from "../api/calls.ts";
-import type { AnyActor, AnySpot, Definition, GatesOf, ViewOf } from "../api/definition.ts";
+import type { AnyActor, AnySpot, Definition, DoorsOf, GatesOf, ViewOf } from "../api/definition.ts";
+import type { ListedRoom, MatchOptions, Option, OptionsParameter, RoomQuery } from "../api/matchmaking.ts";
 import type { ClientEvent } from "../api/sessions.ts";
 import type { LiveView } from "./room-types.ts";
 
@@ -10,9 +11,7 @@ export type SessionCode =
   | CallCode
   | "Closed"
   | "Unreachable"
-  | "Overloaded"
-  | "NotSerializable"
-  | "NotFound";
+  | "NotSerializable";
 
 /** Why a call failed or a session ended. Branch on `code`. The message may hold a player's text, so show it as text. */
 export class SessionError extends Error {
@@ -77,6 +76,19 @@ export interface Room<Of extends AnySpot = AnySpot> extends Address, CallsOf<Of>
   readonly left: Promise<SessionError>;
 }
 
+/** A live list of rooms. */
+export interface RoomList<Of extends AnySpot = AnySpot> {
+  /** Each change gives a new array. */
+  readonly rooms: readonly ListedRoom<Of>[];
+  /** Returns how to stop listening. */
+  onUpdate(listener: (rooms: readonly ListedRoom<Of>[]) => void): () => void;
+  close(): void;
+}
+
+/** `actor` is the type of the Actor that joins. It is the session's first unless given. */
+type Joining<Options> = OptionsParameter<Options & { readonly actor?: string }>;
+type RequestFor<Of extends AnySpot> = Option<"request", DoorsOf<Of>["request"]>;
+
 export type SessionStatus = "connected" | "resuming" | "closed";
 
 export interface SessionOptions {
@@ -121,6 +133,30 @@ export interface ClientSession<Of extends Game = Game> {
     type: Type,
     listener: (room: Room<SpotNamed<Of, Type>>) => unknown,
   ): () => void;
+  /** Joins the first room with a free seat that meets the filter, or else a new one. It stays in a room that meets it. */
+  joinOrCreate<Type extends SpotsOf<Of>["type"]>(
+    type: Type,
+    ...options: Joining<
+      MatchOptions<SpotNamed<Of, Type>, DoorsOf<SpotNamed<Of, Type>>["args"], DoorsOf<SpotNamed<Of, Type>>["request"]>
+    >
+  ): Promise<Room<SpotNamed<Of, Type>>>;
+  join<Type extends SpotsOf<Of>["type"]>(
+    type: Type,
+    id: string,
+    ...options: Joining<RequestFor<SpotNamed<Of, Type>>>
+  ): Promise<Room<SpotNamed<Of, Type>>>;
+  /** Makes a room and joins it. */
+  create<Type extends SpotsOf<Of>["type"]>(
+    type: Type,
+    ...options: Joining<RequestFor<SpotNamed<Of, Type>> & Option<"args", DoorsOf<SpotNamed<Of, Type>>["args"]>>
+  ): Promise<Room<SpotNamed<Of, Type>>>;
+  /** Resolves once the Actor is in no room. */
+  leave(options?: { readonly actor?: string }): Promise<void>;
+  /** Resolves once the first list has come. */
+  watchRooms<Type extends SpotsOf<Of>["type"]>(
+    type: Type,
+    query?: RoomQuery<SpotNamed<Of, Type>>,
+  ): Promise<RoomList<SpotNamed<Of, Type>>>;
   on<Name extends keyof EventsOf<Of> & string>(
     event: Name,
     listener: (value: ValueOf<EventsOf<Of>[Name]>, to: Address) => void,

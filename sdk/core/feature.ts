@@ -72,6 +72,8 @@ export interface StartingApp {
 export interface Installation {
   /** The names under which the host offers to answer notices. */
   readonly offers?: readonly string[];
+  /** The services that it provides together with other hosts. The sidecar names those hosts in `Providers`. */
+  readonly shares?: readonly string[];
   /** Gets each frame from the sidecar that the core has no use for. */
   receive?(body: SidecarFrame["body"]): void;
   linkLost?(): void;

@@ -103,10 +103,14 @@ export class Calls {
   }
 
   /** The wait between two calls of one operation. */
-  async pause(waitMs: number): Promise<void> {
+  pause(waitMs: number): Promise<void> {
+    return this.waitFor(sleep(this.#clock, waitMs));
+  }
+
+  /** Counts as waiting for something that is no call, so that a fake clock goes on meanwhile. */
+  waitFor<Value>(promise: Promise<Value>): Promise<Value> {
     this.#pauses++;
-    await sleep(this.#clock, waitMs);
-    this.#pauses--;
+    return promise.finally(() => this.#pauses--);
   }
 
   /** Throws if the call cannot be made now. */

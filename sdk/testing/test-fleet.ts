@@ -49,12 +49,13 @@ export async function startTestFleet(options: TestFleetOptions): Promise<TestFle
   return fleet;
 }
 
-/** Its `actor`, `spot`, `create` and `list` call from outside every host. */
+/** Its `actor`, `spot`, `create`, `list` and `listRooms` call from outside every host. */
 export class TestFleet implements Directory, AsyncDisposable {
   readonly actor: Directory["actor"];
   readonly spot: Directory["spot"];
   readonly create: Directory["create"];
   readonly list: Directory["list"];
+  readonly listRooms: Directory["listRooms"];
   /** For adding gateways and breaking connections. */
   readonly gateways: TestGateways;
 
@@ -91,6 +92,7 @@ export class TestFleet implements Directory, AsyncDisposable {
     this.spot = host.spot.bind(host);
     this.create = host.create.bind(host);
     this.list = host.list.bind(host);
+    this.listRooms = host.listRooms.bind(host);
   }
 
   /** The fake clock, in milliseconds. */

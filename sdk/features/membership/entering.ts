@@ -11,6 +11,7 @@ import { absenceSchema } from "./formats.ts";
 import { removeMember } from "./members.ts";
 import { observers } from "./observers.ts";
 import { cameTooLate } from "./roster.ts";
+import { elsewhere } from "./seeking.ts";
 import { beginStay } from "./stays.ts";
 import { endWish, ensureWishes, giveSeatBack, tellFailure, wishesOf } from "./wishes.ts";
 
@@ -28,12 +29,13 @@ export async function entered(self: TurnSelf, bytes: Uint8Array): Promise<unknow
   const to = isUnwelcome ? "" : spot;
   wishes.unwelcomeIn = isUnwelcome ? spot : undefined;
   const missed = to === "" && current !== undefined && current.spot !== "" ? current : undefined;
-  const triesAgain = missed?.creation !== undefined;
-  if (triesAgain) wishes.paused = { ...missed, id: self.uplink.newId() };
+  const triesAgain = missed !== undefined && (missed.creation ?? missed.match) !== undefined;
+  if (triesAgain)
+    wishes.paused = { ...(missed.match === undefined ? missed : elsewhere(missed)), id: self.uplink.newId() };
   if (missed !== undefined || current === undefined || current.spot === spot) endWish(self);
 
   if (from !== to) {
-    for (const observer of observers) observer.spotChanged(actor);
+    for (const observer of observers) observer.spotChanged?.(actor);
     const { reason, detail } = kick?.spot === from ? kick : { reason: "left", detail: "" };
     await (from === ""
       ? runEntryHook(self, "onLeave")

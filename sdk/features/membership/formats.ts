@@ -30,6 +30,20 @@ export interface Wish {
   /** Where the Actor was when it set out. */
   from?: { readonly spot: string };
   failures: number;
+  /** Set for a `joinOrCreate`. */
+  readonly match?: Match;
+  /** Names the call of the client that waits for the outcome. */
+  readonly asker?: string;
+}
+
+export interface Match {
+  /** As JSON. */
+  readonly query: string;
+  readonly isChecked: boolean;
+  /** The arguments for a new room, if the join may make one. */
+  readonly args?: Buffer;
+  /** The ids of the latest rooms that have turned the join down. */
+  readonly avoid: string[];
 }
 
 /** What it takes to make a join with `orCreate` again. */
@@ -87,8 +101,10 @@ export interface SavedRoster {
   joinIds?: Map<string, string>;
 }
 
-/** `$approve`. */
+/** `$approve` and `$match`. */
 export interface Application {
+  /** For `$match`: the query that the Spot has to meet. */
+  readonly query?: string;
   readonly member: string;
   readonly joinId: string;
   readonly request: Buffer;
@@ -117,6 +133,13 @@ export interface Absence {
   readonly reason: LeaveReason;
 }
 
+const match = record<Match>({
+  query: ["query", text],
+  isChecked: ["checked", flag],
+  args: ["args", optional(bytes)],
+  avoid: ["avoid", list(text)],
+});
+
 const wish = record<Wish>({
   id: ["id", text],
   spot: ["spot", text],
@@ -127,6 +150,8 @@ const wish = record<Wish>({
   mayBeThere: ["mayBeThere", optional(flag)],
   from: ["from", optional(record({ spot: ["spot", text] }))],
   failures: ["failures", number],
+  match: ["match", optional(match)],
+  asker: ["asker", optional(text)],
 });
 
 const retry = record<Retry>({
@@ -173,7 +198,14 @@ export const rosterSchema: Schema<SavedRoster> = record({
 
 export const staysSchema: Schema<string[]> = list(text);
 
+/** `$suits`. */
+export const suitsSchema: Schema<{ member: string; query: string }> = record({
+  member: ["member", text],
+  query: ["query", text],
+});
+
 export const applicationSchema: Schema<Application> = record({
+  query: ["query", optional(text)],
   member: ["member", text],
   joinId: ["joinId", text],
   request: ["request", bytes],

@@ -68,7 +68,7 @@ function addMember(self: TurnSelf, member: string): unknown {
   if (roster.closing) {
     roster.unwelcome.add(member);
     kick(spot, member, { reason: "closed", detail: "", retry: retryOf(spot, seat) });
-  } else for (const observer of observers) observer.memberAdded(spot, member);
+  } else for (const observer of observers) observer.memberAdded?.(spot, member);
   if (spot.blueprint.mode === "SpotWide" && !spot.queue.holds(member)) noticeDeparture(spot, member);
   if (roster.closing) return undefined;
   const request = decodePayload(spot.blueprint.codec, seat?.approved?.request ?? noBytes);
@@ -89,14 +89,14 @@ export function removeMember(self: TurnSelf, member: string, reason: LeaveReason
   markChanged(spot);
   if (isEmptyAndClosing(spot)) self.turn.afterwards(() => retire(spot));
   if (roster.unwelcome.delete(member)) return undefined;
-  for (const observer of observers) observer.memberOut(spot, member);
+  for (const observer of observers) observer.memberOut?.(spot, member);
   return runHook(self, "onLeave", addressOf(member), reason === "left" && wasKicked ? "kicked" : reason);
 }
 
 function markDeparted(spot: LiveObject, member: string): void {
   if (!isPresent(spot, member)) return;
   rosterOf(spot).departed.add(member);
-  for (const observer of observers) observer.memberOut(spot, member);
+  for (const observer of observers) observer.memberOut?.(spot, member);
 }
 
 /**

@@ -8,20 +8,23 @@ import {
   TypeOptions,
 } from "../../core/blueprint.ts";
 import type { Catalogue } from "../../core/catalogue.ts";
+import type { LiveObject } from "../../core/object.ts";
 
 /** Who may join a type of Spot. */
 export interface Seating {
-  readonly maxMembers: number;
+  readonly maxMembers: number | ((state: unknown) => number);
+  readonly locked: ((state: unknown) => unknown) | undefined;
   /** Undefined if any type of Actor may. */
   readonly memberTypes: () => ReadonlySet<string> | undefined;
 }
 
 interface SeatingOptions {
   readonly members?: readonly unknown[] | (() => readonly unknown[]);
-  readonly maxMembers?: number;
+  readonly maxMembers?: Seating["maxMembers"];
+  readonly locked?: Seating["locked"];
 }
 
-const spotOptions = ["members", "maxMembers", "onJoin", "onJoined", "onLeave"];
+const spotOptions = ["members", "maxMembers", "locked", "onJoin", "onJoined", "onLeave"];
 const optionsByMode: Record<ObjectMode, readonly string[]> = {
   Actor: ["onJoined", "onJoinFailed", "onLeft"],
   Instance: [],
@@ -31,17 +34,35 @@ const optionsByMode: Record<ObjectMode, readonly string[]> = {
 
 export const seating: TypeOptions<Seating> = new TypeOptions(
   (mode) => optionsByMode[mode],
-  ({ members, maxMembers }: SeatingOptions, check: Check) => {
-    check(isCount(maxMembers ?? 1), "`maxMembers` must be a whole number above 0");
+  ({ members, maxMembers, locked }: SeatingOptions, check: Check) => {
+    check(
+      typeof maxMembers === "function" || isCount(maxMembers ?? 1),
+      "`maxMembers` must be a whole number above 0, or a function of the state",
+    );
+    check(locked === undefined || typeof locked === "function", "`locked` must be a function of the state");
     // A function is not called before the app starts, since its modules may import each other.
     const isLazy = typeof members === "function";
     let types = isLazy ? undefined : actorTypes(check, members);
     return {
       maxMembers: maxMembers ?? Infinity,
+      locked,
       memberTypes: () => (isLazy ? (types ??= actorTypes(check, members())) : types),
     };
   },
 );
+
+/** Infinity for a Spot with no limit. */
+export function seatLimitOf({ blueprint, state }: LiveObject): number {
+  const { maxMembers } = seating.of(blueprint);
+  if (typeof maxMembers === "number") return maxMembers;
+  const limit = maxMembers(state);
+  if (limit === Infinity || limit === 0 || isCount(limit)) return limit;
+  throw new Error(`\`maxMembers\` has returned ${String(limit)}, and must return a whole number from 0 up`);
+}
+
+export function isLocked({ blueprint, state }: LiveObject): boolean {
+  return !!seating.of(blueprint).locked?.(state);
+}
 
 export function actorTypes(check: Check, members: unknown): Set<string> | undefined {
   if (members === undefined) return undefined;

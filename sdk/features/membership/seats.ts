@@ -11,7 +11,7 @@ import {
   type Retry,
   type Seat,
 } from "./formats.ts";
-import { seating } from "./options.ts";
+import { isLocked, seating, seatLimitOf } from "./options.ts";
 import { type Roster, rosterOf, rosters } from "./roster.ts";
 
 // The places that a Spot keeps for Actors that are not members yet.
@@ -19,7 +19,8 @@ import { type Roster, rosterOf, rosters } from "./roster.ts";
 /** A seat outlasts its join's deadline by this much, since a join that has begun to move is not called back. */
 const seatMarginMs = 5_000;
 
-export function freeSeats(spot: LiveObject): number {
+/** Members and kept seats. */
+export function takenSeats(spot: LiveObject): number {
   const { members, seats } = rosterOf(spot);
   const now = spot.uplink.clock.now();
   let taken = members.size;
@@ -27,13 +28,25 @@ export function freeSeats(spot: LiveObject): number {
     if (seat.expiresAt <= now) seats.delete(member);
     else if (!members.has(member)) taken++;
   }
-  return Math.max(0, seating.of(spot.blueprint).maxMembers - taken);
+  return taken;
+}
+
+export function freeSeats(spot: LiveObject): number {
+  return Math.max(0, seatLimitOf(spot) - takenSeats(spot));
+}
+
+/** When a kept seat next comes free by itself, or Infinity. */
+export function nextSeatExpiry(spot: LiveObject): number {
+  const now = spot.uplink.clock.now();
+  let next = Infinity;
+  for (const { expiresAt } of rosters.get(spot)?.seats.values() ?? [])
+    if (expiresAt > now) next = Math.min(next, expiresAt);
+  return next;
 }
 
 /** Time stands still in the store, so a seat that was parked would be kept long past its end. */
 export function keepsSeat(spot: LiveObject): boolean {
-  const now = spot.uplink.clock.now();
-  return [...(rosters.get(spot)?.seats.values() ?? [])].some(({ expiresAt }) => expiresAt > now);
+  return nextSeatExpiry(spot) < Infinity;
 }
 
 /** Set if the seat's join was made with `orCreate`. */
@@ -48,16 +61,20 @@ function admit(spot: LiveObject, party: readonly string[]): Roster {
   const { blueprint, services, uplink } = spot;
   if (!blueprint.takesMembers) throw sdkFailure("WrongType", spot, "is an Instance Spot, and takes no members");
   requireLive(spot);
-  const { memberTypes, maxMembers } = seating.of(blueprint);
+  const { memberTypes } = seating.of(blueprint);
   const roster = rosterOf(spot);
   if (roster.closing) throw sdkFailure("SpotClosing", spot, "is being destroyed");
   for (const type of party.map(typeOfKey)) {
     const isWelcome = services.catalogue.types.get(type)?.kind === "actor" && memberTypes()?.has(type) !== false;
     if (!isWelcome) throw sdkFailure("WrongType", spot, `takes no members of the type "${type}"`);
   }
+  const now = uplink.clock.now();
+  const hasSeat = (member: string): boolean =>
+    roster.members.has(member) || (roster.seats.get(member)?.expiresAt ?? -Infinity) > now;
+  if (!party.every(hasSeat) && isLocked(spot)) throw sdkFailure("SpotLocked", spot, "is locked");
+  const maxMembers = seatLimitOf(spot);
   // Counting takes a look at every seat, so far from the limit only the oldest are cleared away.
   if (roster.members.size + roster.seats.size + party.length <= maxMembers) {
-    const now = uplink.clock.now();
     for (const [member, seat] of roster.seats) {
       if (seat.expiresAt > now) break;
       roster.seats.delete(member);

@@ -12,6 +12,8 @@ import { ActionAlarm } from "../../link/agenda.ts";
 import { hasCode } from "../../link/calls.ts";
 import { addressOf, checkedMs, checkOptions, nestPayload, noBytes } from "../../link/payload.ts";
 import { applicationSchema, approvalSchema, kickSchema, releaseSchema, type Wish, type Wishes } from "./formats.ts";
+import { observers } from "./observers.ts";
+import { elsewhere, isSeeking, mayTryElsewhere, seek, stopSeeking } from "./seeking.ts";
 import { isEarlierStay } from "./stays.ts";
 
 // How an Actor sets out for another Spot. entering.ts has what happens when it gets there.
@@ -46,7 +48,13 @@ function mustLeave({ spot }: LiveObject, { kick, next }: Wishes): boolean {
   return spot !== "" && (kick?.spot === spot || (next?.spot === "" && !fresh.has(next)));
 }
 
-export function wishToJoin(self: TurnSelf, spot: ObjectRef, request: unknown, options: JoinOptions = {}): void {
+export function wishToJoin(
+  self: TurnSelf,
+  spot: ObjectRef,
+  request: unknown,
+  options: JoinOptions = {},
+  asker?: string,
+): void {
   if (!(spot instanceof ObjectRef))
     throw new HandoverError("InvalidArgument", "join takes a reference, as in self.join(self.spot(type, id))");
   checkOptions("join", options, ["timeoutMs", "orCreate", "args"]);
@@ -62,11 +70,12 @@ export function wishToJoin(self: TurnSelf, spot: ObjectRef, request: unknown, op
     mayBeThere: visibleSpot(self) !== key,
     id: self.uplink.newId(),
     failures: 0,
+    asker,
   });
 }
 
-export function wishToLeave(self: TurnSelf): void {
-  addWish(self, newLeave());
+export function wishToLeave(self: TurnSelf, asker?: string): void {
+  addWish(self, { ...newLeave(), asker });
 }
 
 function newLeave(): Wish {
@@ -77,7 +86,7 @@ export function ensureWishes(actor: LiveObject): Wishes {
   return wishesOf.get(actor) ?? wishesOf.set(actor, {});
 }
 
-function addWish(self: TurnSelf, wish: Wish): void {
+export function addWish(self: TurnSelf, wish: Wish): void {
   const actor = self.live;
   if (actor.blueprint.kind !== "actor") throw new HandoverError("WrongType", "only an Actor can join or leave a Spot");
   const wishes = ensureWishes(actor);
@@ -171,9 +180,16 @@ function attempt(actor: LiveObject, wish: Wish): void {
   const remainingMs = Math.ceil(wish.deadline - clock.now());
   if (remainingMs <= 0) return giveUp(actor, wish, new HandoverError("DeadlineExceeded", "the join ran out of time"));
 
-  const { id: joinId, spot, request, creation } = wish;
-  const application = encodeAs(applicationSchema, { member: actor.key, joinId, request, creation, remainingMs });
-  const call = systemCall(actor, spot, true, "$approve", application);
+  if (isSeeking(wish)) {
+    return void seek(actor, wish, remainingMs, () => isUnderWay(actor, wish)).then(
+      (found) => replaceWish(actor, wish, found),
+      (caught: unknown) => attemptFailed(actor, wish, fromFailure(toFailure(caught))),
+    );
+  }
+
+  const { id: joinId, spot, request, creation, match } = wish;
+  const application = { member: actor.key, joinId, request, creation, remainingMs, query: match?.query };
+  const call = systemCall(actor, spot, true, match ? "$match" : "$approve", encodeAs(applicationSchema, application));
   post(actor, { ...call, wantsReply: true, generation: wish.generation, timeoutMs: remainingMs }).then(
     (answer) => {
       if (!isUnderWay(actor, wish)) return;
@@ -187,6 +203,22 @@ function attempt(actor: LiveObject, wish: Wish): void {
       else attemptFailed(actor, wish, fromFailure(toFailure(caught)));
     },
   );
+}
+
+/** It takes a turn, so that the store knows which Spot the Actor asks before that Spot does. */
+function replaceWish(actor: LiveObject, wish: Wish, next: Wish): void {
+  if (!isUnderWay(actor, wish)) return;
+  addChore(actor, "$match", ({ turn }) => {
+    if (!isUnderWay(actor, wish)) return;
+    const wishes = ensureWishes(actor);
+    wishes.current = next;
+    if (next.asker !== undefined) for (const observer of observers) observer.spotChosen?.(actor, next.asker, next.spot);
+    turn.afterwards(() => {
+      if (next.creation !== undefined) createSpot(actor, next, next.creation);
+      else if (isUnderWay(actor, next)) setOut(actor, wishes, next);
+    });
+  });
+  actor.queue.pump();
 }
 
 /** Outside any turn, so that two rooms whose members swap places never wait for each other. */
@@ -208,6 +240,10 @@ export function joinFailed(actor: LiveObject, why: Failure): void {
 function attemptFailed(actor: LiveObject, wish: Wish, error: HandoverError): void {
   if (!isUnderWay(actor, wish)) return;
   moving.delete(wish);
+  if (mayTryElsewhere(wish, error)) {
+    replaceWish(actor, wish, elsewhere(wish));
+    return advance(actor);
+  }
   const { agenda, clock, random } = actor.uplink;
   const waitMs = Math.min(retryMs.first * 2 ** wish.failures++, retryMs.longest) * (0.5 + random());
   const mayPass =
@@ -225,20 +261,25 @@ function giveUp(actor: LiveObject, wish: Wish, error: HandoverError): void {
     if (!isUnderWay(actor, wish)) return undefined;
     if (!hasCode(error, "NotFound", "WrongType", "StaleGeneration", "SpotFull", "Refused", "AlreadyExists"))
       giveSeatBack(actor, wish);
+    stopSeeking(actor, wish);
     endWish(self);
     return tellFailure(self, wish, error);
   });
   actor.queue.pump();
 }
 
-export function tellFailure(self: TurnSelf, { spot }: Wish, error: HandoverError): unknown {
+export function tellFailure(self: TurnSelf, { spot, asker }: Wish, error: HandoverError): unknown {
   const { key, blueprint, uplink } = self.object;
-  if (!blueprint.hooks["onJoinFailed"]) uplink.log.warn({ key, spot, err: error }, "a join failed");
+  if (asker !== undefined) {
+    for (const observer of observers) observer.joinFailed?.(self.object, asker, error);
+    // A client that asks for the room that it is in has what it wants.
+    if (error.code === "AlreadyExists") return undefined;
+  } else if (!blueprint.hooks["onJoinFailed"]) uplink.log.warn({ key, spot, err: error }, "a join failed");
   return runHook(self, "onJoinFailed", { spot: addressOf(spot), error });
 }
 
 export function giveSeatBack(actor: LiveObject, wish: Wish | undefined): void {
-  if (wish === undefined || wish.spot === "") return;
+  if (wish === undefined || wish.spot === "" || isSeeking(wish)) return;
   const release = encodeAs(releaseSchema, { member: actor.key, joinId: wish.id });
   notify(actor, systemCall(actor, wish.spot, true, "$release", release));
 }

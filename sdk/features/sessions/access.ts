@@ -13,7 +13,10 @@ type AccessOptions = Partial<Omit<Access, "gates">> & { readonly calls?: Record<
 
 const hooks = ["onConnect", "onDisconnect", "onReconnect", "onSessionEnd"] as const;
 
-const namesByKind = { actor: ["calls", "graceMs", "secondLogin", "backlogBytes"], spot: ["calls"] };
+const namesByKind = {
+  actor: ["calls", "graceMs", "secondLogin", "backlogBytes"],
+  spot: ["calls", "list", "join", "create", "keepsSeats"],
+};
 
 export const clientOptions: TypeOptions<Access | undefined> = new TypeOptions(
   (mode) => (mode === "Actor" ? ["client", ...hooks] : mode === "Instance" ? [] : ["client"]),
@@ -34,6 +37,10 @@ export function gateOf(blueprint: Blueprint, handler: string): Gate | undefined 
   return clientOptions.of(blueprint)?.gates.get(handler);
 }
 
+export function isGate(gate: Gate): boolean {
+  return gate === true || typeof gate?.["~standard"]?.validate === "function";
+}
+
 function readAccess(
   { calls = {}, graceMs = 30_000, secondLogin = "replace", backlogBytes = 4 * 2 ** 20 }: AccessOptions,
   handlers: ReadonlyMap<string, unknown>,
@@ -42,7 +49,7 @@ function readAccess(
   for (const [name, gate] of Object.entries(calls)) {
     check(handlers.has(name), `\`client.calls.${name}\` is not one of its handlers`);
     check(
-      gate === true || typeof gate?.["~standard"]?.validate === "function",
+      isGate(gate),
       `\`client.calls.${name}\` must be a Standard Schema validator, or true for a handler that takes no input`,
     );
   }

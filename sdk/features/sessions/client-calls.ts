@@ -4,6 +4,7 @@ import { fromBase64 } from "../../../common/base64.ts";
 import { HandoverError, messageOf } from "../../../common/error.ts";
 import { fillFromText } from "../../../proto/handover/client/v1/bytes.ts";
 import type { CallCode, CallFrame } from "../../../proto/handover/client/v1/client.ts";
+import type { Gate } from "../../api/sessions.ts";
 import { markChanged } from "../../core/checkpoints.ts";
 import { logThrown } from "../../core/hooks.ts";
 import { type LiveObject, TurnSelf } from "../../core/object.ts";
@@ -12,7 +13,7 @@ import { Refusal } from "../../refuse.ts";
 import { Neighbour } from "../membership/neighbours.ts";
 import { isPresent } from "../membership/roster.ts";
 import { gateOf } from "./access.ts";
-import { failText, frameText } from "./events.ts";
+import { failText, frameText, voidText } from "./events.ts";
 import type { Kept } from "./formats.ts";
 
 const messageChars = 1_024;
@@ -28,6 +29,22 @@ export interface CallStream {
 
 /** Each is told when the handler of a client's request has returned, ahead of the reply. */
 export const replyObservers: ((object: LiveObject) => void)[] = [];
+
+/** The calls that the SDK itself answers on every Actor. Each checks its own input. */
+export const builtInCalls: Map<string, (self: TurnSelf, input: unknown, call: number) => unknown> = new Map();
+
+/** What a built-in call returns if it answers in a later turn. */
+export const answersLater: unique symbol = Symbol();
+
+/** A failure that the client is told as it is. */
+export class CallFailure extends Error {
+  readonly code: CallCode;
+
+  constructor(code: CallCode, message: string) {
+    super(message);
+    this.code = code;
+  }
+}
 
 export function callNumberOf(frame: string): number {
   return (JSON.parse(frame) as CallFrame)[1];
@@ -49,9 +66,10 @@ export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string)
   if (object === undefined)
     return kind === "send" ? outlet.answer(call, undefined) : fail("Left", "the Actor is not in that room");
   const gate = gateOf(object.blueprint, name);
-  const handler = object.blueprint.handlers.get(name);
+  const handler = gate && object.blueprint.handlers.get(name);
+  const builtIn = object.blueprint.kind === "actor" ? builtInCalls.get(name) : undefined;
   // A closed handler looks just like one that does not exist.
-  if (gate === undefined || handler === undefined) {
+  if (handler === undefined && builtIn === undefined) {
     return fail("UnknownHandler", `no handler ${JSON.stringify(name)} is open to clients`);
   }
   try {
@@ -66,6 +84,8 @@ export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string)
   if (object.blueprint.takesMembers) self.turn.caller = outlet.member;
   markChanged(object);
   const reply = (value: unknown): void => {
+    // Until this frame is confirmed the gateway keeps the call, so a crash cannot lose both the call and its answer.
+    if (value === answersLater) return outlet.answer(call, voidText);
     if (kind === "request") for (const observer of replyObservers) observer(object);
     try {
       outlet.answer(call, kind === "request" ? frameText(`"reply",${call}`, value, "the reply") : undefined);
@@ -76,18 +96,14 @@ export function runClientCall(self: TurnSelf, outlet: CallStream, frame: string)
   };
   const thrown = (caught: unknown): void => {
     if (caught instanceof Refusal) return fail("Refused", caught.message);
+    if (caught instanceof CallFailure) return fail(caught.code, caught.message);
     logThrown(object, name, caught);
     fail("HandlerFailed", "the server could not complete the call");
   };
   try {
-    const running = andThen(
-      gate === true ? { value: undefined } : self.turn.limit(gate["~standard"].validate(input)),
-      (result) => {
-        const checked = result as StandardSchemaV1.Result<unknown>;
-        if (checked.issues) return fail("InvalidArgument", checked.issues.slice(0, 5).map(describe).join("; "));
-        return andThen(handler(callee, checked.value), reply);
-      },
-    );
+    const running = builtIn
+      ? andThen(builtIn(self, input, call), reply)
+      : validated(self, gate!, input, "input", (value) => andThen(handler!(callee, value), reply));
     return isPromise(running) ? Promise.resolve(running).catch(thrown) : undefined;
   } catch (caught) {
     return thrown(caught);
@@ -109,7 +125,24 @@ export function callerOf(self: TurnSelf): Neighbour {
   throw new HandoverError("WrongType", "`self.caller` is only for a room's handler that a member's client has called");
 }
 
-function describe({ path = [], message }: StandardSchemaV1.Issue): string {
+/** Passes what the gate makes of the input to `next`. Fails with a CallFailure that calls the input `name`. */
+export function validated(
+  self: TurnSelf,
+  gate: Gate,
+  input: unknown,
+  name: string,
+  next: (value: unknown) => unknown,
+): unknown {
+  if (gate === true) return next(undefined);
+  return andThen(self.turn.limit(gate["~standard"].validate(input)), (result) => {
+    const checked = result as StandardSchemaV1.Result<unknown>;
+    if (checked.issues === undefined) return next(checked.value);
+    const causes = checked.issues.slice(0, 5).map((issue) => describe(issue, name));
+    throw new CallFailure("InvalidArgument", causes.join("; "));
+  });
+}
+
+function describe({ path = [], message }: StandardSchemaV1.Issue, name: string): string {
   const keys = path.map((step) => String(typeof step === "object" ? step.key : step));
-  return `${["input", ...keys].join(".")}: ${message}`;
+  return `${[name, ...keys].join(".")}: ${message}`;
 }

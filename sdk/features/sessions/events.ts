@@ -67,6 +67,8 @@ export function frameText(head: string, value: unknown, name: string): string {
   );
 }
 
+export const voidText: string = JSON.stringify(["void"] satisfies StreamFrame).slice(1);
+
 export function failText(call: number, code: CallCode, message: string): string {
   return JSON.stringify(["fail", call, code, message] satisfies StreamFrame).slice(1);
 }

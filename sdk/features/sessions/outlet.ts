@@ -9,7 +9,7 @@ import { Alarm } from "../../link/agenda.ts";
 import { ignore } from "../../link/calls.ts";
 import type { Access } from "./access.ts";
 import { append, framesAfter, newBacklog, rewrite } from "./backlog.ts";
-import { failText, isPush } from "./events.ts";
+import { failText, isPush, voidText } from "./events.ts";
 import type { Kept, Ticket } from "./formats.ts";
 import { Inbox, type InboxStream } from "./inbox.ts";
 import { type GatewayLine, GatewayLines, type ReportBody } from "./line.ts";
@@ -18,7 +18,6 @@ import { type GatewayLine, GatewayLines, type ReportBody } from "./line.ts";
 const lastNumber = 2 ** 32 - 1;
 /** So many later calls may run while an answer waits for a store that is away. */
 const owedCalls = callWindow.calls / 2;
-const voidText = JSON.stringify(["void"] satisfies StreamFrame).slice(1);
 
 /** What an Actor, or a PerActor Spot, has to do with clients. */
 export interface Sessions {

@@ -15,6 +15,9 @@ const closingStreams = 3;
 /** The longest that it takes by default to notice a silent network or a dead gateway. */
 const unnoticedMs = 30_000;
 
+/** Each is told of the end of a session, ahead of the app's hook. */
+export const sessionObservers: ((self: TurnSelf, reason: SessionEnd) => void)[] = [];
+
 export function addOutlet(object: LiveObject, kept: Kept): Outlet {
   const { outlets, open } = ensureSessions(object);
   const outlet = new Outlet(object, kept, giveUp);
@@ -91,6 +94,7 @@ export function remove(outlet: Outlet): void {
 
 export function endSession(self: TurnSelf, reason: SessionEnd): unknown {
   tellRoom(self.object);
+  for (const observer of sessionObservers) observer(self, reason);
   return runHook(self, "onSessionEnd", reason);
 }
 

@@ -86,4 +86,15 @@ export function mayResume(code: string): boolean {
 /** Why a stream has no more frames. "Left" ends a room's stream, and the others end the session. */
 export type EndCode = "Left" | "Kicked" | "Replaced" | "Destroyed" | "SessionLost" | "LoginRefused" | "LoginFailed";
 
-export type CallCode = "UnknownHandler" | "InvalidArgument" | "Refused" | "HandlerFailed" | "OutcomeUnknown" | "Left";
+export type CallCode =
+  | "UnknownHandler"
+  | "InvalidArgument"
+  | "Refused"
+  | "HandlerFailed"
+  | "OutcomeUnknown"
+  | "Left"
+  | "NotFound"
+  | "SpotFull"
+  | "SpotLocked"
+  | "Overloaded"
+  | "JoinFailed";

@@ -9,7 +9,7 @@
 /* eslint-disable */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Abandon, AbandonSchema, Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Busy, BusySchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Efforts, EffortsSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Inspect, Inspected, InspectedSchema, InspectSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Letters, LettersSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
+import type { Abandon, AbandonSchema, Accepted, AcceptedSchema, AppBatch, AppBatchSchema, AppFrame, AppFrameSchema, Busy, BusySchema, Cancel, CancelSchema, Capture, Cause, Checkpoint, CheckpointSchema, ClockReading, ClockReadingSchema, Control, ControlResult, ControlResultSchema, ControlSchema, Done, DoneSchema, Drop, DropReason, DropSchema, Efforts, EffortsSchema, Freeze, FreezeSchema, Frozen, FrozenSchema, Goodbye, GoodbyeSchema, Hello, HelloSchema, HostEnded, HostEndedSchema, Idle, IdleSchema, Image, ImageSchema, Inspect, Inspected, InspectedSchema, InspectSchema, Join, JoinFailed, JoinFailedSchema, JoinSchema, Lease, LeaseSchema, Letters, LettersSchema, Load, Loaded, LoadedObject, LoadedObjectSchema, LoadedSchema, LoadSchema, Membership, MembershipSchema, Open, OpenedObject, OpenedObjectSchema, OpenSchema, Providers, ProvidersSchema, Resave, ResaveSchema, Run, RunSchema, Saved, SavedSchema, SharedService, SharedServiceSchema, SidecarBatch, SidecarBatchSchema, SidecarFrame, SidecarFrameSchema, StateChanged, StateChangedSchema, Terminate, TerminateSchema, Trace, TraceSchema, Unfreeze, UnfreezeSchema, Vitals, VitalsSchema, Welcome, WelcomeSchema } from "./app_pb.ts";
 import type { Format, Writer } from "../../../../format/index.ts";
 import { checkEnd, endOf, noBytes, skipField } from "../../../../format/index.ts";
 import { BinaryReader } from "@bufbuild/protobuf/wire";
@@ -193,7 +193,8 @@ export function createSidecarFrame(init: MessageInitShape<typeof SidecarFrameSch
       init.body?.case === "stateChanged" ? { case: "stateChanged", value: createStateChanged(init.body.value) } :
       init.body?.case === "goodbye" ? { case: "goodbye", value: createGoodbye(init.body.value) } :
       init.body?.case === "accepted" ? { case: "accepted", value: createAccepted(init.body.value) } :
-      init.body?.case === "inspect" ? { case: "inspect", value: createInspect(init.body.value) } : { case: undefined },
+      init.body?.case === "inspect" ? { case: "inspect", value: createInspect(init.body.value) } :
+      init.body?.case === "providers" ? { case: "providers", value: createProviders(init.body.value) } : { case: undefined },
   };
 }
 
@@ -218,6 +219,7 @@ export function writeSidecarFrame(out: Writer, message: SidecarFrame): void {
     case "goodbye": { const from = out.length; writeGoodbye(out, message.body.value); out.uint32(out.length - from); } out.uint32(138); break;
     case "accepted": { const from = out.length; writeAccepted(out, message.body.value); out.uint32(out.length - from); } out.uint32(146); break;
     case "inspect": { const from = out.length; writeInspect(out, message.body.value); out.uint32(out.length - from); } out.uint32(242); break;
+    case "providers": { const from = out.length; writeProviders(out, message.body.value); out.uint32(out.length - from); } out.uint32(154); break;
   }
 }
 
@@ -248,6 +250,7 @@ export function readSidecarFrame(input: BinaryReader, end: number): SidecarFrame
       case 138: message.body = { case: "goodbye", value: readGoodbye(input, endOf(input)) }; break;
       case 146: message.body = { case: "accepted", value: readAccepted(input, endOf(input)) }; break;
       case 242: message.body = { case: "inspect", value: readInspect(input, endOf(input)) }; break;
+      case 154: message.body = { case: "providers", value: readProviders(input, endOf(input)) }; break;
       default: skipField(input, tag);
     }
   }
@@ -1788,6 +1791,80 @@ export function readHostEnded(input: BinaryReader, end: number): HostEnded {
 export const HostEndedFormat: Format<HostEnded> = {
   write: writeHostEnded,
   decode: (bytes) => readHostEnded(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createProviders(init: MessageInitShape<typeof ProvidersSchema>): Providers {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.app.v1.Providers",
+    services: init.services?.map((item) => createSharedService(item)) ?? [],
+  };
+}
+
+export function writeProviders(out: Writer, message: Providers): void {
+  for (let i = message.services.length - 1; i >= 0; i--) { { const from = out.length; writeSharedService(out, message.services[i]!); out.uint32(out.length - from); } out.uint32(10); }
+}
+
+export function readProviders(input: BinaryReader, end: number): Providers {
+  const message: Providers = {
+    $typeName: "handover.app.v1.Providers",
+    services: [],
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.services.push(readSharedService(input, endOf(input))); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const ProvidersFormat: Format<Providers> = {
+  write: writeProviders,
+  decode: (bytes) => readProviders(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
+};
+
+export function createSharedService(init: MessageInitShape<typeof SharedServiceSchema>): SharedService {
+  if (init.$typeName !== undefined) return init;
+  return {
+    $typeName: "handover.app.v1.SharedService",
+    name: init.name ?? "",
+    providers: init.providers ?? [],
+    leader: init.leader ?? "",
+  };
+}
+
+export function writeSharedService(out: Writer, message: SharedService): void {
+  if (message.leader !== "") { out.string(message.leader); out.uint32(26); }
+  for (let i = message.providers.length - 1; i >= 0; i--) { out.string(message.providers[i]!); out.uint32(18); }
+  if (message.name !== "") { out.string(message.name); out.uint32(10); }
+}
+
+export function readSharedService(input: BinaryReader, end: number): SharedService {
+  const message: SharedService = {
+    $typeName: "handover.app.v1.SharedService",
+    name: "",
+    providers: [],
+    leader: "",
+  };
+  while (input.pos < end) {
+    const tag = input.uint32();
+    switch (tag) {
+      case 10: message.name = input.string(true); break;
+      case 18: message.providers.push(input.string(true)); break;
+      case 26: message.leader = input.string(true); break;
+      default: skipField(input, tag);
+    }
+  }
+  checkEnd(input, end);
+  return message;
+}
+
+export const SharedServiceFormat: Format<SharedService> = {
+  write: writeSharedService,
+  decode: (bytes) => readSharedService(new BinaryReader(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)), bytes.length),
 };
 
 export function createStateChanged(init: MessageInitShape<typeof StateChangedSchema>): StateChanged {

@@ -136,10 +136,12 @@ export function createOffering(init: MessageInitShape<typeof OfferingSchema>): O
     spotCapacity: init.spotCapacity ?? 0,
     maintenanceGroup: init.maintenanceGroup ?? "",
     services: init.services ?? [],
+    sharedServices: init.sharedServices ?? [],
   };
 }
 
 export function writeOffering(out: Writer, message: Offering): void {
+  for (let i = message.sharedServices.length - 1; i >= 0; i--) { out.string(message.sharedServices[i]!); out.uint32(58); }
   for (let i = message.services.length - 1; i >= 0; i--) { out.string(message.services[i]!); out.uint32(50); }
   if (message.maintenanceGroup !== "") { out.string(message.maintenanceGroup); out.uint32(42); }
   if (message.spotCapacity !== 0) { out.uint32(message.spotCapacity); out.uint32(32); }
@@ -157,6 +159,7 @@ export function readOffering(input: BinaryReader, end: number): Offering {
     spotCapacity: 0,
     maintenanceGroup: "",
     services: [],
+    sharedServices: [],
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -167,6 +170,7 @@ export function readOffering(input: BinaryReader, end: number): Offering {
       case 32: message.spotCapacity = input.uint32(); break;
       case 42: message.maintenanceGroup = input.string(true); break;
       case 50: message.services.push(input.string(true)); break;
+      case 58: message.sharedServices.push(input.string(true)); break;
       default: skipField(input, tag);
     }
   }
@@ -482,10 +486,12 @@ export function createNotice(init: MessageInitShape<typeof NoticeSchema>): Notic
     $typeName: "handover.model.v1.Notice",
     incarnation: init.incarnation ?? "",
     payload: init.payload ?? noBytes,
+    topic: init.topic ?? "",
   };
 }
 
 export function writeNotice(out: Writer, message: Notice): void {
+  if (message.topic !== "") { out.string(message.topic); out.uint32(26); }
   if (message.payload.length > 0) { out.bytes(message.payload); out.uint32(18); }
   if (message.incarnation !== "") { out.string(message.incarnation); out.uint32(10); }
 }
@@ -495,12 +501,14 @@ export function readNotice(input: BinaryReader, end: number): Notice {
     $typeName: "handover.model.v1.Notice",
     incarnation: "",
     payload: noBytes,
+    topic: "",
   };
   while (input.pos < end) {
     const tag = input.uint32();
     switch (tag) {
       case 10: message.incarnation = input.string(true); break;
       case 18: message.payload = input.bytes(); break;
+      case 26: message.topic = input.string(true); break;
       default: skipField(input, tag);
     }
   }
