@@ -14,6 +14,9 @@ export function addDevCommand(program: Command): void {
     .argument("<app>", "a JavaScript or TypeScript program that calls serve()")
     .argument("[arguments...]", "for the app; put -- before any that begin with a dash")
     .addOption(addressSetting("--listen <host:port>", "where clients connect").default("127.0.0.1:7780"))
+    .addOption(
+      addressSetting("--api <host:port>", "where the HTTP API listens; 127.0.0.1:7782, or a free port, unless given"),
+    )
     .addOption(originsSetting())
     .addOption(setting("--socket <path>", "where other programs connect(); a temporary one unless given"))
     .addOption(setting("--watch <paths...>", "more files or folders whose changes reload the app"))

@@ -24,7 +24,7 @@ test("docs/cli.md lists every command", () => {
   expect(listed.sort()).toEqual(commands.map((command) => command.name()).sort());
 });
 
-test.each(["sidecar", "gateway", "relocate", "shutdown", "resume", "check"])(
+test.each(["sidecar", "gateway", "call", "relocate", "shutdown", "resume", "check"])(
   "docs/cli.md has the flags and defaults of %s",
   (name) =>
     expectFlags(

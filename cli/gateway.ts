@@ -9,6 +9,8 @@ interface GatewayFlags {
   readonly socket: string;
   readonly listen: string;
   readonly http?: string;
+  readonly api?: string;
+  readonly tokenFile?: string;
   readonly origins?: string[];
   readonly trustedProxies?: string[];
   readonly maxConnections: number;
@@ -27,7 +29,7 @@ export function addGatewayCommand(program: Command): void {
     durationSetting(`${flag} <duration>`, help, `${fallbackMs / 1000}s`);
   program
     .command("gateway")
-    .summary("Hold players' WebSockets.")
+    .summary("Hold players' WebSockets, and serve the HTTP API.")
     .description("Hold players' WebSockets, beside a sidecar. On SIGTERM it sends them to other gateways, and exits.")
     .optionsGroup("Connections:")
     .addOption(setting("--socket <path>", "the sidecar's unix socket").makeOptionMandatory())
@@ -35,6 +37,16 @@ export function addGatewayCommand(program: Command): void {
     .addOption(addressSetting("--http <host:port>", "serve /readyz, /livez and /metrics"))
     .addOption(originsSetting())
     .addOption(listSetting("--trusted-proxies <list>", "the addresses and ranges whose X-Forwarded-For is believed"))
+    .optionsGroup("The HTTP API:")
+    .addOption(
+      addressSetting("--api <host:port>", "serve it here, to callers that have HANDOVER_TOKEN or a file's token"),
+    )
+    .addOption(
+      setting(
+        "--token-file <path>",
+        "a file of tokens, or a folder with files named token*; it is read again each second",
+      ),
+    )
     .optionsGroup("Limits:")
     .addOption(countSetting("--max-connections", "the most clients at once", maxConnections))
     .addOption(countSetting("--max-per-address", "the most of them from one address, even while there is room"))
@@ -59,9 +71,22 @@ function countSetting(flag: string, help: string, fallback?: number, most: numbe
     });
 }
 
-async function runGateway({ heartbeat, drainDelay, drainSpread, logLevel, ...rest }: GatewayFlags): Promise<void> {
+async function runGateway(flags: GatewayFlags): Promise<void> {
+  const { heartbeat, drainDelay, drainSpread, logLevel, api: apiAddress, tokenFile, ...rest } = flags;
   tuneCollector();
   const log = await openLog(logLevel);
+  const apiOptions = {
+    socket: rest.socket,
+    token: process.env["HANDOVER_TOKEN"],
+    tokenFile,
+    drainDelayMs: drainDelay,
+    log,
+  };
+  // The API comes first, so that it listens once the gateway's probe says that the pod is ready.
+  const api =
+    apiAddress === undefined
+      ? undefined
+      : await (await import("../gateway/api/server.ts")).serveApi({ ...apiOptions, listen: apiAddress });
   const { serveGateway } = await import("../gateway/server.ts");
   const gateway = await serveGateway({
     ...rest,
@@ -69,14 +94,16 @@ async function runGateway({ heartbeat, drainDelay, drainSpread, logLevel, ...res
     drainDelayMs: drainDelay,
     drainSpreadMs: drainSpread,
     log,
+    registry: api?.registry,
   });
   const terminate = (signal: string): void => {
     log.info({ signal }, "terminating");
     void gateway.terminate();
+    void api?.terminate();
   };
   process.on("SIGTERM", terminate).on("SIGINT", terminate);
-  log.info({ address: gateway.address, httpAddress: gateway.httpAddress }, "listening");
-  await gateway.stopped;
+  log.info({ address: gateway.address, httpAddress: gateway.httpAddress, apiAddress: api?.address }, "listening");
+  await Promise.all([gateway.stopped, api?.stopped]);
   log.info({}, "stopped");
   // A drain that its sidecar has cut short still has timers.
   process.exit(0);

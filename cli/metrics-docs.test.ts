@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { ApiMetrics } from "../gateway/api/metrics.ts";
 import { answerProbes } from "../gateway/probes.ts";
 import { createMetrics as operatorMetrics } from "../operator/metrics.ts";
 import { StatusResponseSchema } from "../proto/gen/handover/admin/v1/admin_pb.ts";
@@ -12,6 +13,7 @@ const found = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map
 const served = await Promise.all([
   sidecarMetrics().render(create(StatusResponseSchema)),
   operatorMetrics().registry.metrics(),
+  new ApiMetrics(() => 0).registry.metrics(),
   new Promise((end) => {
     const gateway = { connectionCount: 0, closings: new Map(), seats: { largestSiteCount: 0 } };
     answerProbes(gateway, { size: 0, dropped: {} })({ url: "/metrics" }, { writeHead: () => ({ end }) });

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { addCallCommand } from "./call.ts";
 import { addCheckCommand } from "./check.ts";
 import { addDevCommand } from "./dev.ts";
 import { addConnectionOptions, addFleetCommands } from "./fleet/commands.ts";
@@ -16,6 +17,7 @@ export function createProgram(): Command {
   addSidecarCommand(program);
   addGatewayCommand(program);
   addOperatorCommand(program);
+  addCallCommand(program);
   addHostCommands(program);
   addFleetCommands(program).forEach(addConnectionOptions);
   addDevCommand(program);

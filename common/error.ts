@@ -32,7 +32,8 @@ export const errorCodes = {
   OutcomeUnknown: "The call may or may not have run. Repeat it only if that is harmless.",
   OutOfOrder: "A call came ahead of a send that a crash had lost. The SDK makes both again, so an app never sees it.",
   StoreUnavailable: "The store did not answer.",
-  SidecarUnavailable: "The sidecar cannot be reached.",
+  SidecarUnavailable: "The sidecar cannot be reached, or the HTTP API that stands in for it.",
+  Unauthenticated: "The HTTP API was called with no token, or with a wrong one.",
   Closed: "The connection or host has been closed.",
   Internal: "A fault in handover itself.",
 } as const;

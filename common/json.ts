@@ -10,7 +10,7 @@ export type Place = [path: (string | number)[], bytes: Uint8Array];
 export function toJson(value: unknown, name: string): string {
   const fault = faultIn(value, 0, undefined);
   if (fault === undefined) return JSON.stringify(value);
-  throw new HandoverError("NotSerializable", `${name}${fault}, and a session carries only plain JSON`);
+  throw new HandoverError("NotSerializable", `${name}${fault}, and only plain JSON can be sent`);
 }
 
 /**

@@ -79,6 +79,15 @@ export const limits = {
   listsWatched: 8,
   /** Matches and lists that wait at the index of one type of room. Past it: Overloaded, and a join tries again. */
   roomQuestions: 65_536,
+  /** The body of one request to the HTTP API, and a reply as JSON. Past it: PayloadTooLarge. */
+  apiBodyBytes: 10 * MiB,
+  /** Values in one JSON body, at all levels together. Past it: PayloadTooLarge. */
+  apiJsonValues: 524_288,
+  /** Calls under way in one gateway's HTTP API, with their bodies and unread replies. Past it: Overloaded. */
+  apiCalls: 16_384,
+  apiBytes: 128 * MiB,
+  /** Connections to one gateway's HTTP API that have not shown a token. Past it: the oldest is dropped. */
+  apiStrangers: 1_024,
   /** Enrolments that one operator has under way. Past it: Overloaded, and the sidecar tries again. */
   enrolmentsAtOnce: 256,
   /** Frames for another host go out in batches of about this size. */
@@ -88,6 +97,9 @@ export const limits = {
   /** One batch between app and sidecar. Past it, the connection is closed. */
   appBatchBytes: 512 * MiB,
 } as const;
+
+/** How long the HTTP API keeps a connection that has no request under way. */
+export const apiIdleMs = 5_000;
 
 /** The deadline of a call that names none. It outlasts a lease, so that a call rides out a short store outage. */
 export const defaultTimeoutMs = 30_000;

@@ -53,6 +53,7 @@ describe("with the default values", () => {
     ["operator.hostNetwork=true,operator.ports.webhooks=9443", "set networkPolicy.enabled=false"],
     ["sidecar.ports.http=7700", "three different ports"],
     ["gateway.fleets[0].name=arena,gateway.env[0].name=HANDOVER_DRAIN_DELAY", "use gateway.drainDelaySeconds"],
+    ["gateway.fleets[0].name=arena,gateway.players=false", "need api.enabled"],
     ["redis.external.confirmReplicas=1", "the chart sets it for the bundled Redis"],
     ["redis.persistence.size=8GB", /persistence\/size.*does not match/],
   ])("the value %s is refused", async (setting, reason) => {
@@ -67,6 +68,17 @@ describe("with the default values", () => {
     for (const part of ["kind: BackendConfig", "cloud.google.com/backend-config", "kind: PodDisruptionBudget"]) {
       expect(gateways).toContain(part);
     }
+  });
+
+  test("a fleet with only the HTTP API has no Service for players, and can bring its own tokens", async () => {
+    const fleet = ["name=arena", "players=false", "api.enabled=true", "api.secretName=mine"];
+    const gateways = await helm(
+      "template -s templates/gateways.yaml",
+      ...fleet.map((each) => `gateway.fleets[0].${each}`),
+    );
+    expect(gateways).not.toMatch(/kind: Secret|targetPort: clients/);
+    for (const part of ['secretName: "mine"', "targetPort: api", "kind: NetworkPolicy"])
+      expect(gateways).toContain(part);
   });
 
   test("a HostDrain that names nothing says so, keeps its target and deletes cleanly", async () => {

@@ -1,7 +1,8 @@
 import { expect, onTestFinished, test } from "vitest";
+import { driver } from "./drivers/index.ts";
 import { Clients, gatewayValues } from "./fixtures/clients.ts";
 import { Game, total } from "./fixtures/game.ts";
-import { install, uninstall } from "./fixtures/kubectl.ts";
+import { helm, install, uninstall } from "./fixtures/kubectl.ts";
 import { expectMovesToShow, watchRollout } from "./fixtures/monitoring.ts";
 
 test("clients play on through a rollout of the game, and resume through one of the gateway", async () => {
@@ -9,7 +10,8 @@ test("clients play on through a rollout of the game, and resume through one of t
   // A first install is the hard case: the gateway's pods must not be made before the webhook is there.
   await uninstall();
   onTestFinished(() => install());
-  await install(...gatewayValues(game, 2));
+  const values = [...gatewayValues(game, 2), "gateway.fleets[0].api.enabled=true"];
+  await install(...values);
   await game.settled(2, "gateway");
   await game.deploy({
     replicas: 2,
@@ -31,8 +33,29 @@ test("clients play on through a rollout of the game, and resume through one of t
   expect(await clients.progress()).toMatchObject({ resumes: 0 });
   await roll("arena-gateway", "gateway");
 
+  await expectApiToAnswer(game, values);
+
   const verdict = await clients.expectCleanLedger();
   console.log(JSON.stringify(verdict));
   expect(verdict.fewestMoves).toBeGreaterThanOrEqual(1);
   expect(verdict.resumes).toBeGreaterThanOrEqual(48);
 }, 300_000);
+
+async function expectApiToAnswer(game, values) {
+  const [{ data }, { spec }] = await Promise.all([game.get("secret arena-api"), game.get("service arena-api")]);
+  const script = `
+    import { connect } from "handover";
+    import { text } from "node:stream/consumers";
+    const [url, token] = ["http://${spec.clusterIP}", await text(process.stdin)];
+    const fleet = await connect({ url, token });
+    const refusal = await fetch(url + "/v1/hosts", { method: "POST" });
+    console.log(refusal.status, (await fleet.hosts()).some(({ state }) => state === "Serving"));
+    await fleet.close();`;
+  const exec = `kubectl -n ${game.namespace} exec -i clients -- node --input-type=module --eval`.split(" ");
+  const [output, upgrade] = await Promise.all([
+    driver.run([...exec, script], atob(data.token)),
+    helm("upgrade --dry-run=server", ...values),
+  ]);
+  expect(output.trim()).toBe("401 true");
+  expect(upgrade.includes(`token: ${data.token}`), "an upgrade keeps the token").toBe(true);
+}

@@ -5,8 +5,7 @@ import type { Gateway } from "./gateway.ts";
 import type { Lobby } from "./lobby.ts";
 
 /** The kubelet's probes and the metrics. They have a port of their own, which clients cannot reach. */
-export function answerProbes(gateway: Gateway, lobby: Lobby): RequestListener {
-  const registry = new Registry();
+export function answerProbes(gateway: Gateway, lobby: Lobby, registry: Registry = new Registry()): RequestListener {
   const registers = [registry];
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
   const connections = new Gauge({ name: "handover_gateway_connections", help: "Open connections.", registers });

@@ -1,9 +1,7 @@
 import { once } from "node:events";
 import { createServer, type RequestListener, type Server } from "node:http";
+import type { Registry } from "@prometheus-io/client";
 import { parseAddress } from "../common/address.ts";
-import { systemClock } from "../common/clock.ts";
-import { withSidecar } from "../common/conversations.ts";
-import { dialFramed } from "../common/framed-socket.ts";
 import { listenOn } from "../common/listen.ts";
 import type { Log } from "../common/log.ts";
 import { TrustedProxies } from "./addresses.ts";
@@ -13,6 +11,7 @@ import { Lobby } from "./lobby.ts";
 import { cleanOrigin } from "./origins.ts";
 import { answerProbes } from "./probes.ts";
 import { defaultSettings, type GatewaySettings } from "./settings.ts";
+import { sidecarAt } from "./sidecar-at.ts";
 import { acceptWebSockets } from "./websockets.ts";
 
 export interface GatewayOptions extends Partial<GatewaySettings> {
@@ -24,6 +23,8 @@ export interface GatewayOptions extends Partial<GatewaySettings> {
   /** The addresses and CIDR ranges whose `X-Forwarded-For` is believed. */
   readonly trustedProxies?: readonly string[];
   readonly log: Log;
+  /** Has the other metrics of the process, which `http` serves too. */
+  readonly registry?: Registry;
   /** Answers the requests to `listen` that are not for a WebSocket. */
   readonly onRequest?: RequestListener;
 }
@@ -40,23 +41,15 @@ export interface RunningGateway {
 
 /** A gateway on real sockets. It resolves once the sidecar has welcomed it. */
 export async function serveGateway(options: GatewayOptions): Promise<RunningGateway> {
-  const { socket, listen, http, log, onRequest, origins = [], trustedProxies = [], ...settings } = options;
+  const { socket, listen, http, log, registry, onRequest, origins = [], trustedProxies = [], ...settings } = options;
   const proxies = new TrustedProxies(trustedProxies);
   const gateway = new Gateway(
     { ...defaultSettings, ...settings, origins: origins.map(cleanOrigin) },
-    {
-      connect: (incoming) => dialFramed(socket, withSidecar, incoming),
-      clock: systemClock,
-      random: Math.random,
-      log,
-      sidecarName: `the sidecar at ${socket}`,
-      waitMs: 8_000,
-      endsWithSidecar: true,
-    },
+    sidecarAt(socket, log),
   );
   const lobby = new Lobby(gateway.settings.maxConnections, gateway.seats);
   const clients = createClientServer(lobby, gateway.settings.heartbeatMs, onRequest);
-  const probes = http === undefined ? undefined : createServer(answerProbes(gateway, lobby));
+  const probes = http === undefined ? undefined : createServer(answerProbes(gateway, lobby, registry));
   acceptWebSockets(clients, gateway, lobby, proxies);
   const stopped = gateway.stopped.then(async () => {
     await Promise.all([shut(clients), probes && shut(probes)]);

@@ -43,6 +43,8 @@ export interface App {
   /** Resolves once the host is serving. */
   readonly ready: Promise<void>;
   readonly host: Host;
+  /** The same, without the public types. */
+  readonly handle: HostHandle;
   /** What SIGTERM does: the host empties and stops. Without a sidecar it stops at once. */
   terminate(): void;
   /** Hangs up without telling the sidecar why. */
@@ -152,6 +154,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
     ready: uplink.ready,
     // The handle is untyped inside. The definitions that callers pass give it its types.
     host: host as unknown as Host,
+    handle: host,
     terminate() {
       if (terminating) return;
       terminating = true;

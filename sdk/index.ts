@@ -33,4 +33,4 @@ export { defineActor, defineClass, defineEntrySpot, defineSpot, preserveStateWit
 export { refuse } from "./refuse.ts";
 export { defineEvents, latest } from "./features/sessions/events.ts";
 export { select } from "./features/views/select.ts";
-export { connect, type ConnectOptions, serve } from "./serve.ts";
+export { type ApiOptions, connect, type ConnectOptions, serve } from "./serve.ts";

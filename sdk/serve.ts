@@ -8,11 +8,13 @@ import type { Fleet, Host, HostOptions } from "./api/host.ts";
 import { type App, startApp } from "./app.ts";
 import { hostOptions } from "./core/catalogue.ts";
 import { inCleanContext, watchCallbacks } from "./core/turn-context.ts";
+import type { LinkEnvironment } from "./link/environment.ts";
 import { checkOptions } from "./link/payload.ts";
 import { debuggedClock } from "./process/debugged-clock.ts";
 import { jsonLog, textLog } from "./process/default-log.ts";
 import { serveDiversion } from "./process/diversion.ts";
 import { guardProcess } from "./process/hosts.ts";
+import { Relay } from "./remote/relay.ts";
 
 // An app may take long to get to `serve`, and its pod can be deleted meanwhile.
 obeySigtermAsFirstProcess();
@@ -24,6 +26,14 @@ export interface ConnectOptions {
   readonly waitMs?: number;
   /** A pino logger, or anything with its four methods. Unless given, JSON lines on stderr, or text under `handover dev`. */
   readonly log?: Log;
+}
+
+/** For a caller with no sidecar, which reaches the fleet through its HTTP API. */
+export interface ApiOptions extends Omit<ConnectOptions, "socket"> {
+  /** HANDOVER_URL unless given, which counts only where no socket is named. */
+  readonly url?: string | URL;
+  /** HANDOVER_TOKEN unless given. A function is asked before each HTTP request, so it can follow a rotation. */
+  readonly token?: string | (() => string);
 }
 
 /** What the SDK schedules is nobody's turn, whichever turn happens to cause it. */
@@ -46,35 +56,66 @@ export async function serve(options: HostOptions & ConnectOptions): Promise<Host
   checkOptions("serve()", options, [...hostOptions, ...connectOptions]);
   const diversion = serveDiversion();
   if (diversion !== undefined) return new Promise(() => diversion(options));
-  const app = start(options, options, 8_000);
+  const app = start(options, options, 8_000, toSidecar(options));
   guardProcess(app);
   await app.ready;
   return app.host;
 }
 
-/** Connects as a plain caller, which serves nothing. */
-export async function connect(options: ConnectOptions = {}): Promise<Fleet> {
-  checkOptions("connect()", options, connectOptions);
-  const app = start({}, options, 1_000);
+/** Connects as a plain caller, which serves nothing: to its sidecar, or with `url` to the fleet's HTTP API. */
+export async function connect(options: ConnectOptions | ApiOptions = {}): Promise<Fleet> {
+  checkOptions("connect()", options, [...connectOptions, "url", "token"]);
+  const given: ConnectOptions & ApiOptions = options;
+  const namesApi = (given.url ?? given.token) !== undefined;
+  if (namesApi && given.socket !== undefined)
+    throw new HandoverError("InvalidArgument", "connect() takes either `socket`, or `url` and `token`");
+  const isRemote = namesApi || (socketOf(given) === "" && variable("HANDOVER_URL") !== "");
+  const app = start({}, given, 1_000, isRemote ? await toApi(given) : toSidecar(given));
   await app.ready;
   return app.host;
 }
 
-function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: number): App {
-  const socket = (options.socket ?? process.env["HANDOVER_SOCKET"] ?? "").trim();
+type Way = Pick<LinkEnvironment, "connect" | "sidecarName">;
+
+function variable(name: string): string {
+  return (process.env[name] ?? "").trim();
+}
+
+function socketOf(options: ConnectOptions): string {
+  return options.socket?.trim() ?? variable("HANDOVER_SOCKET");
+}
+
+function toSidecar(options: ConnectOptions): Way {
+  const socket = socketOf(options);
   if (socket === "") {
     throw new HandoverError(
       "SidecarUnavailable",
-      "no sidecar is named: set HANDOVER_SOCKET, or the option `socket`, to the path given to `handover sidecar --socket`",
+      "no sidecar is named: set HANDOVER_SOCKET, or the option `socket`, to the path given to `handover sidecar --socket`. " +
+        "A caller with no sidecar gives connect() a `url` and a `token`",
     );
   }
-  return startApp(served, {
+  return {
     connect: (incoming) => inCleanContext(() => dialFramed(socket, withSidecar, incoming)),
+    sidecarName: `the sidecar at ${socket}`,
+  };
+}
+
+async function toApi(options: ApiOptions): Promise<Way> {
+  const { url = variable("HANDOVER_URL"), token = variable("HANDOVER_TOKEN") } = options;
+  // A host has no use for an HTTP client, and should not wait for one to load.
+  const { cleanUrl, httpPost } = await import("./remote/http-post.ts");
+  const base = cleanUrl(url);
+  const post = httpPost(base, typeof token === "function" ? token : () => token);
+  return { connect: (incoming) => new Relay(post, ownClock, incoming), sidecarName: `the HTTP API at ${base}` };
+}
+
+function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: number, way: Way): App {
+  return startApp(served, {
+    ...way,
     clock: isUnderDev() ? debuggedClock(ownClock) : ownClock,
     watchCallbacks,
     random: Math.random,
     log: options.log ?? (isUnderDev() ? textLog() : jsonLog()),
-    sidecarName: `the sidecar at ${socket}`,
     waitMs: options.waitMs ?? defaultWaitMs,
     isStrict: isUnderDev(),
   });

@@ -57,7 +57,7 @@ sidecar:
     http: 7701
     localAdmin: 7702
 
-# Where players connect. Each fleet that has players needs gateways of its own.
+# Where players connect, and where the HTTP API is. Each fleet that has either needs gateways of its own.
 gateway:
   # Each entry makes a Deployment, a Service and a disruption budget named NAME-gateway, in a namespace that has to exist:
   #   - name: arena
@@ -65,6 +65,17 @@ gateway:
   #     ingress: { host: play.example.com, path: /, className: nginx, tlsSecretName: play-tls, annotations: {} }
   # An entry can also override any of the settings below.
   fleets: []
+  # Turn off for gateways that serve only the HTTP API.
+  players: true
+  # The HTTP API, behind a ClusterIP Service named NAME-api.
+  api:
+    enabled: false
+    # A Secret in the fleet's namespace, with a token under each key that begins with `token`.
+    # When empty, the chart makes the Secret NAME-api. Name one of your own where Helm cannot read the cluster, as in Argo CD.
+    secretName: ""
+    port: 80
+    # Who may connect, as the `from` of a NetworkPolicy. When empty, the pods of the fleet's namespace.
+    from: []
   replicas: 2
   # Leaves the number of replicas to an autoscaler of your own.
   autoscaled: false
@@ -75,7 +86,7 @@ gateway:
   # How long a terminating gateway goes on serving. Raise it for a load balancer that is slow to drop a pod.
   drainDelaySeconds: 5
   # Any option of `handover gateway`, such as [{name: HANDOVER_CALLS_PER_SECOND, value: "60"}].
-  # The chart itself sets the origins, the proxies, the drain delay and the two addresses, and refuses them here.
+  # The chart itself sets the origins, the proxies, the drain delay, the addresses and the tokens, and refuses them here.
   env: []
   service:
     type: ClusterIP
@@ -135,6 +146,7 @@ redis:
 
 networkPolicy:
   # Only fleet pods reach enrolment, and only they, the operator and its own pods reach the bundled Redis.
+  # Only those of gateway.api.from reach an HTTP API.
   enabled: true
 
 monitoring:

@@ -4,6 +4,7 @@ import { HandoverError } from "../../common/error.ts";
 import { serveGateway } from "../../gateway/server.ts";
 import { interrupted } from "../interrupt.ts";
 import { LocalFleet, type LocalSidecar } from "../local-fleet.ts";
+import { serveDevApi } from "./api.ts";
 import { DebuggerPort } from "./debugger-port.ts";
 import { devAdminAddress } from "./defaults.ts";
 import { Reloader } from "./reloader.ts";
@@ -12,6 +13,7 @@ import { SourceWatcher } from "./watcher.ts";
 
 export interface DevFlags {
   readonly listen: string;
+  readonly api?: string;
   readonly origins?: string[];
   readonly socket?: string;
   readonly watch?: string[];
@@ -57,6 +59,7 @@ export async function runDev(app: string, appArguments: readonly string[], flags
   await watcher.ready;
   say(`clients connect to ws://${gateway.address}`);
   say(`other programs connect() with HANDOVER_SOCKET=${socket}`);
+  const api = await serveDevApi(socket, flags.api);
   const reach = sidecar.address === devAdminAddress ? "--dev" : `--address ${sidecar.address}`;
   say(`look inside with: handover objects ${reach}`);
   if (debuggerAddress !== undefined) say(`debuggers attach to ${debuggerAddress}`);
@@ -67,7 +70,7 @@ export async function runDev(app: string, appArguments: readonly string[], flags
   say("stopping");
   debuggerPort?.close();
   await watcher.close();
-  await gateway.close();
+  await Promise.all([gateway.close(), api.close()]);
   await reloader.close();
   await fleet.close();
 }

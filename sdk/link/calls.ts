@@ -319,6 +319,6 @@ function expiryOf({ deadline, sent }: Pending): number {
   return sent ? deadline + backstopMs : deadline;
 }
 
-function describe({ key, handler }: Call): string {
+export function describe({ key, handler }: Call): string {
   return `the call of ${handler} on ${JSON.stringify(key)}`;
 }

@@ -1,7 +1,13 @@
 {{- range $fleet := .Values.gateway.fleets }}
 {{- $gateway := mergeOverwrite (omit $.Values.gateway "fleets" | deepCopy) (omit $fleet "name" "namespace" "ingress") }}
+{{- /* With --reuse-values, an upgrade has the defaults of the chart before it, which may lack these. */}}
+{{- $hasPlayers := dig "players" true $gateway }}
+{{- $api := merge (dict) ($gateway.api | default dict) (dict "port" 80) }}
+{{- if and (not $hasPlayers) (or $fleet.ingress (not $api.enabled)) }}
+{{- fail (printf "the gateways of %s have players: false, so they need api.enabled and can have no ingress" $fleet.name) }}
+{{- end }}
 {{- /* Helm 4 cannot apply a variable that is listed twice, and the pod's ports and grace period follow the chart's. */}}
-{{- $owned := dict "HANDOVER_ORIGINS" "gateway.origins" "HANDOVER_TRUSTED_PROXIES" "gateway.trustedProxies" "HANDOVER_DRAIN_DELAY" "gateway.drainDelaySeconds" "HANDOVER_LISTEN" "gateway.service.port" "HANDOVER_HTTP" "the port 7781" }}
+{{- $owned := dict "HANDOVER_ORIGINS" "gateway.origins" "HANDOVER_TRUSTED_PROXIES" "gateway.trustedProxies" "HANDOVER_DRAIN_DELAY" "gateway.drainDelaySeconds" "HANDOVER_LISTEN" "gateway.service.port" "HANDOVER_HTTP" "the port 7781" "HANDOVER_API" "gateway.api.enabled" "HANDOVER_TOKEN_FILE" "gateway.api.secretName" }}
 {{- range $gateway.env }}
 {{- if hasKey $owned .name }}
 {{- fail (printf "gateway.env cannot set %s: use %s" .name (get $owned .name)) }}
@@ -15,6 +21,9 @@
 {{- $running := lookup "apps/v1" "Deployment" $metadata.namespace $name }}
 {{- if dig "spec" "selector" "matchLabels" "handover.dev/fleet" "" $running }}
 {{- fail (printf "The gateways' Deployment is that of 0.1.0, and Kubernetes cannot change it in place. Run `kubectl -n %s delete deployment %s --cascade=orphan`, which leaves them running, and upgrade again." $metadata.namespace $name) }}
+{{- end }}
+{{- if $api.enabled }}
+{{- include "handover.api" (list $ $fleet.name $api $metadata $selector) }}
 {{- end }}
 {{- $image := include "handover.image" (list $ $.Values.image) }}
 {{- /* GKE's Ingress ends a WebSocket after 30 s, and checks health on the players' port, unless it is told otherwise. */}}
@@ -73,17 +82,29 @@ items:
               imagePullPolicy: {{ $.Values.image.pullPolicy }}
               args: [gateway]
               env:
-                - { name: HANDOVER_LISTEN, value: ":7780" }
+                - { name: HANDOVER_LISTEN, value: {{ ternary ":7780" "127.0.0.1:7780" $hasPlayers | quote }} }
                 - { name: HANDOVER_HTTP, value: ":7781" }
                 - { name: HANDOVER_ORIGINS, value: {{ join "," $gateway.origins | quote }} }
                 - { name: HANDOVER_TRUSTED_PROXIES, value: {{ join "," $gateway.trustedProxies | quote }} }
                 - { name: HANDOVER_DRAIN_DELAY, value: "{{ $gateway.drainDelaySeconds }}s" }
+                {{- if $api.enabled }}
+                - { name: HANDOVER_API, value: ":7782" }
+                - { name: HANDOVER_TOKEN_FILE, value: /etc/handover-api }
+                {{- end }}
                 {{- with $gateway.env }}
                 {{- toYaml . | nindent 16 }}
                 {{- end }}
               ports:
+                {{- if $hasPlayers }}
                 - { name: clients, containerPort: 7780, protocol: TCP }
+                {{- end }}
                 - { name: gateway-http, containerPort: 7781, protocol: TCP }
+              {{- if $api.enabled }}
+                - { name: api, containerPort: 7782, protocol: TCP }
+              # The kubelet keeps a volume up to date, so a token changes with no restart.
+              volumeMounts:
+                - { name: api-tokens, mountPath: /etc/handover-api, readOnly: true }
+              {{- end }}
               lifecycle:
                 # The gateway drains on SIGTERM. A hook of its own keeps out the injected one, which is for hosts.
                 preStop:
@@ -103,6 +124,12 @@ items:
               resources: {{- toYaml $gateway.resources | nindent 16 }}
               terminationMessagePolicy: FallbackToLogsOnError
               securityContext: {{- include "handover.containerSecurity" $ | nindent 16 }}
+          {{- if $api.enabled }}
+          volumes:
+            - name: api-tokens
+              secret: { secretName: {{ $api.secretName | default (printf "%s-api" $fleet.name) | quote }} }
+          {{- end }}
+{{- if $hasPlayers }}
 ---
 apiVersion: v1
 kind: Service
@@ -112,6 +139,7 @@ spec:
   selector: {{- toYaml $selector | nindent 4 }}
   ports:
     - { name: http, port: {{ $gateway.service.port }}, targetPort: clients, protocol: TCP }
+{{- end }}
 {{- if or $gateway.autoscaled (gt (int $gateway.replicas) 1) }}
 ---
 apiVersion: policy/v1
