@@ -10,6 +10,7 @@ export const errorCodes = {
   StaleGeneration: "The reference is pinned to a generation that was destroyed.",
   Refused: "The app refused the call, creation or join.",
   SpotFull: "The Spot has no free seat.",
+  SpotLocked: "The Spot is locked, and takes no more joins.",
   SpotClosing: "The Spot is being destroyed.",
   FleetFull: "Every host that serves the type is at its capacity.",
   HandlerFailed: "The handler threw. The message names it and its object, which goes on running.",
@@ -31,7 +32,8 @@ export const errorCodes = {
   OutcomeUnknown: "The call may or may not have run. Repeat it only if that is harmless.",
   OutOfOrder: "A call came ahead of a send that a crash had lost. The SDK makes both again, so an app never sees it.",
   StoreUnavailable: "The store did not answer.",
-  SidecarUnavailable: "The sidecar cannot be reached.",
+  SidecarUnavailable: "The sidecar cannot be reached, or the HTTP API that stands in for it.",
+  Unauthenticated: "The HTTP API was called with no token, or with a wrong one.",
   Closed: "The connection or host has been closed.",
   Internal: "A fault in handover itself.",
 } as const;

@@ -12,6 +12,7 @@ export type {
   ViewOf,
 } from "./api/definition.ts";
 export type { Fleet, Host, HostOptions, HostState, HostStatus, HostSummary, Relocation, Shutdown } from "./api/host.ts";
+export type { ListedRoom, RoomQuery } from "./api/matchmaking.ts";
 export type {
   ActorSelf,
   CloseReason,
@@ -32,4 +33,4 @@ export { defineActor, defineClass, defineEntrySpot, defineSpot, preserveStateWit
 export { refuse } from "./refuse.ts";
 export { defineEvents, latest } from "./features/sessions/events.ts";
 export { select } from "./features/views/select.ts";
-export { connect, type ConnectOptions, serve } from "./serve.ts";
+export { type ApiOptions, connect, type ConnectOptions, serve } from "./serve.ts";

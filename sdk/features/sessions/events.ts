@@ -9,8 +9,6 @@ import type { PayloadType } from "../../api/timers.ts";
 /** Events are told by their fields, so that those of another copy of the SDK work too. */
 const latestWins = { isLatestWins: true };
 
-export const voidText: string = JSON.stringify(["void"] satisfies StreamFrame).slice(1);
-
 export class DefinedEvent {
   readonly name: string;
   readonly isLatestWins: boolean;
@@ -68,6 +66,8 @@ export function frameText(head: string, value: unknown, name: string): string {
     `${name} has ${frame.length} characters, and the limit is ${limits.pushCharacters}`,
   );
 }
+
+export const voidText: string = JSON.stringify(["void"] satisfies StreamFrame).slice(1);
 
 export function failText(call: number, code: CallCode, message: string): string {
   return JSON.stringify(["fail", call, code, message] satisfies StreamFrame).slice(1);
