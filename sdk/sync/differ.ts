@@ -4,13 +4,14 @@ import { ByteWriter } from "../codec/writer.ts";
 import { Edit } from "./edit.ts";
 import * as format from "./format.ts";
 import type { Key, Kind, Precision } from "./format.ts";
-import { type Cell, isInteger, Shadow, tooLarge, writeCell } from "./shadow.ts";
+import { type Cell, haveSameKeys, isInteger, Shadow, tooLarge, writeCell } from "./shadow.ts";
 
 // Bound here for speed, as in the codec.
 const { Change, fieldsPerByte, moreFields, stepOf, Tag, toSteps, zigzag } = format;
 
 /** Past this, an object is a dictionary, and the bits of its fields would outweigh its changes. */
 const mostFields = 4 * fieldsPerByte;
+const layoutsKept = 16;
 
 /** A pass is synchronous, so all rooms share these. Each level is for the changes found while a value is being built. */
 const writers = [new ByteWriter()];
@@ -27,6 +28,7 @@ export class Differ {
   lastPass: number = 0;
   readonly #shadows = new WeakMap<object, Shadow>();
   readonly #path: Key[] = [];
+  #layouts: Pick<Shadow, "keys" | "steps">[] = [];
   #level = 0;
   #writer = writers[0]!;
   #until = 0;
@@ -67,12 +69,14 @@ export class Differ {
     const writer = this.#writer;
     if (typeof value === "number") {
       const count = toSteps(value, step);
-      if (Object.is(count, cell)) return cell;
+      if (count === cell) return cell;
       if (isInteger(count) && isInteger(cell)) return (writer.count(zigzag(count - cell)), count);
+      if (Object.is(count, cell)) return cell;
     } else if (cell instanceof Shadow) {
+      const isSame = cell.source === value && value !== undefined;
       if (cell.pass !== this.pass) {
-        if (cell.kind === kindOf(value)) return this.#update(cell, value as object, depth);
-      } else if (cell.source === value && value !== undefined) {
+        if (isSame || cell.kind === kindOf(value)) return this.#update(cell, value as object, depth);
+      } else if (isSame) {
         writer.repeat(cell.writer!, cell.start, cell.end);
         return cell;
       }
@@ -181,8 +185,17 @@ export class Differ {
     return stepOf(this.precision, kind, key, step);
   }
 
+  /** Objects with the same fields share one list of them, which keeps a room's shadows small enough for the cache. */
   #noteSteps(shadow: Shadow): void {
-    if (shadow.kind === Tag.object) shadow.steps = shadow.keys.map((key) => stepOf(this.precision, Tag.object, key, 0));
+    const { kind, keys } = shadow;
+    if (kind !== Tag.object) return;
+    let layout = this.#layouts.find((each) => haveSameKeys(each.keys, keys));
+    if (layout === undefined) {
+      layout = { keys, steps: keys.map((key) => stepOf(this.precision, kind, key, 0)) };
+      if (keys.length <= mostFields) this.#layouts = [layout, ...this.#layouts.slice(0, layoutsKept - 1)];
+    }
+    shadow.keys = layout.keys;
+    shadow.steps = layout.steps;
   }
 
   #checkDepth(depth: number): void {

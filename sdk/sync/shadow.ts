@@ -32,6 +32,7 @@ export class Shadow {
 
 /** The difference of two such integers, doubled, is still exact. */
 export function isInteger(value: unknown): value is number {
+  if (typeof value === "number" && (value | 0) === value) return true;
   return Number.isInteger(value) && Math.abs(value as number) < 2 ** 50;
 }
 
@@ -94,6 +95,6 @@ export function writeEntry(
   if (kind !== Tag.set) writeCell(writer, cell, model, until);
 }
 
-function haveSameKeys(keys: readonly Key[], others: readonly Key[]): boolean {
-  return keys.length === others.length && keys.every((key, index) => key === others[index]);
+export function haveSameKeys(keys: readonly Key[], others: readonly Key[]): boolean {
+  return keys === others || (keys.length === others.length && keys.every((key, index) => key === others[index]));
 }
