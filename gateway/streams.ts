@@ -14,6 +14,11 @@ import type { Stream, StreamTable } from "./stream.ts";
 const gatherMs = 25;
 /** A notice goes as soon as its calls have this much, so that the host works on them while the next are being read. */
 const noticeBytes = 64 * 2 ** 10;
+/**
+ * Each notice wakes three more processes, which costs as much as dozens of calls do. So a gateway that gets a crowd of calls
+ * in each period lets them gather until the period ends, or until there are plenty. A quieter one never waits.
+ */
+const gathering = { periodMs: 4, crowd: 16, plenty: 96 };
 
 /** All the streams of a gateway, by route. */
 export class Streams implements StreamTable {
@@ -25,9 +30,12 @@ export class Streams implements StreamTable {
   #acks = new Map<Stream, boolean>();
   #repairs = new Set<Stream>();
   #lastRoute = 0;
-  /** What has gathered during this turn of the event loop, by host. */
+  /** What has gathered, by host. */
   readonly #notices = new Map<string, ToHost>();
   #noticeBytes = 0;
+  #noticeCalls = 0;
+  readonly #periodEnd = new ActionAlarm(() => this.#flush());
+  readonly #period = { endsAt: 0, calls: 0, isCrowded: false };
 
   constructor(uplink: Uplink) {
     this.uplink = uplink;
@@ -81,7 +89,8 @@ export class Streams implements StreamTable {
   callSoon({ owner, route }: Stream, number: number, frame: string): void {
     if (owner === "") return;
     this.#noticeTo(owner).calls.push(createClientCall({ route, number, frame }));
-    if ((this.#noticeBytes += frame.length) >= noticeBytes) this.#flush();
+    this.#period.calls++;
+    if ((this.#noticeBytes += frame.length) >= noticeBytes || ++this.#noticeCalls >= gathering.plenty) this.#flush();
   }
 
   acknowledgeSoon(stream: Stream, check: boolean): void {
@@ -101,16 +110,29 @@ export class Streams implements StreamTable {
   #noticeTo(host: string): ToHost {
     let notice = this.#notices.get(host);
     if (notice !== undefined) return notice;
-    if (this.#notices.size === 0) this.uplink.clock.defer(this.#flush);
+    if (this.#notices.size === 0) this.#flushSoon();
     this.#notices.set(host, (notice = createToHost({})));
     return notice;
+  }
+
+  #flushSoon(): void {
+    const { clock, agenda } = this.uplink;
+    const period = this.#period;
+    const now = clock.now();
+    if (now >= period.endsAt) {
+      period.isCrowded = period.calls >= gathering.crowd && now < period.endsAt + gathering.periodMs;
+      period.calls = 0;
+      period.endsAt = now + gathering.periodMs;
+    }
+    if (period.isCrowded) agenda.set(this.#periodEnd, period.endsAt);
+    else clock.defer(this.#flush);
   }
 
   readonly #flush = (): void => {
     if (this.#notices.size === 0) return;
     for (const [host, notice] of this.#notices) sendNotice(this.uplink, host, ToHostFormat, notice);
     this.#notices.clear();
-    this.#noticeBytes = 0;
+    this.#noticeBytes = this.#noticeCalls = 0;
     this.uplink.link.flush();
   };
 
