@@ -9,6 +9,7 @@ export const exemptions: Readonly<Record<string, string>> = {
   "sdk/index.ts connect": realSocket,
   "sdk/client/index.ts connect": realSocket,
   ConnectOptions: "They are options of the real socket.",
+  ApiOptions: "They are options of the real HTTP client.",
   Shape: typesOnly,
   Untyped: typesOnly,
   Game: typesOnly,

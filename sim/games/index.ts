@@ -1,6 +1,7 @@
 import type { Dice } from "../dice.ts";
 import { archive } from "./archive.ts";
 import { arena } from "./arena.ts";
+import { backends } from "./backends.ts";
 import { background } from "./background.ts";
 import { bank } from "./bank.ts";
 import { caches } from "./caches.ts";
@@ -44,6 +45,7 @@ export const gameKinds: Readonly<Record<string, GameKind>> = {
   archive,
   cockpit,
   parlour,
+  backends,
 };
 
 /** The games of one seed, by name. */
