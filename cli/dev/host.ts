@@ -86,13 +86,13 @@ export class DevHost {
     const beganAtMs = systemClock.now();
     let wasPaused = false;
     const watch = setInterval(() => {
-      wasPaused ||= anyPaused() !== undefined;
+      const paused = anyPaused();
+      if (paused !== undefined && !wasPaused) say(`${paused.version} stands at a breakpoint. The reload waits for it`);
+      wasPaused ||= paused !== undefined;
       for (const host of both) host.#endIfStuck(isOutdated() ? 0 : systemClock.now() - beganAtMs);
     }, pollMs);
     try {
       for (let movedBefore = 0; ;) {
-        const paused = anyPaused();
-        if (paused !== undefined) say(`${paused.version} stands at a breakpoint. The reload goes on when it does`);
         while (anyPaused() !== undefined) await sleep(systemClock, pollMs);
         wasPaused = false;
         const result = await this.#move(target, timeoutMs);

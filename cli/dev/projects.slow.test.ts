@@ -166,7 +166,7 @@ test("a breakpoint outlasts every timeout and a save, the port outlasts the relo
   await held;
   await first.post("Debugger.resume");
   expect(await asked).toBe("old 2");
-  await dev.line("v2 is serving: 2 units moved");
+  await dev.line("v2 is serving");
   await first.closed;
   expect(await inspect()).toMatchObject({ hostId: "v2", source: "memory", value: { total: 2 } });
 

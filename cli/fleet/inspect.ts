@@ -73,7 +73,7 @@ async function askOwner(
 }
 
 function whyNotLive({ state }: ObjectRow, { whyNoInsides, phase }: Partial<InspectResponse>): string {
-  if (state === "SetAside") return "it is set aside, because its code killed or blocked a host";
+  if (state === "SetAside") return "it is set aside: its code killed or blocked a host";
   if (state === "Stored") return "it is on no host, and its next message starts it";
   return whyNoInsides || (phase ? "its host has a 0.1.0 sidecar, which cannot ask the app" : "it is changing hosts");
 }
@@ -83,7 +83,7 @@ async function lookInStore(fleet: FleetAdmin, key: string, focus: Wanted, why: s
     const { units } = await fleet.entry.admin.exportUnits({ keys: [key] }, promptly);
     const insides = units[0] && storedInsidesOf(StoredUnitFormat.decode(units[0]).objects, key, focus);
     if (insides === undefined) return { notes: [`It has never been saved, and ${why}.`] };
-    return { source: "store", insides, notes: [`This is its last save, with the times as they were then: ${why}.`] };
+    return { source: "store", insides, notes: [`This is its last save, because ${why}.`] };
   } catch (caught) {
     return { notes: [`Its last save could not be read (${messageOf(caught)}), and ${why}.`] };
   }
