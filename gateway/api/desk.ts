@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import { type ErrorCode, type Failure, HandoverError, toFailure } from "../../common/error.ts";
 import { limits } from "../../common/limits.ts";
 import { encodeFramed } from "../../proto/format/index.ts";
@@ -20,6 +21,8 @@ interface Visit {
   /** Aborted when the caller hangs up before it has its answer. */
   readonly signal: AbortSignal;
   bytes: number;
+  /** It has given all of its room back. */
+  hasEnded: boolean;
 }
 
 interface Route {
@@ -37,6 +40,7 @@ export class Desk {
   readonly #app: App;
   readonly #admit: (request: IncomingMessage) => void;
   readonly #routes = new Map<string, Route>();
+  readonly #refused = new WeakSet<Socket>();
   #calls = 0;
   #bytes = 0;
 
@@ -62,17 +66,21 @@ export class Desk {
   }
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { socket } = request;
+    // Otherwise a connection with no token could take room with the refusals of requests that it pipelines.
+    if (this.#refused.has(socket)) return void socket.destroy();
     const route = this.#routes.get((request.url ?? "").split("?", 1)[0]!.replace(/\/$/, ""));
     const hangUp = new AbortController();
-    const visit: Visit = { request, response, signal: hangUp.signal, bytes: 0 };
+    const visit: Visit = { request, response, signal: hangUp.signal, bytes: 0, hasEnded: false };
     // A response that waits behind another on its connection is not closed along with that connection.
     const left = (): void => {
-      request.socket.off("close", left);
+      socket.off("close", left);
       response.off("close", left);
-      this.#bytes -= visit.bytes;
+      this.#hold(visit, -visit.bytes);
+      visit.hasEnded = true;
       if (!response.writableFinished) hangUp.abort();
     };
-    request.socket.on("close", left);
+    socket.on("close", left);
     response.on("close", left);
     let status: number | undefined;
     try {
@@ -183,7 +191,10 @@ export class Desk {
   #respond(visit: Visit, status: number, text: string): void {
     const { request, response } = visit;
     const body = Buffer.from(`${text}\n`);
-    if (status === 401) response.setHeader("www-authenticate", "Bearer");
+    if (status === 401) {
+      this.#refused.add(request.socket);
+      response.setHeader("www-authenticate", "Bearer").setHeader("connection", "close");
+    }
     if (status === 405) response.setHeader("allow", "POST");
     if (status === 429 || status === 503) response.setHeader("retry-after", "1");
     this.#head(visit, status, { "content-type": "application/json", "content-length": body.length });
@@ -214,8 +225,7 @@ export class Desk {
   }
 
   #hold(visit: Visit, bytes: number): void {
-    // A visit that has ended has given all of its room back.
-    if (visit.signal.aborted || visit.response.closed) return;
+    if (visit.hasEnded) return;
     visit.bytes += bytes;
     this.#bytes += bytes;
   }

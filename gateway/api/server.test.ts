@@ -168,6 +168,16 @@ test("a missing or wrong token is named, runs nothing, and is neither quoted nor
   expect(await call("find", ann, { authorization: `bearer  ${token}` })).toEqual(failed(404, "NotFound"));
 });
 
+test("a connection gets one refusal, however many requests it has written", async () => {
+  const { socket, metric } = await open();
+  const stranger = socket().resume();
+  stranger.write("GET / HTTP/1.1\r\nhost: a\r\n\r\n".repeat(1_000));
+  await new Promise((resolve) => stranger.on("close", resolve));
+  expect(await metric("handover_api_calls_total")).toEqual([
+    { labels: { operation: "unknown", code: "Unauthenticated" }, value: 1 },
+  ]);
+});
+
 test("the API does not start without a good token", async () => {
   const { addApi, folder } = await openShop();
   await expect(addApi({ token: undefined })).rejects.toThrow("set HANDOVER_TOKEN");
