@@ -2,7 +2,7 @@
 import { connect, type Fleet, type Host, type HostOptions, serve } from "handover";
 import { sleep, systemClock } from "../../common/clock.ts";
 import { messageOf } from "../../common/error.ts";
-import { arena, arenaGame } from "../../examples/arena/game.ts";
+import { arena, arenaGame, bot } from "../../examples/arena/game.ts";
 import { game, ticTacToe } from "../../examples/tic-tac-toe/game.ts";
 import type { FleetView } from "../../examples/web/fleet-view.ts";
 import type { RunningSidecar } from "../../sidecar/edge/index.ts";
@@ -42,8 +42,8 @@ export class GameFleet {
     const games = new GameFleet(fleet, caller);
     for (const replica of replicas) await games.#start(replica);
     for (let number = 1; number <= arenas; number++) {
-      const room = await caller.spot(arena, `arena-${number}`).create();
-      await Promise.all(bots.map((name) => room.request("addBot", name)));
+      const id = `arena-${number}`;
+      await Promise.all(bots.map((name) => caller.actor(bot, `${name}-${number}`).request("enter", { id, name })));
     }
     games.#news = `${arenas} arenas are running, each at 30 ticks a second.`;
     return games;

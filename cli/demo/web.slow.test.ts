@@ -11,18 +11,17 @@ test("the web demo kills a pilot's host, and every arena goes on elsewhere", asy
   const [, address] = /http:\/\/([\d.:]+)/.exec(await demo.line("Open http"));
   const session = await connect(`ws://${address}`, { credentials: "arena" });
   onTestFinished(() => session.close());
-  let frame;
-  session.on("frame", (latest) => (frame = latest));
-  await session.actor("pilot").request("rename", "Ann");
-  session.actor("pilot").send("enter", "arena-1");
-  const { host } = await until("a frame has come", () => frame);
+  const room = await session.joinOrCreate("arena", { request: { name: "Ann" } });
+  const fleetView = async () => (await fetch(`http://${address}/fleet`)).json();
+  const host = (await fleetView()).hosts.find(({ rooms }) => rooms.includes(room.id)).id;
 
   expect((await fetch(`http://${address}/kill?host=${host}`, { method: "POST" })).status).toBe(202);
-  await until("the arena runs on another host", () => frame.host !== host);
-  expect(frame.ships.map(({ name }) => name)).toContain("Ann");
+  await room.request("rename", "Ann again");
+  const names = () => [...room.view.ships.values()].map(({ name }) => name);
+  await until("the new name is in the view", () => names().includes("Ann again"));
   expect([session.status, session.connections]).toEqual(["connected", 1]);
   const { hosts } = await until("the fleet is whole again", async () => {
-    const view = await (await fetch(`http://${address}/fleet`)).json();
+    const view = await fleetView();
     return view.activity === "none" && view.hosts.flatMap(({ rooms }) => rooms).length === 24 && view;
   });
   expect(hosts.map(({ id }) => id).sort()).toEqual(["v1-a", "v1-b", "v1-c"]);

@@ -9,10 +9,12 @@ export const tickMs = 1_000 / 30;
 const unitsPerTick = (30 * tickMs) / 1_000;
 const reach = 3;
 
+/** A heading that is longer than 1 is no faster. */
 export function fly(ship: Point, heading: Point): void {
+  const units = unitsPerTick / Math.max(1, Math.hypot(heading.x, heading.y));
   const clamp = (coordinate: number): number => Math.min(size, Math.max(0, coordinate));
-  ship.x = clamp(ship.x + heading.x * unitsPerTick);
-  ship.y = clamp(ship.y + heading.y * unitsPerTick);
+  ship.x = clamp(ship.x + heading.x * units);
+  ship.y = clamp(ship.y + heading.y * units);
 }
 
 export function touches(ship: Point, coin: Point): boolean {
@@ -31,9 +33,6 @@ export function botHeading(bot: Point & { heading: Point }, coin: Point, number:
   return { x: turn(bot.heading.x, Math.cos(angle)), y: turn(bot.heading.y, Math.sin(angle)) };
 }
 
-export function plotCourse(): Point[] {
-  return Array.from({ length: 64 }, (_, index) => ({
-    x: size * (0.5 + 0.4 * Math.cos(index * 2.4)),
-    y: size * (0.5 + 0.4 * Math.sin(index * 1.7)),
-  }));
+export function coinAt(index: number): Point {
+  return { x: size * (0.5 + 0.4 * Math.cos(index * 2.4)), y: size * (0.5 + 0.4 * Math.sin(index * 1.7)) };
 }

@@ -1,7 +1,10 @@
 export type Mark = "X" | "O";
 
-/** How often a game sends its scene to its players. */
-export const sceneMs = 100;
+export const moveMs = 30_000;
+
+export function other(mark: Mark): Mark {
+  return mark === "X" ? "O" : "X";
+}
 
 const lines = [
   [0, 1, 2],
@@ -39,6 +42,14 @@ export class Board {
 
   place(cell: number): void {
     this.#cells[cell] = this.next;
+  }
+
+  /** A cell that wins, or else one that blocks, or else a guess. */
+  suggest(): number {
+    const free = [...this.#cells.keys()].filter((cell) => this.isFree(cell));
+    const winning = (mark: Mark): number | undefined =>
+      free.find((cell) => new Board(this.#cells.with(cell, mark).join("")).result === mark);
+    return winning(this.next) ?? winning(other(this.next)) ?? free[Math.floor(Math.random() * free.length)]!;
   }
 
   toString(): string {

@@ -8,15 +8,19 @@ interface Gap {
 }
 
 const windowMs = 15_000;
+/** The page learns of a move up to this long before or after the gap that it caused. */
+const nearMs = 400;
 const margin = { left: 56, top: 20, bottom: 6 };
 
 /** The time between the ticks that reach this page, which is what a player would notice of a move. */
 export class GapPlot {
   readonly canvas = document.createElement("canvas");
+  /** The longest gap around the last move. */
+  gapAtMoveMs: number | undefined;
   readonly #tickMs: number;
   readonly #colourOfHost: (host: string) => string;
   #gaps: Gap[] = [];
-  #lastAtMs: number | undefined;
+  #movedAtMs = -Infinity;
 
   constructor(tickMs: number, colourOfHost: (host: string) => string) {
     this.#tickMs = tickMs;
@@ -24,19 +28,23 @@ export class GapPlot {
     animate(this.canvas, (context, width, height) => this.#draw(context, width, height));
   }
 
-  /** Returns the gap before this tick or, since late ticks come in a bunch, the gap before its bunch. */
-  add(host: string): number {
+  /** A tick has come. */
+  add(host: string): void {
     const atMs = performance.now();
-    const gapMs = atMs - (this.#lastAtMs ?? atMs - this.#tickMs);
-    this.#lastAtMs = atMs;
+    const last = this.#gaps.at(-1);
+    const gapMs = last === undefined ? this.#tickMs : atMs - last.atMs;
     this.#gaps = [...this.#gaps.filter((gap) => atMs - gap.atMs < windowMs), { atMs, gapMs, host }];
-    return Math.max(...this.#gaps.filter((gap) => atMs - gap.atMs < this.#tickMs).map((gap) => gap.gapMs));
+    if (last !== undefined && last.host !== host) this.#movedAtMs = atMs;
+    if (atMs - this.#movedAtMs > nearMs) return;
+    const near = this.#gaps.filter((gap) => this.#movedAtMs - gap.atMs < nearMs);
+    this.gapAtMoveMs = Math.max(...near.map((gap) => gap.gapMs));
   }
 
   /** The time between two rooms is not a gap. */
   restart(): void {
-    this.#lastAtMs = undefined;
     this.#gaps = [];
+    this.#movedAtMs = -Infinity;
+    this.gapAtMoveMs = undefined;
   }
 
   #draw(context: CanvasRenderingContext2D, width: number, height: number): void {

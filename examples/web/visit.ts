@@ -1,37 +1,52 @@
-import { type ClientSession, connect, type Game } from "handover/client";
+import { type ClientSession, connect, type Game, type SessionError } from "handover/client";
 import { byId, setText } from "./dom.ts";
 
-/** The gateway is on the page's own port. The demo's `authenticate` takes the name of the game as the credentials. */
-export async function logIn<Of extends Game>(game: string): Promise<ClientSession<Of>> {
-  const session = await connect<Of>(`ws://${location.host}`, { credentials: game });
-  addEventListener("pagehide", () => session.close());
-  return session;
+/** After these a new login is worth trying. */
+const passing: readonly SessionError["code"][] = ["Unreachable", "SessionLost", "Replaced", "Destroyed"];
+const lost =
+  "You were away too long, or the server restarted. Any game that you had is over, and you are logged in again.";
+
+/**
+ * Keeps the visitor logged in, and calls `play` with each new session. The gateway is on the page's own port, and the
+ * demo's `authenticate` takes the name of the game as the credentials.
+ */
+export async function visit<Of extends Game>(
+  game: string,
+  play: (session: ClientSession<Of>) => Promise<void> | void,
+): Promise<void> {
+  byId("notice").onclick = () => notify("");
+  let hasPlayed = wasReloaded();
+  for (;;) {
+    let session: ClientSession<Of> | undefined;
+    try {
+      session = await connect<Of>(`ws://${location.host}`, { credentials: game, resumeAfterReload: true });
+      showStatus("connected");
+      notify(hasPlayed && !session.resumed ? lost : "");
+      hasPlayed = true;
+      session.onStatus((status) => showStatus(status === "connected" ? status : "reconnecting"));
+      session.onError(({ message }) => notify(message));
+      await play(session);
+      throw await session.closed;
+    } catch (caught) {
+      const { code, message } = caught as SessionError;
+      session?.close();
+      showStatus(passing.includes(code) ? "reconnecting" : "closed");
+      if (!passing.includes(code)) return notify(`You cannot play now: ${message}. Reload the page to try again.`);
+    }
+  }
 }
 
-/** Logs in, and keeps the page's connection badge true. */
-export async function visit<Of extends Game>(game: string): Promise<ClientSession<Of>> {
-  const badge = byId("connection");
-  const show = (status: string, text: string = status): void => {
-    badge.dataset["status"] = status;
-    setText(badge, text);
-  };
-  const showEnd = ({ message }: Error): void => show("closed", `${message}: reload the page`);
-  const session = await logIn<Of>(game).catch((error: Error) => {
-    showEnd(error);
-    throw error;
-  });
-  show(session.status);
-  session.onStatus(show);
-  void session.closed.then(showEnd);
-  return session;
+/** Shows a line above the game, or none. */
+export function notify(text: string): void {
+  setText(byId("notice"), text);
 }
 
-/** Calls `rename` now, and whenever the visitor types another name. */
-export function followName(rename: (name: string) => void): void {
-  const input = byId<HTMLInputElement>("name");
-  const fallback = `Guest ${Math.floor(10 + Math.random() * 90)}`;
-  const send = (): void => rename(input.value.trim() || fallback);
-  input.placeholder = fallback;
-  input.addEventListener("input", send);
-  send();
+/** The style sheet covers the game while it is not connected. */
+function showStatus(status: "connected" | "reconnecting" | "closed"): void {
+  document.body.dataset["status"] = status;
+  setText(byId("connection"), status);
+}
+
+function wasReloaded(): boolean {
+  return performance.getEntriesByType("navigation").some((entry) => "type" in entry && entry.type === "reload");
 }

@@ -30,7 +30,7 @@ export interface LiveView<View> {
   /** Follows the entries of one Map, Set, array or object of the view. */
   watch<Collection extends object | undefined>(
     select: (view: View) => Collection,
-    watcher: WatcherOf<NonNullable<Collection>>,
+    watcher: NoInfer<WatcherOf<NonNullable<Collection>>>,
   ): () => void;
 }
 

@@ -1,32 +1,34 @@
+import type { ViewOf } from "handover";
 import { animate } from "../../web/dom.ts";
-import type { Frame, Ship } from "../game.ts";
+import type { arena } from "../game.ts";
 import { type Point, size } from "../rules.ts";
-import { Replay } from "./replay.ts";
 
 type Context = CanvasRenderingContext2D;
+type View = ViewOf<typeof arena>;
 
 const shipColours = ["#ff8fa8", "#6ee7a0", "#b79bff", "#5eb1ff", "#ff9d66", "#4fd6e8", "#d5e86a"];
 const gold = "#ffd166";
 const marginPixels = 22;
-const trailTicks = 40;
-const burstTicks = 14;
+const trail = { stepMs: 33, steps: 40 };
 
 /** Draws the arena on a square canvas. */
 export class FieldView {
   readonly #canvas: HTMLCanvasElement;
-  readonly #ownId: string;
-  readonly #replay = new Replay();
   readonly #colours = new Map<string, string>();
   readonly #angles = new Map<string, number>();
+  #view: (() => View) | undefined;
+  #ownId = "";
+  /** For the ships' trails. The newest comes first. */
+  #past: { atMs: number; view: View }[] = [];
 
-  constructor(canvas: HTMLCanvasElement, ownId: string) {
+  constructor(canvas: HTMLCanvasElement) {
     this.#canvas = canvas;
-    this.#ownId = ownId;
-    animate(canvas, (context) => this.#draw(context));
+    animate(canvas, (context) => this.#view && this.#draw(context, this.#view()));
   }
 
-  add(frame: Frame): void {
-    this.#replay.add(frame);
+  /** `view` is called for each frame of the screen. */
+  show(view: () => View, ownId: string): void {
+    [this.#view, this.#ownId, this.#past] = [view, ownId, []];
   }
 
   toCanvas({ x, y }: Point): Point {
@@ -40,53 +42,41 @@ export class FieldView {
     return this.#colours.get(id)!;
   }
 
-  #draw(context: Context): void {
-    const tick = this.#replay.advance(performance.now());
-    if (tick === undefined) return;
-    // The newest frame comes first.
-    const history = Array.from({ length: trailTicks }, (_, age) => this.#replay.at(tick - age));
-    this.#drawCoin(context, history, tick);
-    for (const ship of history[0]!.ships) {
-      const path = history.flatMap(({ ships }) => ships.filter(({ id }) => id === ship.id));
-      this.#drawShip(
-        context,
-        ship,
-        path.map((place) => this.toCanvas(place)),
-      );
+  #draw(context: Context, view: View): void {
+    const atMs = performance.now();
+    this.#drawCoin(context, this.toCanvas(view.coin), (atMs / 1_200) % 1);
+    for (const [id, ship] of view.ships) {
+      const path = [ship, ...this.#past.flatMap((past) => past.view.ships.get(id) ?? [])];
+      const onCanvas = path.map((place) => this.toCanvas(place));
+      this.#drawShip(context, id, ship.name, onCanvas);
     }
+    if (atMs - (this.#past[0]?.atMs ?? 0) < trail.stepMs) return;
+    this.#past = [{ atMs, view }, ...this.#past].filter((past) => atMs - past.atMs < trail.steps * trail.stepMs);
   }
 
-  #drawCoin(context: Context, history: readonly Frame[], tick: number): void {
-    const ring = (place: Point, radius: number, alpha: number): void => {
-      const { x, y } = this.toCanvas(place);
-      context.globalAlpha = Math.max(0, alpha);
+  #drawCoin(context: Context, { x, y }: Point, pulse: number): void {
+    const ring = (radius: number, alpha: number): void => {
+      context.globalAlpha = alpha;
       context.beginPath();
       context.arc(x, y, radius, 0, 2 * Math.PI);
       context.stroke();
     };
-    const { coin } = history[0]!;
     context.save();
     Object.assign(context, { strokeStyle: gold, fillStyle: gold, lineWidth: 1.5 });
-    const taken = history.find((frame) => frame.coin.x !== coin.x);
-    if (taken !== undefined) {
-      const age = (tick - taken.tick) / burstTicks;
-      ring(taken.coin, 10 + 46 * Math.sqrt(age), 1 - age);
-    }
-    const pulse = (tick / 36) % 1;
-    ring(coin, 10 + 18 * pulse, 0.7 * (1 - pulse));
+    ring(10 + 18 * pulse, 0.7 * (1 - pulse));
     Object.assign(context, { shadowColor: gold, shadowBlur: 26 });
-    ring(coin, 8, 1);
+    ring(8, 1);
     context.fill();
     context.restore();
   }
 
-  #drawShip(context: Context, { id, name }: Ship, path: readonly Point[]): void {
+  #drawShip(context: Context, id: string, name: string, path: readonly Point[]): void {
     const colour = this.colourOf(id);
-    const [here, before = here] = path as [Point, ...Point[]];
+    const [here, , before = here] = path as [Point, ...Point[]];
     context.save();
     Object.assign(context, { strokeStyle: colour, fillStyle: colour });
     for (let age = 1; age < path.length; age++) {
-      const strength = 1 - age / trailTicks;
+      const strength = 1 - age / trail.steps;
       Object.assign(context, { globalAlpha: 0.55 * strength, lineWidth: 1 + 4 * strength });
       context.beginPath();
       context.moveTo(path[age - 1]!.x, path[age - 1]!.y);
@@ -94,7 +84,10 @@ export class FieldView {
       context.stroke();
     }
     Object.assign(context, { globalAlpha: 1, font: "12px system-ui, sans-serif", textAlign: "center" });
-    context.fillText(id === this.#ownId ? `${name} (you)` : name, here.x, here.y + (here.y < 40 ? 30 : -21));
+    const label = id === this.#ownId ? `${name} (you)` : name;
+    const half = context.measureText(label).width / 2 + 4;
+    const x = Math.max(half, Math.min(this.#canvas.clientWidth - half, here.x));
+    context.fillText(label, x, here.y + (here.y < 40 ? 30 : -21));
 
     const [dx, dy] = [here.x - before.x, here.y - before.y];
     if (Math.hypot(dx, dy) > 0.2) this.#angles.set(id, Math.atan2(dy, dx));
