@@ -83,13 +83,13 @@ export class CallBuffer {
       if (++stream.accepted <= stream.sent) count(this.#inFlight, call, -1);
     }
     stream.accepted = Math.max(stream.accepted, number);
-    stream.fixed = Math.max(stream.fixed, number);
+    stream.fixed = Math.max(stream.fixed, stream.accepted);
     stream.sent = Math.max(stream.sent, stream.accepted);
     this.#pump(stream);
   }
 
   /** The stream takes no more calls. Those that wait are dropped, and its requests fail with `error`. */
-  end(stream: ClientStream, error: SessionError): void {
+  end(stream: ClientStream, error: SessionError | undefined): void {
     stream.ending = error;
     for (const request of stream.requests.values()) request.reject(error);
     stream.requests.clear();

@@ -1,5 +1,7 @@
 import type { Cancel } from "../../common/clock.ts";
+import { callWindow } from "../../proto/handover/client/v1/client.ts";
 import type { Address } from "../api/calls.ts";
+import type { ClientStream } from "./stream.ts";
 
 // A session is in storage only while no page has it: a page puts it there as it goes, and the next takes it out. So a
 // duplicated tab copies nothing, and a page that dies leaves no stale numbers. Both log in afresh.
@@ -28,6 +30,11 @@ export type SavedSession = [attempt: number, actors: Address[], streams: SavedSt
 
 const format = 1;
 
+export function savedStream(stream: ClientStream, actors: readonly Address[]): SavedStream {
+  const { token, actor, isRoom, received, accepted, fixed } = stream;
+  return [token, actors.indexOf(actor), isRoom, received, accepted, Math.min(fixed, accepted + callWindow.calls)];
+}
+
 export function browserPage(url: string | readonly string[]): Page {
   return {
     game: String([url].flat().sort()),
@@ -45,6 +52,8 @@ export function browserPage(url: string | readonly string[]): Page {
 export class Shelf {
   readonly #page: Page;
   readonly #key: string;
+  /** The JSON that this page last stored. */
+  #stored: string | undefined;
 
   /** `login` holds the credentials, which are not stored. */
   constructor(page: Page, login: string) {
@@ -52,14 +61,30 @@ export class Shelf {
     this.#key = `handover.${format}.${checksum(page.game + login)}`;
   }
 
-  /** Returns the session's JSON, if it has been stored. */
-  put(session: SavedSession): string | undefined {
+  /** `show` hears whether another page has had the session while this one was hidden. */
+  watch(hide: () => void, show: (isTaken: boolean) => void): Cancel {
+    let isHidden = false;
+    return this.#page.watch(
+      () => {
+        isHidden = true;
+        this.#stored = undefined;
+        hide();
+      },
+      () => {
+        // A page is also shown when it has loaded.
+        if (isHidden) show(this.#stored !== JSON.stringify(this.take()));
+        isHidden = false;
+      },
+    );
+  }
+
+  put(session: SavedSession): void {
     const text = JSON.stringify(session);
     try {
       this.#page.storage().setItem(this.#key, checksum(text) + text);
-      return text;
+      this.#stored = text;
     } catch {
-      return undefined;
+      // The next page logs in.
     }
   }
 

@@ -1,26 +1,22 @@
 import type { Cancel } from "../../common/clock.ts";
-import { callWindow, type GatewayFrame } from "../../proto/handover/client/v1/client.ts";
+import type { GatewayFrame } from "../../proto/handover/client/v1/client.ts";
 import type { Address } from "../api/calls.ts";
 import { type ClientEnvironment, GatewayConnection } from "./gateway-connection.ts";
 import { CallBuffer } from "./call-buffer.ts";
 import { type Caller, type CallerHost, callerOf } from "./caller.ts";
+import { backlogTopic, errorTopic, Listeners, rewindTopic, statusTopic } from "./listeners.ts";
 import { type JoinOptions, Matchmaker } from "./matchmaking.ts";
-import { type Page, type SavedSession, Shelf } from "./reload.ts";
+import { type SavedSession, savedStream, Shelf } from "./reload.ts";
 import { Rooms } from "./rooms.ts";
 import { newStream, type ClientStream } from "./stream.ts";
-import { tell } from "./tell.ts";
 import { type ClientSession, type Game, SessionError, type SessionOptions, type SessionStatus } from "./types.ts";
 
-/** A host saves the frames that have no acknowledgement with each change, so one goes after whichever comes first. */
-const ackAfter = { ms: 1_000, frames: 16, bytes: 32 * 2 ** 10 };
+// A host saves the frames that have no acknowledgement with each change, so one goes after whichever comes first.
+const ackAfterMs = 1_000;
+const ackAfterFrames = 16;
+const ackAfterBytes = 32 * 2 ** 10;
 /** How long the end of a session waits for the last pushes of its Actor's rooms. */
 const lastPushesMs = 3_000;
-
-type Listener = (value: never, to: Address) => void;
-const statusTopic = Symbol();
-const errorTopic = Symbol();
-const rewindTopic = Symbol();
-const backlogTopic = Symbol();
 
 /** Logs in, over whatever `environment` dials. */
 export async function openSession<Of extends Game = Game>(
@@ -34,7 +30,7 @@ export async function openSession<Of extends Game = Game>(
   });
 }
 
-class Session {
+class Session extends Listeners {
   status: SessionStatus = "connected";
   readonly actors: Address[] = [];
   resumed: boolean = false;
@@ -49,8 +45,6 @@ class Session {
   readonly #matchmaker: Matchmaker;
   readonly #onWelcome: () => void;
   readonly #streams = new Map<number, ClientStream>();
-  /** The lists are replaced and never changed, so a listener may add or remove one. */
-  readonly #listeners = new Map<string | symbol, readonly Listener[]>();
   readonly #shelf: Shelf | undefined;
   /** `connect` has resolved. */
   #isOpen = false;
@@ -58,7 +52,7 @@ class Session {
   #earlierAttempts = 0;
   /** After a reload, frames wait here until the session is known to be alive and the app has added its listeners. */
   #held: GatewayFrame[] | undefined;
-  #stopWatchingPage: Cancel | undefined;
+  readonly #stopWatchingPage: Cancel | undefined;
   #lastStream = 0;
   #cancelAck: Cancel | undefined;
   #unacknowledgedBytes = 0;
@@ -69,6 +63,7 @@ class Session {
   #resolveClosed!: (error: SessionError) => void;
 
   constructor(options: SessionOptions, environment: ClientEnvironment, onWelcome: () => void) {
+    super();
     this.#options = options;
     this.#clock = environment.clock;
     this.#onWelcome = onWelcome;
@@ -83,8 +78,8 @@ class Session {
         received: (frame) => this.#receive(frame),
         read: (bytes) => {
           if (this.#isRestoring && this.#isAttached) this.#finishRestoring();
-          const isDue = (this.#unacknowledgedBytes += bytes) >= ackAfter.bytes;
-          if (isDue || this.#unacknowledgedFrames >= ackAfter.frames) this.#acknowledge();
+          const isDue = (this.#unacknowledgedBytes += bytes) >= ackAfterBytes;
+          if (isDue || this.#unacknowledgedFrames >= ackAfterFrames) this.#acknowledge();
         },
         dropped: () => this.#drop(),
         ended: (error) => this.#end(error),
@@ -93,8 +88,8 @@ class Session {
     );
     let hasWarned = false;
     this.#calls = new CallBuffer(this.#connection, this.#clock, (calls) => {
-      if (this.#listeners.get(backlogTopic)?.length) return this.#tell(backlogTopic, calls);
-      if (!hasWarned) console.warn(`handover: ${calls} calls are waiting to be sent. Use sendLatest for input.`);
+      if (this.tell(backlogTopic, calls) || hasWarned) return;
+      console.warn(`${calls} calls are waiting to be sent: use sendLatest for input`);
       hasWarned = true;
     });
     this.#callerHost = { calls: this.#calls, now: () => this.#clock.now(), report: (error) => this.#report(error) };
@@ -103,13 +98,25 @@ class Session {
     const login = this.#calls.checked('[0,0,"login"', options.credentials, "credentials");
     const { signal } = options;
     const close = (): void => this.close();
-    if (signal?.aborted) throw new SessionError("Closed", "the session has been closed");
+    if (signal?.aborted) {
+      close();
+      return;
+    }
     const page = options.resumeAfterReload ? environment.page : undefined;
     this.#shelf = page && new Shelf(page, JSON.stringify(login));
     const saved = this.#shelf?.take();
     if (saved) this.#restore(saved);
     this.#connection.dial();
-    if (page) this.#watchPage(page);
+    this.#stopWatchingPage = this.#shelf?.watch(
+      () => {
+        // What is stored stays true only if the session says and hears nothing more.
+        this.#connection.stop();
+        this.#save();
+        this.#drop();
+      },
+      (isTaken) =>
+        isTaken ? this.#end(new SessionError("Replaced", "another page has the session")) : this.#connection.dial(),
+    );
     signal?.addEventListener("abort", close);
     void this.closed.then(() => signal?.removeEventListener("abort", close));
   }
@@ -167,28 +174,6 @@ class Session {
     return this.#matchmaker.watch(type, query);
   }
 
-  on(topic: string | symbol, listener: Listener): () => void {
-    const listeners = this.#listeners;
-    listeners.set(topic, [...(listeners.get(topic) ?? []), listener]);
-    return () => void listeners.set(topic, listeners.get(topic)?.filter((each) => each !== listener) ?? []);
-  }
-
-  onStatus(listener: Listener): () => void {
-    return this.on(statusTopic, listener);
-  }
-
-  onError(listener: Listener): () => void {
-    return this.on(errorTopic, listener);
-  }
-
-  onRewind(listener: Listener): () => void {
-    return this.on(rewindTopic, listener);
-  }
-
-  onBacklog(listener: Listener): () => void {
-    return this.on(backlogTopic, listener);
-  }
-
   close(): void {
     this.#end(new SessionError("Closed", "the session has been closed"));
   }
@@ -211,11 +196,11 @@ class Session {
     if (frame[1] > 0 || frame[2] === "view") {
       stream.received = frame[1] || stream.received;
       this.#unacknowledgedFrames++;
-      this.#cancelAck ??= this.#clock.after(ackAfter.ms, () => this.#acknowledge());
+      this.#cancelAck ??= this.#clock.after(ackAfterMs, () => this.#acknowledge());
     }
     switch (frame[2]) {
       case "push":
-        return this.#tell(frame[3], frame[4], stream.actor);
+        return void this.tell(frame[3], frame[4], stream.actor);
       case "view": {
         stream.views++;
         const error = frame[3] instanceof Uint8Array && this.#rooms.receive(stream, frame[3]);
@@ -239,12 +224,11 @@ class Session {
         this.#connection.succeeded();
         return this.#setStatus("connected");
       case "room":
-        return this.#follow(frame[3], stream.actor, true);
+        return this.#attach(this.#addStream(frame[3], stream.actor, true));
       case "rewound":
-        return this.#tell(rewindTopic, stream.actor);
+        return void this.tell(rewindTopic, stream.actor);
       case "end":
-        if (frame[5] === "rewound" && this.#listeners.get(rewindTopic)?.length)
-          return this.#tell(rewindTopic, stream.actor);
+        if (frame[5] === "rewound" && this.tell(rewindTopic, stream.actor)) return;
         if (frame[3] === "Left") {
           this.#streams.delete(stream.id);
           this.#connection.send([stream.id, 0, "leave"]);
@@ -265,7 +249,7 @@ class Session {
     for (const { type, id, token } of actors) {
       const actor = { type, id };
       this.actors.push(actor);
-      this.#follow(token, actor, false);
+      this.#attach(this.#addStream(token, actor, false));
     }
     this.#open();
   }
@@ -275,10 +259,6 @@ class Session {
     this.#connection.succeeded();
     this.#connection.patienceMs = this.#options.resumeMs ?? 60_000;
     this.#onWelcome();
-  }
-
-  #follow(token: string, actor: Address, isRoom: boolean): void {
-    this.#attach(this.#addStream(token, actor, isRoom));
   }
 
   #addStream(token: string, actor: Address, isRoom: boolean): ClientStream {
@@ -293,34 +273,10 @@ class Session {
     if (this.#isOpen) this.#setStatus("resuming");
   }
 
-  #watchPage(page: Page): void {
-    let isHidden = false;
-    let stored: string | undefined;
-    const hide = (): void => {
-      // What is stored stays true only if the session says and hears nothing more.
-      this.#connection.stop();
-      [isHidden, stored] = [true, this.#save()];
-      this.#drop();
-    };
-    const show = (): void => {
-      if (!isHidden) return;
-      isHidden = false;
-      if (stored === undefined || stored === JSON.stringify(this.#shelf!.take())) this.#connection.dial();
-      else this.#end(new SessionError("Replaced", "another page has taken the session"));
-    };
-    this.#stopWatchingPage = page.watch(hide, show);
-  }
-
-  #save(): string | undefined {
-    const { actors } = this;
-    if (actors.length === 0 || this.#parting) return undefined;
-    return this.#shelf!.put([
-      this.#earlierAttempts + this.#connection.attempt,
-      actors,
-      Array.from(this.#streams.values(), ({ token, actor, isRoom, received, accepted, fixed }) => {
-        return [token, actors.indexOf(actor), isRoom, received, accepted, Math.min(fixed, accepted + callWindow.calls)];
-      }),
-    ]);
+  #save(): void {
+    if (this.actors.length === 0 || this.#parting) return;
+    const streams = [...this.#streams.values()].map((stream) => savedStream(stream, this.actors));
+    this.#shelf!.put([this.#earlierAttempts + this.#connection.attempt, this.actors, streams]);
   }
 
   #restore([attempts, actors, streams]: SavedSession): void {
@@ -346,18 +302,18 @@ class Session {
   }
 
   #logInAfresh(): void {
-    this.#leave(new SessionError("SessionLost", ""));
+    this.#leave();
     this.#streams.clear();
     this.actors.length = 0;
     this.#held = undefined;
     this.#connection.dial();
   }
 
-  #leave(error: SessionError): void {
+  #leave(): void {
     this.#calls.rewind(this.#streams.values());
     for (const stream of this.#streams.values()) {
       this.#connection.send([stream.id, 0, "leave"]);
-      this.#calls.end(stream, error);
+      this.#calls.end(stream, this.#ending);
     }
     this.#connection.hangUp();
   }
@@ -407,7 +363,7 @@ class Session {
     const error = (this.#ending = this.#parting?.error ?? cause);
     this.#parting?.cancel();
     this.#stopWatchingPage?.();
-    this.#leave(error);
+    this.#leave();
     this.#rooms.end(error);
     this.#connection.stop();
     this.#cancelAck?.();
@@ -418,15 +374,10 @@ class Session {
   #setStatus(status: SessionStatus): void {
     if (this.status === status) return;
     this.status = status;
-    this.#tell(statusTopic, status);
+    this.tell(statusTopic, status);
   }
 
   #report(error: SessionError): void {
-    if (this.#listeners.get(errorTopic)?.length) this.#tell(errorTopic, error);
-    else console.warn(error);
-  }
-
-  #tell(topic: string | symbol, value: unknown, to?: Address): void {
-    for (const listener of this.#listeners.get(topic) ?? []) tell(listener, value as never, to!);
+    if (!this.tell(errorTopic, error)) console.warn(error);
   }
 }

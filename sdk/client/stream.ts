@@ -12,7 +12,7 @@ export interface Call {
 interface Request {
   readonly madeAt: number;
   resolve(value: unknown): void;
-  reject(error: Error): void;
+  reject(error: unknown): void;
 }
 
 /** A client's end of the stream from one of its Actors, or from the room that such an Actor is in. */

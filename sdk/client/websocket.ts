@@ -1,4 +1,3 @@
-import { systemClock } from "../../common/clock.ts";
 import type { Wire } from "../../common/wire.ts";
 import {
   binarySubprotocol,
@@ -19,6 +18,15 @@ interface Socket {
   addEventListener(type: "message", listener: (event: { data: unknown }) => void): void;
   addEventListener(type: "close", listener: (event: { code: number }) => void): void;
 }
+
+/** The client's timers are all short, so a page need not carry what `systemClock` has for long ones. */
+const clock: ClientEnvironment["clock"] = {
+  now: () => performance.now(),
+  after(delayMs, action) {
+    const timeout = setTimeout(action, delayMs);
+    return () => clearTimeout(timeout);
+  },
+};
 
 /** Several URLs are tried in turn. */
 export function overWebSockets(
@@ -56,5 +64,5 @@ export function overWebSockets(
       close: () => socket.close(),
     };
   };
-  return { dial, clock: systemClock, random: Math.random };
+  return { dial, clock, random: Math.random };
 }
