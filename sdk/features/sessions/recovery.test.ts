@@ -50,30 +50,33 @@ test.each([
   if (expected.ending === undefined) expect(before - ticks[0]).toBeLessThan(30);
 });
 
-test("an answer that waits for the store does not stop a real-time client's input", async () => {
-  let steered = 0;
-  const pilot = defineActor({
-    type: "pilot",
-    durability: "real-time",
-    state: () => ({ gold: 0 }),
-    handlers: { buy: (self) => --self.state.gold, steer: () => ++steered },
-    client: { calls: { buy: true, steer: true } },
-  });
-  const authenticate = () => ({ actors: [{ type: "pilot", id: "ann" }] });
-  await using fleet = await startTestFleet({ actors: [pilot], authenticate, log: recordingLog() });
-  const me = (await fleet.connect()).actor("pilot");
-  await me.request("buy");
-  const away = gate();
-  const save = Reflect.get(MemoryStore.prototype, "save");
-  vi.spyOn(MemoryStore.prototype, "save").mockImplementation(function (...args) {
-    return away.opened.then(() => save.apply(this, args));
-  });
-  let outcome;
-  me.request("buy").catch(({ code }) => (outcome = code));
-  for (let count = 0; count < 400; count++) {
-    me.send("steer");
-    await fleet.advance(10);
-  }
-  expect([steered, outcome]).toEqual([400, "OutcomeUnknown"]);
-  away.open();
-});
+test.each(["send", "sendLatest"])(
+  "an answer that waits for the store does not stop a real-time client's %s",
+  async (how) => {
+    let steered = 0;
+    const pilot = defineActor({
+      type: "pilot",
+      durability: "real-time",
+      state: () => ({ gold: 0 }),
+      handlers: { buy: (self) => --self.state.gold, steer: () => ++steered },
+      client: { calls: { buy: true, steer: true } },
+    });
+    const authenticate = () => ({ actors: [{ type: "pilot", id: "ann" }] });
+    await using fleet = await startTestFleet({ actors: [pilot], authenticate, log: recordingLog() });
+    const me = (await fleet.connect()).actor("pilot");
+    await me.request("buy");
+    const away = gate();
+    const save = Reflect.get(MemoryStore.prototype, "save");
+    vi.spyOn(MemoryStore.prototype, "save").mockImplementation(function (...args) {
+      return away.opened.then(() => save.apply(this, args));
+    });
+    let outcome;
+    me.request("buy").catch(({ code }) => (outcome = code));
+    for (let count = 0; count < 400; count++) {
+      me[how]("steer");
+      await fleet.advance(10);
+    }
+    expect([steered, outcome]).toEqual([400, "OutcomeUnknown"]);
+    away.open();
+  },
+);
