@@ -72,6 +72,8 @@ export const limits = {
   listingCharacters: 256,
   /** Values in one condition of a filter. Past it: InvalidArgument. */
   conditionValues: 32,
+  /** Characters of a filter with its order, as JSON. Past it: InvalidArgument. */
+  queryCharacters: 4_096,
   /** Rooms in one answer of `listRooms`, and in one list that a client watches. Past it: InvalidArgument. */
   roomsListed: 1_000,
   roomsWatched: 100,

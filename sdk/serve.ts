@@ -75,7 +75,7 @@ export async function connect(options: ConnectOptions | ApiOptions = {}): Promis
   return app.host;
 }
 
-type Way = Pick<LinkEnvironment, "connect" | "sidecarName">;
+type Way = Pick<LinkEnvironment, "connect" | "isRelayed" | "sidecarName">;
 
 function variable(name: string): string {
   return (process.env[name] ?? "").trim();
@@ -106,7 +106,11 @@ async function toApi(options: ApiOptions): Promise<Way> {
   const { cleanUrl, httpPost } = await import("./remote/http-post.ts");
   const base = cleanUrl(url);
   const post = httpPost(base, typeof token === "function" ? token : () => token);
-  return { connect: (incoming) => new Relay(post, ownClock, incoming), sidecarName: `the HTTP API at ${base}` };
+  return {
+    connect: (incoming) => new Relay(post, ownClock, incoming),
+    sidecarName: `the HTTP API at ${base}`,
+    isRelayed: true,
+  };
 }
 
 function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: number, way: Way): App {

@@ -1,5 +1,5 @@
 import { HandoverError } from "../../common/error.ts";
-import type { CallOptions, Fleet, Ref, SpotRef } from "../../sdk/index.ts";
+import type { AnySpot, CallOptions, Fleet, Ref, RoomQuery, SpotRef } from "../../sdk/index.ts";
 import { type Fields, replyAsJson } from "./json-body.ts";
 
 // The JSON side of the API. Each operation is one method of the SDK, which makes all checks but those of JSON's types.
@@ -21,6 +21,8 @@ interface Given {
   readonly holdMs?: number;
   readonly cursor?: string;
   readonly limit?: number;
+  readonly where?: RoomQuery<AnySpot>["where"];
+  readonly orderBy?: string;
 }
 
 export interface Context {
@@ -103,6 +105,14 @@ export const operations: Readonly<Record<string, Operation>> = {
     fields: { type: "string", cursor: "string", limit: "number" },
     run: async (given, { fleet }) =>
       JSON.stringify(await fleet.list(needed(given, "type"), { cursor: given.cursor, limit: given.limit })),
+  },
+  listRooms: {
+    fields: { type: "string", where: "object", orderBy: "string", limit: "number", timeoutMs: "number" },
+    async run(given, { fleet }) {
+      const { where, orderBy, limit, timeoutMs } = given;
+      const rooms = await fleet.listRooms(needed(given, "type"), { where, orderBy, limit, timeoutMs });
+      return JSON.stringify({ rooms });
+    },
   },
   hosts: {
     fields: {},

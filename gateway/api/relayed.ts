@@ -8,12 +8,13 @@ import { createResult } from "../../proto/gen/handover/model/v1/model_format.ts"
 import { type Call, type Result, Start } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { type Codec, plainCodec } from "../../sdk/codec/index.ts";
 import { newCall } from "../../sdk/link/calls.ts";
-import { checkedMs } from "../../sdk/link/payload.ts";
+import { checkedMs, decodePayload } from "../../sdk/link/payload.ts";
+import { listHandler, type ListOptions, listRooms } from "../../sdk/link/rooms/list.ts";
 import type { Uplink } from "../../sdk/link/uplink.ts";
 import type { RelayRoute } from "../../sdk/remote/routes.ts";
 
 // The gateway's side of sdk/remote/. It takes only what a plain caller's references and courier make, and it never
-// decodes a payload, so it needs none of the app's classes.
+// decodes a payload of the app's, so it needs none of the app's classes.
 
 type Manner = Pick<Call, "start" | "mayRetire" | "wantsReply">;
 
@@ -49,9 +50,10 @@ export function readQuestions<Question>(route: RelayRoute<Question, unknown>, bo
 }
 
 /** Makes the call before it returns, so calls keep the order in which they are given. It never rejects. */
-export async function relayCall({ calls }: Uplink, given: Call, signal: AbortSignal): Promise<Result> {
+export async function relayCall(uplink: Uplink, given: Call, signal: AbortSignal): Promise<Result> {
   try {
-    const payload = (await calls.start(admitted(given), undecoded, signal)) as Uint8Array | undefined;
+    if (given.handler === listHandler) return createResult({ id: given.id, payload: await roomsFor(uplink, given) });
+    const payload = (await uplink.calls.start(admitted(given), undecoded, signal)) as Uint8Array | undefined;
     return createResult({ id: given.id, payload });
   } catch (caught) {
     return createResult({ id: given.id, failure: toFailure(caught) });
@@ -68,6 +70,11 @@ export async function relayControl({ control }: Uplink, { id, request }: Control
   } catch (caught) {
     return createControlResult({ id, response: { case: "failure", value: toFailure(caught) } });
   }
+}
+
+async function roomsFor(uplink: Uplink, { key, payload, timeoutMs }: Call): Promise<Uint8Array> {
+  const options = decodePayload(plainCodec, payload) as ListOptions;
+  return plainCodec.encode(await listRooms(uplink, typeOfKey(key), { ...options, timeoutMs }), "the rooms");
 }
 
 function admitted(given: Call): Call {

@@ -52,6 +52,13 @@ test("JSON does all that a plain caller can", async () => {
   expect(await call("reserve", party("a", "b"))).toEqual([200, {}]);
   expect(await call("reserve", party("c"))).toEqual(failed(409, "SpotFull"));
 
+  const rooms = [{ id, members: 0, maxMembers: 2, locked: false, game: "go" }];
+  expect(await call("listRooms", { type: "table", where: { game: "go", id }, orderBy: "-members" })).toEqual([
+    200,
+    { rooms },
+  ]);
+  expect(await call("listRooms", { type: "table", where: { colour: 1 } })).toEqual(failed(400, "InvalidArgument"));
+
   await call("create", { actor: "cart", id: "bob" });
   const [, { objects, cursor }] = await call("list", { type: "cart", limit: 1 });
   expect(objects).toEqual([{ ...made, hostId: "h1" }]);

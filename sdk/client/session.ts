@@ -224,6 +224,8 @@ class Session extends Listeners {
         this.#connection.succeeded();
         return this.#setStatus("connected");
       case "room":
+        // A real-time Actor that has gone back names its room again.
+        if ([...this.#streams.values()].some(({ token }) => token === frame[3])) return;
         return this.#attach(this.#addStream(frame[3], stream.actor, true));
       case "rewound":
         return void this.tell(rewindTopic, stream.actor);

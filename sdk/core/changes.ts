@@ -4,6 +4,7 @@ import { copyIfCarried } from "../codec/index.ts";
 import { prune } from "../codec/prune.ts";
 import { captureImages, sizeOf } from "./capture.ts";
 import { durabilityOf } from "./durability.ts";
+import { hasWork } from "./idleness.ts";
 import { contents, readImage } from "./image.ts";
 import { keepImage, lastImageOf } from "./last-image.ts";
 import { unstart } from "./lifecycle.ts";
@@ -47,10 +48,10 @@ export function captureChanges(queue: ObjectQueue): Image[] {
   return images.filter((image, index) => isNews(objects[index]!, image));
 }
 
-/** A wakeful object's image is always news, since it holds times that count from its capture. */
+/** The image of an object with work is always news, since it holds times that count from its capture. */
 function isNews(object: LiveObject, { bytes, wakeful }: Image): boolean {
   object.wasCaptured = true;
-  if (!keepImage(object, bytes) && object.isStored && !wakeful) return false;
+  if (!keepImage(object, bytes) && object.isStored && !(wakeful && hasWork(object))) return false;
   object.isStored = true;
   return true;
 }

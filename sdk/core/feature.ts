@@ -51,6 +51,8 @@ export interface Feature {
 
   /** The object has work that needs no caller, so it is started again at once if it is parked or its host dies. */
   isWakeful?(object: LiveObject): boolean;
+  /** The object is treated as wakeful, although it has no work. So an image that has not changed is not written again. */
+  needsHost?(object: LiveObject): boolean;
   /** The object must not be parked for being idle, although it is not wakeful. */
   staysInMemory?(object: LiveObject): boolean;
   /** A player would notice a pause of the object. */

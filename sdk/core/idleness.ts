@@ -8,8 +8,12 @@ const blankMs = 10_000;
 const defaultIdleMs = 5 * 60_000;
 
 /** Whether the object has work that needs no caller. A blank object counts, since it expires only on a host. */
-export function isWakeful(object: LiveObject): boolean {
+export function hasWork(object: LiveObject): boolean {
   return object.blank || object.safePoint !== undefined || features.some((feature) => feature.isWakeful?.(object));
+}
+
+export function isWakeful(object: LiveObject): boolean {
+  return hasWork(object) || features.some((feature) => feature.needsHost?.(object));
 }
 
 function staysInMemory(object: LiveObject): boolean {

@@ -11,6 +11,8 @@ export interface LinkEnvironment {
   readonly log: Log;
   /** What errors call the sidecar. */
   readonly sidecarName?: string;
+  /** `connect` leads to a gateway's HTTP API, which passes on calls and no notices. */
+  readonly isRelayed?: boolean;
   /** A sidecar that exits in good order is not waited for. */
   readonly endsWithSidecar?: boolean;
   /** How long the first connection may keep failing. For ever unless given. Later ones are always tried for ever. */

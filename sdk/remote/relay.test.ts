@@ -34,6 +34,10 @@ test("a caller with a URL has what one with a sidecar has", async () => {
 
   const spot = await fleet.create(table);
   await spot.reserve([ann]);
+  expect(await fleet.listRooms(table, { where: { members: { max: Infinity } } })).toMatchObject([
+    { id: spot.id, game: "go" },
+  ]);
+  await expect(fleet.listRooms("table", { where: { colour: 1 } })).rejects.toThrow('no field "colour"');
   await spot.destroy();
   expect(await spot.find()).toBeUndefined();
   await ann.destroy();

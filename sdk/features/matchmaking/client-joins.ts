@@ -7,6 +7,7 @@ import { ifUndone } from "../../core/checkpoints.ts";
 import { addChore } from "../../core/hooks.ts";
 import type { LiveObject, TurnSelf } from "../../core/object.ts";
 import { addressOf } from "../../link/payload.ts";
+import { isRecord } from "../../link/rooms/query.ts";
 import type { Wish } from "../membership/formats.ts";
 import { wishesOf, wishToJoin, wishToLeave } from "../membership/wishes.ts";
 import { answersLater, CallFailure, validated } from "../sessions/client-calls.ts";
@@ -15,7 +16,6 @@ import { ownOutlet } from "../sessions/outlet.ts";
 import { asCallFailure, doorsOf, openType, pace } from "./doors.ts";
 import { type Awaited, ensureVisit, visits } from "./formats.ts";
 import { wishToMatch } from "./matches.ts";
-import { isRecord } from "./query.ts";
 
 // A client's joins and leaves. Each is a wish of its Actor's, and is answered once that wish is over. Both are in the
 // Actor's image, so whichever host the Actor is on by then gives the answer, and only one does.

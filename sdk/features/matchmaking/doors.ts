@@ -2,10 +2,10 @@ import type { HandoverError } from "../../../common/error.ts";
 import type { Blueprint } from "../../core/blueprint.ts";
 import type { LiveObject } from "../../core/object.ts";
 import { hasCode } from "../../link/calls.ts";
+import { quoted } from "../../link/rooms/query.ts";
 import { CallFailure } from "../sessions/client-calls.ts";
 import { ensureVisit } from "./formats.ts";
 import { type RoomOptions, roomOptions } from "./options.ts";
-import { quoted } from "./query.ts";
 
 // What a client has to get past before it may list, join or make rooms.
 

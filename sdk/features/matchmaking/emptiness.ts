@@ -1,9 +1,9 @@
 import { defaultTimeoutMs } from "../../../common/limits.ts";
+import type { Self } from "../../api/self.ts";
 import { Attachment, type ImagePart, imagePart } from "../../core/feature.ts";
 import { addChore } from "../../core/hooks.ts";
 import type { LiveObject } from "../../core/object.ts";
 import { timeAhead } from "../../core/schema.ts";
-import type { Self } from "../../api/self.ts";
 import { Alarm } from "../../link/agenda.ts";
 import { rosters } from "../membership/roster.ts";
 import { keepsSeat, nextSeatExpiry } from "../membership/seats.ts";

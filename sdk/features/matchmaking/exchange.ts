@@ -1,8 +1,8 @@
 import type { SidecarFrame } from "../../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Installation } from "../../core/feature.ts";
 import type { LiveObject, Services } from "../../core/object.ts";
-import { type Desk, deskOf } from "./desk.ts";
-import { type Message, serviceOf } from "./messages.ts";
+import type { Desk, DeskListener } from "../../link/rooms/desk.ts";
+import { type Message, serviceOf } from "../../link/rooms/messages.ts";
 import { fieldsOf, roomOptions } from "./options.ts";
 import { Publisher } from "./publisher.ts";
 import { RoomIndex } from "./room-index.ts";
@@ -13,8 +13,8 @@ export function publisherOf({ services, blueprint }: LiveObject): Publisher | un
   return exchanges.get(services)?.publishers.get(blueprint.type);
 }
 
-/** One app's share of matchmaking. It takes each message about rooms to the desk, a publisher or an index. */
-export class Exchange implements Installation {
+/** One app's share of matchmaking. It takes each message about rooms to a publisher or an index. */
+export class Exchange implements Installation, DeskListener {
   readonly shares: readonly string[];
   readonly publishers: Map<string, Publisher> = new Map();
   readonly #services: Services;
@@ -25,40 +25,35 @@ export class Exchange implements Installation {
   constructor(services: Services) {
     const { uplink, catalogue } = services;
     this.#services = services;
-    this.#desk = deskOf(uplink);
+    this.#desk = uplink.desk;
     for (const [type, blueprint] of catalogue.types) {
       if (roomOptions.of(blueprint).listing === undefined) continue;
       this.#fields.set(type, fieldsOf(blueprint));
       this.publishers.set(type, new Publisher(type, uplink.clock, this.#desk.post));
     }
     this.shares = [...this.publishers.keys()].map(serviceOf);
+    this.#desk.listener = this;
     exchanges.set(services, this);
   }
 
   receive(body: SidecarFrame["body"]): void {
-    if (body.case === "notice") {
-      for (const message of this.#desk.post.read(body.value)) this.#take(body.value.incarnation, message);
-    } else if (body.case === "providers") {
-      this.#desk.setServices(body.value.services);
-      for (const [type, index] of this.#indexes) index.setHosts(this.#desk.providersOf(type));
-    } else if (body.case === "hostEnded") {
-      for (const index of this.#indexes.values()) index.hostEnded(body.value.incarnation);
-    }
+    if (body.case === "hostEnded") for (const index of this.#indexes.values()) index.hostEnded(body.value.incarnation);
+  }
+
+  providersChanged(): void {
+    for (const [type, index] of this.#indexes) index.setHosts(this.#desk.providersOf(type));
   }
 
   linkLost(): void {
     for (const index of this.#indexes.values()) index.end();
     for (const publisher of this.publishers.values()) publisher.dropFollowers();
-    this.#desk.linkLost();
   }
 
-  #take(host: string, message: Message): void {
+  received(host: string, message: Exclude<Message, { kind: "answer" }>): void {
     const { type } = message;
     switch (message.kind) {
       case "ask":
         return (this.#indexes.get(type) ?? this.#startIndex(type))?.ask(host, message);
-      case "answer":
-        return this.#desk.answered(message);
       case "release":
         return this.#indexes.get(type)?.release(message.member);
       case "follow":

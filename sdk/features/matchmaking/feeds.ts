@@ -1,4 +1,4 @@
-import type { MessageOf, Post } from "./messages.ts";
+import type { MessageOf, Post } from "../../link/rooms/messages.ts";
 
 /** A host that has sent nothing for this long holds up no answer. */
 const silentMs = 2_000;

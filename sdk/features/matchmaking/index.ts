@@ -1,6 +1,8 @@
 import type { Blueprint } from "../../core/blueprint.ts";
 import { CallSource } from "../../core/call-source.ts";
 import { extend, type Feature } from "../../core/feature.ts";
+import type { ListOptions } from "../../link/rooms/list.ts";
+import type { Row } from "../../link/rooms/query.ts";
 import { observers } from "../membership/observers.ts";
 import { builtInCalls } from "../sessions/client-calls.ts";
 import { sessionObservers } from "../sessions/streams.ts";
@@ -18,9 +20,8 @@ import { Exchange } from "./exchange.ts";
 import { visitPart, visits } from "./formats.ts";
 import { isOfListedType, isShown, lookSoon, reviewListing, unlist } from "./listing.ts";
 import { keepLists, resumeLists, watchForClient } from "./lobby.ts";
-import { approveMatch, listRooms, suits, type Wanted, wishToMatch } from "./matches.ts";
+import { approveMatch, listRoomsFor, suits, type Wanted, wishToMatch } from "./matches.ts";
 import { roomOptions } from "./options.ts";
-import type { Row } from "./query.ts";
 
 export const matchmaking: Feature = {
   options: roomOptions,
@@ -52,12 +53,13 @@ export const matchmaking: Feature = {
     stopCountdown(object);
     keepLists(object, []);
   },
-  isWakeful: (object) => object.blueprint.takesMembers && (isShown(object) || awaitsClosing(object)),
+  isWakeful: (object) => object.blueprint.takesMembers && awaitsClosing(object),
+  needsHost: (object) => object.blueprint.takesMembers && isShown(object),
 };
 
 extend(CallSource, {
-  listRooms(type: Blueprint | string, options?: Wanted): Promise<readonly Row[]> {
-    return this.track(listRooms(this, type, options));
+  listRooms(type: Blueprint | string, options?: ListOptions): Promise<readonly Row[]> {
+    return this.track(listRoomsFor(this, type, options));
   },
 });
 

@@ -4,13 +4,13 @@ import { Attachment } from "../../core/feature.ts";
 import { addChore, logThrown } from "../../core/hooks.ts";
 import type { LiveObject } from "../../core/object.ts";
 import { Alarm } from "../../link/agenda.ts";
+import type { Report } from "../../link/rooms/messages.ts";
+import type { Row } from "../../link/rooms/query.ts";
 import { isLocked, seatLimitOf } from "../membership/options.ts";
 import { countPresent, rosters } from "../membership/roster.ts";
 import { nextSeatExpiry, takenSeats } from "../membership/seats.ts";
 import { publisherOf } from "./exchange.ts";
-import type { Report } from "./messages.ts";
 import { fieldsOf, readListing, roomOptions } from "./options.ts";
-import type { Row } from "./query.ts";
 
 // When a room looks at its listing, and what it reports.
 

@@ -4,22 +4,21 @@ import type { LiveObject, Services, TurnSelf } from "../../core/object.ts";
 import { ActionAlarm } from "../../link/agenda.ts";
 import { ignore } from "../../link/calls.ts";
 import { checkOptions } from "../../link/payload.ts";
+import type { ListOptions } from "../../link/rooms/list.ts";
+import type { ListQuestion } from "../../link/rooms/messages.ts";
+import { checkFields, checkQueryLength, invalid, readLimit, readQuery } from "../../link/rooms/query.ts";
 import { CallFailure } from "../sessions/client-calls.ts";
 import { DefinedEvent, pushText } from "../sessions/events.ts";
 import { ownOutlet } from "../sessions/outlet.ts";
-import { deskOf } from "./desk.ts";
 import { asCallFailure, openType, pace } from "./doors.ts";
 import { ensureVisit, visits } from "./formats.ts";
-import { queryFor, type Wanted } from "./matches.ts";
-import type { ListQuestion } from "./messages.ts";
-import { invalid, readLimit } from "./query.ts";
+import { fieldsOf } from "./options.ts";
 
 // The lists of rooms that clients watch. A list's name is its type and query as JSON, and it is pushed whole.
 
 const askEveryMs = 500;
 const askTimeoutMs = 10_000;
 const watchCostMs = 100;
-const nameCharacters = 2_048;
 
 /** One list on one host. However many of the host's Actors watch it, it is asked for and encoded once. */
 class WatchedList {
@@ -56,7 +55,7 @@ class WatchedList {
   async #ask(): Promise<void> {
     const { uplink } = this.#services;
     const question = { ...this.#question, version: this.#version };
-    const answer = await deskOf(uplink).ask(this.#type, question, askTimeoutMs).catch(ignore);
+    const answer = await uplink.desk.ask(this.#type, question, askTimeoutMs).catch(ignore);
     if (this.#watchers.size === 0) return;
     uplink.agenda.set(this.#alarm, uplink.clock.now() + askEveryMs);
     if (answer?.rows === undefined) return;
@@ -94,15 +93,15 @@ function readName(actor: LiveObject, name: unknown): Asked {
     const [type, wanted] = parsed(name);
     const blueprint = openType(actor, type, "list");
     checkOptions("watchRooms", wanted, ["where", "orderBy", "limit"]);
-    const { query } = queryFor(actor.services, blueprint, wanted ?? {});
+    const query = readQuery(wanted ?? {});
+    checkFields(query, blueprint.type, fieldsOf(blueprint));
     const limit = readLimit(wanted?.limit, limits.roomsWatched);
     return { type: blueprint.type, question: { kind: "list", query, isChecked: true, limit } };
   });
 }
 
-function parsed(name: unknown): [type?: unknown, wanted?: Wanted] {
-  if (typeof name === "string" && name.length > nameCharacters)
-    throw invalid(`the query has ${name.length} characters as JSON, and the limit is ${nameCharacters}`);
+function parsed(name: unknown): [type?: unknown, wanted?: ListOptions] {
+  if (typeof name === "string") checkQueryLength(name);
   try {
     const value: unknown = typeof name === "string" && JSON.parse(name);
     if (Array.isArray(value)) return value as [];

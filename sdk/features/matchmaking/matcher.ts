@@ -1,6 +1,6 @@
 import { failure, type Failure } from "../../../common/error.ts";
-import type { Answers, MatchQuestion, Report } from "./messages.ts";
-import { type Clause, isAlike, mayOverlap, unmetClause } from "./query.ts";
+import type { Answers, MatchQuestion, Report } from "../../link/rooms/messages.ts";
+import { type Clause, isAlike, mayOverlap, unmetClause } from "../../link/rooms/query.ts";
 import type { Register } from "./register.ts";
 import type { Allowance, Item } from "./table.ts";
 
@@ -8,13 +8,15 @@ import type { Allowance, Item } from "./table.ts";
 const promiseMs = 10_000;
 /** How long others wait for a new room. Its founder may have crashed. */
 const foundingMs = 3_000;
+/** Those who waited for one room go on to make at most this many, in case theirs turn out to be larger. */
+const fanOut = 8;
 
 /** An Actor that looks for a room. */
 export interface Seeker {
   /** Names the question, which may be repeated. */
   readonly ticket: string;
   readonly question: MatchQuestion;
-  /** The seats of the last new room that it waited for in vain. */
+  /** How many may wait for a room that it makes, itself included. All may, unless it has seen such a room. */
   expectedSeats?: number;
   answer(answer: Answers["match"]): void;
   fail(why: Failure): void;
@@ -36,7 +38,7 @@ interface Founding {
 
 /**
  * Hands out the seats of one type's rooms. A crowd that finds no room waits for one new room. That tells how many seats
- * such a room has, and the rest of the crowd then makes as many rooms as it needs, all at once.
+ * such a room has, and the rest of the crowd then makes several at once, and so on until all have seats.
  */
 export class Matcher {
   readonly #register: Register;
@@ -129,9 +131,12 @@ export class Matcher {
   #endFounding(id: string, seats: number | undefined): void {
     const founding = this.#foundings.get(id);
     this.#foundings.delete(id);
-    for (const follower of founding?.followers ?? []) {
+    if (founding === undefined) return;
+    const expectedSeats =
+      seats === undefined ? undefined : Math.max(seats, Math.ceil(founding.followers.length / fanOut));
+    for (const follower of founding.followers) {
       // Another filter may lead to another size, and a guess that is too low would leave rooms half empty.
-      follower.expectedSeats = isAlike(founding!.where, follower.question.query.where) ? seats : undefined;
+      follower.expectedSeats = isAlike(founding.where, follower.question.query.where) ? expectedSeats : undefined;
       this.#retry(follower);
     }
   }

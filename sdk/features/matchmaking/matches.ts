@@ -7,54 +7,44 @@ import type { TurnSelf } from "../../core/object.ts";
 import { decodeAs } from "../../core/schema.ts";
 import { requireLive, sdkFailure } from "../../core/sdk-failure.ts";
 import { checkedMs, checkOptions, nestPayload } from "../../link/payload.ts";
+import { notListed } from "../../link/rooms/desk.ts";
+import { type ListOptions, listRooms } from "../../link/rooms/list.ts";
+import { checkFields, invalid, type Query, readQuery, type Row, unmetClause, valueIn } from "../../link/rooms/query.ts";
 import { applicationSchema, type Match, suitsSchema, type Wish } from "../membership/formats.ts";
 import { isPresent, rosterOf } from "../membership/roster.ts";
 import { approve, takenSeats } from "../membership/seats.ts";
 import { addWish } from "../membership/wishes.ts";
-import { deskOf, notListed } from "./desk.ts";
 import { isHidden, noteAnswer, rowOf } from "./listing.ts";
 import { fieldsOf, roomOptions } from "./options.ts";
-import { checkFields, invalid, type Query, readLimit, readQuery, type Row, unmetClause, valueIn } from "./query.ts";
 
 // `joinOrCreate` and `listRooms`, and a room's answer to an Actor that was matched with it.
 
 export interface Wanted {
   readonly where?: unknown;
   readonly orderBy?: unknown;
-  readonly limit?: unknown;
   readonly args?: unknown;
   readonly request?: unknown;
   readonly timeoutMs?: number;
 }
 
-/** Without the type's definition, the index checks the fields. */
-export function queryFor(
-  { catalogue }: Pick<CallSource, "catalogue">,
-  given: Blueprint | string,
-  wanted: Wanted,
-): { type: string; query: Query; isChecked: boolean } {
+/** A type's name, and the fields of its listing if its definition is at hand. */
+function listedType({ catalogue }: CallSource, given: Blueprint | string): [type: string, fields?: readonly string[]] {
   const type = isDefinition(given) ? given.type : given;
   if (!isTypeName(type)) throw invalid(`a type's name is ${typeNameRule}`);
-  const query = readQuery(wanted);
   const blueprint = blueprintOf(given) ?? catalogue.types.get(type);
-  if (blueprint === undefined) return { type, query, isChecked: false };
+  if (blueprint === undefined) return [type];
   if (roomOptions.of(blueprint).listing === undefined) throw notListed(type);
-  checkFields(query, type, fieldsOf(blueprint));
-  return { type, query, isChecked: true };
+  return [type, fieldsOf(blueprint)];
 }
 
-export async function listRooms(
+export async function listRoomsFor(
   caller: CallSource,
   of: Blueprint | string,
-  wanted: Wanted = {},
+  options?: ListOptions,
 ): Promise<readonly Row[]> {
-  const { uplink } = caller;
   caller.originFor("", false);
-  checkOptions("listRooms", wanted, ["where", "orderBy", "limit", "timeoutMs"]);
-  const { type, ...asked } = queryFor(caller, of, wanted);
-  const question = { kind: "list", ...asked, limit: readLimit(wanted.limit) } as const;
-  const answer = deskOf(uplink).ask(type, question, checkedMs("timeoutMs", wanted.timeoutMs));
-  return (await uplink.calls.waitFor(answer)).rows!;
+  const [type, fields] = listedType(caller, of);
+  return listRooms(caller.uplink, type, options, fields);
 }
 
 /** `asked` is for a join that a client has asked for. */
@@ -65,10 +55,12 @@ export function wishToMatch(
   asked?: { readonly asker: string; readonly mayCreate: boolean },
 ): void {
   checkOptions("joinOrCreate", wanted, ["where", "orderBy", "args", "request", "timeoutMs"]);
-  const { type, query, isChecked } = queryFor(self, of, wanted);
+  const [type, fields] = listedType(self, of);
+  const query = readQuery(wanted);
+  if (fields !== undefined) checkFields(query, type, fields);
   const { codec } = self.spot(of, "");
   const args = asked?.mayCreate === false ? undefined : nestPayload(codec, wanted.args, "args");
-  const match: Match = { query: JSON.stringify(query), isChecked, args, avoid: [] };
+  const match: Match = { query: JSON.stringify(query), isChecked: fields !== undefined, args, avoid: [] };
   const wish: Wish = {
     id: self.uplink.newId(),
     spot: `${type}/`,

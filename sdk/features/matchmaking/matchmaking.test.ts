@@ -1,6 +1,8 @@
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { silentLog } from "../../../common/log.ts";
+import { MemoryStore } from "../../../sidecar/store/memory/memory-store.ts";
 import { defineSpot } from "../../index.ts";
+import { Calls } from "../../link/calls.ts";
 import { startTestFleet, type TestFleetOptions } from "../../testing/index.ts";
 import { arenas, type Variant } from "./fixtures/arenas.ts";
 
@@ -68,6 +70,12 @@ describe("a crowd", () => {
     expect(rooms.filter(({ members, maxMembers }) => members !== maxMembers)).toEqual([]);
     expect(seen).toEqual({ made: 100 + 50, approvals: 1_000, overfilled: 0, failures: [] });
   }, 60_000);
+
+  test("is not split up by a first room that is smaller than its own", async () => {
+    const { crowd } = await start({}, { hosts: 1 });
+    const rooms = await crowd(129, (index) => ({ args: { seats: index === 0 ? 1 : 16 } }));
+    expect(rooms.map(({ members }) => members)).toEqual([1, 16, 16, 16, 16, 16, 16, 16, 16]);
+  });
 
   test("whose filters all differ shares rooms", async () => {
     const { fleet, player, crowd, seen } = await start({}, { latencyMs: 1 });
@@ -159,6 +167,24 @@ describe("a match", () => {
     expect((await fleet.list(arena)).objects).toEqual([]);
   });
 
+  test.each([true, false])(
+    "keeps no seat for a late copy of its request, when the Actor has left: %s",
+    async (hasLeft) => {
+      const { fleet, player, seen, match, make } = await start({ closeWhenEmpty: { afterMs: 60_000 } });
+      await make("one", { seats: 1 });
+      const starts = vi.spyOn(Calls.prototype, "start");
+      await match("a");
+      const index = starts.mock.calls.findIndex(([{ handler }]) => handler === "$match");
+      const [calls, [call, codec]] = [starts.mock.contexts[index] as Calls, starts.mock.calls[index]!];
+      starts.mockRestore();
+      const leave = async () => (await fleet.actor(player, "a").request("leave"), fleet.settle());
+      if (hasLeft) await leave();
+      await expect(calls.start({ ...call, origin: 0 }, codec)).rejects.toMatchObject({ code: "Aborted" });
+      await leave();
+      expect([await match("b"), seen.approvals]).toEqual(["one", 2]);
+    },
+  );
+
   test("that is refused gives its seat back at once", async () => {
     const { seen, match, make } = await start();
     await make("one", { seats: 1 });
@@ -246,6 +272,20 @@ describe("the list", () => {
     expect(await after(false, true)).toEqual([1, true]);
   });
 
+  test("costs no write for a call that changes nothing", async () => {
+    const { fleet, make, match } = await start();
+    const room = await make("a");
+    await match("p");
+    await room.request("members");
+    const save = vi.spyOn(MemoryStore.prototype, "save");
+    onTestFinished(() => save.mockRestore());
+    await room.request("members");
+    await fleet.advance(10_000);
+    expect(save).not.toHaveBeenCalled();
+    await room.request("set", { rating: 1 });
+    expect(save).toHaveBeenCalledOnce();
+  });
+
   test("follows a 30 Hz room, which looks at its listing four times a second", async () => {
     let looks = 0;
     const race = defineSpot({
@@ -297,9 +337,10 @@ describe("bad input", () => {
     [{ where: { rating: { min: 2, max: 1 } } }, "in order"],
     [{ where: { rating: NaN } }, "a finite number"],
     [{ where: { rating: Array.from({ length: 33 }, (_, index) => index) } }, "33 values, and the limit is 32"],
+    [{ where: { mode: Array.from({ length: 32 }, (_, index) => `${index}`.repeat(128)) } }, "the limit is 4096"],
     [{ limit: 1_001 }, "from 1 to 1000"],
     [{ filter: {} }, "`filter` is not an option"],
-  ])("%j is refused, with the definition or without", async (query, cause) => {
+  ])("query %# is refused, with the definition or without", async (query, cause) => {
     const { fleet, arena, ids } = await start({}, { hosts: 1 });
     for (const type of [arena, "arena"]) {
       const refusal = { code: "InvalidArgument", message: expect.stringContaining(cause) };
@@ -325,7 +366,7 @@ describe("bad input", () => {
     [{ client: { join: true, create: true } }, "needs `closeWhenEmpty`"],
     [{ client: { join: {} } }, "`client.join` must be"],
     [{ mode: "Instance", listing: () => ({}) }, "`listing` is not an option"],
-  ])("the definition %o is refused", async (options, cause) => {
+  ])("definition %# is refused", async (options, cause) => {
     const serve = async () =>
       startTestFleet({ spots: [defineSpot({ type: "t", state: () => ({}), ...(options as {}) })] });
     await expect(serve()).rejects.toMatchObject({ code: "InvalidDefinition", message: expect.stringContaining(cause) });

@@ -3,8 +3,8 @@ import { limits } from "../../../common/limits.ts";
 import type { ClientDoors, ListingValue, MatchmakingOptions } from "../../api/matchmaking.ts";
 import type { Gate } from "../../api/sessions.ts";
 import { type Blueprint, type Check, checker, TypeOptions } from "../../core/blueprint.ts";
+import { factNames, isListingValue, isRecord, listingValueRule, quoted } from "../../link/rooms/query.ts";
 import { isGate } from "../sessions/access.ts";
-import { factNames, isListingValue, isRecord, listingValueRule, quoted } from "./query.ts";
 
 /** What a type of room says about matchmaking, checked and with its defaults filled in. */
 export interface RoomOptions {

@@ -1,5 +1,5 @@
 import type { Clock } from "../../../common/clock.ts";
-import type { Post, Report } from "./messages.ts";
+import type { Post, Report } from "../../link/rooms/messages.ts";
 
 /** An index that has not asked for this long has ended. If it asks after all, it finds a gap and begins again. */
 const unfollowedMs = 10_000;

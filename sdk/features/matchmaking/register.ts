@@ -1,4 +1,4 @@
-import type { Report } from "./messages.ts";
+import type { Report } from "../../link/rooms/messages.ts";
 import { fullestFirst, oldestFirst, RoomTable } from "./table.ts";
 
 /** How long a room that has left its host stays listed, for its next host to report it. */

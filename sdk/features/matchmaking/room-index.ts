@@ -1,11 +1,11 @@
 import { failure, type Failure, toFailure } from "../../../common/error.ts";
 import { limits } from "../../../common/limits.ts";
 import { ActionAlarm } from "../../link/agenda.ts";
+import type { Answers, ListQuestion, MessageOf, Post, Question } from "../../link/rooms/messages.ts";
+import { checkFields } from "../../link/rooms/query.ts";
 import type { Uplink } from "../../link/uplink.ts";
 import { Feeds } from "./feeds.ts";
 import { Matcher, type Seeker } from "./matcher.ts";
-import type { Answers, ListQuestion, MessageOf, Post, Question } from "./messages.ts";
-import { checkFields } from "./query.ts";
 import { Register } from "./register.ts";
 import type { Allowance } from "./table.ts";
 

@@ -1,5 +1,14 @@
 import type { ListingValue } from "../../api/matchmaking.ts";
-import { compareValues, type Query, type Row, type Span, unmetClause, valueIn } from "./query.ts";
+import {
+  bisect,
+  type Clause,
+  compareValues,
+  type Query,
+  type Row,
+  type Span,
+  unmetClause,
+  valueIn,
+} from "../../link/rooms/query.ts";
 
 // Rooms, sorted by each field that a query has named, so that a search looks at few of them.
 
@@ -15,17 +24,6 @@ type Stretch = readonly [from: number, to: number];
 
 export const oldestFirst: Compare = (a, b) => a.generation - b.generation || compareValues(a.row.id, b.row.id);
 export const fullestFirst: Compare = (a, b) => b.row.members - a.row.members || oldestFirst(a, b);
-
-/** The first whole number below `end` for which `isPast` holds, or `end`. */
-function bisect(end: number, isPast: (position: number) => boolean): number {
-  let [low, high] = [0, end];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (isPast(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
 
 /** The items by one field, and then in the table's own order. It holds their slots, since a typed array shifts quickly. */
 class Column {
@@ -96,7 +94,11 @@ class Column {
   }
 }
 
-/** How many more rooms a search may look at. */
+function hasOneValue([, spans]: Clause): boolean {
+  return spans.length === 1 && spans[0]![0] === spans[0]![1];
+}
+
+/** How much more a search may do. A step is a look at one room, for a filter of up to two clauses. */
 export interface Allowance {
   steps: number;
 }
@@ -152,12 +154,15 @@ export class RoomTable {
    */
   find(query: Query, limit: number, allowance: Allowance): Item[] | undefined {
     const { where, orderBy, isDescending } = query;
-    const unsorted = new Set([orderBy, ...where.map(([field]) => field)].filter((field) => !this.#columns.has(field)));
+    const fields = where.map(([field]) => field);
+    if (orderBy !== "" || !where.some(hasOneValue)) fields.push(orderBy);
+    const unsorted = new Set(fields.filter((field) => !this.#columns.has(field)));
     if ((allowance.steps -= unsorted.size * this.#slots.size * stepsToSort) < 0) return undefined;
-    const ranges = where.map(([field, spans]) => {
+    const ranges = where.map((clause) => {
+      const [field, spans] = clause;
       const column = this.#column(field);
       const stretches = spans.map((span) => column.stretchOf(span));
-      const isOneValue = spans.length === 1 && spans[0]![0] === spans[0]![1];
+      const isOneValue = hasOneValue(clause);
       return { field, column, stretches, isOneValue, size: stretches.reduce((sum, [from, to]) => sum + to - from, 0) };
     });
     ranges.sort((a, b) => a.size - b.size);
@@ -167,15 +172,16 @@ export class RoomTable {
       stretches: [[0, this.#slots.size] as const],
     };
     const [narrowest] = ranges;
+    const stepsPerRoom = Math.max(1, where.length / 2);
     let found: Item[] = [];
     let patience = narrowest === undefined || narrowest === ordered ? Infinity : narrowest.size;
     ordered.column.walk(ordered.stretches, isDescending, (item) => {
-      if (--allowance.steps < 0 || --patience < 0) return false;
+      if ((allowance.steps -= stepsPerRoom) < 0 || --patience < 0) return false;
       return unmetClause(item.row, where) !== undefined || found.push(item) < limit;
     });
     if (patience >= 0 || narrowest === undefined) return allowance.steps < 0 ? undefined : found;
 
-    if ((allowance.steps -= narrowest.size) < 0) return undefined;
+    if ((allowance.steps -= narrowest.size * stepsPerRoom) < 0) return undefined;
     const order = this.orderOf(query);
     let last: Item | undefined;
     found = [];

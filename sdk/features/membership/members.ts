@@ -17,6 +17,7 @@ import { retryOf } from "./seats.ts";
 
 /** A closing Spot tells its members again once none has left for this long, in case a crash lost the first `$kick`. */
 const kickAgainMs = 1_000;
+const spentJoinsKept = 8;
 
 /** `$joined`. */
 export function memberJoined(self: TurnSelf, payload: Uint8Array): unknown {
@@ -83,6 +84,8 @@ export function removeMember(self: TurnSelf, member: string, reason: LeaveReason
   roster.members.delete(member);
   roster.departed.delete(member);
   roster.generations?.delete(member);
+  const joinId = roster.joinIds?.get(member);
+  if (joinId !== undefined) roster.spentJoins = [...roster.spentJoins, joinId].slice(-spentJoinsKept);
   roster.joinIds?.delete(member);
   roster.doubted.delete(member);
   if (roster.emptyingAt !== undefined) roster.emptyingAt = uplink.clock.now();

@@ -11,6 +11,8 @@ import { absenceSchema, type Kick, kickSchema, type SavedRoster } from "./format
 export interface Roster extends SavedRoster {
   /** Members that are known to be out, until `onLeave` has run for each. */
   readonly departed: Set<string>;
+  /** The joins of the members that have left most recently. */
+  spentJoins: readonly string[];
   /** When the closing Spot last told its members to go, or lost one. A new host tells them again. */
   emptyingAt: number | undefined;
 }
@@ -20,7 +22,7 @@ export const rosters: Attachment<Roster> = new Attachment();
 const closingSpots = new WeakMap<Services, Map<string, LiveObject>>();
 
 export function restoreRoster(spot: LiveObject, saved: SavedRoster): Roster {
-  return rosters.set(spot, { ...saved, departed: new Set(), emptyingAt: undefined });
+  return rosters.set(spot, { ...saved, departed: new Set(), spentJoins: [], emptyingAt: undefined });
 }
 
 export function rosterOf(spot: LiveObject): Roster {

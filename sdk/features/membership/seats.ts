@@ -91,6 +91,10 @@ function admit(spot: LiveObject, party: readonly string[]): Roster {
 export async function approve(self: TurnSelf, payload: Uint8Array): Promise<unknown> {
   const { object: spot, uplink } = self;
   const { member, joinId, request, creation, remainingMs } = decodeAs(applicationSchema, payload);
+  const { joinIds, spentJoins } = rosters.get(spot) ?? {};
+  // An Actor that moves asks again, and its first request can come after it has landed. Nobody would take that seat.
+  if (joinIds?.get(member) === joinId || spentJoins?.includes(joinId))
+    throw sdkFailure("Aborted", spot, "has had this join");
   const { seats } = admit(spot, [member]);
   let approved = seats.get(member)?.approved;
   if (approved?.joinId !== joinId) {

@@ -4,8 +4,7 @@ import type { LiveObject } from "../../core/object.ts";
 import { encodeAs } from "../../core/schema.ts";
 import { post, systemCall } from "../../core/system-calls.ts";
 import { hasCode } from "../../link/calls.ts";
-import { deskOf } from "../matchmaking/desk.ts";
-import type { Query } from "../matchmaking/query.ts";
+import type { Query } from "../../link/rooms/query.ts";
 import { type Match, suitsSchema, type Wish } from "./formats.ts";
 
 // How a `joinOrCreate` finds the Spot that it is a wish for. Until it has one, its `spot` is a type with an empty id.
@@ -56,11 +55,11 @@ export async function seek(
     mayCreate: args !== undefined,
     avoid: isInSuch ? [...avoid, idOfKey(present)] : avoid,
   } as const;
-  const { id, isNew } = await deskOf(uplink).ask(type, question, timeoutMs, stillMatters);
+  const { id, isNew } = await uplink.desk.ask(type, question, timeoutMs, stillMatters);
   return { ...wish, spot: `${type}/${id}`, creation: isNew ? args : undefined };
 }
 
 /** Lets the index give the seat that it has promised to another, and wait no longer for a room that will not be made. */
 export function stopSeeking({ uplink, key }: LiveObject, wish: Wish): void {
-  if (wish.match !== undefined) deskOf(uplink).release(typeOfKey(wish.spot), key);
+  if (wish.match !== undefined) uplink.desk.release(typeOfKey(wish.spot), key);
 }

@@ -50,7 +50,7 @@ export const sessions: Feature = {
     return {
       offers: authenticate === undefined ? [] : [loginService],
       receive(body) {
-        if (body.case === "notice" && body.value.topic === "") switchboard.receive(body.value);
+        if (body.case === "notice") switchboard.receive(body.value);
         else if (body.case === "hostEnded") switchboard.gatewayEnded(body.value.incarnation);
       },
       linkLost: () => switchboard.linkLost(),

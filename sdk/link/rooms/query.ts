@@ -33,10 +33,21 @@ export function compareValues(a: ListingValue, b: ListingValue): number {
   return a === null || (b !== null && typeof a < typeof b) ? -1 : 1;
 }
 
+/** The first whole number below `end` for which `isPast` holds, or `end`. */
+export function bisect(end: number, isPast: (position: number) => boolean): number {
+  let [low, high] = [0, end];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (isPast(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
 function meets(row: Row, [field, spans]: Clause): boolean {
   const value = valueIn(row, field);
-  for (const [from, to] of spans) if (compareValues(value, to) <= 0) return compareValues(from, value) <= 0;
-  return false;
+  const span = spans[spans.length === 1 ? 0 : bisect(spans.length, (at) => compareValues(value, spans[at]![1]) <= 0)];
+  return span !== undefined && compareValues(span[0], value) <= 0 && compareValues(value, span[1]) <= 0;
 }
 
 /** The first clause that the row does not meet. */
@@ -74,11 +85,14 @@ export function readQuery({ where = {}, orderBy = "" }: { where?: unknown; order
   const fields = Object.keys(where).filter((field) => where[field] !== undefined);
   const most = limits.listingFields + factNames.length;
   if (fields.length > most) throw invalid(`\`where\` has ${fields.length} fields, and a room has at most ${most}`);
-  return {
-    where: fields.toSorted().map((field) => [field, readSpans(field, where[field])]),
-    orderBy: orderBy.replace(/^-(?=.)/, ""),
-    isDescending: orderBy.startsWith("-"),
-  };
+  const clauses = fields.toSorted().map((field): Clause => [field, readSpans(field, where[field])]);
+  checkQueryLength(JSON.stringify({ where, orderBy }));
+  return { where: clauses, orderBy: orderBy.replace(/^-(?=.)/, ""), isDescending: orderBy.startsWith("-") };
+}
+
+export function checkQueryLength({ length }: string): void {
+  if (length > limits.queryCharacters)
+    throw invalid(`the query has ${length} characters as JSON, and the limit is ${limits.queryCharacters}`);
 }
 
 function readSpans(field: string, condition: unknown): Span[] {

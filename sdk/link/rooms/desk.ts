@@ -1,24 +1,41 @@
+import type { Random } from "../../../common/clock.ts";
 import { fromFailure, HandoverError } from "../../../common/error.ts";
 import type { SharedService } from "../../../proto/gen/handover/app/v1/app_pb.ts";
-import { ActionAlarm } from "../../link/agenda.ts";
-import { ignore } from "../../link/calls.ts";
-import type { Uplink } from "../../link/uplink.ts";
-import { type Answers, type MessageOf, Post, type Question, serviceOf } from "./messages.ts";
+import type { Notice } from "../../../proto/gen/handover/model/v1/model_pb.ts";
+import { ActionAlarm, type Agenda } from "../agenda.ts";
+import { ignore } from "../calls.ts";
+import type { Control } from "../control.ts";
+import {
+  type Answers,
+  type Message,
+  type MessageOf,
+  Post,
+  type PostNeeds,
+  type Question,
+  serviceOf,
+} from "./messages.ts";
 
 const repeatMs = { first: 1_000, longest: 4_000 };
 
 interface Pending {
   readonly type: string;
+  /** The index that it was last sent to, or empty. No other's answer counts. */
+  asked: string;
   send(): void;
   settle(outcome: { readonly answer: unknown } | HandoverError): void;
 }
 
-const desks = new WeakMap<Uplink, Desk>();
+/** What a desk uses of its uplink. */
+interface DeskNeeds extends PostNeeds {
+  readonly random: Random;
+  readonly agenda: Agenda;
+  readonly control: Control;
+}
 
-export function deskOf(uplink: Uplink): Desk {
-  const desk = desks.get(uplink) ?? new Desk(uplink);
-  desks.set(uplink, desk);
-  return desk;
+/** The part of an app that keeps indexes and publishes rooms. */
+export interface DeskListener {
+  received(host: string, message: Exclude<Message, { kind: "answer" }>): void;
+  providersChanged(): void;
 }
 
 export function notListed(type: string): HandoverError {
@@ -29,13 +46,14 @@ export function notListed(type: string): HandoverError {
 /** Takes an app's questions about rooms to the index of their type, whichever host has that. */
 export class Desk {
   readonly post: Post;
-  readonly #uplink: Uplink;
+  listener: DeskListener | undefined = undefined;
+  readonly #uplink: DeskNeeds;
   readonly #pending = new Map<number, Pending>();
   /** A service that nobody provides just now, as between two releases, stays with no leader. */
   readonly #services = new Map<string, Pick<SharedService, "providers" | "leader">>();
   #lastNumber = 0;
 
-  constructor(uplink: Uplink) {
+  constructor(uplink: DeskNeeds) {
     this.#uplink = uplink;
     this.post = new Post(uplink);
   }
@@ -49,10 +67,17 @@ export class Desk {
   }
 
   setServices(services: readonly SharedService[]): void {
-    const waiting = Array.from(this.#pending.values(), (pending) => ({ pending, asked: this.leaderOf(pending.type) }));
     for (const name of this.#services.keys()) this.#services.set(name, { providers: [], leader: "" });
     for (const service of services) this.#services.set(service.name, service);
-    for (const { pending, asked } of waiting) if (this.leaderOf(pending.type) !== asked) pending.send();
+    for (const pending of this.#pending.values()) if (this.leaderOf(pending.type) !== pending.asked) pending.send();
+    this.listener?.providersChanged();
+  }
+
+  receive(notice: Notice): void {
+    for (const message of this.post.read(notice)) {
+      if (message.kind === "answer") this.#answered(notice.incarnation, message);
+      else this.listener?.received(notice.incarnation, message);
+    }
   }
 
   /** A question changes nothing that matters, so it is repeated until it has an answer or runs out of time. */
@@ -62,7 +87,7 @@ export class Desk {
     timeoutMs: number,
     stillMatters?: () => boolean,
   ): Promise<Answers[Asked["kind"]]> {
-    const { agenda, clock, link } = this.#uplink;
+    const { agenda, clock, link, random } = this.#uplink;
     const number = ++this.#lastNumber;
     const deadline = clock.now() + timeoutMs;
     return new Promise((resolve, reject) => {
@@ -75,13 +100,16 @@ export class Desk {
       });
       const pending: Pending = {
         type,
+        asked: "",
         send: () => {
           if (stillMatters?.() === false)
             return pending.settle(new HandoverError("Aborted", "the question no longer matters"));
           const leader = this.leaderOf(type);
+          if (question.kind === "match" && pending.asked !== leader) this.release(type, question.member, pending.asked);
+          pending.asked = leader;
           const ask = { kind: "ask", type, number, question, timeoutMs: deadline - clock.now() } as const;
           if (leader !== "") this.post.send(leader, ask);
-          agenda.set(alarm, Math.min(deadline, clock.now() + waitMs));
+          agenda.set(alarm, Math.min(deadline, clock.now() + waitMs * (1 + random() / 2)));
         },
         settle: (outcome) => {
           this.#pending.delete(number);
@@ -97,13 +125,13 @@ export class Desk {
   }
 
   /** The Actor will not use the seat that it may have been promised. */
-  release(type: string, member: string): void {
-    const leader = this.leaderOf(type);
-    if (leader !== "") this.post.send(leader, { kind: "release", type, member });
+  release(type: string, member: string, index: string = this.leaderOf(type)): void {
+    if (index !== "") this.post.send(index, { kind: "release", type, member });
   }
 
-  answered({ number, answer, failure }: MessageOf<"answer">): void {
-    this.#pending.get(number)?.settle(failure === undefined ? { answer } : fromFailure(failure));
+  #answered(index: string, { number, answer, failure }: MessageOf<"answer">): void {
+    const pending = this.#pending.get(number);
+    if (pending?.asked === index) pending.settle(failure === undefined ? { answer } : fromFailure(failure));
   }
 
   linkLost(): void {

@@ -1,6 +1,8 @@
+import type { Clock } from "../../../common/clock.ts";
 import type { Failure } from "../../../common/error.ts";
+import type { Log } from "../../../common/log.ts";
 import type { Notice } from "../../../proto/gen/handover/model/v1/model_pb.ts";
-import type { Uplink } from "../../link/uplink.ts";
+import type { SidecarLink } from "../sidecar-link.ts";
 import type { Query, Row } from "./query.ts";
 
 // What apps tell each other about rooms. Each notice is a JSON list of messages. Notices keep their order, and may be lost.
@@ -78,12 +80,18 @@ export type Message = { readonly type: string } & (
 
 export type MessageOf<Kind extends Message["kind"]> = Extract<Message, { kind: Kind }>;
 
+export interface PostNeeds {
+  readonly link: SidecarLink;
+  readonly clock: Clock;
+  readonly log: Log;
+}
+
 /** Sends what gathers for each host in one turn of the event loop together. */
 export class Post {
-  readonly #uplink: Pick<Uplink, "link" | "clock" | "log">;
+  readonly #uplink: PostNeeds;
   readonly #waiting = new Map<string, Message[]>();
 
-  constructor(uplink: Pick<Uplink, "link" | "clock" | "log">) {
+  constructor(uplink: PostNeeds) {
     this.#uplink = uplink;
   }
 
