@@ -228,6 +228,11 @@ export const bugs = {
     right: "else if (!members.has(member)) taken++;",
     wrong: "",
   },
+  "sdk-room-trusts-the-index": {
+    file: "sdk/features/matchmaking/matches.ts",
+    right: "if (field === undefined && (isFounder || !isHidden(spot))) return;",
+    wrong: "if (!isFounder || field === undefined) return;",
+  },
   "sdk-background-work-ends-twice": {
     file: "sdk/features/background/index.ts",
     right: "if (!clearTimer(self.object, `$${handler}`, key)) return undefined;",

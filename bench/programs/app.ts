@@ -10,6 +10,7 @@ import { expose, given } from "../rig/worker.ts";
 import { durability } from "./durability.ts";
 import { type Rally, rally, striker, wall } from "./rally.ts";
 import { inn, type Tour, tour, traveller } from "./tour.ts";
+import { seeker, venue, type VenuesApi, venuesOf } from "./venues.ts";
 
 export interface AppSettings {
   readonly name: string;
@@ -17,7 +18,7 @@ export interface AppSettings {
   readonly serves: boolean;
 }
 
-export interface AppApi extends CallerApi {
+export interface AppApi extends CallerApi, VenuesApi {
   /** Notes every tick of the ledger's objects from now on. */
   watchTicks(): void;
   /** Ends the noting. */
@@ -39,11 +40,16 @@ function noteTick(key: string): void {
 
 const ledger = ledgerTypes(name, noteTick, { durability });
 const fleet = serves
-  ? await serve({ socket, actors: [...ledger.actors, traveller, striker, wall], spots: [...ledger.spots, inn] })
+  ? await serve({
+      socket,
+      actors: [...ledger.actors, traveller, striker, wall, seeker],
+      spots: [...ledger.spots, inn, venue],
+    })
   : await connect({ socket });
 
 expose<AppApi>({
   ...callerOf((kind, type, id) => (kind === "actor" ? fleet.actor(type, id) : fleet.spot(type, id))),
+  ...venuesOf(fleet),
   watchTicks: () => void (ticks = new Map()),
   ticks() {
     const log = ticks!;

@@ -5,13 +5,14 @@ import { joins, lifecycle, messages, start, timers } from "./features.ts";
 import { hostDrain } from "./host-drain.ts";
 import { httpApi } from "./http-api.ts";
 import { large } from "./large.ts";
+import { matchmaking } from "./matchmaking.ts";
 import { idleRooms, rooms } from "./rooms.ts";
 import { idle, mesh, scale } from "./scale.ts";
 import type { Scenario } from "./scenario.ts";
 import { stop } from "./stop.ts";
 
 const goals = [stop, calls, clients, drain, rooms, idleRooms, large, scale, idle];
-const features = [messages, joins, timers, lifecycle, start, mesh, httpApi];
+const features = [messages, joins, matchmaking, timers, lifecycle, start, mesh, httpApi];
 
 /** In the order of the report. */
 export const scenarios: readonly Scenario[] = [...goals, ...features, hostDrain];

@@ -6,6 +6,7 @@ import { background } from "./background.ts";
 import { bank } from "./bank.ts";
 import { caches } from "./caches.ts";
 import { cockpit } from "./cockpit.ts";
+import { courts } from "./courts.ts";
 import { crowd } from "./crowd.ts";
 import { doorman } from "./doorman.ts";
 import type { GameKind } from "./game.ts";
@@ -44,6 +45,7 @@ export const gameKinds: Readonly<Record<string, GameKind>> = {
   releases,
   archive,
   cockpit,
+  courts,
   parlour,
   backends,
 };

@@ -221,6 +221,8 @@ class Rollout implements Game {
     if (pods.some(({ version, isHarmed }) => version === badVersion && isHarmed) && !isFatal(this.flaw)) return;
     // A fault can keep calls away from a trial until it is too late.
     if (status?.phase === "Accepted" && this.scene.delays.hasSeen(0, "fault", "crash")) return;
+    // Other games' objects can fill a trial's share, and it then goes on until it has had a sheep.
+    if (status?.phase === "OnTrial" && status.objects > 0 && this.touched.size === 0) return;
     oracle.expect(
       11,
       `the status of a release that is ${this.flaw}`,
