@@ -52,6 +52,13 @@ test("JSON does all that a plain caller can", async () => {
   expect(await call("reserve", party("a", "b"))).toEqual([200, {}]);
   expect(await call("reserve", party("c"))).toEqual(failed(409, "SpotFull"));
 
+  const rooms = [{ id, members: 0, maxMembers: 2, locked: false, game: "go" }];
+  expect(await call("listRooms", { type: "table", where: { game: "go", id }, orderBy: "-members" })).toEqual([
+    200,
+    { rooms },
+  ]);
+  expect(await call("listRooms", { type: "table", where: { colour: 1 } })).toEqual(failed(400, "InvalidArgument"));
+
   await call("create", { actor: "cart", id: "bob" });
   const [, { objects, cursor }] = await call("list", { type: "cart", limit: 1 });
   expect(objects).toEqual([{ ...made, hostId: "h1" }]);
@@ -166,6 +173,16 @@ test("a missing or wrong token is named, runs nothing, and is neither quoted nor
     expect(JSON.stringify([refusal, log.lines, await api.registry.metrics()])).not.toContain(token);
   }
   expect(await call("find", ann, { authorization: `bearer  ${token}` })).toEqual(failed(404, "NotFound"));
+});
+
+test("a connection gets one refusal, however many requests it has written", async () => {
+  const { socket, metric } = await open();
+  const stranger = socket().resume();
+  stranger.write("GET / HTTP/1.1\r\nhost: a\r\n\r\n".repeat(1_000));
+  await new Promise((resolve) => stranger.on("close", resolve));
+  expect(await metric("handover_api_calls_total")).toEqual([
+    { labels: { operation: "unknown", code: "Unauthenticated" }, value: 1 },
+  ]);
 });
 
 test("the API does not start without a good token", async () => {

@@ -1,10 +1,12 @@
 import type { Dice } from "../dice.ts";
 import { archive } from "./archive.ts";
 import { arena } from "./arena.ts";
+import { backends } from "./backends.ts";
 import { background } from "./background.ts";
 import { bank } from "./bank.ts";
 import { caches } from "./caches.ts";
 import { cockpit } from "./cockpit.ts";
+import { courts } from "./courts.ts";
 import { crowd } from "./crowd.ts";
 import { doorman } from "./doorman.ts";
 import type { GameKind } from "./game.ts";
@@ -43,7 +45,9 @@ export const gameKinds: Readonly<Record<string, GameKind>> = {
   releases,
   archive,
   cockpit,
+  courts,
   parlour,
+  backends,
 };
 
 /** The games of one seed, by name. */
