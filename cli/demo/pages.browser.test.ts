@@ -50,6 +50,20 @@ async function startLine() {
   return { origin: `http://127.0.0.1:${server.address().port}`, setUp };
 }
 
+// It comes first, since a page of an earlier test would give up its seat at any moment.
+test("a visitor who finds an arena full gets another", async () => {
+  const filler = async () => {
+    const session = await connect(demo.origin.replace("http", "ws"), { credentials: "arena" });
+    onTestFinished(() => session.close());
+    return session.joinOrCreate("arena", { request: { name: "Filler" } });
+  };
+  let room = await filler();
+  while (room.view.ships.size < 8) room = await filler();
+  const cy = await demo.open("/", "Cy");
+  await cy.sees("#scores", "Cy");
+  expect(await cy.text("#scores")).not.toContain("Filler");
+});
+
 test("on a phone the arena fits, a tap steers, and a reload keeps the name, the score and the ship", async () => {
   const ann = await demo.open("/", "Ann", phone);
   await ann.sees("#about", "Roll the fleet");
@@ -80,19 +94,6 @@ test("after Enter the keys steer, and a copy of the tab does not take the ship",
   await new Visitor(popup).sees("#scores", "Bob");
   await expect.poll(async () => (await bob.text("#scores")).match(/Bob/g).length, patiently).toBe(2);
   expect(bob.seen).toEqual({ opened: 1, closed: 0, errors: [] });
-});
-
-test("a visitor who finds an arena full gets another", async () => {
-  const filler = async () => {
-    const session = await connect(demo.origin.replace("http", "ws"), { credentials: "arena" });
-    onTestFinished(() => session.close());
-    return session.joinOrCreate("arena", { request: { name: "Filler" } });
-  };
-  let room = await filler();
-  while (room.view.ships.size < 8) room = await filler();
-  const cy = await demo.open("/", "Cy");
-  await cy.sees("#scores", "Cy");
-  expect(await cy.text("#scores")).not.toContain("Filler");
 });
 
 test("on a phone, a game with the bot leaves a waiting human alone, keeps the focus and outlasts a reload", async () => {
