@@ -1,3 +1,4 @@
+import { randomInt } from "node:crypto";
 import { type Clock, systemClock } from "../common/clock.ts";
 import { HandoverError } from "../common/error.ts";
 import { withSidecar } from "../common/conversations.ts";
@@ -118,7 +119,8 @@ function start(served: HostOptions, options: ConnectOptions, defaultWaitMs: numb
     ...way,
     clock: isUnderDev() ? debuggedClock(ownClock) : ownClock,
     watchCallbacks,
-    random: Math.random,
+    // A hidden room's id is its only key, and `Math.random` can be worked out from the ids that others have seen.
+    random: () => randomInt(2 ** 47) / 2 ** 47,
     log: options.log ?? (isUnderDev() ? textLog() : jsonLog()),
     waitMs: options.waitMs ?? defaultWaitMs,
     isStrict: isUnderDev(),

@@ -8,7 +8,7 @@ import { Calls, ignore } from "./calls.ts";
 import { Control } from "./control.ts";
 import type { LinkEnvironment } from "./environment.ts";
 import { Postbag } from "./postbag.ts";
-import { Desk } from "./rooms/desk.ts";
+import { RoomFinder } from "./rooms/finder.ts";
 import { SidecarLink } from "./sidecar-link.ts";
 
 export interface UplinkListener {
@@ -30,7 +30,7 @@ export class Uplink {
   readonly calls: Calls;
   readonly control: Control;
   readonly postbag: Postbag;
-  readonly desk: Desk;
+  readonly finder: RoomFinder;
   /** There is no sidecar, and a gateway makes this app's calls. */
   readonly isRelayed: boolean;
   /** Resolves once the sidecar has welcomed the process. */
@@ -47,7 +47,7 @@ export class Uplink {
       listener.lost(reason);
       this.calls.linkLost(reason);
       this.control.linkLost(reason);
-      this.desk.linkLost();
+      this.finder.linkLost();
     };
     this.ready = new Promise((resolve, reject) => ([becomeReady, neverReady] = [resolve, reject]));
     this.ready.catch(ignore);
@@ -68,8 +68,8 @@ export class Uplink {
         else if (body.case === "controlResult") this.control.settle(body.value);
         else if (body.case === "saved" && body.value.id < 0) this.postbag.settle(body.value.id);
         else if (body.case === "stateChanged") this.hostState = body.value.state;
-        else if (body.case === "providers") this.desk.setServices(body.value.services);
-        else if (body.case === "notice" && body.value.topic !== "") this.desk.receive(body.value);
+        else if (body.case === "providers") this.finder.setServices(body.value.services);
+        else if (body.case === "notice" && body.value.topic !== "") this.finder.receive(body.value);
         else listener.received(body);
       },
       lost: (reason) => lose(reason, HostState.PREPARING),
@@ -83,7 +83,7 @@ export class Uplink {
     this.calls = new Calls(this.link, this.agenda, clock, log);
     this.control = new Control(this.link, this.agenda, clock);
     this.postbag = new Postbag(this.link, this.agenda, clock);
-    this.desk = new Desk(this);
+    this.finder = new RoomFinder(this);
     this.isRelayed = environment.isRelayed === true;
   }
 

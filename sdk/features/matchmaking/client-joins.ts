@@ -14,7 +14,7 @@ import { answersLater, CallFailure, validated } from "../sessions/client-calls.t
 import { failText, frameText } from "../sessions/events.ts";
 import { ownOutlet } from "../sessions/outlet.ts";
 import { asCallFailure, doorsOf, openType, pace } from "./doors.ts";
-import { type Awaited, ensureVisit, visits } from "./formats.ts";
+import { type AwaitedJoin, ensureVisit, visits } from "./formats.ts";
 import { wishToMatch } from "./matches.ts";
 
 // A client's joins and leaves. Each is a wish of its Actor's, and is answered once that wish is over. Both are in the
@@ -81,7 +81,7 @@ function passed(
 }
 
 /** `$within`. A client asks it while it waits for the view of a room that it has joined. */
-export function confirmRoom({ object: actor }: TurnSelf, spot: unknown): void {
+export function checkWithin({ object: actor }: TurnSelf, spot: unknown): void {
   if (actor.spot !== spot) throw new CallFailure("Left", "the Actor has left the room");
 }
 
@@ -143,7 +143,7 @@ export function reviewAwaited(actor: LiveObject): void {
   }
 }
 
-function answer(actor: LiveObject, { session, call, spot, failure }: Awaited): void {
+function answer(actor: LiveObject, { session, call, spot, failure }: AwaitedJoin): void {
   const outlet = ownOutlet(actor);
   if (outlet?.kept.secret !== session) return;
   if (failure !== undefined) return outlet.answer(call, failText(call, failure[0] as CallCode, failure[1]));

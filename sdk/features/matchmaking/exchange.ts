@@ -1,7 +1,7 @@
 import type { SidecarFrame } from "../../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Installation } from "../../core/feature.ts";
 import type { LiveObject, Services } from "../../core/object.ts";
-import type { Desk, DeskListener } from "../../link/rooms/desk.ts";
+import type { RoomFinder, FinderListener } from "../../link/rooms/finder.ts";
 import { type Message, serviceOf } from "../../link/rooms/messages.ts";
 import { fieldsOf, roomOptions } from "./options.ts";
 import { Publisher } from "./publisher.ts";
@@ -14,25 +14,25 @@ export function publisherOf({ services, blueprint }: LiveObject): Publisher | un
 }
 
 /** One app's share of matchmaking. It takes each message about rooms to a publisher or an index. */
-export class Exchange implements Installation, DeskListener {
+export class Exchange implements Installation, FinderListener {
   readonly shares: readonly string[];
   readonly publishers: Map<string, Publisher> = new Map();
   readonly #services: Services;
-  readonly #desk: Desk;
+  readonly #finder: RoomFinder;
   readonly #fields = new Map<string, readonly string[]>();
   readonly #indexes = new Map<string, RoomIndex>();
 
   constructor(services: Services) {
     const { uplink, catalogue } = services;
     this.#services = services;
-    this.#desk = uplink.desk;
+    this.#finder = uplink.finder;
     for (const [type, blueprint] of catalogue.types) {
       if (roomOptions.of(blueprint).listing === undefined) continue;
       this.#fields.set(type, fieldsOf(blueprint));
-      this.publishers.set(type, new Publisher(type, uplink.clock, this.#desk.post));
+      this.publishers.set(type, new Publisher(type, uplink.clock, this.#finder.mail));
     }
     this.shares = [...this.publishers.keys()].map(serviceOf);
-    this.#desk.listener = this;
+    this.#finder.listener = this;
     exchanges.set(services, this);
   }
 
@@ -41,7 +41,7 @@ export class Exchange implements Installation, DeskListener {
   }
 
   providersChanged(): void {
-    for (const [type, index] of this.#indexes) index.setHosts(this.#desk.providersOf(type));
+    for (const [type, index] of this.#indexes) index.setHosts(this.#finder.providersOf(type));
   }
 
   linkLost(): void {
@@ -72,12 +72,12 @@ export class Exchange implements Installation, DeskListener {
       type,
       fields,
       uplink,
-      post: this.#desk.post,
-      isInLead: () => this.#desk.leaderOf(type) === uplink.link.welcome?.incarnation,
+      mail: this.#finder.mail,
+      isInLead: () => this.#finder.leaderOf(type) === uplink.link.welcome?.incarnation,
       onEnded: () => this.#indexes.delete(type),
     });
     this.#indexes.set(type, index);
-    index.setHosts(this.#desk.providersOf(type));
+    index.setHosts(this.#finder.providersOf(type));
     return index;
   }
 }

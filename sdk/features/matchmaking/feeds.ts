@@ -1,4 +1,4 @@
-import type { MessageOf, Post } from "../../link/rooms/messages.ts";
+import type { MessageOf, RoomMail } from "../../link/rooms/messages.ts";
 
 /** A host that has sent nothing for this long holds up no answer. */
 const silentMs = 2_000;
@@ -12,7 +12,7 @@ interface Feed {
 
 interface FeedsNeeds {
   readonly type: string;
-  readonly post: Pick<Post, "send">;
+  readonly mail: Pick<RoomMail, "send">;
   newId(): string;
   /** Nothing more will come from these feeds. */
   onEnded(feeds: ReadonlySet<string>): void;
@@ -41,8 +41,8 @@ export class Feeds {
 
   /** Each host answers with its feed's next number, which reveals a lost notice. */
   renew(): void {
-    const { post, type } = this.#needs;
-    for (const [host, { id }] of this.#byHost) post.send(host, { kind: "follow", type, feed: id });
+    const { mail, type } = this.#needs;
+    for (const [host, { id }] of this.#byHost) mail.send(host, { kind: "follow", type, feed: id });
   }
 
   /** Whether the reports are the next of the host's feed. */
@@ -59,9 +59,9 @@ export class Feeds {
   }
 
   #begin(host: string, now: number): void {
-    const { post, type } = this.#needs;
+    const { mail, type } = this.#needs;
     const id = this.#needs.newId();
     this.#byHost.set(host, { id, received: 0, isWhole: false, heardAt: now });
-    post.send(host, { kind: "follow", type, feed: id });
+    mail.send(host, { kind: "follow", type, feed: id });
   }
 }

@@ -5,7 +5,7 @@ import { list, map, number, optional, pair, record, text, timeAhead } from "../.
 // What an Actor stores about its client's dealings with rooms.
 
 /** A join or leave that a client waits for. */
-export interface Awaited {
+export interface AwaitedJoin {
   /** The secret of the stream that the call came on. */
   readonly session: string;
   readonly call: number;
@@ -16,7 +16,7 @@ export interface Awaited {
 
 export interface Visit {
   /** By the `asker` of each wish. */
-  readonly awaited: Map<string, Awaited>;
+  readonly awaited: Map<string, AwaitedJoin>;
   /** The names of the lists that the client watches. */
   lists: string[];
   /** When the client will have paid for what it has asked. */
@@ -29,7 +29,7 @@ export function ensureVisit(actor: LiveObject): Visit {
   return visits.get(actor) ?? visits.set(actor, { awaited: new Map(), lists: [] });
 }
 
-const awaited = record<Awaited>({
+const awaited = record<AwaitedJoin>({
   session: ["session", text],
   call: ["call", number],
   spot: ["spot", text],

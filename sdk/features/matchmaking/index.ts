@@ -7,7 +7,7 @@ import { observers } from "../membership/observers.ts";
 import { builtInCalls } from "../sessions/client-calls.ts";
 import { sessionObservers } from "../sessions/streams.ts";
 import {
-  confirmRoom,
+  checkWithin,
   joinForClient,
   leaveForClient,
   leaveWithSession,
@@ -66,7 +66,7 @@ extend(CallSource, {
 builtInCalls
   .set("$join", joinForClient)
   .set("$leave", leaveForClient)
-  .set("$within", confirmRoom)
+  .set("$within", checkWithin)
   .set("$watch", watchForClient);
 observers.push({ spotChosen: noteChoice, joinFailed: noteFailure });
 sessionObservers.push((self, reason) => {

@@ -55,7 +55,7 @@ class WatchedList {
   async #ask(): Promise<void> {
     const { uplink } = this.#services;
     const question = { ...this.#question, version: this.#version };
-    const answer = await uplink.desk.ask(this.#type, question, askTimeoutMs).catch(ignore);
+    const answer = await uplink.finder.ask(this.#type, question, askTimeoutMs).catch(ignore);
     if (this.#watchers.size === 0) return;
     uplink.agenda.set(this.#alarm, uplink.clock.now() + askEveryMs);
     if (answer?.rows === undefined) return;

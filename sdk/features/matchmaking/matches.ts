@@ -7,7 +7,7 @@ import type { TurnSelf } from "../../core/object.ts";
 import { decodeAs } from "../../core/schema.ts";
 import { requireLive, sdkFailure } from "../../core/sdk-failure.ts";
 import { checkedMs, checkOptions, nestPayload } from "../../link/payload.ts";
-import { notListed } from "../../link/rooms/desk.ts";
+import { notListed } from "../../link/rooms/finder.ts";
 import { type ListOptions, listRooms } from "../../link/rooms/list.ts";
 import { checkFields, invalid, type Query, readQuery, type Row, unmetClause, valueIn } from "../../link/rooms/query.ts";
 import { applicationSchema, type Match, suitsSchema, type Wish } from "../membership/formats.ts";

@@ -3,6 +3,7 @@ import { silentLog } from "../../../common/log.ts";
 import { MemoryStore } from "../../../sidecar/store/memory/memory-store.ts";
 import { defineSpot } from "../../index.ts";
 import { Calls } from "../../link/calls.ts";
+import { RoomFinder } from "../../link/rooms/finder.ts";
 import { startTestFleet, type TestFleetOptions } from "../../testing/index.ts";
 import { arenas, type Variant } from "./fixtures/arenas.ts";
 
@@ -61,14 +62,17 @@ describe.each(["SpotWide", "PerActor"] as const)("a %s room", (mode) => {
 });
 
 describe("a crowd", () => {
-  test("of 1,000 on four hosts fills rooms of two sizes, and each is asked once", async () => {
+  test("of 1,000 on four hosts fills rooms of two sizes, and nobody is sent to a full one", async () => {
     const { crowd, seen } = await start({}, { hosts: 4, latencyMs: 1 });
+    const asks = vi.spyOn(RoomFinder.prototype, "ask");
+    onTestFinished(() => asks.mockRestore());
     const rooms = await crowd(1_000, (index) => {
       const args = index % 5 === 0 ? { mode: "duel", seats: 2 } : { mode: "ffa", seats: 16 };
       return { where: { mode: args.mode }, args };
     });
     expect(rooms.filter(({ members, maxMembers }) => members !== maxMembers)).toEqual([]);
     expect(seen).toEqual({ made: 100 + 50, approvals: 1_000, overfilled: 0, failures: [] });
+    expect(asks.mock.calls.filter(([, { kind }]) => kind === "match")).toHaveLength(1_000);
   }, 60_000);
 
   test("is not split up by a first room that is smaller than its own", async () => {

@@ -1,5 +1,5 @@
 import type { Clock } from "../../../common/clock.ts";
-import type { Post, Report } from "../../link/rooms/messages.ts";
+import type { RoomMail, Report } from "../../link/rooms/messages.ts";
 
 /** An index that has not asked for this long has ended. If it asks after all, it finds a gap and begins again. */
 const unfollowedMs = 10_000;
@@ -20,15 +20,15 @@ interface Follower {
 export class Publisher {
   readonly #type: string;
   readonly #clock: Clock;
-  readonly #post: Pick<Post, "send">;
+  readonly #mail: Pick<RoomMail, "send">;
   readonly #listed = new Map<string, Report>();
   readonly #followers = new Map<string, Follower>();
   #isDue = false;
 
-  constructor(type: string, clock: Clock, post: Pick<Post, "send">) {
+  constructor(type: string, clock: Clock, mail: Pick<RoomMail, "send">) {
     this.#type = type;
     this.#clock = clock;
-    this.#post = post;
+    this.#mail = mail;
   }
 
   publish(report: Report): void {
@@ -86,7 +86,7 @@ export class Publisher {
     }
     follower.owesAnswer = false;
     const isWhole = follower.backlog === undefined;
-    this.#post.send(host, { kind: "reports", type: this.#type, feed, number: ++follower.sent, reports, isWhole });
+    this.#mail.send(host, { kind: "reports", type: this.#type, feed, number: ++follower.sent, reports, isWhole });
     if (!isWhole || news.size > 0) this.#sendSoon();
   }
 }

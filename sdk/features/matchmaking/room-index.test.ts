@@ -20,7 +20,7 @@ function start() {
     type: "t",
     fields: ["x", "y"],
     uplink: { clock, agenda: new Agenda(clock), newId: () => `id${++ids}` },
-    post: { send },
+    mail: { send },
     isInLead: () => net.isInLead,
     onEnded: () => (net.hasEnded = true),
   });

@@ -1,7 +1,7 @@
 import { failure, type Failure, toFailure } from "../../../common/error.ts";
 import { limits } from "../../../common/limits.ts";
 import { ActionAlarm } from "../../link/agenda.ts";
-import type { Answers, ListQuestion, MessageOf, Post, Question } from "../../link/rooms/messages.ts";
+import type { Answers, ListQuestion, MessageOf, RoomMail, Question } from "../../link/rooms/messages.ts";
 import { checkFields } from "../../link/rooms/query.ts";
 import type { Uplink } from "../../link/uplink.ts";
 import { Feeds } from "./feeds.ts";
@@ -12,9 +12,9 @@ import type { Allowance } from "./table.ts";
 const upkeepMs = 1_000;
 /** An index on a host that is not in the lead ends when nobody has asked it for this long. */
 const unaskedMs = 5_000;
-/** A search that looks at more rooms than this waits in the slow lane. */
+/** A search that looks at more rooms than this waits in the slow queue. */
 const quickSteps = 4_096;
-/** The slow lane rests for a millisecond after this many steps, which keeps it to about a tenth of the host's time. */
+/** The slow queue rests for a millisecond after this many steps, which keeps it to about a tenth of the host's time. */
 const stepsPerRestMs = 1_000;
 /** The quick searches of one turn of the event loop, together. */
 const stepsAtOnce = 32_768;
@@ -33,13 +33,13 @@ interface Asker {
 }
 
 /** Askers by what they ask, in the order of the first of each. */
-type Lane = Map<string, Asker[]>;
+type AskerQueue = Map<string, Asker[]>;
 
 interface RoomIndexNeeds {
   readonly type: string;
   readonly fields: readonly string[];
   readonly uplink: Pick<Uplink, "clock" | "agenda" | "newId">;
-  readonly post: Pick<Post, "send">;
+  readonly mail: Pick<RoomMail, "send">;
   isInLead(): boolean;
   onEnded(): void;
 }
@@ -53,8 +53,8 @@ export class RoomIndex {
   readonly #feeds: Feeds;
   /** The questions that have no answer yet. An Actor has one at a time, so a match is under its member's key. */
   readonly #open = new Map<string, Asker>();
-  readonly #quick: Lane = new Map();
-  readonly #slow: Lane = new Map();
+  readonly #quick: AskerQueue = new Map();
+  readonly #slow: AskerQueue = new Map();
   readonly #upkeep = new ActionAlarm(() => this.#keepUp());
   readonly #rest = new ActionAlarm(() => this.#serveSoon());
   #isReady = false;
@@ -62,13 +62,13 @@ export class RoomIndex {
   #askedAt = 0;
 
   constructor(needs: RoomIndexNeeds) {
-    const { type, post, uplink } = needs;
+    const { type, mail, uplink } = needs;
     const newId = (): string => uplink.newId();
     this.#needs = needs;
     this.#id = newId();
     this.#matcher = new Matcher(this.#register, newId, (seeker) => this.#enqueue(seeker as Asker));
     const onEnded = (feeds: ReadonlySet<string>): void => this.#register.orphan(feeds, uplink.clock.now());
-    this.#feeds = new Feeds({ type, post, newId, onEnded });
+    this.#feeds = new Feeds({ type, mail, newId, onEnded });
     uplink.agenda.set(this.#upkeep, uplink.clock.now() + upkeepMs);
   }
 
@@ -97,7 +97,7 @@ export class RoomIndex {
   }
 
   ask(host: string, { number, question, timeoutMs }: MessageOf<"ask">): void {
-    const { type, fields, post, uplink } = this.#needs;
+    const { type, fields, mail, uplink } = this.#needs;
     const ticket = `${host} ${number}`;
     this.#askedAt = uplink.clock.now();
     const key = question.kind === "match" ? question.member : ticket;
@@ -105,7 +105,7 @@ export class RoomIndex {
     this.#open.delete(key);
     const reply = (outcome: { answer: unknown } | { failure: Failure }): void => {
       this.#open.delete(key);
-      post.send(host, { kind: "answer", type, number, ...outcome });
+      mail.send(host, { kind: "answer", type, number, ...outcome });
     };
     const asker: Asker = {
       host,
@@ -179,12 +179,12 @@ export class RoomIndex {
     agenda.set(this.#rest, clock.now() + (Number.MAX_SAFE_INTEGER - allowance.steps) / stepsPerRestMs);
   }
 
-  /** Takes the askers out of the lane, and serves the first of them. Any others go to the back of the quick lane. */
-  #search(lane: Lane, key: string, askers: Asker[], allowance: Allowance): boolean {
+  /** Takes the askers out of the queue, and serves the first of them. Any others go to the back of the quick queue. */
+  #search(queue: AskerQueue, key: string, askers: Asker[], allowance: Allowance): boolean {
     const now = this.#needs.uplink.clock.now();
     const served = askers.slice(0, askersPerSearch).filter((asker) => this.#open.get(asker.key) === asker);
     const question = served[0]?.question;
-    lane.delete(key);
+    queue.delete(key);
     if (question?.kind === "list" && !this.#list(served, question, allowance)) return false;
     if (question?.kind === "match" && !this.#matcher.match(served as Seeker[], allowance, now)) return false;
     if (askers.length > askersPerSearch)

@@ -55,11 +55,11 @@ export async function seek(
     mayCreate: args !== undefined,
     avoid: isInSuch ? [...avoid, idOfKey(present)] : avoid,
   } as const;
-  const { id, isNew } = await uplink.desk.ask(type, question, timeoutMs, stillMatters);
+  const { id, isNew } = await uplink.finder.ask(type, question, timeoutMs, stillMatters);
   return { ...wish, spot: `${type}/${id}`, creation: isNew ? args : undefined };
 }
 
 /** Lets the index give the seat that it has promised to another, and wait no longer for a room that will not be made. */
 export function stopSeeking({ uplink, key }: LiveObject, wish: Wish): void {
-  if (wish.match !== undefined) uplink.desk.release(typeOfKey(wish.spot), key);
+  if (wish.match !== undefined) uplink.finder.release(typeOfKey(wish.spot), key);
 }

@@ -35,6 +35,6 @@ export async function listRooms(
     const call = newCall(key, listHandler, encodePayload(plainCodec, options, "query"), Start.NEVER, timeoutMs);
     return (await uplink.calls.start({ ...call, wantsReply: true }, plainCodec)) as Row[];
   }
-  const answer = uplink.desk.ask(type, { kind: "list", query, limit, isChecked: fields !== undefined }, timeoutMs);
+  const answer = uplink.finder.ask(type, { kind: "list", query, limit, isChecked: fields !== undefined }, timeoutMs);
   return (await uplink.calls.waitFor(answer)).rows!;
 }

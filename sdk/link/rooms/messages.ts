@@ -80,18 +80,18 @@ export type Message = { readonly type: string } & (
 
 export type MessageOf<Kind extends Message["kind"]> = Extract<Message, { kind: Kind }>;
 
-export interface PostNeeds {
+export interface RoomMailNeeds {
   readonly link: SidecarLink;
   readonly clock: Clock;
   readonly log: Log;
 }
 
 /** Sends what gathers for each host in one turn of the event loop together. */
-export class Post {
-  readonly #uplink: PostNeeds;
+export class RoomMail {
+  readonly #uplink: RoomMailNeeds;
   readonly #waiting = new Map<string, Message[]>();
 
-  constructor(uplink: PostNeeds) {
+  constructor(uplink: RoomMailNeeds) {
     this.#uplink = uplink;
   }
 

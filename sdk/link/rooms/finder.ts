@@ -9,8 +9,8 @@ import {
   type Answers,
   type Message,
   type MessageOf,
-  Post,
-  type PostNeeds,
+  RoomMail,
+  type RoomMailNeeds,
   type Question,
   serviceOf,
 } from "./messages.ts";
@@ -25,15 +25,15 @@ interface Pending {
   settle(outcome: { readonly answer: unknown } | HandoverError): void;
 }
 
-/** What a desk uses of its uplink. */
-interface DeskNeeds extends PostNeeds {
+/** What a finder uses of its uplink. */
+interface FinderNeeds extends RoomMailNeeds {
   readonly random: Random;
   readonly agenda: Agenda;
   readonly control: Control;
 }
 
 /** The part of an app that keeps indexes and publishes rooms. */
-export interface DeskListener {
+export interface FinderListener {
   received(host: string, message: Exclude<Message, { kind: "answer" }>): void;
   providersChanged(): void;
 }
@@ -44,18 +44,18 @@ export function notListed(type: string): HandoverError {
 }
 
 /** Takes an app's questions about rooms to the index of their type, whichever host has that. */
-export class Desk {
-  readonly post: Post;
-  listener: DeskListener | undefined = undefined;
-  readonly #uplink: DeskNeeds;
+export class RoomFinder {
+  readonly mail: RoomMail;
+  listener: FinderListener | undefined = undefined;
+  readonly #uplink: FinderNeeds;
   readonly #pending = new Map<number, Pending>();
   /** A service that nobody provides just now, as between two releases, stays with no leader. */
   readonly #services = new Map<string, Pick<SharedService, "providers" | "leader">>();
   #lastNumber = 0;
 
-  constructor(uplink: DeskNeeds) {
+  constructor(uplink: FinderNeeds) {
     this.#uplink = uplink;
-    this.post = new Post(uplink);
+    this.mail = new RoomMail(uplink);
   }
 
   providersOf(type: string): readonly string[] {
@@ -74,7 +74,7 @@ export class Desk {
   }
 
   receive(notice: Notice): void {
-    for (const message of this.post.read(notice)) {
+    for (const message of this.mail.read(notice)) {
       if (message.kind === "answer") this.#answered(notice.incarnation, message);
       else this.listener?.received(notice.incarnation, message);
     }
@@ -108,7 +108,7 @@ export class Desk {
           if (question.kind === "match" && pending.asked !== leader) this.release(type, question.member, pending.asked);
           pending.asked = leader;
           const ask = { kind: "ask", type, number, question, timeoutMs: deadline - clock.now() } as const;
-          if (leader !== "") this.post.send(leader, ask);
+          if (leader !== "") this.mail.send(leader, ask);
           agenda.set(alarm, Math.min(deadline, clock.now() + waitMs * (1 + random() / 2)));
         },
         settle: (outcome) => {
@@ -126,7 +126,7 @@ export class Desk {
 
   /** The Actor will not use the seat that it may have been promised. */
   release(type: string, member: string, index: string = this.leaderOf(type)): void {
-    if (index !== "") this.post.send(index, { kind: "release", type, member });
+    if (index !== "") this.mail.send(index, { kind: "release", type, member });
   }
 
   #answered(index: string, { number, answer, failure }: MessageOf<"answer">): void {
