@@ -14,7 +14,7 @@ import { applicationSchema, type Match, suitsSchema, type Wish } from "../member
 import { isPresent, rosterOf } from "../membership/roster.ts";
 import { approve, takenSeats } from "../membership/seats.ts";
 import { addWish } from "../membership/wishes.ts";
-import { isHidden, noteAnswer, rowOf } from "./listing.ts";
+import { isHidden, isOfListedType, noteAnswer, rowOf } from "./listing.ts";
 import { fieldsOf, roomOptions } from "./options.ts";
 
 // `joinOrCreate` and `listRooms`, and a room's answer to an Actor that was matched with it.
@@ -90,6 +90,8 @@ export async function approveMatch(self: TurnSelf, payload: Uint8Array): Promise
 
 function vet(self: TurnSelf, query: string, isFounder: boolean): void {
   const { object: spot } = self;
+  // In a roll, a new room can start in a release that does not list it, and so has no fields to check.
+  if (isFounder && !isOfListedType(spot)) return;
   const taken = takenSeats(spot);
   const row = { ...rowOf(spot), members: taken };
   const [field] = unmetClause(row, (JSON.parse(query) as Query).where) ?? (row.locked ? ["locked"] : []);

@@ -1,6 +1,7 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { silentLog } from "../../../common/log.ts";
 import { MemoryStore } from "../../../sidecar/store/memory/memory-store.ts";
+import { systemHandlers } from "../../core/feature.ts";
 import { defineSpot } from "../../index.ts";
 import { Calls } from "../../link/calls.ts";
 import { RoomFinder } from "../../link/rooms/finder.ts";
@@ -188,6 +189,20 @@ describe("a match", () => {
       expect([await match("b"), seen.approvals]).toEqual(["one", 2]);
     },
   );
+
+  test.each(["listing", "$match"])("gets into its new room on a host that has no %s", async (lacking) => {
+    const { fleet, player, seen, match } = await start({}, { hosts: 1 });
+    const state = () => ({ mode: "ffa", seats: 4, rating: 0, isPrivate: false, isOver: false });
+    for (const id of "abcd") await fleet.actor(player, id).request("where");
+    const older = await fleet.addHost({ spots: [defineSpot({ type: "arena", state })] });
+    const handlerOf = systemHandlers.get.bind(systemHandlers);
+    const lookups = vi
+      .spyOn(systemHandlers, "get")
+      .mockImplementation((name) => (name === lacking ? undefined : handlerOf(name)));
+    onTestFinished(() => lookups.mockRestore());
+    const id = await match("a", { where: { mode: "duel" }, args: { mode: "duel" } });
+    expect([seen.failures, fleet.hostOf({ type: "arena", id: id! }).hostId]).toEqual([[], older.hostId]);
+  });
 
   test("that is refused gives its seat back at once", async () => {
     const { seen, match, make } = await start();

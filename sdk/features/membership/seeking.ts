@@ -15,12 +15,14 @@ export function isSeeking(wish: Wish): wish is Wish & { readonly match: Match } 
   return wish.match !== undefined && idOfKey(wish.spot) === "";
 }
 
-/** Whether another room may do better than the one that has turned the join down. */
-export function mayTryElsewhere(wish: Wish, error: HandoverError): boolean {
-  if (wish.match === undefined || isSeeking(wish)) return false;
-  if (hasCode(error, "SpotFull", "SpotLocked", "SpotClosing", "NotFound")) return true;
-  // A room of a release with no matchmaking has no `$match`. A new room would fail as the Actor's own has.
-  return wish.creation === undefined && hasCode(error, "UnknownHandler", "SetAside", "StateIncompatible");
+/** What to try after a room has turned a matched join down, if anything. */
+export function secondChoice(wish: Wish, error: HandoverError): Wish | undefined {
+  if (wish.match === undefined || isSeeking(wish)) return undefined;
+  if (hasCode(error, "SpotFull", "SpotLocked", "SpotClosing", "NotFound")) return elsewhere(wish);
+  if (wish.creation === undefined)
+    return hasCode(error, "UnknownHandler", "SetAside", "StateIncompatible") ? elsewhere(wish) : undefined;
+  // In a roll, the Actor's new room can start on a host with no `$match`. It was made for this join, so it needs no check.
+  return hasCode(error, "UnknownHandler") ? { ...wish, match: undefined } : undefined;
 }
 
 /** The same wish, for any room but the one that it has tried. */

@@ -13,7 +13,7 @@ import { hasCode } from "../../link/calls.ts";
 import { addressOf, checkedMs, checkOptions, nestPayload, noBytes } from "../../link/payload.ts";
 import { applicationSchema, approvalSchema, kickSchema, releaseSchema, type Wish, type Wishes } from "./formats.ts";
 import { observers } from "./observers.ts";
-import { elsewhere, isSeeking, mayTryElsewhere, seek, stopSeeking } from "./seeking.ts";
+import { isSeeking, secondChoice, seek, stopSeeking } from "./seeking.ts";
 import { isEarlierStay } from "./stays.ts";
 
 // How an Actor sets out for another Spot. entering.ts has what happens when it gets there.
@@ -240,8 +240,9 @@ export function joinFailed(actor: LiveObject, why: Failure): void {
 function attemptFailed(actor: LiveObject, wish: Wish, error: HandoverError): void {
   if (!isUnderWay(actor, wish)) return;
   moving.delete(wish);
-  if (mayTryElsewhere(wish, error)) {
-    replaceWish(actor, wish, elsewhere(wish));
+  const other = secondChoice(wish, error);
+  if (other !== undefined) {
+    replaceWish(actor, wish, other);
     return advance(actor);
   }
   const { agenda, clock, random } = actor.uplink;
