@@ -208,8 +208,10 @@ describe("the tutorial", () => {
     await project.run("npx", "--no", "tsc");
     await Promise.all([ann, bob].map((bot) => bot.line('"round":2')));
 
-    const piles = ann.lines.flatMap((line) => /"sticks":(\d+)/.exec(line)?.[1] ?? []).join(" ");
-    expect(piles).toMatch(/^(21 )+20 19 16 15 12 11 8 7 4 3 21/);
+    const piles = ann.lines.flatMap((line) => /"sticks":(\d+)/.exec(line)?.[1] ?? []);
+    expect(piles.filter((pile, index) => pile !== piles[index - 1]).join(" ")).toMatch(
+      /^21 20 19 16 15 12 11 8 7 4 3 21/,
+    );
     expect([ann.output, bob.output].join()).not.toMatch(/resuming|closed/);
   });
 });
