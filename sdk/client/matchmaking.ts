@@ -12,7 +12,7 @@ interface Host {
   readonly closed: Promise<Error>;
   actor(type: string, id?: string): Caller;
   on(event: string, listener: (rooms: never) => void): () => void;
-  room(type: string, id: string): Promise<object>;
+  room(type: string, id: string, actor?: Address): Promise<object>;
 }
 
 export interface JoinOptions {
@@ -47,7 +47,8 @@ export class Matchmaker {
         this.#clock.after(askAfterMs, () => {
           if (!isOver) this.request("$within", `${type}/${id}`, actor).then(askLater, reject);
         });
-      this.#host.room(type, id).then(resolve, reject);
+      const joiner = this.#host.actors.find((each) => each.type === (actor ?? each.type));
+      this.#host.room(type, id, joiner).then(resolve, reject);
       askLater();
     }).finally(() => (isOver = true));
   }

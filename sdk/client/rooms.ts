@@ -1,4 +1,5 @@
 import { messageOf } from "../../common/error.ts";
+import type { Address } from "../api/calls.ts";
 import { readHead } from "../sync/copy.ts";
 import { Update } from "../sync/format.ts";
 import { type CallerHost, callerOf } from "./caller.ts";
@@ -10,6 +11,8 @@ import { SessionError } from "./types.ts";
 interface Wait {
   readonly type: string;
   readonly id?: string;
+  /** Two Actors of a session can be in one room, each with its own view. */
+  readonly actor?: Address;
   readonly onRoom: (room: LiveRoom) => void;
   readonly onError?: (error: SessionError) => void;
 }
@@ -19,6 +22,8 @@ export class Rooms {
   readonly #host: CallerHost;
   /** The latest comes last. */
   readonly #rooms = new Map<ClientStream, LiveRoom>();
+  /** The rooms whose last update was a failure. The server says so only once. */
+  readonly #failing = new Map<ClientStream, Address>();
   readonly #waits = new Set<Wait>();
   #ending: SessionError | undefined;
 
@@ -29,17 +34,19 @@ export class Rooms {
   /** Calls `onRoom` for each such room that the session is in, now and later. Returns how to stop. */
   follow(wait: Wait): () => void {
     this.#waits.add(wait);
-    for (const room of [...this.#rooms.values()].reverse())
-      if (this.#waits.has(wait) && isFor(wait, room)) tell(wait.onRoom, room);
+    for (const [stream, room] of [...this.#rooms].reverse())
+      if (this.#waits.has(wait) && isFor(wait, room, stream)) tell(wait.onRoom, room);
+    for (const [stream, room] of this.#failing) if (isFor(wait, room, stream)) wait.onError?.(viewFailure());
     return () => void this.#waits.delete(wait);
   }
 
-  first(type: string, id?: string): Promise<LiveRoom> {
+  first(type: string, id?: string, actor?: Address): Promise<LiveRoom> {
     return new Promise((resolve, reject) => {
       if (this.#ending) throw this.#ending;
       const wait: Wait = {
         type,
         id,
+        actor,
         onRoom: (room) => this.#waits.delete(wait) && resolve(room),
         onError: (error) => this.#waits.delete(wait) && reject(error),
       };
@@ -50,13 +57,15 @@ export class Rooms {
   /** Returns what is wrong with the update, if anything. */
   receive(stream: ClientStream, body: Uint8Array): SessionError | void {
     let room = this.#rooms.get(stream);
+    this.#failing.delete(stream);
     try {
       const { kind, room: named, reader } = readHead(body);
-      if (kind !== Update.change && room && !(named && isFor(named, room))) room = void this.leave(stream);
+      if (kind !== Update.change && room && !(named && isFor(named, room, stream))) room = void this.leave(stream);
       if (kind === Update.noRoom) return;
       if (kind === Update.failed) {
-        const error = new SessionError("HandlerFailed", "the server could not make this player's view of the room");
-        for (const wait of this.#waits) if (isFor(wait, named!)) wait.onError?.(error);
+        const error = viewFailure();
+        this.#failing.set(stream, named!);
+        for (const wait of this.#waits) if (isFor(wait, named!, stream)) wait.onError?.(error);
         return this.#host.report(error);
       }
       if (room) {
@@ -70,7 +79,7 @@ export class Rooms {
         callerOf(this.#host, stream, `${entered.type}/${entered.id}/`, () => entered.ending),
       );
       this.#rooms.set(stream, entered);
-      for (const wait of Array.from(this.#waits)) if (isFor(wait, entered)) tell(wait.onRoom, entered);
+      for (const wait of Array.from(this.#waits)) if (isFor(wait, entered, stream)) tell(wait.onRoom, entered);
     } catch (caught) {
       return new SessionError("Malformed", messageOf(caught));
     }
@@ -82,6 +91,7 @@ export class Rooms {
   ): SessionError {
     this.#rooms.get(stream)?.end(error);
     this.#rooms.delete(stream);
+    this.#failing.delete(stream);
     return error;
   }
 
@@ -92,6 +102,10 @@ export class Rooms {
   }
 }
 
-function isFor({ type, id }: Pick<Wait, "type" | "id">, room: Pick<LiveRoom, "type" | "id">): boolean {
-  return type === room.type && (id ?? room.id) === room.id;
+function viewFailure(): SessionError {
+  return new SessionError("HandlerFailed", "the server could not make the view");
+}
+
+function isFor({ type, id, actor }: Pick<Wait, "type" | "id" | "actor">, room: Address, stream: ClientStream): boolean {
+  return type === room.type && (id ?? room.id) === room.id && (actor ?? stream.actor) === stream.actor;
 }

@@ -146,8 +146,8 @@ class Session extends Listeners {
     return { ...stream.actor, ...callerOf(this.#callerHost, stream) };
   }
 
-  room(type: string, id?: string): Promise<object> {
-    return this.#rooms.first(type, id);
+  room(type: string, id?: string, actor?: Address): Promise<object> {
+    return this.#rooms.first(type, id, actor);
   }
 
   onRoom(type: string, onRoom: (room: object) => void): () => void {

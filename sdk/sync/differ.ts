@@ -74,6 +74,7 @@ export class Differ {
         if (cell.kind === kindOf(value)) return this.#update(cell, value as object, depth);
       } else if (cell.source === value && value !== undefined) {
         writer.repeat(cell.writer!, cell.start, cell.end);
+        this.#checkSize();
         return cell;
       }
     } else if (cell === value) return cell;

@@ -1,5 +1,6 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { limits } from "../../common/limits.ts";
+import { ByteWriter } from "../codec/writer.ts";
 import { seededRandom } from "../testing/seeded-random.ts";
 import { readHead, ViewCopy } from "./copy.ts";
 import { Differ } from "./differ.ts";
@@ -199,4 +200,17 @@ test.each([
   const { show } = alone();
   show({});
   expect(() => show(view)).toThrow(message);
+});
+
+test("a change to a value that is held in very many places stops at the limit", () => {
+  const [differ, leaf] = [newDiffer(), { count: 0 }];
+  let view = leaf;
+  for (let level = 0; level < 26; level++) view = { left: view, right: view };
+  differ.beginPass();
+  const shadow = differ.compare(undefined, view);
+  leaf.count++;
+  using repeat = vi.spyOn(ByteWriter.prototype, "repeat");
+  differ.beginPass();
+  expect(() => differ.compare(shadow, view)).toThrow("the view has more than");
+  expect(Math.max(...repeat.mock.calls.map(([, start, end]) => end - start))).toBeLessThanOrEqual(limits.viewBytes);
 });

@@ -37,6 +37,7 @@ export function joinForClient(self: TurnSelf, input: unknown, call: number): unk
   if ((how !== "match" && how !== "join" && how !== "create") || !isRecord(options))
     throw new CallFailure("InvalidArgument", "a join is [how, type, options], where how is match, join or create");
   const blueprint = openType(self.object, type, how === "create" ? "create" : "join");
+  checkMayLeave(self.object);
   const { join, create } = doorsOf(blueprint);
   const { request, args, ...rest } = options;
   const mayCreate = how !== "join" && create !== undefined;
@@ -85,11 +86,15 @@ export function checkWithin({ object: actor }: TurnSelf, spot: unknown): void {
   if (actor.spot !== spot) throw new CallFailure("Left", "the Actor has left the room");
 }
 
-/** `$leave`. A client cannot take its Actor out of a room that is closed to clients, or off its way to one. */
+/** `$leave`. */
 export function leaveForClient(self: TurnSelf, _input: unknown, call: number): unknown {
-  const { object: actor } = self;
-  for (const spot of spotsOf(actor)) openType(actor, typeOfKey(spot), "join");
+  checkMayLeave(self.object);
   return awaitWish(self, call, (asker) => wishToLeave(self, asker));
+}
+
+/** A client cannot take its Actor out of a room that is closed to clients, or off its way to one. */
+function checkMayLeave(actor: LiveObject): void {
+  for (const spot of spotsOf(actor)) openType(actor, typeOfKey(spot), "join");
 }
 
 /** Without this, a player who has gone would keep a seat, and a room that closes when empty would stay. */

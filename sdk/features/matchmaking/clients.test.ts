@@ -215,6 +215,7 @@ test("nothing is open unless the room says so, and the app's errors stay on the 
   const { id } = await ann.room("jail");
   const closed = [
     ann.leave(),
+    ann.joinOrCreate("club"),
     bob.join("jail", id),
     bob.joinOrCreate("jail"),
     bob.watchRooms("jail"),

@@ -31,7 +31,7 @@ const feedsSchema = list(
   }),
 );
 
-/** The apps in which some type has a view. The clients of any other never get a view frame. */
+/** The apps in which some type has a view. Any other tells a client only that a room that it was shown is left. */
 const showing = new WeakSet<Services>();
 
 function saveFeeds(object: LiveObject, _now: number, forMove: boolean): SavedFeed[] | undefined {
@@ -58,7 +58,8 @@ function restoreFeeds(object: LiveObject, saved: SavedFeed[]): void {
 /** An Actor whose queue has no view tells its client so. A PerActor room's view comes on the room's own stream. */
 function showNoRoom(actor: LiveObject): void {
   const outlet = ownOutlet(actor);
-  if (outlet?.takesViews === true) feedOf(outlet).showNothing("");
+  if (outlet?.takesViews === true && (outlet.lastView > 0 || showing.has(actor.services)))
+    feedOf(outlet).showNothing("");
 }
 
 export const views: Feature = {
@@ -70,8 +71,7 @@ export const views: Feature = {
   },
   turnEnded({ work }) {
     const { object } = work;
-    if (!showing.has(object.services)) return;
-    const stage = stageOf(object.queue.root);
+    const stage = showing.has(object.services) ? stageOf(object.queue.root) : undefined;
     if (stage === undefined) showNoRoom(object);
     else stage.afterTurn(work);
   },

@@ -6,7 +6,7 @@ import { Alarm } from "../../link/agenda.ts";
 import { addressOf } from "../../link/payload.ts";
 import { Differ, isPlainObject } from "../../sync/differ.ts";
 import type { Shadow } from "../../sync/shadow.ts";
-import { digestOf } from "../../sync/updates.ts";
+import { digestOf, noMoment, snapshotUpdate } from "../../sync/updates.ts";
 import { rosters } from "../membership/roster.ts";
 import type { Outlet } from "../sessions/outlet.ts";
 import { audienceOf } from "../sessions/pushes.ts";
@@ -143,8 +143,8 @@ export class Stage extends Alarm implements ObjectWork {
     show: (feed: Feed, view: object, outlet: Outlet) => void,
     fail: (feed: Feed) => void,
   ): void {
-    const { state, blueprint, queue, services } = this.object;
-    const { view, memberView } = this.#views;
+    const { key, state, blueprint, queue, services } = this.object;
+    const { view, memberView, precision } = this.#views;
     const wasFailing = this.#errors > 0;
     const lastShared = this.#shared;
     this.#errors = 0;
@@ -161,8 +161,10 @@ export class Stage extends Alarm implements ObjectWork {
     let shared: object;
     try {
       shared = view === undefined ? {} : fieldsOf("view", view(state));
-      this.#shared = this.#differ.compare(lastShared, shared);
-      this.#differ.share(this.#shared);
+      const shadow = this.#differ.compare(lastShared, shared);
+      // If the shared part is too large, each member's snapshot would run up to the limit in every pass.
+      if (wasFailing) snapshotUpdate(addressOf(key), precision, shadow, noMoment);
+      this.#differ.share((this.#shared = shadow));
     } catch (caught) {
       report(caught);
       return outlets.map(feedOf).forEach(fail);
