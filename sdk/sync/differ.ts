@@ -78,6 +78,7 @@ export class Differ {
         if (isSame || cell.kind === kindOf(value)) return this.#update(cell, value as object, depth);
       } else if (isSame) {
         writer.repeat(cell.writer!, cell.start, cell.end);
+        this.#checkSize();
         return cell;
       }
     } else if (cell === value) return cell;

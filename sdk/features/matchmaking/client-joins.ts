@@ -14,7 +14,7 @@ import { answersLater, CallFailure, validated } from "../sessions/client-calls.t
 import { failText, frameText } from "../sessions/events.ts";
 import { ownOutlet } from "../sessions/outlet.ts";
 import { asCallFailure, doorsOf, openType, pace } from "./doors.ts";
-import { type Awaited, ensureVisit, visits } from "./formats.ts";
+import { type AwaitedJoin, ensureVisit, visits } from "./formats.ts";
 import { wishToMatch } from "./matches.ts";
 
 // A client's joins and leaves. Each is a wish of its Actor's, and is answered once that wish is over. Both are in the
@@ -37,6 +37,7 @@ export function joinForClient(self: TurnSelf, input: unknown, call: number): unk
   if ((how !== "match" && how !== "join" && how !== "create") || !isRecord(options))
     throw new CallFailure("InvalidArgument", "a join is [how, type, options], where how is match, join or create");
   const blueprint = openType(self.object, type, how === "create" ? "create" : "join");
+  checkMayLeave(self.object);
   const { join, create } = doorsOf(blueprint);
   const { request, args, ...rest } = options;
   const mayCreate = how !== "join" && create !== undefined;
@@ -81,15 +82,19 @@ function passed(
 }
 
 /** `$within`. A client asks it while it waits for the view of a room that it has joined. */
-export function confirmRoom({ object: actor }: TurnSelf, spot: unknown): void {
+export function checkWithin({ object: actor }: TurnSelf, spot: unknown): void {
   if (actor.spot !== spot) throw new CallFailure("Left", "the Actor has left the room");
 }
 
-/** `$leave`. A client cannot take its Actor out of a room that is closed to clients, or off its way to one. */
+/** `$leave`. */
 export function leaveForClient(self: TurnSelf, _input: unknown, call: number): unknown {
-  const { object: actor } = self;
-  for (const spot of spotsOf(actor)) openType(actor, typeOfKey(spot), "join");
+  checkMayLeave(self.object);
   return awaitWish(self, call, (asker) => wishToLeave(self, asker));
+}
+
+/** A client cannot take its Actor out of a room that is closed to clients, or off its way to one. */
+function checkMayLeave(actor: LiveObject): void {
+  for (const spot of spotsOf(actor)) openType(actor, typeOfKey(spot), "join");
 }
 
 /** Without this, a player who has gone would keep a seat, and a room that closes when empty would stay. */
@@ -143,7 +148,7 @@ export function reviewAwaited(actor: LiveObject): void {
   }
 }
 
-function answer(actor: LiveObject, { session, call, spot, failure }: Awaited): void {
+function answer(actor: LiveObject, { session, call, spot, failure }: AwaitedJoin): void {
   const outlet = ownOutlet(actor);
   if (outlet?.kept.secret !== session) return;
   if (failure !== undefined) return outlet.answer(call, failText(call, failure[0] as CallCode, failure[1]));

@@ -1,8 +1,10 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { silentLog } from "../../../common/log.ts";
 import { MemoryStore } from "../../../sidecar/store/memory/memory-store.ts";
+import { systemHandlers } from "../../core/feature.ts";
 import { defineSpot } from "../../index.ts";
 import { Calls } from "../../link/calls.ts";
+import { RoomFinder } from "../../link/rooms/finder.ts";
 import { startTestFleet, type TestFleetOptions } from "../../testing/index.ts";
 import { arenas, type Variant } from "./fixtures/arenas.ts";
 
@@ -61,14 +63,17 @@ describe.each(["SpotWide", "PerActor"] as const)("a %s room", (mode) => {
 });
 
 describe("a crowd", () => {
-  test("of 1,000 on four hosts fills rooms of two sizes, and each is asked once", async () => {
+  test("of 1,000 on four hosts fills rooms of two sizes, and nobody is sent to a full one", async () => {
     const { crowd, seen } = await start({}, { hosts: 4, latencyMs: 1 });
+    const asks = vi.spyOn(RoomFinder.prototype, "ask");
+    onTestFinished(() => asks.mockRestore());
     const rooms = await crowd(1_000, (index) => {
       const args = index % 5 === 0 ? { mode: "duel", seats: 2 } : { mode: "ffa", seats: 16 };
       return { where: { mode: args.mode }, args };
     });
     expect(rooms.filter(({ members, maxMembers }) => members !== maxMembers)).toEqual([]);
     expect(seen).toEqual({ made: 100 + 50, approvals: 1_000, overfilled: 0, failures: [] });
+    expect(asks.mock.calls.filter(([, { kind }]) => kind === "match")).toHaveLength(1_000);
   }, 60_000);
 
   test("is not split up by a first room that is smaller than its own", async () => {
@@ -184,6 +189,20 @@ describe("a match", () => {
       expect([await match("b"), seen.approvals]).toEqual(["one", 2]);
     },
   );
+
+  test.each(["listing", "$match"])("gets into its new room on a host that has no %s", async (lacking) => {
+    const { fleet, player, seen, match } = await start({}, { hosts: 1 });
+    const state = () => ({ mode: "ffa", seats: 4, rating: 0, isPrivate: false, isOver: false });
+    for (const id of "abcd") await fleet.actor(player, id).request("where");
+    const older = await fleet.addHost({ spots: [defineSpot({ type: "arena", state })] });
+    const handlerOf = systemHandlers.get.bind(systemHandlers);
+    const lookups = vi
+      .spyOn(systemHandlers, "get")
+      .mockImplementation((name) => (name === lacking ? undefined : handlerOf(name)));
+    onTestFinished(() => lookups.mockRestore());
+    const id = await match("a", { where: { mode: "duel" }, args: { mode: "duel" } });
+    expect([seen.failures, fleet.hostOf({ type: "arena", id: id! }).hostId]).toEqual([[], older.hostId]);
+  });
 
   test("that is refused gives its seat back at once", async () => {
     const { seen, match, make } = await start();
