@@ -19,7 +19,7 @@ import type {
 } from "./api/options.ts";
 import type { ActorSelf, SpotSelf } from "./api/self.ts";
 import type { Gate, MatchingGates, RoomAccess, SessionOptions } from "./api/sessions.ts";
-import type { View, ViewOptions } from "./api/views.ts";
+import type { SyncableViews, View, ViewOptions } from "./api/views.ts";
 import type { Class, Registered, StoredClass } from "./codec/index.ts";
 import { define } from "./core/definitions.ts";
 // oxlint-disable-next-line import/no-unassigned-import -- It plugs the features in.
@@ -101,6 +101,7 @@ export function defineSpot<
     MatchmakingOptions<NoInfer<State>, Shown> &
     NoInfer<MatchingGates<Own, Open>> &
     ViewOptions<State, Of, Shared, Private> &
+    NoInfer<SyncableViews<Shared | Private>> &
     SpotOptions<SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>, Mode, Of, Request, Reply> & {
       readonly handlers?: Handlers<SpotSelf<State, Local, TimerPayloads<Name, Declared>, Of, Mode>>;
     } & NoInfer<CarriableState<State, Chosen, Classes>>,

@@ -197,10 +197,14 @@ function expire({ object, turn }: TurnSelf): void {
 }
 
 function tellRecovery(self: TurnSelf): unknown {
-  const { key, blueprint, recovered, uplink, queue } = self.object;
+  const { key, blueprint, recovered, uplink, queue, services } = self.object;
   interruptions.clear(self.object);
   const hasLostNothing = durabilityOf(queue) === "confirmed" && recovered?.interrupted === undefined;
-  if (blueprint.hooks.onRecover === undefined && !hasLostNothing)
+  if (
+    blueprint.hooks.onRecover === undefined &&
+    !hasLostNothing &&
+    services.catalogue.warnsOnce(blueprint, "no onRecover")
+  )
     uplink.log.warn({ key, ...recovered }, "recovered from a crash, and has no onRecover hook");
   return runHook(self, "onRecover", recovered);
 }

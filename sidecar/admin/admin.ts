@@ -258,7 +258,7 @@ export class Admin {
 }
 
 function notReady(): never {
-  throw new HandoverError("SidecarUnavailable", "no app is connected to this sidecar");
+  throw new HandoverError("SidecarUnavailable", "no app is connected to this sidecar, so ask another host's");
 }
 
 /** What an incarnation was doing never finishes once it has ended. */

@@ -144,7 +144,12 @@ describe.each(tables.map(({ type }) => type))("a room of the type %s", (type) =>
     await fleet.advance(500);
     expect([ann.errors, bob.errors, bob.room.view.seats.get("bob").x]).toEqual([["HandlerFailed"], [], 2]);
     expect(errors).toEqual([expect.stringContaining("view.hand is an instance of Date")]);
+    const cy = await fleet.connect({ credentials: "cy" });
+    cy.onError(() => {});
     await ref(fleet).request("spoil", "all");
+    cy.actor("player").send("enter", type);
+    await fleet.advance(200);
+    await expect(cy.room(type)).rejects.toMatchObject({ code: "HandlerFailed" });
     await fleet.advance(100);
     expect(bob.errors).toEqual(["HandlerFailed"]);
     await ref(fleet).request("spoil", "");
