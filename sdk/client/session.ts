@@ -210,10 +210,11 @@ class Session extends Listeners {
         stream.requests.get(frame[3])?.resolve(frame[4]);
         return void stream.requests.delete(frame[3]);
       case "fail": {
-        if (frame[3] <= stream.inherited) return;
         const error = new SessionError(frame[4], frame[5]);
         stream.requests.get(frame[3])?.reject(error);
-        return stream.requests.delete(frame[3]) ? undefined : this.#report(error);
+        const isNews = !stream.requests.delete(frame[3]) && frame[3] > stream.heardOf;
+        stream.heardOf = Math.max(stream.heardOf, frame[3]);
+        return isNews ? this.#report(error) : undefined;
       }
       case "accepted":
         return this.#calls.accept(stream, frame[3]);
@@ -285,10 +286,10 @@ class Session extends Listeners {
     this.#earlierAttempts = attempts;
     this.#held = [];
     this.actors.push(...actors);
-    for (const [token, actor, isRoom, received, accepted, inherited] of streams) {
-      const stream = Object.assign(this.#addStream(token, actors[actor]!, isRoom), { received, accepted, inherited });
+    for (const [token, actor, isRoom, received, accepted, heardOf] of streams) {
+      const stream = Object.assign(this.#addStream(token, actors[actor]!, isRoom), { received, accepted, heardOf });
       // A call can have run although `attached` does not name it, so each number that was sent is used up.
-      for (let call = accepted; call < inherited; call++) this.#calls.add(stream, "send", "$skip", undefined);
+      for (let call = accepted; call < heardOf; call++) this.#calls.add(stream, "send", "$skip", undefined);
     }
   }
 

@@ -36,8 +36,8 @@ export interface ClientStream {
   sent: number;
   /** The calls after this one are latest-wins and have never been sent, so they can still be replaced. */
   fixed: number;
-  /** The calls up to this one were made before a reload, so nobody waits to hear of them. */
-  inherited: number;
+  /** No failure up to this call is news: it was made before a reload, or a room that went back is repeating itself. */
+  heardOf: number;
   /** Why the stream takes no more calls. */
   ending?: SessionError;
 }
@@ -57,7 +57,7 @@ export function newStream(id: number, token: string, actor: Address, isRoom: boo
     calls: [],
     sent: 0,
     fixed: 0,
-    inherited: 0,
+    heardOf: 0,
   };
 }
 

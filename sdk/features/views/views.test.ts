@@ -250,3 +250,13 @@ test.each([
 ])("a definition is refused for %o", (options, message) => {
   expect(() => defineSpot({ type: "room", state: () => ({}), ...options })).toThrow(message);
 });
+
+test("a send's failure is reported once, although a room that goes back says it again", async () => {
+  await using fleet = await startCards();
+  const { room, errors } = await sit(fleet, "ann", "wide-ticking");
+  room.send("draw", "");
+  await fleet.until(() => errors.length > 0);
+  await fleet.crash(fleet.spot("wide-ticking", "r"));
+  await room.request("draw", "ace");
+  expect(errors).toEqual(["Refused"]);
+});
