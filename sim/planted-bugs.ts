@@ -87,7 +87,7 @@ export const bugs = {
   "7-view-passes-the-gate": {
     file: "sdk/features/sessions/outlet.ts",
     right: 'if (!this.#mustWait()) return line?.report({ case: "view"',
-    wrong: 'if (line) return line?.report({ case: "view"',
+    wrong: 'if (!isSnapshot || !this.#mustWait()) return line?.report({ case: "view"',
   },
   "4-latest-pushes-fill-the-backlog": {
     file: "sdk/features/sessions/backlog.ts",

@@ -14,12 +14,11 @@ const precision = { x: 0.1 };
 interface State {
   /** No two states of any room have the same stamp, not even after a crash. */
   stamp: number;
-  moves: number;
   pieces: Map<number, { x: number; owner: string }>;
   hands: Map<string, { secret: string; lastCall: number }>;
 }
 
-interface View extends Pick<State, "stamp" | "moves"> {
+interface View extends Pick<State, "stamp"> {
   counts: Map<string, number>;
   near: State["pieces"];
   hand: { secret: string; lastCall: number } | undefined;
@@ -29,7 +28,7 @@ type Parlour = LiveView<View>;
 
 /** Visitors who each have a view of their room, and who change rooms, reload and go offline. */
 export const parlour: GameKind = {
-  share: 0.08,
+  share: 0.1,
   hasClients: true,
   wantsCrash: true,
   reaches: ["views checked", "views that went back", "views after a reload", "own secrets on the wire"],
@@ -44,20 +43,22 @@ export const parlour: GameKind = {
       if (!oracle.isLossy) oracle.fail(4, `visitor/${id} ${what}`);
     };
     let stamps = 0;
+    const parents: number[] = [];
+    const follows = (stamp: number, earlier: number): boolean =>
+      stamp > earlier ? follows(parents[stamp]!, earlier) : stamp === earlier;
     /** By member and stamp. */
     const views = new Map<string, string>();
 
     const change = (state: State, owner: string): void => {
       const key = dice.integer(0, 6);
-      state.stamp = ++stamps;
-      state.moves++;
+      parents[++stamps] = state.stamp;
+      state.stamp = stamps;
       if (dice.chance(0.25)) state.pieces.delete(key);
       else if (state.pieces.has(key)) state.pieces.get(key)!.x += dice.between(-4, 4);
       else state.pieces.set(key, { x: dice.between(-5, 5), owner });
     };
-    const shared = ({ stamp, moves, hands }: State): Omit<View, "near" | "hand"> => ({
+    const shared = ({ stamp, hands }: State): Omit<View, "near" | "hand"> => ({
       stamp,
-      moves,
       counts: select(hands, ({ secret }) => secret.length),
     });
     const own = ({ pieces, hands }: State, id: string): Pick<View, "near" | "hand"> => ({
@@ -69,7 +70,7 @@ export const parlour: GameKind = {
       const room = defineSpot({
         type: "parlour",
         mode,
-        state: (): State => ({ stamp: 0, moves: 0, pieces: new Map(), hands: new Map() }),
+        state: (): State => ({ stamp: 0, pieces: new Map(), hands: new Map() }),
         view: (state) => shared(state),
         memberView(state, { id }) {
           views.set(
@@ -132,7 +133,7 @@ export const parlour: GameKind = {
       const note = ({ x }: { x: number }, key: number): unknown => near.set(key, x);
       room.watch((view) => view.near, { added: note, changed: note, removed: (_, key) => near.delete(key) });
       const smooth = interpolate(room, { fields: ["x"], angles: [], delayMs: 50, teleport: 3 });
-      let [moves, tick] = [0, 0];
+      let [stamp, tick] = [0, 0];
       const compare = (view: View): void => {
         oracle.count("views checked");
         if (JSON.stringify(spelled(view, precision)) !== views.get(`${id} ${view.stamp}`))
@@ -140,11 +141,12 @@ export const parlour: GameKind = {
         if (near.size !== view.near.size || [...view.near].some(([key, { x }]) => near.get(key) !== x))
           oracle.fail("sdk", `the callbacks of visitor/${id} do not add up to its copy`);
         if (!views.has(`${id} ${smooth().stamp}`) || !Number.isInteger(room.time)) fail(id, "drew what never was");
-        if (view.moves < moves) oracle.count("views that went back");
-        if (view.moves < moves && !mayGoBack() && !oracle.isLossy)
-          oracle.fail(7, `visitor/${id} saw move ${moves}, and then move ${view.moves}`);
+        if (!follows(view.stamp, stamp)) {
+          oracle.count("views that went back");
+          if (!mayGoBack() && !oracle.isLossy) oracle.fail(7, `visitor/${id} saw state ${stamp}, which was taken back`);
+        }
         if (room.tick < tick && !mayGoBack()) fail(id, `saw tick ${room.tick} after tick ${tick}`);
-        [moves, tick] = [view.moves, room.tick];
+        [stamp, tick] = [view.stamp, room.tick];
         const lastRun = calls.findLast((call) => call <= room.input);
         if (lastRun !== undefined && view.hand !== undefined && view.hand.lastCall !== lastRun && !mayGoBack())
           fail(id, `was told that call ${lastRun} had run, in a view of call ${view.hand.lastCall}`);
@@ -212,7 +214,7 @@ export const parlour: GameKind = {
     return {
       start(durationMs) {
         for (let id = dice.integer(2, 3); id > 0; id--)
-          clients.after(dice.between(0, durationMs / 4), () => visit(String(id), durationMs));
+          clients.after(dice.between(0, durationMs / 4), () => visit(String(id), durationMs + 500));
       },
       serve,
     };
