@@ -84,11 +84,6 @@ export const bugs = {
     right: "memberView?.(state, feed.member)",
     wrong: "memberView?.(state, feedOf(outlets[0]!).member)",
   },
-  "7-view-passes-the-gate": {
-    file: "sdk/features/sessions/outlet.ts",
-    right: 'if (!this.#mustWait()) return line?.report({ case: "view"',
-    wrong: 'if (!isSnapshot || !this.#mustWait()) return line?.report({ case: "view"',
-  },
   "4-latest-pushes-fill-the-backlog": {
     file: "sdk/features/sessions/backlog.ts",
     right: "if (replaces === undefined) {",

@@ -1,6 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { silentLog } from "../../../common/log.ts";
 import { Connection } from "../../../gateway/connection.ts";
+import { MemoryStore } from "../../../sidecar/store/memory/memory-store.ts";
 import { defineSpot } from "../../index.ts";
 import { Update } from "../../sync/format.ts";
 import { cards, defineTable, startCards, tables } from "./fixtures/cards.ts";
@@ -259,4 +260,23 @@ test("a send's failure is reported once, although a room that goes back says it 
   await fleet.crash(fleet.spot("wide-ticking", "r"));
   await room.request("draw", "ace");
   expect(errors).toEqual(["Refused"]);
+});
+
+test.each([
+  ["wide", 0],
+  ["wide-ticking", 1],
+])("while the store has not saved a step, the view of %s shows %d", async (type, x) => {
+  await using fleet = await startCards();
+  const { room } = await sit(fleet, "ann", type);
+  const { promise: mayWrite, resolve: letWrite } = Promise.withResolvers();
+  const save = Reflect.get(MemoryStore.prototype, "save");
+  vi.spyOn(MemoryStore.prototype, "save").mockImplementation(function (...rest) {
+    return mayWrite.then(() => save.apply(this, rest));
+  });
+  room.send("walk", 1);
+  await fleet.advance(200);
+  expect(room.view.seats.get("ann").x).toBe(x);
+  letWrite();
+  await fleet.advance(50);
+  expect(room.view.seats.get("ann").x).toBe(1);
 });
