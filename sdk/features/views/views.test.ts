@@ -1,6 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { silentLog } from "../../../common/log.ts";
 import { Connection } from "../../../gateway/connection.ts";
+import { MemoryStore } from "../../../sidecar/store/memory/memory-store.ts";
 import { defineSpot } from "../../index.ts";
 import { Update } from "../../sync/format.ts";
 import { cards, defineTable, startCards, tables } from "./fixtures/cards.ts";
@@ -144,7 +145,12 @@ describe.each(tables.map(({ type }) => type))("a room of the type %s", (type) =>
     await fleet.advance(500);
     expect([ann.errors, bob.errors, bob.room.view.seats.get("bob").x]).toEqual([["HandlerFailed"], [], 2]);
     expect(errors).toEqual([expect.stringContaining("view.hand is an instance of Date")]);
+    const cy = await fleet.connect({ credentials: "cy" });
+    cy.onError(() => {});
     await ref(fleet).request("spoil", "all");
+    cy.actor("player").send("enter", type);
+    await fleet.advance(200);
+    await expect(cy.room(type)).rejects.toMatchObject({ code: "HandlerFailed" });
     await fleet.advance(100);
     expect(bob.errors).toEqual(["HandlerFailed"]);
     await ref(fleet).request("spoil", "");
@@ -244,4 +250,33 @@ test.each([
   [{ client: { calls: { none: true } } }, "`client.calls.none` is not one of its handlers"],
 ])("a definition is refused for %o", (options, message) => {
   expect(() => defineSpot({ type: "room", state: () => ({}), ...options })).toThrow(message);
+});
+
+test("a send's failure is reported once, although a room that goes back says it again", async () => {
+  await using fleet = await startCards();
+  const { room, errors } = await sit(fleet, "ann", "wide-ticking");
+  room.send("draw", "");
+  await fleet.until(() => errors.length > 0);
+  await fleet.crash(fleet.spot("wide-ticking", "r"));
+  await room.request("draw", "ace");
+  expect(errors).toEqual(["Refused"]);
+});
+
+test.each([
+  ["wide", 0],
+  ["wide-ticking", 1],
+])("while the store has not saved a step, the view of %s shows %d", async (type, x) => {
+  await using fleet = await startCards();
+  const { room } = await sit(fleet, "ann", type);
+  const { promise: mayWrite, resolve: letWrite } = Promise.withResolvers();
+  const save = Reflect.get(MemoryStore.prototype, "save");
+  vi.spyOn(MemoryStore.prototype, "save").mockImplementation(function (...rest) {
+    return mayWrite.then(() => save.apply(this, rest));
+  });
+  room.send("walk", 1);
+  await fleet.advance(200);
+  expect(room.view.seats.get("ann").x).toBe(x);
+  letWrite();
+  await fleet.advance(50);
+  expect(room.view.seats.get("ann").x).toBe(1);
 });
