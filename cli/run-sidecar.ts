@@ -10,7 +10,7 @@ import { checkTimings, defaultTimings } from "../sidecar/settings.ts";
 import { MemoryStore } from "../sidecar/store/memory/memory-store.ts";
 import { openRedisStore } from "../sidecar/store/redis/redis-store.ts";
 import type { Store } from "../sidecar/store/store.ts";
-import { tuneCollector } from "./collector.ts";
+import { restrainHeap, tuneCollector } from "./collector.ts";
 import { openLog } from "./log.ts";
 
 /** Durations are in milliseconds. */
@@ -61,6 +61,7 @@ const operatorMs = 3_000;
 /** Runs a sidecar until a signal or, outside Kubernetes, a Shutdown has stopped it. */
 export async function runSidecar(flags: SidecarFlags): Promise<void> {
   tuneCollector();
+  restrainHeap();
   const timings = {
     ...defaultTimings,
     leaseMs: flags.lease,
