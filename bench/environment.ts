@@ -9,6 +9,7 @@ const packages: Readonly<Record<Peer, string>> = {
   colyseus: "@colyseus/core",
   effect: "effect",
   moleculer: "moleculer",
+  workerd: "workerd",
 };
 
 function versionOfProgram(program: string, purpose: string): string {

@@ -23,8 +23,8 @@ export function bounded(figure: Figure, bound: Bound): Goal {
   return { ...figure, bound, ours: (median) => median(figure) };
 }
 
-export function versus(figure: Figure, contender: Contender, bound: Bound): Goal {
-  const theirs = { name: contenderNames[contender], value: (median: Median) => median(figure, contender) };
+export function versus(figure: Figure, contender: Contender, bound: Bound, theirFigure: Figure = figure): Goal {
+  const theirs = { name: contenderNames[contender], value: (median: Median) => median(theirFigure, contender) };
   return { ...bounded(figure, bound), theirs };
 }
 

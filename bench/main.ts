@@ -7,7 +7,7 @@ import { describeEnvironment } from "./environment.ts";
 import { type Options, readOptions } from "./options.ts";
 import { fillPage, writeReport } from "./report/index.ts";
 import { summarise } from "./report/profile.ts";
-import type { Contender, Failure, Results, Sample } from "./results.ts";
+import { type Contender, type Failure, merged, type Results, type Sample } from "./results.ts";
 import type { OnProfile } from "./rig/rig.ts";
 import { type Plan, runTrial, type Turn, turnsOf } from "./run.ts";
 
@@ -60,7 +60,8 @@ async function read(file: string): Promise<Results> {
 
 try {
   const options = readOptions();
-  const results = options.from === undefined ? await measure(options) : await read(options.from);
+  const results =
+    options.from === undefined ? await measure(options) : merged(await Promise.all(options.from.map(read)));
   console.log(`\n${await writeReport(results, options.out)}\nThe results, tables and plots are in ${options.out}.`);
   if (options.docs) await fillPage(results);
   process.exitCode = results.failures.length === 0 ? 0 : 1;

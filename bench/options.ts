@@ -15,7 +15,7 @@ export interface Options {
   readonly cpuProf?: boolean;
   readonly out: string;
   readonly docs?: boolean;
-  readonly from?: string;
+  readonly from?: readonly string[];
 }
 
 /** Reads a list with commas, in which each name stands for some of `all`. */
@@ -74,7 +74,7 @@ export function readOptions(): Options {
     .option("--cpu-prof", "profile every Node process during the timed work, and list the top functions")
     .option("--out <folder>", "for the results, tables, plots and profiles", "bench/results")
     .option("--docs", "also fill in docs/performance.md")
-    .option("--from <file>", "run nothing, and report on the results of an earlier run")
+    .option("--from <files...>", "run nothing, and report on the results of earlier runs, each as a repeat")
     .addHelpText("after", `\nScenarios:\n${catalogue.map(([name, text]) => `  ${name.padEnd(12)}${text}`).join("\n")}`)
     .parse()
     .opts<Options>();

@@ -4,7 +4,7 @@ import { bounded, judge, versus } from "./goals.ts";
 import { partsOf } from "./report/index.ts";
 import { fill } from "./report/page.ts";
 import { baselineTable } from "./report/tables.ts";
-import { quantile, type Results } from "./results.ts";
+import { merged, quantile, type Results } from "./results.ts";
 import { turnsOf } from "./run.ts";
 import { calls } from "./scenarios/calls.ts";
 import { drain } from "./scenarios/drain.ts";
@@ -20,7 +20,7 @@ const results: Results = {
   profiled: false,
   environment: {},
   failures: [],
-  samples: [...samples("handover", [90, 30, 60]), ...samples("colyseus", [40]), ...samples("effect", [10])],
+  samples: [...samples("handover", [90, 30, 60]), ...samples("colyseus", [40]), ...samples("workerd", [10])],
 };
 
 test("a quantile lies between its neighbours, and is NaN without values", () => {
@@ -39,7 +39,7 @@ test("the page has a place for every part, and shows the goals that were missed"
   const page = fill(readFileSync(new URL("../docs/performance.md", import.meta.url), "utf8"), partsOf(results));
   expect(page).toContain("| 60/s (30 to 90) | 40/s | 10/s |");
   expect(page).toContain("| 60/s | Colyseus 40/s | 1.5x | at least 2x | **missed** |");
-  expect(page).toContain("| 60/s | Effect Cluster 10/s | 6x | at least 5x | met |");
+  expect(page).toContain("| 60/s | workerd 10/s | 6x | at least 5x | met |");
   expect(fill(page, partsOf(results))).toBe(page);
   expect(() => fill("", partsOf(results))).toThrow("marks no place for goals");
 });
@@ -65,4 +65,11 @@ test.each([
   const compared = { ...results, samples: [...results.samples, ...samples("baseline", values)] };
   expect(baselineTable(compared, [calls])).toContain(`| ${rate.name} | 60/s (30 to 90) | ${expected} |`);
   expect(baselineTable(results, [calls])).toBe("");
+});
+
+test("merged runs count as repeats, and keep what bars them from the docs", () => {
+  const other = { ...results, profiled: true, samples: samples("handover", [120, 150]) };
+  expect(partsOf(merged([results, other])).get("calls")).toContain("| 90/s (30 to 150) |");
+  expect(merged([results, other]).profiled).toBe(true);
+  expect(() => merged([results, { ...other, scale: 0.5 }])).toThrow("different scales");
 });

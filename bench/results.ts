@@ -10,6 +10,7 @@ export const contenderNames: Readonly<Record<Contender, string>> = {
   colyseus: "Colyseus",
   effect: "Effect Cluster",
   moleculer: "Moleculer",
+  workerd: "workerd",
 };
 
 export interface Figure {
@@ -67,4 +68,18 @@ export function spreadOf({ samples }: Results, scenario: string, contender: Cont
     .filter((each) => each.scenario === scenario && each.contender === contender && each.name === figure)
     .map(({ value }) => value);
   return { median: quantile(values, 0.5), least: quantile(values, 0), most: quantile(values, 1) };
+}
+
+/** Takes each run as further repeats. The first gives the environment. */
+export function merged(runs: readonly Results[]): Results {
+  const first = runs[0]!;
+  if (runs.some(({ scale }) => scale !== first.scale)) throw new Error("runs at different scales cannot be merged");
+  return {
+    ...first,
+    seconds: sum(runs.map(({ seconds }) => seconds)),
+    profiled: runs.some(({ profiled }) => profiled),
+    environment: Object.assign({}, ...runs.map(({ environment }) => environment), first.environment),
+    samples: runs.flatMap(({ samples }) => samples),
+    failures: runs.flatMap(({ failures }) => failures),
+  };
 }

@@ -1,22 +1,30 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { freePort } from "../../sidecar/store/fixtures/redis-server.ts";
+import type { InputsApi } from "../load/inputs.ts";
 import { backFreeMemory } from "../rig/memory.ts";
 import type { Rig } from "../rig/rig.ts";
 import type { Remote } from "../rig/worker.ts";
 import type { RelayEndApi } from "./relay-end.ts";
-import type { RelaySettings } from "./relay.ts";
 import type { StreamEndApi } from "./stream-end.ts";
 
-/** Four processes in the places of app, sidecar, sidecar and app. Returns the first. */
+/** Three processes in the places of sidecar, sidecar and app. Returns the first one's socket. */
+async function startRelays(rig: Rig): Promise<string> {
+  const places = [join(rig.folder, "near.sock"), await freePort(), join(rig.folder, "far.sock")] as const;
+  await Promise.all(
+    places.map((place, i) => rig.worker(`relay ${i}`, "floors/relay.ts", { place, next: places[i + 1] })),
+  );
+  return places[0];
+}
+
 export async function startBareRelay(rig: Rig): Promise<Remote<RelayEndApi>> {
-  const side = async (name: string, port: number, otherPort: number): Promise<Remote<RelayEndApi>> => {
-    const settings: RelaySettings = { socket: join(rig.folder, `${name}.sock`), port, otherPort };
-    await rig.worker(`${name} relay`, "floors/relay.ts", settings);
-    return (await rig.worker<RelayEndApi>(`${name} app`, "floors/relay-end.ts", settings)).api;
-  };
-  const [near, far] = [await freePort(), await freePort()];
-  return (await Promise.all([side("caller", near, far), side("echo", far, near)]))[0];
+  return (await rig.worker<RelayEndApi>("caller", "floors/relay-end.ts", { next: await startRelays(rig) })).api;
+}
+
+export async function startBareGateway(rig: Rig): Promise<Remote<InputsApi>> {
+  const settings = { next: await startRelays(rig), port: await freePort() };
+  await rig.worker("gateway", "floors/gateway.ts", settings);
+  return (await rig.worker<InputsApi>("clients", "floors/input-clients.ts", settings)).api;
 }
 
 export interface Transfer {

@@ -1,95 +1,51 @@
-// The plainest way to join the processes: a unix socket, a gRPC stream and the protobuf library, with no mailbox,
-// deadline, route, acknowledgement or TLS.
-import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
-import * as grpc from "@grpc/grpc-js";
-import type { Http2Server } from "node:http2";
-import { promisify } from "node:util";
-import { dialFramed, listenFramed } from "../../common/framed-socket.ts";
-import type { Conversation } from "../../common/frames.ts";
-import { limits } from "../../common/limits.ts";
-import type { Wire } from "../../common/wire.ts";
-import type { Format } from "../../proto/format/index.ts";
-import { type Frame, type LinkRequest, LinkRequestSchema } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
+// The leanest way to join two processes: a raw socket, with no mailbox, deadline, route, acknowledgement or TLS.
+import { once } from "node:events";
+import { connect, createServer, type Socket } from "node:net";
 
-export type Take = (frame: Frame) => void;
-type Send = (batch: LinkRequest) => void;
+/** A unix socket's path, or a port on loopback. */
+export type Place = string | number;
 
-const format: Format<LinkRequest> = {
-  write: (out, batch) => out.raw(toBinary(LinkRequestSchema, batch)),
-  decode: (bytes) => fromBinary(LinkRequestSchema, new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length)),
-};
-const conversation: Conversation<LinkRequest, LinkRequest> = {
-  out: format,
-  in: format,
-  batchBytes: limits.appBatchBytes,
-};
+const headBytes = 8;
 
-const windowBytes = 8 * 2 ** 20;
-const method = "/bench.Floor/Link";
-const grpcOptions: grpc.ChannelOptions = {
-  "grpc.enable_channelz": 0,
-  "grpc.enable_retries": 0,
-  "grpc.enable_http_proxy": 0,
-};
+const optionsOf = (place: Place): { path: string } | { host: string; port: number } =>
+  typeof place === "string" ? { path: place } : { host: "127.0.0.1", port: place };
 
-function serialize(batch: LinkRequest): Buffer {
-  return Buffer.from(toBinary(LinkRequestSchema, batch).buffer);
+export function dial(place: Place): Socket {
+  return connect({ ...optionsOf(place), noDelay: true });
 }
 
-function unbatched(take: Take): Wire<LinkRequest> {
-  return { send: ({ frames }) => frames.forEach((frame) => take(frame)), close() {} };
+export async function listen(place: Place, take: (socket: Socket) => void): Promise<void> {
+  await once(createServer({ noDelay: true }, take).listen(optionsOf(place)), "listening");
 }
 
-/** Sends what gathered during one turn of the event loop as one batch. */
-function batched(wire: Pick<Wire<LinkRequest>, "send">): Take {
-  let frames: Frame[] = [];
-  const flush = (): void => {
-    wire.send(create(LinkRequestSchema, { frames }));
-    frames = [];
-  };
-  return (frame) => {
-    if (frames.push(frame) === 1) setImmediate(flush);
-  };
-}
-
-export function dialSocket(path: string, take: Take): Take {
-  return batched(dialFramed(path, conversation, unbatched(take)));
-}
-
-/** Resolves with the way to send to whoever connected last. */
-export async function listenSocket(path: string, take: Take): Promise<Take> {
-  let send: Take;
-  await listenFramed(path, conversation, (outgoing) => {
-    send = batched(outgoing);
-    return unbatched(take);
-  });
-  return (frame) => send(frame);
-}
-
-export function dialStream(port: number): Send {
-  const client = new grpc.Client(`127.0.0.1:${port}`, grpc.credentials.createInsecure(), grpcOptions);
-  const stream = client.makeBidiStreamRequest(method, serialize, (bytes) => format.decode(bytes));
-  return (batch) => stream.write(batch);
-}
-
-/** Dials on the first frame, by when the other side listens. */
-export function batchedStream(port: number): Take {
-  let send: Take | undefined;
-  return (frame) => (send ??= batched({ send: dialStream(port) }))(frame);
-}
-
-export async function listenStream(port: number, take: Take): Promise<void> {
-  const server = new grpc.Server(grpcOptions);
-  const incoming = unbatched(take);
-  const serve = (call: grpc.ServerDuplexStream<LinkRequest, LinkRequest>): void =>
-    void call.on("data", (batch: LinkRequest) => incoming.send(batch));
-  server.register(method, serve, serialize, (bytes) => format.decode(bytes), "bidi");
-  await promisify(server.bindAsync.bind(server))(`127.0.0.1:${port}`, grpc.ServerCredentials.createInsecure());
-  // HTTP/2's own window of 64 KiB would halve the rate, and grpc-js has no option for a server's.
-  for (const listener of (server["http2Servers"] as Map<Http2Server, unknown>).keys()) {
-    listener.on("session", (session) => {
-      session.settings({ initialWindowSize: windowBytes });
-      session.setLocalWindowSize(windowBytes);
-    });
+/** A message is its length, a number and its bytes. All that one callback sends goes out in one write. */
+export function sendMessage(socket: Socket, id: number, bytes: Uint8Array): void {
+  if (socket.writableCorked === 0) {
+    socket.cork();
+    process.nextTick(() => socket.uncork());
   }
+  const head = Buffer.allocUnsafe(headBytes);
+  head.writeUInt32LE(bytes.length, 0);
+  head.writeUInt32LE(id, 4);
+  socket.write(head);
+  socket.write(bytes);
+}
+
+export function onMessage(socket: Socket, take: (id: number, bytes: Buffer) => void): void {
+  let chunks: Buffer[] = [];
+  let held = 0;
+  let needed = headBytes;
+  socket.on("data", (chunk: Buffer) => {
+    chunks.push(chunk);
+    if ((held += chunk.length) < needed) return;
+    const bytes = chunks.length === 1 ? chunk : Buffer.concat(chunks);
+    let at = 0;
+    for (; ; at += needed) {
+      needed = headBytes + (held - at < headBytes ? 0 : bytes.readUInt32LE(at));
+      if (held - at < needed) break;
+      take(bytes.readUInt32LE(at + 4), bytes.subarray(at + headBytes, at + needed));
+    }
+    held -= at;
+    chunks = held === 0 ? [] : [bytes.subarray(at)];
+  });
 }

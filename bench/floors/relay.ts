@@ -1,13 +1,7 @@
-// Stands where a sidecar does. It decodes each batch, and encodes its frames again for the other side.
+// Stands where a sidecar does, and passes bytes on without reading them. The last in line stands for the app, and echoes.
 import { expose, given } from "../rig/worker.ts";
-import { batchedStream, listenSocket, listenStream } from "./links.ts";
+import { dial, listen, type Place } from "./links.ts";
 
-export interface RelaySettings {
-  readonly socket: string;
-  readonly port: number;
-  readonly otherPort: number;
-}
-
-const { socket, port, otherPort } = given<RelaySettings>();
-await listenStream(port, await listenSocket(socket, batchedStream(otherPort)));
+const { place, next } = given<{ place: Place; next?: Place }>();
+await listen(place, (socket) => (next === undefined ? socket : socket.pipe(dial(next))).pipe(socket));
 expose({});

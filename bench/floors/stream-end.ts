@@ -1,13 +1,10 @@
-// One end of a bare transfer: state goes straight from one process to another, over one gRPC stream.
-import { create } from "@bufbuild/protobuf";
-import { Assembly } from "../../common/assembly.ts";
-import { limits } from "../../common/limits.ts";
+// One end of a bare transfer: state goes straight from one process to another, over one raw socket.
+import type { Socket } from "node:net";
 import { type Padding, paddingFor } from "../../ledger/padding.ts";
-import { LinkRequestSchema } from "../../proto/gen/handover/mesh/v1/mesh_pb.ts";
 import { plainCodec } from "../../sdk/codec/index.ts";
 import { nowMs } from "../load/time.ts";
 import { expose, given } from "../rig/worker.ts";
-import { dialStream, listenStream } from "./links.ts";
+import { dial, listen, onMessage, sendMessage } from "./links.ts";
 
 export interface StreamEndApi {
   /** Builds the states and starts to connect. */
@@ -19,23 +16,20 @@ export interface StreamEndApi {
 }
 
 const states: Padding[] = [];
-let stream: ReturnType<typeof dialStream>;
-let image: Assembly | undefined;
+let socket: Socket;
 let onState = (_arrivedMs: number): void => {};
 
-await listenStream(given<{ port: number }>().port, ({ body }) => {
-  if (body.case !== "chunk") return;
-  (image ??= new Assembly(body.value.totalBytes)).add(body.value.bytes);
-  if (!image.isComplete) return;
-  const arrivedMs = nowMs();
-  states.push(plainCodec.decode(image.bytes) as Padding);
-  image = undefined;
-  onState(arrivedMs);
-});
+await listen(given<{ port: number }>().port, (incoming) =>
+  onMessage(incoming, (_id, bytes) => {
+    const arrivedMs = nowMs();
+    states.push(plainCodec.decode(bytes) as Padding);
+    onState(arrivedMs);
+  }),
+);
 
 expose<StreamEndApi>({
   prepare(port, prefix, count, stateBytes) {
-    stream = dialStream(port);
+    socket = dial(port);
     for (let i = 0; i < count; i++) states.push(paddingFor(`${prefix}-${i}`, stateBytes));
     // A host has encoded its states before, for their checkpoints.
     for (const state of states) plainCodec.encode(state, "state");
@@ -48,10 +42,7 @@ expose<StreamEndApi>({
       const bytes = plainCodec.encode(state, "state");
       encodedMs = nowMs();
       total += bytes.length;
-      for (let at = 0; at < bytes.length; at += limits.chunkBytes) {
-        const value = { bytes: bytes.subarray(at, at + limits.chunkBytes), totalBytes: bytes.length };
-        stream(create(LinkRequestSchema, { frames: [{ body: { case: "chunk", value } }] }));
-      }
+      sendMessage(socket, 0, bytes);
       // The other side decodes while this one encodes.
       await new Promise(setImmediate);
     }

@@ -20,3 +20,13 @@ export async function closedLoop(
   await Promise.all(Array.from({ length: inFlight }, keepCalling));
   return stopwatch.read();
 }
+
+/** Calls `arrive` at a fixed rate, whatever becomes of the calls, and catches up after a delay. Returns the way to stop. */
+export function openLoop(perSecond: number, arrive: (number: number) => void): () => void {
+  const startedMs = performance.now();
+  let made = 0;
+  const timer = setInterval(() => {
+    for (const due = ((performance.now() - startedMs) * perSecond) / 1000; made < due;) arrive(made++);
+  }, 1);
+  return () => clearInterval(timer);
+}

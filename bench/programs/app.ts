@@ -1,13 +1,13 @@
 // The app beside a sidecar: a host or a plain caller. Either can also put the fleet under load.
 import { ledgerTypes } from "../../ledger/index.ts";
 import { actorType } from "../../ledger/objects.ts";
-import { connect, serve } from "../../sdk/index.ts";
+import { connect, type Durability, serve } from "../../sdk/index.ts";
 import { type CallerApi, callerOf } from "../load/caller.ts";
 import { closedLoop } from "../load/loop.ts";
 import type { TickLog } from "../load/ticks.ts";
 import { nowMs, type Timing } from "../load/time.ts";
 import { expose, given } from "../rig/worker.ts";
-import { durability } from "./durability.ts";
+import { durability as chosen } from "./durability.ts";
 import { type Rally, rally, striker, wall } from "./rally.ts";
 import { inn, type Tour, tour, traveller } from "./tour.ts";
 import { seeker, venue, type VenuesApi, venuesOf } from "./venues.ts";
@@ -16,6 +16,7 @@ export interface AppSettings {
   readonly name: string;
   readonly socket: string;
   readonly serves: boolean;
+  readonly durability?: Durability | undefined;
 }
 
 export interface AppApi extends CallerApi, VenuesApi {
@@ -29,7 +30,7 @@ export interface AppApi extends CallerApi, VenuesApi {
   tour(plan: Tour): Promise<number>;
 }
 
-const { name, socket, serves } = given<AppSettings>();
+const { name, socket, serves, durability = chosen } = given<AppSettings>();
 let ticks: Map<string, number[]> | undefined;
 
 function noteTick(key: string): void {

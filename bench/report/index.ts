@@ -50,7 +50,7 @@ export async function writeReport(results: Results, folder: string): Promise<str
   return report;
 }
 
-/** The whole page comes from one run, so what that run left out is marked as not measured. */
+/** The whole page comes from these results, so what they leave out is marked as not measured. */
 export function partsOf(results: Results): Map<string, string> {
   const section = (scenario: Scenario): string => {
     if (!measuredIn(results).includes(scenario)) return "Not measured in this run.";

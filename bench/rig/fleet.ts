@@ -1,10 +1,12 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { credentials } from "@grpc/grpc-js";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { dialGrpc, type GrpcClient } from "../../common/grpc.ts";
 import { identityChannelOptions } from "../../common/identity.ts";
 import type { Child } from "../../e2e/processes/fixtures/child.ts";
 import * as wire from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import type { Durability } from "../../sdk/index.ts";
 import { RedisServer, until } from "../../sidecar/store/fixtures/redis-server.ts";
 import type { AppApi, AppSettings } from "../programs/app.ts";
 import { type Enrolment, startEnrolment } from "./operator.ts";
@@ -13,18 +15,32 @@ import type { Remote } from "./worker.ts";
 
 const drainTimeoutMs = 120_000;
 
+interface Listening {
+  readonly address: string;
+  readonly http: string;
+}
+
+export interface FleetOptions {
+  /** Of the ledger's types. */
+  readonly durability?: Durability;
+  /** Outside Kubernetes, the fleet commands reach only a fleet without them. */
+  readonly hasCertificates?: boolean;
+}
+
 /** The built `handover sidecar`, started as the operator starts it. */
 export class Sidecar {
   readonly name: string;
   readonly child: Child;
   readonly socket: string;
+  readonly address: string;
   readonly admin: GrpcClient<typeof wire.AdminService>;
   readonly #http: string;
 
-  constructor(name: string, child: Child, socket: string, http: string, admin: Sidecar["admin"]) {
+  constructor(name: string, child: Child, socket: string, { address, http }: Listening, admin: Sidecar["admin"]) {
     this.name = name;
     this.child = child;
     this.socket = socket;
+    this.address = address;
     this.admin = admin;
     this.#http = http;
   }
@@ -75,14 +91,17 @@ export class Fleet {
   readonly sidecars: Sidecar[] = [];
   readonly #rig: Rig;
   readonly #enrolment: Enrolment;
+  readonly #durability: Durability | undefined;
 
-  static async start(rig: Rig): Promise<Fleet> {
+  static async start(rig: Rig, { durability, hasCertificates = true }: FleetOptions = {}): Promise<Fleet> {
     const redis = await RedisServer.start({ config: ["appendonly yes", "maxmemory-policy noeviction"] });
     rig.defer(() => redis.stop());
-    return new Fleet(rig, redis, await startEnrolment(rig, redis.url));
+    const plain = { flags: [`--redis=${redis.url}`], credentials: credentials.createInsecure() };
+    return new Fleet(rig, redis, hasCertificates ? await startEnrolment(rig, redis.url) : plain, durability);
   }
 
-  private constructor(rig: Rig, redis: RedisServer, enrolment: Enrolment) {
+  private constructor(rig: Rig, redis: RedisServer, enrolment: Enrolment, durability: Durability | undefined) {
+    this.#durability = durability;
     this.#rig = rig;
     this.redis = redis;
     this.#enrolment = enrolment;
@@ -93,19 +112,19 @@ export class Fleet {
     const addresses = ["--listen=127.0.0.1:0", "--http=127.0.0.1:0", `--socket=${socket}`];
     const args = [this.#rig.commandPath, "sidecar", `--host-id=${name}`, "--prestop-token=bench", ...addresses];
     const child = this.#rig.spawn(`${name} sidecar`, [...args, ...this.#enrolment.flags], options);
-    const { address, http } = JSON.parse(await child.line('"msg":"listening"')) as { address: string; http: string };
+    const { address, http } = JSON.parse(await child.line('"msg":"listening"')) as Listening;
     const admin = dialGrpc(wire.AdminService, address, this.#enrolment.credentials, identityChannelOptions);
     this.#rig.defer(async () => admin.close());
     // The handshake should not fall into the first timed call.
     await admin.status({});
-    const sidecar = new Sidecar(name, child, socket, http, admin);
+    const sidecar = new Sidecar(name, child, socket, { address, http }, admin);
     this.sidecars.push(sidecar);
     return sidecar;
   }
 
   async addApp(sidecar: Sidecar, serves: boolean): Promise<Pod> {
     const { name, socket } = sidecar;
-    const settings: AppSettings = { name, socket, serves };
+    const settings: AppSettings = { name, socket, serves, durability: this.#durability };
     return { sidecar, ...(await this.#rig.worker<AppApi>(`${name} app`, "programs/app.ts", settings)) };
   }
 

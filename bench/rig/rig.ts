@@ -1,4 +1,4 @@
-import { mkdtempSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import type { Profiler } from "node:inspector";
 import { tmpdir } from "node:os";
@@ -65,6 +65,16 @@ export class Rig implements AsyncDisposable {
       if (profile !== undefined) await onProfile(`${label} ${running[i]![0]}`, profile);
     }
     return result;
+  }
+
+  /** The CPU time of each process so far, in all its threads, by name. */
+  cpuMs(): Map<string, number> {
+    const usedMs = ({ process: { pid } }: Child): number => {
+      const threads = readdirSync(`/proc/${pid}/task`);
+      const nanoseconds = (id: string): number => parseInt(readFileSync(`/proc/${pid}/task/${id}/schedstat`, "utf8"));
+      return threads.reduce((total, id) => total + nanoseconds(id), 0) / 1e6;
+    };
+    return new Map([...this.#children].map(([name, child]) => [name, usedMs(child)]));
   }
 
   /** The last lines of every process. */

@@ -3,12 +3,12 @@ import { freePort } from "../../sidecar/store/fixtures/redis-server.ts";
 import type { CallerApi } from "../load/caller.ts";
 import type { PeerSettings } from "../load/peer.ts";
 import type { AppApi } from "../programs/app.ts";
-import { Fleet } from "./fleet.ts";
+import { Fleet, type FleetOptions } from "./fleet.ts";
 import { startPostgres } from "./postgres.ts";
 import type { Rig, Worker } from "./rig.ts";
 import type { Remote } from "./worker.ts";
 
-export const peers = ["colyseus", "effect", "moleculer"] as const;
+export const peers = ["colyseus", "effect", "moleculer", "workerd"] as const;
 export type Peer = (typeof peers)[number];
 
 /** Hosts and one caller, of handover or of a peer. */
@@ -18,8 +18,12 @@ export interface System<Api = CallerApi> {
   terminate(host: string): Promise<RelocateResponse | undefined>;
 }
 
-export async function startHandover(rig: Rig, names: readonly string[]): Promise<System<AppApi> & { fleet: Fleet }> {
-  const fleet = await Fleet.start(rig);
+export async function startHandover(
+  rig: Rig,
+  names: readonly string[],
+  options?: FleetOptions,
+): Promise<System<AppApi> & { fleet: Fleet }> {
+  const fleet = await Fleet.start(rig, options);
   const pods = await Promise.all(names.map((name) => fleet.addHost(name)));
   return {
     fleet,
@@ -48,3 +52,25 @@ export async function startPeer<Api = CallerApi>(rig: Rig, peer: Peer, names: re
     terminate: async (host) => void hosts.get(host)!.child.terminate(),
   };
 }
+
+/** One host and one gateway, each with its sidecar, and a process of clients. `host` and `clients` name programs. */
+export async function startGame<Api>(
+  rig: Rig,
+  host: string,
+  clients: string,
+  gatewayFlags: readonly string[] = [],
+): Promise<{ fleet: Fleet; clients: Remote<Api> }> {
+  const fleet = await Fleet.start(rig);
+  const [{ socket }, door] = await Promise.all([fleet.addSidecar("host"), fleet.addSidecar("gateway")]);
+  const flags = [`--socket=${door.socket}`, "--listen=127.0.0.1:0", ...gatewayFlags];
+  await rig.worker("host app", `programs/${host}.ts`, { socket });
+  const gateway = rig.spawn("gateway", [rig.commandPath, "gateway", ...flags]);
+  const { address } = JSON.parse(await gateway.line('"msg":"listening"')) as { address: string };
+  return {
+    fleet,
+    clients: (await rig.worker<Api>("clients", `programs/${clients}.ts`, { url: `ws://${address}` })).api,
+  };
+}
+
+/** For clients that call as fast as they can, which the gateway does not allow by default. */
+export const unlimitedCalls: readonly string[] = ["--calls-per-second=1000000"];

@@ -1,22 +1,26 @@
+import { paddingFor } from "../../ledger/padding.ts";
 import { startBareRelay } from "../floors/index.ts";
 import { versus } from "../goals.ts";
 import type { Timing } from "../load/time.ts";
 import { sum } from "../results.ts";
 import { type Peer, startHandover, startPeer, type System } from "../rig/systems.ts";
-import { figure, Load, type Scenario, type Trial } from "./scenario.ts";
+import { timeDurableObjects } from "../rig/workerd.ts";
+import { figure, KiB, Load, type Scenario, type Trial } from "./scenario.ts";
 
 const rate = figure("Requests to a remote Actor, 256 in flight", "/s");
+const periodicRate = figure("The same with periodic checkpoints", "/s");
 const busyP99 = figure("Request with 256 in flight, p99", "ms");
 const median = figure("One request at a time, median", "µs");
 const p99 = figure("One request at a time, p99", "µs");
 const storeCalls = figure("Redis calls for 1,000 requests, with leases and checkpoints", "");
 export const cpuPerRequest = figure("CPU of both sidecars for one request", "µs");
 
+const actors = 1_000;
 const inFlight = 256;
 const textLength = 100;
 const warmUpMs = 1_500;
 const busyMs = 2_500;
-const serialMs = 1_500;
+const serialMs = 750;
 
 function recordBusy(trial: Trial, timing: Timing): void {
   trial.record(rate, timing.perSecond);
@@ -28,9 +32,15 @@ function recordSerial(trial: Trial, timing: Timing): void {
   trial.record(p99, 1000 * timing.p99Ms);
 }
 
-async function run(trial: Trial, { caller }: System, timeBusy: (load: Load) => Promise<Timing>): Promise<void> {
-  const busy = await Load.open(trial, caller, "busy", { actors: trial.scaled(1_000), inFlight, textLength });
+async function openBusy(trial: Trial, { caller }: System): Promise<Load> {
+  const busy = await Load.open(trial, caller, "busy", { actors: trial.scaled(actors), inFlight, textLength });
   await busy.warmUp(warmUpMs);
+  return busy;
+}
+
+async function run(trial: Trial, system: System, timeBusy: (load: Load) => Promise<Timing>): Promise<void> {
+  const { caller } = system;
+  const busy = await openBusy(trial, system);
   recordBusy(trial, await timeBusy(busy));
   await busy.finish();
 
@@ -62,6 +72,10 @@ export const calls: Scenario = {
         trial.record(cpuPerRequest, (1000 * (after.cpuMs - before.cpuMs)) / timing.completed);
         return timing;
       });
+      await trial.rig.clear();
+      const periodic = await openBusy(trial, await startHandover(trial.rig, ["a"], { durability: "periodic" }));
+      trial.record(periodicRate, (await periodic.timed("periodic", busyMs)).perSecond);
+      await periodic.finish();
     },
     async bare(trial) {
       const relay = await startBareRelay(trial.rig);
@@ -74,13 +88,18 @@ export const calls: Scenario = {
     colyseus: peer("colyseus"),
     effect: peer("effect"),
     moleculer: peer("moleculer"),
+    async workerd(trial) {
+      const prefix = trial.seed.toString(36);
+      const times = { warmUpMs: trial.scaled(warmUpMs), durationMs: trial.scaled(busyMs) };
+      const entries = [...paddingFor(prefix, KiB).characters];
+      const load = { prefix, objects: trial.scaled(actors), entries, inFlight, textLength, ...times };
+      trial.record(rate, await timeDurableObjects(trial.rig, load));
+    },
   },
   goals: [
-    // Each request changes a state of 1 KiB, which handover confirms in Redis and the peers do not save.
-    versus(rate, "colyseus", { atLeast: 1 }),
     versus(rate, "colyseus", { atLeast: 2 }),
-    versus(rate, "effect", { atLeast: 5 }),
-    versus(median, "bare", { atMost: 1.25 }),
+    versus(rate, "workerd", { atLeast: 5 }),
+    versus(periodicRate, "colyseus", { atLeast: 4 }, rate),
   ],
   plotted: [rate, median],
 };

@@ -2,8 +2,7 @@ import { freePort } from "../../sidecar/store/fixtures/redis-server.ts";
 import { versus } from "../goals.ts";
 import { type PlayersApi, playersPerRoom } from "../load/players.ts";
 import type { Timing } from "../load/time.ts";
-import { Fleet } from "../rig/fleet.ts";
-import { startPeer } from "../rig/systems.ts";
+import { startGame, startPeer, unlimitedCalls } from "../rig/systems.ts";
 import type { Remote } from "../rig/worker.ts";
 import { figure, KiB, type Scenario, type Trial } from "./scenario.ts";
 
@@ -32,18 +31,7 @@ export const clients: Scenario = {
   title: "Clients, through the gateway",
   contenders: {
     async handover(trial) {
-      const { rig } = trial;
-      const fleet = await Fleet.start(rig);
-      const [host, door] = await Promise.all([fleet.addSidecar("a"), fleet.addSidecar("gateway")]);
-      await rig.worker("a app", "programs/chat-host.ts", { socket: host.socket });
-      // These clients call as fast as they can, which the gateway does not allow by default.
-      const flags = [`--socket=${door.socket}`, "--listen=127.0.0.1:0", "--calls-per-second=1000000"];
-      const gateway = rig.spawn("gateway", [rig.commandPath, "gateway", ...flags]);
-      const { address } = JSON.parse(await gateway.line('"msg":"listening"')) as { address: string };
-      await run(
-        trial,
-        (await rig.worker<PlayersApi>("clients", "programs/chat-clients.ts", { url: `ws://${address}` })).api,
-      );
+      await run(trial, (await startGame<PlayersApi>(trial.rig, "chat-host", "chat-clients", unlimitedCalls)).clients);
     },
     async bare(trial) {
       const settings = { port: await freePort() };
@@ -52,6 +40,10 @@ export const clients: Scenario = {
     },
     colyseus: async (trial) => run(trial, (await startPeer<PlayersApi>(trial.rig, "colyseus", ["a"])).caller),
   },
-  goals: [versus(delivered, "colyseus", { atLeast: 2 })],
+  goals: [
+    versus(delivered, "colyseus", { atLeast: 2 }),
+    versus(deliveredLarge, "colyseus", { atLeast: 2 }),
+    versus(requests, "colyseus", { atLeast: 1 }),
+  ],
   plotted: [delivered, roundTrip],
 };

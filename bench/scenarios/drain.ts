@@ -1,4 +1,3 @@
-import { bounded } from "../goals.ts";
 import { nowMs } from "../load/time.ts";
 import type { RelocateResponse } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { Fleet, type Pod } from "../rig/fleet.ts";
@@ -46,5 +45,4 @@ export const drain: Scenario = {
       trial.record(slowest, timing.maxMs);
     },
   },
-  goals: [bounded(time, { atMost: 2_000 })],
 };

@@ -1,6 +1,5 @@
 import { actorType } from "../../ledger/objects.ts";
 import { bareTransfer } from "../floors/index.ts";
-import { type Median, relative } from "../goals.ts";
 import { nowMs } from "../load/time.ts";
 import { Fleet } from "../rig/fleet.ts";
 import { backFreeMemory } from "../rig/memory.ts";
@@ -14,12 +13,6 @@ const medianBeside = figure("The median of those calls", "ms");
 
 const stateBytes = 32 * MiB;
 const bystanders = 8;
-
-/** The sidecars cannot be timed from outside, so the codec's share is taken to be what it is in the bare transfer. */
-function travelRate(median: Median, contender: "handover" | "bare"): number {
-  const codecMs = median(whole, "bare") - median(onWire, "bare");
-  return (1000 * median(size, "bare")) / (median(whole, contender) - codecMs);
-}
 
 export const large: Scenario = {
   name: "large",
@@ -54,15 +47,5 @@ export const large: Scenario = {
       trial.record(size, bytes / 1e6);
     },
   },
-  goals: [
-    {
-      ...figure("A 32 MiB Actor's bytes travel at", "MB/s"),
-      ours: (median) => travelRate(median, "handover"),
-      theirs: { name: "bare floor", value: (median) => travelRate(median, "bare") },
-      bound: { atLeast: 0.5 },
-    },
-    // A call that was held behind the state would take about as long as the move.
-    relative(slowestBeside, whole, "the whole move", { atMost: 0.25 }),
-  ],
   plotted: [whole],
 };

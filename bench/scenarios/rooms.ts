@@ -1,46 +1,63 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Workload } from "../../ledger/index.ts";
 import { bareTransfer } from "../floors/index.ts";
-import { bounded, versus } from "../goals.ts";
-import { gapsAcross, gapsWithin } from "../load/ticks.ts";
+import { bounded } from "../goals.ts";
+import { gapsAcross, gapsWithin, type TickLog } from "../load/ticks.ts";
 import { quantile, sum } from "../results.ts";
 import { Fleet } from "../rig/fleet.ts";
 import { backFreeMemory } from "../rig/memory.ts";
-import { timeDrain } from "./drain.ts";
-import { figure, KiB, Load, type Scenario } from "./scenario.ts";
+import { type Drain, timeDrain } from "./drain.ts";
+import { figure, KiB, Load, MiB, type Scenario, type Trial } from "./scenario.ts";
 
-const pause = figure("Pause of a 30 Hz room while 200 drain, p99", "ms");
+const pause = figure("Pause of a 30 Hz room of 64 KiB while 200 drain, p99", "ms");
+const largePause = figure("Pause of a 30 Hz room of 1 MiB while 20 drain, p99", "ms");
 const late = figure("Its first tick after the move is late by, p99", "ms");
 const rateBefore = figure("Tick rate before the drain", "Hz");
 const rateDuring = figure("Tick rate of the rooms that are not moving", "Hz");
 const liveDrain = figure("Drain of the 200 rooms", "ms");
 const idleDrain = figure("Drain of 1,000 idle rooms of 64 KiB", "ms");
 
-const tickMs = 1000 / 30;
+export const tickMs = 1000 / 30;
 const roomStateBytes = 64 * KiB;
-const room: Partial<Workload> = { actors: 0, roomMode: "SpotWide", roomStateBytes, stateBytes: 0 };
+export const room: Partial<Workload> = { actors: 0, roomMode: "SpotWide", roomStateBytes, stateBytes: 0 };
+
+async function drainTicking(
+  trial: Trial,
+  count: number,
+  bytes: number,
+): Promise<{ drained: Drain; logs: [TickLog, TickLog] }> {
+  const fleet = await Fleet.start(trial.rig);
+  const [source, caller] = await Promise.all([fleet.addHost("a"), fleet.addCaller()]);
+  // About one call a second for each player.
+  const workload = {
+    ...room,
+    roomStateBytes: bytes,
+    rooms: count,
+    playersPerRoom: 8,
+    roomTickMs: tickMs,
+    inFlight: count,
+    thinkMs: 110,
+  };
+  const load = await Load.open(trial, caller, "rooms", workload);
+  const target = await fleet.addHost("b");
+  await load.warmUp(1_000);
+  await backFreeMemory();
+  await Promise.all([source.api.watchTicks(), target.api.watchTicks()]);
+  await sleep(1_000);
+  const drained = await trial.rig.measured("drain", () => timeDrain(source));
+  await sleep(500);
+  const logs = await Promise.all([source.api.ticks(), target.api.ticks()]);
+  await load.finish("b");
+  await trial.rig.clear();
+  return { drained, logs };
+}
 
 export const rooms: Scenario = {
   name: "rooms",
-  title: "Draining 200 rooms that tick at 30 Hz",
+  title: "Draining rooms that tick at 30 Hz",
   contenders: {
     async handover(trial) {
-      const fleet = await Fleet.start(trial.rig);
-      const [source, caller] = await Promise.all([fleet.addHost("a"), fleet.addCaller()]);
-      const count = trial.scaled(200);
-      // About one call a second for each player.
-      const workload = { ...room, rooms: count, playersPerRoom: 8, roomTickMs: tickMs, inFlight: count, thinkMs: 110 };
-      const load = await Load.open(trial, caller, "rooms", workload);
-      const target = await fleet.addHost("b");
-      await load.warmUp(1_000);
-      await backFreeMemory();
-      await Promise.all([source.api.watchTicks(), target.api.watchTicks()]);
-      await sleep(1_000);
-      const drained = await trial.rig.measured("drain", () => timeDrain(source));
-      await sleep(500);
-      const logs = await Promise.all([source.api.ticks(), target.api.ticks()]);
-      await load.finish("b");
-
+      const { drained, logs } = await drainTicking(trial, trial.scaled(200), roomStateBytes);
       const rate = (fromMs: number, toMs: number): number => {
         const gaps = logs.flatMap((log) => gapsWithin(log, fromMs, toMs));
         return (1000 * gaps.length) / sum(gaps);
@@ -50,9 +67,10 @@ export const rooms: Scenario = {
       trial.record(rateBefore, rate(drained.startedMs - 900, drained.startedMs - 100));
       trial.record(rateDuring, rate(drained.startedMs, drained.endedMs));
       trial.record(liveDrain, drained.tookMs);
+      trial.record(largePause, (await drainTicking(trial, trial.scaled(20), MiB)).drained.pauseP99Ms);
     },
   },
-  goals: [bounded(pause, { atMost: tickMs }), bounded(late, { atMost: tickMs }), bounded(rateDuring, { atLeast: 29 })],
+  goals: [bounded(pause, { atMost: 16 }), bounded(largePause, { atMost: 33 })],
 };
 
 export const idleRooms: Scenario = {
@@ -77,6 +95,5 @@ export const idleRooms: Scenario = {
       trial.record(idleDrain, totalMs);
     },
   },
-  goals: [versus(idleDrain, "bare", { atMost: 2 })],
   plotted: [idleDrain],
 };

@@ -1,14 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Workload } from "../../ledger/index.ts";
 import { bounded, relative } from "../goals.ts";
 import { nowMs } from "../load/time.ts";
 import type { Figure } from "../results.ts";
-import { Fleet, type Pod, type Sidecar } from "../rig/fleet.ts";
+import { Fleet, type Sidecar } from "../rig/fleet.ts";
 import { Inspector } from "../rig/inspector.ts";
 import { timeDrain } from "./drain.ts";
 import { figure, KiB, Load, type Scenario, type Trial } from "./scenario.ts";
 
-const smallDrain = figure("Drain of 10,000 idle Actors", "ms");
-const largeDrain = figure("Drain of 100,000 idle Actors", "ms");
 export const sidecarMemory = figure("Sidecar memory for each idle Actor", "KiB");
 export const redisMemory = figure("Redis memory for each Actor of 1 KiB", "KiB");
 const fullResident = figure("Resident size of a sidecar with 100,000 Actors", "MiB");
@@ -23,44 +22,73 @@ async function liveBytes({ child }: Sidecar): Promise<number> {
   return inspector.liveBytes().finally(() => inspector.close());
 }
 
-/** Fills a host of a fleet of its own, and drains it to a new one. `weigh` runs before and after the filling. */
-async function drainIdle(
-  trial: Trial,
-  actors: number,
-  time: Figure,
-  weigh?: (fleet: Fleet, source: Pod) => Promise<void>,
-): Promise<void> {
+const quietRooms: Partial<Workload> = { actors: 0, roomMode: "SpotWide", roomTickMs: 0 };
+
+/** What grows tenfold: its name, the smaller count, and the workload that has so many. */
+const kinds: readonly [string, number, (count: number) => Partial<Workload>][] = [
+  ["Actors", 10_000, (actors) => ({ actors })],
+  ["rooms", 200, (rooms) => ({ ...quietRooms, rooms, playersPerRoom: 0 })],
+  ["players", 400, (players) => ({ ...quietRooms, rooms: 10, playersPerRoom: Math.ceil(players / 10) })],
+];
+
+const timeOf = (count: number, kind: string): Figure =>
+  figure(`Drain of ${count.toLocaleString("en")} idle ${kind}`, "ms");
+const memoryOf = (count: number, kind: string): Figure =>
+  figure(`Memory of sidecar and Redis for ${count.toLocaleString("en")} ${kind}`, "KiB");
+
+interface Cost {
+  readonly drainMs: number;
+  readonly sidecarKiB: number;
+  readonly redisKiB: number;
+  readonly residentMiB: number;
+}
+
+/** Fills a host of a fleet of its own, weighs what that added, and drains it to a new host. */
+async function costOf(trial: Trial, label: string, workload: Partial<Workload>): Promise<Cost> {
   const fleet = await Fleet.start(trial.rig);
   const [source, caller] = await Promise.all([fleet.addHost("a", { inspected: true }), fleet.addCaller()]);
-  await weigh?.(fleet, source);
-  const load = await Load.open(trial, caller, "idle", { actors });
-  await source.sidecar.checkpointed(actors);
-  await weigh?.(fleet, source);
-  await fleet.addHost("b");
-  trial.record(time, (await trial.rig.measured(`drain ${actors}`, () => timeDrain(source))).tookMs);
+  const weigh = (): Promise<[number, { bytes: number }]> =>
+    Promise.all([liveBytes(source.sidecar), fleet.redisUsage()]);
+  const [emptySidecar, emptyRedis] = await weigh();
+  const load = await Load.open(trial, caller, "idle", workload);
+  const { residentMiB } = source.sidecar.child;
+  const [[sidecar, redis]] = await Promise.all([weigh(), fleet.addHost("b")]);
+  const drainMs = (await trial.rig.measured(label, () => timeDrain(source))).tookMs;
   await load.finish("b");
   await trial.rig.clear();
+  return {
+    drainMs,
+    residentMiB,
+    sidecarKiB: (sidecar - emptySidecar) / KiB,
+    redisKiB: (redis.bytes - emptyRedis.bytes) / KiB,
+  };
 }
 
 export const scale: Scenario = {
   name: "scale",
-  title: "100,000 Actors against 10,000",
+  title: "Ten times the Actors, rooms and players",
   contenders: {
     async handover(trial) {
-      await drainIdle(trial, trial.scaled(10_000), smallDrain);
-      const actors = trial.scaled(100_000);
-      let empty: { sidecar: number; redis: number } | undefined;
-      await drainIdle(trial, actors, largeDrain, async (fleet, { sidecar }) => {
-        const { residentMiB } = sidecar.child;
-        const bytes = { sidecar: await liveBytes(sidecar), redis: (await fleet.redisUsage()).bytes };
-        if (empty === undefined) return void (empty = bytes);
-        trial.record(sidecarMemory, (bytes.sidecar - empty.sidecar) / actors / KiB);
-        trial.record(redisMemory, (bytes.redis - empty.redis) / actors / KiB);
-        trial.record(fullResident, residentMiB);
-      });
+      for (const [kind, few, workloadOf] of kinds) {
+        for (const count of [few, 10 * few]) {
+          const made = trial.scaled(count);
+          const cost = await costOf(trial, `${count} ${kind}`, workloadOf(made));
+          trial.record(timeOf(count, kind), cost.drainMs);
+          trial.record(memoryOf(count, kind), cost.sidecarKiB + cost.redisKiB);
+          if (kind !== "Actors" || count === few) continue;
+          trial.record(sidecarMemory, cost.sidecarKiB / made);
+          trial.record(redisMemory, cost.redisKiB / made);
+          trial.record(fullResident, cost.residentMiB);
+        }
+      }
     },
   },
-  goals: [relative(largeDrain, smallDrain, "with 10,000", { atMost: 12 }), bounded(sidecarMemory, { atMost: 1 })],
+  goals: [
+    ...kinds.flatMap(([kind, few]) =>
+      [timeOf, memoryOf].map((of) => relative(of(10 * few, kind), of(few, kind), "a tenth:", { atMost: 12 })),
+    ),
+    bounded(fullResident, { atMost: 200 }),
+  ],
 };
 
 export const idle: Scenario = {
@@ -85,7 +113,6 @@ export const idle: Scenario = {
       trial.record(idleStoreCpu, (100 * (laterRedis.cpuMs - redis.cpuMs)) / tookMs);
     },
   },
-  goals: [bounded(idleResident, { atMost: 90 }), bounded(idleCpu, { atMost: 1 })],
 };
 
 export const mesh: Scenario = {

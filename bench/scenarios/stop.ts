@@ -61,8 +61,8 @@ export const stop: Scenario = {
     moleculer: peer("moleculer"),
   },
   goals: [
-    versus(allAnswer, "effect", { atMost: 0.25 }),
-    versus(slowest, "effect", { atMost: 0.25 }),
+    versus(allAnswer, "effect", { atMost: 0.2 }),
+    versus(slowest, "effect", { atMost: 0.05 }),
     bounded(failed, { atMost: 0 }),
     bounded(lost, { atMost: 0 }),
   ],

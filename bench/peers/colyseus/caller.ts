@@ -2,10 +2,7 @@ import type { Room } from "@colyseus/sdk";
 import { peerCaller, type PeerReach, type PeerSettings } from "../../load/peer.ts";
 import { playersOf, type SeatRoom } from "../../load/players.ts";
 import { expose, given } from "../../rig/worker.ts";
-
-// Without Node's own WebSocket the SDK takes the `ws` package, as handover's client does.
-Reflect.deleteProperty(globalThis, "WebSocket");
-const { Client } = await import("@colyseus/sdk");
+import { Client } from "./sdk.ts";
 
 const { hosts, ports } = given<PeerSettings>();
 const client = new Client(`ws://127.0.0.1:${ports[hosts[0]!]}`);
