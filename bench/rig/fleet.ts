@@ -115,8 +115,9 @@ export class Fleet {
     const { address, http } = JSON.parse(await child.line('"msg":"listening"')) as Listening;
     const admin = dialGrpc(wire.AdminService, address, this.#enrolment.credentials, identityChannelOptions);
     this.#rig.defer(async () => admin.close());
-    // The handshake should not fall into the first timed call.
-    await admin.status({});
+    // A sidecar that has enrolled takes no objects for some seconds, unless the operator says that its pod is ready.
+    // This also keeps the handshake out of the first timed call.
+    await admin.advise({ appUnready: false });
     const sidecar = new Sidecar(name, child, socket, { address, http }, admin);
     this.sidecars.push(sidecar);
     return sidecar;
