@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { until } from "../../sidecar/store/fixtures/redis-server.ts";
+import { defaultTimeoutMs } from "../../common/limits.ts";
 import { openLoop } from "./loop.ts";
 import { playersPerArena, tickHz } from "./shooter-rules.ts";
 import { nowMs, Stopwatch, type Timing } from "./time.ts";
@@ -29,7 +29,10 @@ export async function inputsOf(seatOne: SeatOne): Promise<InputsApi> {
       });
       await sleep(durationMs);
       stop();
-      await until("every input has caused its push", () => unheard === 0);
+      const deadlineMs = nowMs() + defaultTimeoutMs;
+      const areAllHeard = (): boolean => unheard === 0;
+      while (!areAllHeard() && nowMs() < deadlineMs) await sleep(10);
+      if (!areAllHeard()) throw new Error(`${unheard} inputs caused no push`);
       return stopwatch.read();
     },
   };

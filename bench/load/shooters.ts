@@ -25,8 +25,8 @@ export interface Play {
 }
 
 export interface ShootersApi {
-  /** Fills arenas until there are so many. From then on every player sends input at the tick rate. */
-  fill(arenas: number): Promise<void>;
+  /** Fills arenas up to this count, and says whether any was new. Every player then sends input at the tick rate. */
+  fill(arenas: number): Promise<boolean>;
   /** Throws unless every player saw its input take effect. */
   watch(durationMs: number): Promise<Play>;
 }
@@ -50,12 +50,14 @@ export function shootersOf(seatArena: SeatArena): ShootersApi {
 
   return {
     async fill(arenas) {
+      if (players.length === arenas * playersPerArena) return false;
       for (let arena = players.length / playersPerArena; arena < arenas; arena++) {
         players.push(...(await seatArena(arena, Array.from({ length: playersPerArena }, listener))));
       }
       stop();
       const count = players.length;
       stop = openLoop(tickHz * count, (i) => players[i % count]!.steer(inputOf(i % count, Math.floor(i / count))));
+      return true;
     },
     async watch(durationMs) {
       const angles = players.map((player) => player.ownShip()?.angle);

@@ -37,8 +37,7 @@ function isOnTime({ updatesPerSecond, gapP99Ms }: Play): boolean {
 }
 
 async function play(trial: Trial, clients: Remote<ShootersApi>, arenas: number, cpuMs: CpuMs): Promise<Rung> {
-  await clients.fill(arenas);
-  await sleep(Math.max(leastMs, trial.scaled(warmUpMs)));
+  if (await clients.fill(arenas)) await sleep(Math.max(leastMs, trial.scaled(warmUpMs)));
   return trial.rig.measured(`${arenas} arenas`, async () => {
     const [before, startedMs] = [await cpuMs(), nowMs()];
     const seen = await clients.watch(Math.max(leastMs, trial.scaled(watchMs)));
@@ -48,23 +47,23 @@ async function play(trial: Trial, clients: Remote<ShootersApi>, arenas: number, 
   });
 }
 
-/** Doubles the load until ticks are late. If they are at the first, there is no figure for a core. */
+/** Doubles the load until ticks are late twice. If that is at the first, it gives all figures but the one for a core. */
 async function climb(trial: Trial, clients: Remote<ShootersApi>, cpuMs: CpuMs): Promise<void> {
-  let best: Rung | undefined;
+  const rungs: Rung[] = [];
   for (const arenas of new Set(ladder.map((count) => trial.scaled(count)))) {
-    const rung = await play(trial, clients, arenas, cpuMs);
-    if (best === undefined) {
-      trial.record(bytes, rung.bytesPerSecond);
-      trial.record(inSight, rung.inSight);
-    }
-    if (!isOnTime(rung)) break;
-    best = rung;
+    const tried = await play(trial, clients, arenas, cpuMs);
+    rungs.push(isOnTime(tried) ? tried : await play(trial, clients, arenas, cpuMs));
+    if (!isOnTime(rungs.at(-1)!)) break;
   }
-  trial.record(players, best?.players ?? 0);
-  if (best === undefined) return;
+  const first = rungs[0]!;
+  const best = rungs.findLast(isOnTime) ?? first;
+  const serverCores = sum([...best.cores].map(([name, cores]) => (name === "clients" ? 0 : cores)));
+  if (isOnTime(best)) trial.record(perCore, best.players / serverCores);
+  trial.record(bytes, first.bytesPerSecond);
+  trial.record(inSight, first.inSight);
+  trial.record(players, isOnTime(best) ? best.players : 0);
   trial.record(updates, best.updatesPerSecond);
   trial.record(gap, best.gapP99Ms);
-  trial.record(perCore, best.players / sum([...best.cores].map(([name, cores]) => (name === "clients" ? 0 : cores))));
   for (const [name, cores] of best.cores) {
     trial.record(figure(`CPU for one player's tick: ${name}`, "µs"), (1e6 * cores) / best.players / tickHz);
   }
