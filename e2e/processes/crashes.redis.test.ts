@@ -42,8 +42,9 @@ describe("kill -9", () => {
       await periodic("saved").request("note", "unsaved");
       await periodic("new").request("note", "unsaved");
       const before = await scene.report("p");
-      await scene.host("b");
+      // The load comes first. The first host of a new store is checked only at a renewal, and "b" could get it all.
       const load = await scene.load({ crashes: true, timeoutMs: 50_000 });
+      await scene.host("b");
       await scene.probe("p").request("note", "answered");
       await scene.probe("p").send("note", "accepted");
 
