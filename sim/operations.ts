@@ -74,9 +74,11 @@ export class Operations {
   private attend(): void {
     const { hosts, timeline, delays, oracle } = this.world;
     timeline.after(attentionMs, () => this.attend());
+    // If the last accepted host goes in the middle of a trial, its objects wait for the verdict.
+    const hasAccepted = hosts.some(({ sidecar }) => positionOf(sidecar)?.standing === Standing.UNSPECIFIED);
     for (const pod of hosts) {
       const { standing, cause } = positionOf(pod.sidecar) ?? {};
-      if (standing === Standing.ON_TRIAL) delays.explain({ kind: "holdout" }, attentionMs);
+      if (standing === Standing.ON_TRIAL) delays.explain({ kind: hasAccepted ? "holdout" : "drain" }, attentionMs);
       if (standing !== Standing.REJECTED && standing !== Standing.STAND_IN) continue;
       this.note(pod, `is promoted, after ${cause?.message}`);
       oracle.count("good releases promoted");
