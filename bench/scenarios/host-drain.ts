@@ -12,8 +12,11 @@ export const hostDrain: Scenario = {
       const { driver } = await import("../../e2e/drivers/index.ts");
       const { hostDrain: manifest, podSpec, workload } = await import("../../e2e/fixtures/game.ts");
       const { install, Kubectl, until } = await import("../../e2e/fixtures/kubectl.ts");
+      const { setup: startProxy } = await import("../../e2e/fixtures/proxy.ts");
       await driver.up();
       trial.rig.defer(() => driver.down());
+      const stopProxy = await startProxy();
+      trial.rig.defer(async () => stopProxy?.());
       await driver.loadImage();
       await install();
 
