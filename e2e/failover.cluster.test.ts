@@ -59,7 +59,10 @@ test("each node is drained in turn, and then Redis's primary is killed, alone an
   await clients.playOn();
   const verdict = await clients.expectSoundLedger();
   console.log(JSON.stringify({ after: "both deaths", ...verdict }));
-  expect((await game.get(`pod ${nameOf(victim)}`)).status.initContainerStatuses[0].restartCount).toBeGreaterThan(0);
+  await until(
+    "the sidecar's restart is reported",
+    async () => (await game.get(`pod ${nameOf(victim)}`)).status.initContainerStatuses[0].restartCount > 0,
+  );
   expect(verdict.longestRequestMs).toBeLessThan(10_000);
 
   for (const pod of await redisPods()) {

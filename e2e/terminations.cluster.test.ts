@@ -92,6 +92,9 @@ test("the kubelet restarts an app whose event loop is blocked, and the same side
   const [pod] = (await game.pods()).map(nameOf);
   const log = () => game.log(pod, "handover");
   await until("the app serves again", async () => (await log()).split("an app has connected").length > 2);
-  const [{ status }] = await game.pods();
+  // The kubelet reports a restart some time after the container has started.
+  const { status } = await until("the restart is reported", async () =>
+    (await game.pods()).find((each) => each.status.containerStatuses[0].restartCount > 0),
+  );
   expect([status.containerStatuses[0].restartCount, status.initContainerStatuses[0].restartCount]).toEqual([1, 0]);
 });
