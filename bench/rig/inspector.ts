@@ -68,6 +68,8 @@ export class Inspector {
 
   #call<Result>(method: string, params: object = {}): Promise<Result> {
     return new Promise((resolve) => {
+      // A process that was killed answers nothing, and its socket's end may have been seen already.
+      if (this.#socket.readyState === WebSocket.CLOSED) return resolve(undefined as Result);
       this.#waiting.set(++this.#lastId, resolve as (result: unknown) => void);
       this.#socket.send(JSON.stringify({ id: this.#lastId, method, params }));
     });
