@@ -10,10 +10,11 @@ const growthPercent = { least: 20, most: 200 };
 
 /**
  * The heap of a sidecar or a gateway is small, and many short-lived buffers pass through it. V8 would answer with a full
- * collection every few megabytes, several times a second, and each can stall a wave or a room for a tick.
+ * collection every few megabytes. Its triggers for incremental marking stay as they are: with a later one it often skips
+ * the marking in steps, and stops the process for a whole tick.
  */
 export function tuneCollector(): void {
-  setFlagsFromString(`--incremental-marking-soft-trigger=95 --heap-growing-percent=${growthPercent.most}`);
+  setFlagsFromString(`--heap-growing-percent=${growthPercent.most}`);
 }
 
 /**

@@ -13,7 +13,7 @@ function settledPauseMs({ kind = "ticking", baseMs = 2, remaining = { size: 0, a
 
 test("units that tick get a short pause, and the others a quick drain", () => {
   expect(settledPauseMs({})).toBeCloseTo(6, 0);
-  expect(settledPauseMs({ kind: "quiet" })).toBeCloseTo(120, 0);
+  expect(settledPauseMs({ kind: "quiet" })).toBeCloseTo(20, 0);
 });
 
 test("a slow network does not shrink the waves to nothing", () => {

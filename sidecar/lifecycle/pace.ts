@@ -14,7 +14,7 @@ const largestWindow = 4 * 2 ** 20;
  */
 const kinds = {
   ticking: { pauseMs: 6, smallestWindow: 32 * 2 ** 10, rests: true },
-  quiet: { pauseMs: 120, smallestWindow: 2 ** 20, rests: false },
+  quiet: { pauseMs: 20, smallestWindow: 192 * 2 ** 10, rests: false },
 };
 const fastestGrowth = 6;
 /** A longer pause was spent waiting, for a turn or for the store, and left no more to catch up on. */
