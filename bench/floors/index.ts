@@ -1,10 +1,12 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { freePort } from "../../sidecar/store/fixtures/redis-server.ts";
+import { freePort, RedisServer } from "../../sidecar/store/fixtures/redis-server.ts";
 import type { InputsApi } from "../load/inputs.ts";
+import type { ShootersApi } from "../load/shooters.ts";
 import { backFreeMemory } from "../rig/memory.ts";
 import type { Rig } from "../rig/rig.ts";
 import type { Remote } from "../rig/worker.ts";
+import type { LoaderApi } from "./loader.ts";
 import type { RelayEndApi } from "./relay-end.ts";
 import type { StreamEndApi } from "./stream-end.ts";
 
@@ -27,6 +29,12 @@ export async function startBareGateway(rig: Rig): Promise<Remote<InputsApi>> {
   return (await rig.worker<InputsApi>("clients", "floors/input-clients.ts", settings)).api;
 }
 
+export async function startBareArenas(rig: Rig): Promise<Remote<ShootersApi>> {
+  const settings = { port: await freePort() };
+  await rig.worker("host app", "floors/arena-host.ts", settings);
+  return (await rig.worker<ShootersApi>("clients", "floors/arena-clients.ts", settings)).api;
+}
+
 export interface Transfer {
   readonly bytes: number;
   readonly totalMs: number;
@@ -34,8 +42,9 @@ export interface Transfer {
   readonly wireMs: number;
 }
 
-/** Encodes states in one process, and decodes them in another. */
-export async function bareTransfer(rig: Rig, prefix: string, count: number, stateBytes: number): Promise<Transfer> {
+type StreamEnds = [source: Remote<StreamEndApi>, target: Remote<StreamEndApi>];
+
+async function startStreamEnds(rig: Rig, prefix: string, count: number, stateBytes: number): Promise<StreamEnds> {
   const [ownPort, port] = [await freePort(), await freePort()];
   const [{ api: source }, { api: target }] = await Promise.all([
     rig.worker<StreamEndApi>("source", "floors/stream-end.ts", { port: ownPort }),
@@ -45,10 +54,43 @@ export async function bareTransfer(rig: Rig, prefix: string, count: number, stat
   // Time for the connection to open.
   await sleep(300);
   await backFreeMemory();
-  const [received, sent] = await rig.measured("transfer", () => Promise.all([target.received(count), source.send()]));
+  return [source, target];
+}
+
+async function transfer([source, target]: StreamEnds, before: number, count: number): Promise<Transfer> {
+  const [received, sent] = await Promise.all([target.received(before + count), source.send(count)]);
   return {
     bytes: sent.bytes,
     totalMs: received.decodedMs - sent.startedMs,
     wireMs: received.arrivedMs - sent.encodedMs,
   };
+}
+
+/** Encodes states in one process, and decodes them in another. */
+export async function bareTransfer(rig: Rig, prefix: string, count: number, stateBytes: number): Promise<Transfer> {
+  const ends = await startStreamEnds(rig, prefix, count, stateBytes);
+  return rig.measured("transfer", () => transfer(ends, 0, count));
+}
+
+/** The same with one state at a time. Resolves with how long each took. */
+export async function barePauses(rig: Rig, prefix: string, count: number, stateBytes: number): Promise<number[]> {
+  const ends = await startStreamEnds(rig, prefix, count, stateBytes);
+  const pauses: number[] = [];
+  for (let i = 0; i < count; i++) pauses.push((await transfer(ends, i, 1)).totalMs);
+  await rig.clear();
+  return pauses;
+}
+
+/** Resolves with how long a new process takes to read these states from Redis and to decode them. */
+export async function bareRecovery(
+  rig: Rig,
+  prefix: string,
+  states: [count: number, bytes: number][],
+): Promise<number> {
+  await using redis = await RedisServer.start();
+  const start = async (name: string): Promise<Remote<LoaderApi>> =>
+    (await rig.worker<LoaderApi>(name, "floors/loader.ts", { url: redis.url })).api;
+  const [source, target] = await Promise.all([start("source"), start("target")]);
+  for (const [count, bytes] of states) await source.store(`${prefix}-${bytes}`, count, bytes);
+  return await rig.measured("recovery", () => target.load());
 }

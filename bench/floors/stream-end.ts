@@ -9,21 +9,24 @@ import { dial, listen, onMessage, sendMessage } from "./links.ts";
 export interface StreamEndApi {
   /** Builds the states and starts to connect. */
   prepare(port: number, prefix: string, count: number, stateBytes: number): void;
-  /** Encodes and sends each state. Resolves with when the first was begun, and when the last had been encoded. */
-  send(): Promise<{ startedMs: number; encodedMs: number; bytes: number }>;
+  /** Encodes and sends the next states. Resolves with when the first was begun, and when the last had been encoded. */
+  send(count: number): Promise<{ startedMs: number; encodedMs: number; bytes: number }>;
   /** Resolves once so many states have been decoded, with that moment and the one at which the last byte came. */
   received(count: number): Promise<{ arrivedMs: number; decodedMs: number }>;
 }
 
 const states: Padding[] = [];
 let socket: Socket;
-let onState = (_arrivedMs: number): void => {};
+let sent = 0;
+let last = { arrivedMs: 0, decodedMs: 0 };
+let onState = (): void => {};
 
 await listen(given<{ port: number }>().port, (incoming) =>
   onMessage(incoming, (_id, bytes) => {
     const arrivedMs = nowMs();
     states.push(plainCodec.decode(bytes) as Padding);
-    onState(arrivedMs);
+    last = { arrivedMs, decodedMs: nowMs() };
+    onState();
   }),
 );
 
@@ -34,11 +37,11 @@ expose<StreamEndApi>({
     // A host has encoded its states before, for their checkpoints.
     for (const state of states) plainCodec.encode(state, "state");
   },
-  async send() {
+  async send(count) {
     const startedMs = nowMs();
     let encodedMs = startedMs;
     let total = 0;
-    for (const state of states) {
+    for (const state of states.slice(sent, (sent += count))) {
       const bytes = plainCodec.encode(state, "state");
       encodedMs = nowMs();
       total += bytes.length;
@@ -50,8 +53,9 @@ expose<StreamEndApi>({
   },
   received: (count) =>
     new Promise((resolve) => {
-      onState = (arrivedMs) => {
-        if (states.length === count) resolve({ arrivedMs, decodedMs: nowMs() });
+      onState = () => {
+        if (states.length === count) resolve(last);
       };
+      onState();
     }),
 });

@@ -41,6 +41,8 @@ export interface Shots<Shot> {
   remove(id: string): void;
 }
 
+export const plainShots: Shots<Point> = { add: (_id, at) => at, remove() {} };
+
 export function newWorld<Ship extends ShipBody, Shot extends Point>(): World<Ship, Shot> {
   return { ships: new Map(), shots: new Map(), tick: 0, fired: 0 };
 }

@@ -9,7 +9,7 @@ import { Stopwatch } from "./time.ts";
 /** One client, with a WebSocket and a copy of its view. */
 export interface Shooter {
   steer(input: Input): void;
-  ownShip(): ShipBody | undefined;
+  ownShip(): Pick<ShipBody, "angle"> | undefined;
   inSight(): number;
 }
 

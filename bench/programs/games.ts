@@ -4,7 +4,6 @@ import { type Admission, defineActor, defineEvents, defineSpot, payload, select 
 import * as rules from "../load/shooter-rules.ts";
 
 const events = defineEvents({ heard: payload<number>() });
-const plainShots: rules.Shots<rules.Point> = { add: (_id, at) => at, remove() {} };
 
 const arena = defineSpot({
   type: "arena",
@@ -20,7 +19,7 @@ const arena = defineSpot({
   onStart: (self) => self.timers.set("step", { everyMs: rules.tickMs }),
   onJoined: (self, { id }) => void rules.addShip(self.state, id, (body) => body),
   handlers: { steer: (self, input: rules.Input): void => void (self.state.ships.get(self.caller.id)!.input = input) },
-  timers: { step: ({ state }) => rules.step(state, plainShots) },
+  timers: { step: ({ state }) => rules.step(state, rules.plainShots) },
 });
 
 /** Answers each input with a push. Its timer makes it real-time. */

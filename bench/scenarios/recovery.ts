@@ -1,11 +1,15 @@
+import { bareRecovery } from "../floors/index.ts";
 import { bounded } from "../goals.ts";
 import { nowMs } from "../load/time.ts";
 import { Fleet } from "../rig/fleet.ts";
-import { room, tickMs } from "./rooms.ts";
-import { figure, Load, type Scenario } from "./scenario.ts";
+import { room, roomStateBytes, tickMs } from "./rooms.ts";
+import { figure, KiB, Load, type Scenario } from "./scenario.ts";
 
 const answer = figure("10,000 Actors and 200 rooms answer after their host is found dead", "ms");
 const found = figure("From the kill until the host is found dead", "ms");
+
+const actors = 10_000;
+const rooms = 200;
 
 export const recovery: Scenario = {
   name: "recovery",
@@ -16,9 +20,9 @@ export const recovery: Scenario = {
       const [doomed, caller] = await Promise.all([fleet.addHost("a"), fleet.addCaller()]);
       const load = await Load.open(trial, caller, "recovery", {
         ...room,
-        actors: trial.scaled(10_000),
-        stateBytes: 1_024,
-        rooms: trial.scaled(200),
+        actors: trial.scaled(actors),
+        stateBytes: KiB,
+        rooms: trial.scaled(rooms),
         playersPerRoom: 0,
         roomTickMs: tickMs,
         inFlight: 256,
@@ -46,6 +50,13 @@ export const recovery: Scenario = {
         trial.record(found, foundMs - killedMs);
       });
       await load.finish("b");
+    },
+    async bare(trial) {
+      const tookMs = await bareRecovery(trial.rig, String(trial.seed), [
+        [trial.scaled(actors), KiB],
+        [trial.scaled(rooms), roomStateBytes],
+      ]);
+      trial.record(answer, tookMs);
     },
   },
   goals: [bounded(answer, { atMost: 1_000 })],

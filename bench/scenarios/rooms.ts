@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Workload } from "../../ledger/index.ts";
-import { bareTransfer } from "../floors/index.ts";
+import { barePauses, bareTransfer } from "../floors/index.ts";
 import { bounded } from "../goals.ts";
 import { gapsAcross, gapsWithin, type TickLog } from "../load/ticks.ts";
 import { quantile, sum } from "../results.ts";
@@ -18,7 +18,7 @@ const liveDrain = figure("Drain of the 200 rooms", "ms");
 const idleDrain = figure("Drain of 1,000 idle rooms of 64 KiB", "ms");
 
 export const tickMs = 1000 / 30;
-const roomStateBytes = 64 * KiB;
+export const roomStateBytes = 64 * KiB;
 export const room: Partial<Workload> = { actors: 0, roomMode: "SpotWide", roomStateBytes, stateBytes: 0 };
 
 async function drainTicking(
@@ -68,6 +68,12 @@ export const rooms: Scenario = {
       trial.record(rateDuring, rate(drained.startedMs, drained.endedMs));
       trial.record(liveDrain, drained.tookMs);
       trial.record(largePause, (await drainTicking(trial, trial.scaled(20), MiB)).drained.pauseP99Ms);
+    },
+    async bare(trial) {
+      const p99 = async (count: number, bytes: number): Promise<number> =>
+        quantile(await barePauses(trial.rig, String(trial.seed), trial.scaled(count), bytes), 0.99);
+      trial.record(pause, await p99(200, roomStateBytes));
+      trial.record(largePause, await p99(20, MiB));
     },
   },
   goals: [bounded(pause, { atMost: 16 }), bounded(largePause, { atMost: 33 })],

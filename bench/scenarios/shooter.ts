@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { freePort } from "../../sidecar/store/fixtures/redis-server.ts";
+import { startBareArenas } from "../floors/index.ts";
 import { versus } from "../goals.ts";
 import { playersPerArena, tickHz, tickMs } from "../load/shooter-rules.ts";
 import type { Play, ShootersApi } from "../load/shooters.ts";
@@ -83,6 +84,7 @@ export const shooter: Scenario = {
       const { fleet, clients } = await startGame<ShootersApi>(trial.rig, "games-host", "shooter-clients");
       await climb(trial, clients, async () => trial.rig.cpuMs().set("Redis", (await fleet.redisUsage()).cpuMs));
     },
+    bare: async (trial) => climb(trial, await startBareArenas(trial.rig), async () => trial.rig.cpuMs()),
     async colyseus(trial) {
       const cpuMs: CpuMs = async () => trial.rig.cpuMs();
       await climb(trial, await startColyseus(trial, "floats"), cpuMs);

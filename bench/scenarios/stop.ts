@@ -1,9 +1,10 @@
 import type { Verdict } from "../../ledger/index.ts";
+import { bareTransfer } from "../floors/index.ts";
 import { bounded, versus } from "../goals.ts";
 import { nowMs } from "../load/time.ts";
 import { backFreeMemory } from "../rig/memory.ts";
 import { type Peer, startHandover, startPeer, type System } from "../rig/systems.ts";
-import { figure, Load, type Scenario, type Trial } from "./scenario.ts";
+import { figure, KiB, Load, type Scenario, type Trial } from "./scenario.ts";
 
 const allAnswer = figure("Stopping a host: until all 10,000 Actors answer again", "ms");
 const slowest = figure("Stopping a host: the slowest call", "ms");
@@ -56,6 +57,10 @@ export const stop: Scenario = {
       const load = await openLoad(trial, system);
       await stopHost(trial, system, load);
       recordHarm(trial, await load.finish("b"));
+    },
+    async bare(trial) {
+      const { totalMs } = await bareTransfer(trial.rig, String(trial.seed), trial.scaled(actors / 2), KiB);
+      trial.record(allAnswer, totalMs);
     },
     effect: peer("effect"),
     moleculer: peer("moleculer"),
