@@ -63,6 +63,18 @@ test("batches arrive whole and in order however the bytes are cut", async () => 
   await fc.assert(property, { seed: 1 });
 });
 
+test("a listener reads small batches into memory that they share", async () => {
+  const got = recorder();
+  await listen(() => got);
+  const { wire } = dial();
+  for (let sent = 1; sent <= 3; sent++) {
+    wire.send(notice("n", new Uint8Array(10)));
+    while (got.batches.length < sent) await turn();
+  }
+  wire.close("done");
+  expect(new Set(got.batches.map(({ payload }) => payload.buffer)).size).toBe(1);
+});
+
 test("close flushes a 128 MiB batch, and is not echoed to the end that closed", async () => {
   const server = recorder();
   await listen(() => server);

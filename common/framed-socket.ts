@@ -33,8 +33,8 @@ export async function listenFramed<Out, In>(
   { anyUser = false }: { anyUser?: boolean } = {},
 ): Promise<FramedListener> {
   const hangUps = new Set<(reason: string) => void>();
-  const server = createServer((socket) => {
-    const { hangUp } = frame(socket, conversation, accept);
+  const server = createServer({ pauseOnConnect: true }, (socket) => {
+    const { hangUp } = frame((onread) => reopened(socket, onread), conversation, accept);
     hangUps.add(hangUp);
     socket.on("close", () => hangUps.delete(hangUp));
   });
@@ -53,6 +53,17 @@ export async function listenFramed<Out, In>(
         for (const hangUp of hangUps) hangUp("the listener closed");
       }),
   };
+}
+
+/**
+ * The same connection, reading into place. Node gives `onread` only to a socket that it is constructing, so the accepted one
+ * hands over its handle, and closes when the new one does. Without this, plain reads that alternate with the mesh's TLS
+ * reads cost Node 24 a buffer of 64 KiB each, and a full collection every 500 messages.
+ */
+function reopened(accepted: Socket, onread: OnReadOpts): Socket {
+  const options = { handle: Reflect.get(accepted, "_handle") as never, onread };
+  Reflect.set(accepted, "_handle", null);
+  return new Socket(options).on("close", () => accepted.destroy());
 }
 
 function faultInPath(path: string): string | undefined {
