@@ -49,7 +49,7 @@ export class ViewCopy {
   time: number = 0;
   input: number = 0;
   /** The objects and collections of the view that the last update changed, or changed something in. */
-  readonly changed: Set<unknown> = new Set();
+  changed: Set<unknown> = new Set();
   readonly #root = new Mirror(Tag.object);
   #precision = exact;
   #reader!: UpdateReader;
@@ -69,7 +69,8 @@ export class ViewCopy {
       check(typeof others === "number" && fields instanceof Mirror && fields.kind === Tag.map);
       this.#precision = { others, fields: fields.value as Map<string, number> };
     }
-    this.changed.clear();
+    // V8 grows a Set that has been cleared in its old generation, which would then need a full collection every second.
+    this.changed = new Set();
     const root = this.#root;
     if (isSnapshot || reader.hasMore)
       check(root === (isSnapshot ? this.#read(root, undefined, 0) : this.#change(root, 0)));
