@@ -16,9 +16,10 @@ const gatherMs = 25;
 const noticeBytes = 64 * 2 ** 10;
 /**
  * Each notice wakes three more processes, which costs as much as dozens of calls do. So a gateway that gets a crowd of calls
- * in each period lets them gather until the period ends, or until there are plenty. A quieter one never waits.
+ * in each period lets them gather until the period ends, or until there are plenty. A quieter one never waits, and one
+ * stream's calls in a row count once, so that a lone client is no crowd however quickly it calls.
  */
-const gathering = { periodMs: 4, crowd: 16, plenty: 96 };
+const gathering = { periodMs: 4, crowd: 8, plenty: 96 };
 
 /** All the streams of a gateway, by route. */
 export class Streams implements StreamTable {
@@ -35,7 +36,7 @@ export class Streams implements StreamTable {
   #noticeBytes = 0;
   #noticeCalls = 0;
   readonly #periodEnd = new ActionAlarm(() => this.#flush());
-  readonly #period = { endsAt: 0, calls: 0, isCrowded: false };
+  readonly #period = { endsAt: 0, calls: 0, lastRoute: -1, isCrowded: false };
 
   constructor(uplink: Uplink) {
     this.uplink = uplink;
@@ -89,7 +90,8 @@ export class Streams implements StreamTable {
   callSoon({ owner, route }: Stream, number: number, frame: string): void {
     if (owner === "") return;
     this.#noticeTo(owner).calls.push(createClientCall({ route, number, frame }));
-    this.#period.calls++;
+    if (route !== this.#period.lastRoute) this.#period.calls++;
+    this.#period.lastRoute = route;
     if ((this.#noticeBytes += frame.length) >= noticeBytes || ++this.#noticeCalls >= gathering.plenty) this.#flush();
   }
 
