@@ -1,5 +1,4 @@
 import { plainCodec } from "../codec/index.ts";
-import { noBytes } from "../link/payload.ts";
 
 /**
  * The layout of an image, format 1:
@@ -31,14 +30,15 @@ export interface Head {
   readonly parts: Record<string, unknown> | undefined;
 }
 
+const emptyHeader = new Uint8Array(headerBytes);
+
 export function writeHead({ content, version, parts }: Head): Buffer {
-  const encodedParts = parts === undefined ? noBytes : plainCodec.encode(parts, "image", { skims: true });
-  const head = Buffer.allocUnsafe(headerBytes + encodedParts.length);
+  const { buffer, byteOffset, length } = parts === undefined ? new Uint8Array(headerBytes) : plainCodec.encode(parts, "image", { skims: true, prefix: emptyHeader });
+  const head = Buffer.from(buffer, byteOffset, length);
   head[0] = format;
   head[1] = content;
   head.writeUInt32BE(version, 2);
-  head.writeUInt32BE(encodedParts.length, 6);
-  head.set(encodedParts, headerBytes);
+  head.writeUInt32BE(length - headerBytes, 6);
   return head;
 }
 
