@@ -1,9 +1,6 @@
 import { HandoverError } from "../../common/error.ts";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
-// A DataView of the input costs more than all else in a small payload, whose floats are put together here.
-const smallBytes = 256;
-const float = new DataView(new ArrayBuffer(8));
 const char = String.fromCharCode;
 
 export function malformed(why: string): HandoverError {
@@ -12,18 +9,15 @@ export function malformed(why: string): HandoverError {
 
 /** Reads the format's scalars, and never past the end. */
 export class Reader {
-  // These two are always of the same class, or V8 would compile the decoder again when the first image arrives.
   private readonly bytes: Uint8Array;
   private readonly view: DataView;
   private at = 0;
 
   constructor(bytes: Uint8Array) {
-    const isSmall = bytes.length <= smallBytes;
+    // `bytes` is never a Buffer, or V8 would compile the decoder again when the first image arrives.
     this.bytes =
-      isSmall && bytes.constructor === Uint8Array
-        ? bytes
-        : new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
-    this.view = isSmall ? float : new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+      bytes.constructor === Uint8Array ? bytes : new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
   get left(): number {
@@ -47,21 +41,15 @@ export class Reader {
   }
 
   int16(): number {
-    const at = this.take(2);
-    return ((this.bytes[at]! | (this.bytes[at + 1]! << 8)) << 16) >> 16;
+    return this.view.getInt16(this.take(2), true);
   }
 
   int32(): number {
-    const { bytes } = this;
-    const at = this.take(4);
-    return bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16) | (bytes[at + 3]! << 24);
+    return this.view.getInt32(this.take(4), true);
   }
 
   float64(): number {
-    if (this.view !== float) return this.view.getFloat64(this.take(8), true);
-    float.setInt32(0, this.int32(), true);
-    float.setInt32(4, this.int32(), true);
-    return float.getFloat64(0, true);
+    return this.view.getFloat64(this.take(8), true);
   }
 
   /** A window on the input, for the caller to copy. */

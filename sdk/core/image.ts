@@ -33,7 +33,10 @@ export interface Head {
 const emptyHeader = new Uint8Array(headerBytes);
 
 export function writeHead({ content, version, parts }: Head): Buffer {
-  const { buffer, byteOffset, length } = parts === undefined ? new Uint8Array(headerBytes) : plainCodec.encode(parts, "image", { skims: true, prefix: emptyHeader });
+  const { buffer, byteOffset, length } =
+    parts === undefined
+      ? new Uint8Array(headerBytes)
+      : plainCodec.encode(parts, "image", { skims: true, prefix: emptyHeader });
   const head = Buffer.from(buffer, byteOffset, length);
   head[0] = format;
   head[1] = content;
