@@ -5,7 +5,7 @@ import { gate } from "../../sdk/fixtures/probes.ts";
 import { defineActor } from "../../sdk/index.ts";
 import { defineCounter } from "../fixtures/counter.ts";
 import { Rig } from "../fixtures/rig.ts";
-import { shortQueue } from "./detach.ts";
+import { detachEveryMs, shortQueue } from "./detach.ts";
 import { Lane, PendingCall } from "./lane.ts";
 import { Outbox } from "./outbox.ts";
 
@@ -35,6 +35,23 @@ test("messages that wait in a long queue keep only their own bytes in memory", a
   const payloads = sidecar.serving.parts.residents.withKey("stuck/s").unit.mailbox.map(({ call }) => call.payload);
   expect(payloads).toHaveLength(101);
   expect(payloads.filter(({ buffer, length }) => buffer.byteLength > length)).toHaveLength(shortQueue);
+});
+
+test("a lone request that waits comes to keep only its own bytes in memory, at both ends", async () => {
+  await using rig = new Rig();
+  const stuck = defineActor({ type: "stuck", state: () => ({}), handlers: { wait: () => new Promise(() => {}) } });
+  const [owner, caller] = [await rig.start({ actors: [stuck] }), await rig.start()];
+  await rig.driver.wait(caller.host.actor(stuck, "s").getOrCreate());
+  caller.host
+    .actor(stuck, "s")
+    .request("wait", "x".repeat(100))
+    .catch(() => {});
+  await rig.driver.advance(2 * detachEveryMs);
+  const calls = [
+    ...caller.sidecar.serving.parts.router.calls.values(),
+    ...owner.sidecar.serving.parts.residents.withKey("stuck/s").unit.mailbox,
+  ];
+  expect(calls.map(({ call: { payload } }) => payload.buffer.byteLength - payload.length)).toEqual([0, 0]);
 });
 
 test("a request that waits behind a leaving object's send does not pass it when the object stays", () => {

@@ -14,7 +14,7 @@ import { checkCall, isRequest } from "../units/admission.ts";
 import { isFrozen } from "../units/life.ts";
 import type { Residents } from "../units/residents.ts";
 import type { Resident } from "../units/unit.ts";
-import { detachPayload, shortQueue } from "./detach.ts";
+import { detachEveryMs, detachPayload, shortQueue } from "./detach.ts";
 import { Lane, type OnResult, PendingCall } from "./lane.ts";
 import type { Lanes, Locator } from "./locator.ts";
 import { timeoutOf } from "./timeout.ts";
@@ -57,6 +57,7 @@ export class Router implements Lanes {
     this.needs = needs;
     this.locator = needs.newLocator(this);
     needs.scheduler.every(routeIdleMs, () => this.forgetIdleRoutes());
+    needs.scheduler.every(detachEveryMs, () => this.calls.forEach(({ call }) => detachPayload(call)));
   }
 
   /** Takes a call from the app. */

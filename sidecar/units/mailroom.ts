@@ -9,6 +9,7 @@ import type { Lease } from "../fleet/lease.ts";
 import type { Profile } from "../fleet/profile.ts";
 import type { MeshLink } from "../mesh/link.ts";
 import type { MeshLinks } from "../mesh/links.ts";
+import { detachEveryMs, detachPayload } from "../routing/detach.ts";
 import type { Scheduler } from "../scheduler.ts";
 import { checkCall } from "./admission.ts";
 import { isFrozen, takesTurns } from "./life.ts";
@@ -51,6 +52,9 @@ export class Mailroom {
     needs.scheduler.every(forwardingMs, () => {
       this.movedEarlierTo = this.movedTo;
       this.movedTo = new Map();
+    });
+    needs.scheduler.every(detachEveryMs, () => {
+      for (const { mailbox } of needs.residents.units) for (const { call } of mailbox) detachPayload(call);
     });
   }
 
