@@ -72,11 +72,12 @@ export async function bareTransfer(rig: Rig, prefix: string, count: number, stat
   return rig.measured("transfer", () => transfer(ends, 0, count));
 }
 
-/** The same with one state at a time. Resolves with how long each took. */
+/** Transfers one state at a time, after as many to warm both ends. Resolves with how long each took. */
 export async function barePauses(rig: Rig, prefix: string, count: number, stateBytes: number): Promise<number[]> {
-  const ends = await startStreamEnds(rig, prefix, count, stateBytes);
+  const ends = await startStreamEnds(rig, prefix, 2 * count, stateBytes);
+  await transfer(ends, 0, count);
   const pauses: number[] = [];
-  for (let i = 0; i < count; i++) pauses.push((await transfer(ends, i, 1)).totalMs);
+  for (let i = count; i < 2 * count; i++) pauses.push((await transfer(ends, i, 1)).totalMs);
   await rig.clear();
   return pauses;
 }

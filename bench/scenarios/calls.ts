@@ -8,7 +8,7 @@ import { timeDurableObjects } from "../rig/workerd.ts";
 import { figure, KiB, Load, type Scenario, type Trial } from "./scenario.ts";
 
 const rate = figure("Requests to a remote Actor, 256 in flight", "/s");
-const periodicRate = figure("The same with periodic checkpoints", "/s");
+const periodicRate = figure("Requests with periodic checkpoints, 256 in flight", "/s");
 const busyP99 = figure("Request with 256 in flight, p99", "ms");
 const median = figure("One request at a time, median", "µs");
 const p99 = figure("One request at a time, p99", "µs");

@@ -6,7 +6,7 @@ import { backFreeMemory } from "../rig/memory.ts";
 import { figure, Load, MiB, type Scenario } from "./scenario.ts";
 
 const whole = figure("Move of one 32 MiB Actor", "ms");
-const onWire = figure("Of that, between encoding and decoding", "ms");
+const onWire = figure("Of the move, the time between encoding and decoding", "ms");
 const size = figure("Its encoded size", "MB");
 const slowestBeside = figure("The slowest other call on the link of a 32 MiB move", "ms");
 const medianBeside = figure("The median of those calls", "ms");

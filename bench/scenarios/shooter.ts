@@ -12,7 +12,7 @@ import { figure, type Scenario, type Trial } from "./scenario.ts";
 
 const perCore = figure("Players for each core in the shooter", "");
 const bytes = figure("Bytes that a shooter's client receives", "B/s");
-const compactBytes = figure("The same with Colyseus's most compact types", "B/s");
+const compactBytes = figure("A client's bytes, against Colyseus's most compact types", "B/s");
 const inSight = figure("Entities in a player's sight", "");
 const players = figure("Players at the highest load that was on time", "");
 const updates = figure("Updates that a client got at that load", "/s");
