@@ -40,7 +40,7 @@ test("messages that wait in a long queue keep only their own bytes in memory", a
 test("a lone request that waits comes to keep only its own bytes in memory, at both ends", async () => {
   await using rig = new Rig();
   const stuck = defineActor({ type: "stuck", state: () => ({}), handlers: { wait: () => new Promise(() => {}) } });
-  const [owner, caller] = [await rig.start({ actors: [stuck] }), await rig.start()];
+  const [owner, caller] = [await rig.start({ actors: [stuck] }), await rig.start({ actors: [counter] })];
   await rig.driver.wait(caller.host.actor(stuck, "s").getOrCreate());
   caller.host
     .actor(stuck, "s")
