@@ -36,7 +36,7 @@ export class Streams implements StreamTable {
   #noticeBytes = 0;
   #noticeCalls = 0;
   readonly #periodEnd = new ActionAlarm(() => this.#flush());
-  readonly #period = { endsAt: 0, calls: 0, lastRoute: -1, isCrowded: false };
+  readonly #period = { endsAt: 0, calls: 0, lastCaller: -1, isCrowded: false };
 
   constructor(uplink: Uplink) {
     this.uplink = uplink;
@@ -90,8 +90,8 @@ export class Streams implements StreamTable {
   callSoon({ owner, route }: Stream, number: number, frame: string): void {
     if (owner === "") return;
     this.#noticeTo(owner).calls.push(createClientCall({ route, number, frame }));
-    if (route !== this.#period.lastRoute) this.#period.calls++;
-    this.#period.lastRoute = route;
+    if (route !== this.#period.lastCaller) this.#period.calls++;
+    this.#period.lastCaller = route;
     if ((this.#noticeBytes += frame.length) >= noticeBytes || ++this.#noticeCalls >= gathering.plenty) this.#flush();
   }
 

@@ -30,6 +30,7 @@ export interface Head {
   readonly parts: Record<string, unknown> | undefined;
 }
 
+/** Leaves room for the header, which is filled in once the parts' length is known. */
 const emptyHeader = new Uint8Array(headerBytes);
 
 export function writeHead({ content, version, parts }: Head): Buffer {
