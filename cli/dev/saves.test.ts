@@ -38,3 +38,12 @@ test("what the app writes and what is ignored is no save, even in a watched fold
   saves.onStartBegun();
   expect(["data/log.txt", "data/db/wal", "data/db.txt"].map((name) => isSave(name, 5))).toEqual([false, false, true]);
 });
+
+test("a file that a start lacked is a save, even if its coarse time is just before the start's end", () => {
+  const saves = new Saves([], []);
+  saves.onStartBegun();
+  saves.onReport({ kind: "lacking", file: "/game/app.ts" });
+  saves.onStartEnded(1_000);
+  const isSaveAt = (atMs) => saves.isSave({ file: "/game/later.ts", atMs, digest: () => "new" });
+  expect([isSaveAt(996), isSaveAt(900)]).toEqual([true, false]);
+});

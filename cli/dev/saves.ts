@@ -13,6 +13,8 @@ const configFile = /\/(package|tsconfig(\.[^/]+)?)\.json$/;
 const declarationFile = /\.d\.[cm]?ts$/;
 /** An app may write files under ever new names. */
 const writtenKept = 10_000;
+/** A file's time comes from a coarse clock, and can be this much earlier than the moment of its change. */
+export const fileTimeLagMs = 10;
 
 /** Tells a person's save from what the app does to its own files, which must not reload it, or it would never rest. */
 export class Saves {
@@ -23,6 +25,8 @@ export class Saves {
   readonly #digests = new Map<string, string | undefined>();
   /** When the latest version began to serve, or failed to. */
   #startEndedAtMs = Infinity;
+  /** The latest version has missed a file, which may be made the moment that its start ends. */
+  #isLacking = false;
 
   /** The paths of --watch and of --ignore, both absolute. */
   constructor(named: readonly string[], ignored: readonly string[]) {
@@ -32,15 +36,17 @@ export class Saves {
 
   onStartBegun(): void {
     this.#digests.clear();
+    this.#isLacking = false;
     this.#startEndedAtMs = Infinity;
   }
 
   onStartEnded(atMs: number): void {
-    this.#startEndedAtMs = atMs;
+    this.#startEndedAtMs = this.#isLacking ? atMs - fileTimeLagMs : atMs;
   }
 
   onReport(report: FileReport): void {
     if (report.kind === "loading") this.#digests.set(report.file, report.digest);
+    if (report.kind === "lacking") this.#isLacking = true;
     if (report.kind !== "writing") return;
     this.#written.delete(report.file);
     this.#written.add(report.file);

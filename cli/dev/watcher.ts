@@ -1,9 +1,10 @@
 import { type FSWatcher, watch } from "chokidar";
 import { existsSync, statSync, unwatchFile, watchFile } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { messageOf } from "../../common/error.ts";
 import { digestOf, type FileReport } from "./reports.ts";
-import { type Change, Saves } from "./saves.ts";
+import { type Change, fileTimeLagMs, Saves } from "./saves.ts";
 
 interface Listeners {
   onSaved(files: string[]): void;
@@ -95,13 +96,18 @@ export class SourceWatcher {
   async #watchPackage(folder: string): Promise<void> {
     if (this.#packages.has(folder)) return;
     this.#packages.add(folder);
-    await this.#hear(
-      watch(folder, {
-        ignoreInitial: true,
-        ignored: (path, stats) =>
-          stats?.isFile() === true ? !isSourceIn(folder, path) || this.#polled.has(path) : isSkippedIn(folder, path),
-      }),
-    );
+    const sinceMs = Date.now() - fileTimeLagMs;
+    const watcher = watch(folder, {
+      ignoreInitial: true,
+      ignored: (path, stats) =>
+        stats?.isFile() === true ? !isSourceIn(folder, path) || this.#polled.has(path) : isSkippedIn(folder, path),
+    });
+    await this.#hear(watcher);
+    // The watcher says nothing of a file that was made while it was getting ready.
+    for (const watched of Object.keys(watcher.getWatched())) {
+      const files = (await readdir(watched).catch(() => [])).map((name) => join(watched, name));
+      for (const file of files) if (isSourceIn(folder, file) && changeOf(file).atMs >= sinceMs) this.#note(file);
+    }
   }
 
   /** Resolves once the watcher is ready. */
