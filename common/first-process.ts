@@ -6,9 +6,14 @@ export const terminatedStatus: number = 128 + constants.signals.SIGTERM;
 /** Each copy of the SDK in a process has its own listener, and none of them is the app's. */
 const mark = Symbol.for("handover.endsUnlessHandled");
 
+/** The app has a listener of its own. */
+export function isSigtermHandled(): boolean {
+  return process.listeners("SIGTERM").some((listener) => !(mark in listener));
+}
+
 const endUnlessHandled = Object.assign(
   (): void => {
-    if (process.listeners("SIGTERM").every((listener) => mark in listener)) process.exit(terminatedStatus);
+    if (!isSigtermHandled()) process.exit(terminatedStatus);
   },
   { [mark]: true },
 );

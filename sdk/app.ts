@@ -28,6 +28,8 @@ export interface AppEnvironment extends LinkEnvironment {
   readonly betweenTurns?: BetweenTurns;
   /** For an app that has its process to itself. */
   readonly watchCallbacks?: WatchCallbacks;
+  /** If the app's container is being ended, `stopped` waits for this. */
+  readonly beforeExit?: () => Promise<void>;
   /** `Date.now` unless given. */
   readonly dateNow?: () => number;
 }
@@ -65,7 +67,10 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
   let terminating = false;
   let aborted = false;
   let lingering = false;
-  const stopped = new Promise<void>((resolve) => (stop = resolve));
+  const stopped = new Promise<void>((resolve) => {
+    stop = () => resolve(isToExit() ? environment.beforeExit?.() : undefined);
+  });
+  const isToExit = (): boolean => link.goodbye?.killsApp === true;
 
   const longTurnMs = checkedMs("longTurnMs", options.longTurnMs ?? 1_000);
   const catalogue = new Catalogue(options, environment.isStrict === true, blueprintOf);
@@ -167,7 +172,7 @@ export function startApp(options: HostOptions, environment: AppEnvironment): App
       objects.forgetAll();
       abort();
     },
-    isToExit: () => link.goodbye?.killsApp === true,
+    isToExit,
     checkStates: () => scheduler.stateWatch?.checkAll(objects.all()),
     activity: () => ({
       waiting: lingering || calls.isWaiting || control.isWaiting || (link.isOpen && uplink.postbag.isWaiting),

@@ -6,15 +6,14 @@ import { dialFramed } from "../common/framed-socket.ts";
 import { obeySigtermAsFirstProcess } from "../common/first-process.ts";
 import type { Log } from "../common/log.ts";
 import type { Fleet, Host, HostOptions } from "./api/host.ts";
-import { type App, startApp } from "./app.ts";
+import { type App, type AppEnvironment, startApp } from "./app.ts";
 import { hostOptions } from "./core/catalogue.ts";
 import { inCleanContext, watchCallbacks } from "./core/turn-context.ts";
-import type { LinkEnvironment } from "./link/environment.ts";
 import { checkOptions } from "./link/payload.ts";
 import { debuggedClock } from "./process/debugged-clock.ts";
 import { jsonLog, textLog } from "./process/default-log.ts";
 import { serveDiversion } from "./process/diversion.ts";
-import { guardProcess } from "./process/hosts.ts";
+import { awaitSigterm, guardProcess } from "./process/hosts.ts";
 import { Relay } from "./remote/relay.ts";
 
 // An app may take long to get to `serve`, and its pod can be deleted meanwhile.
@@ -57,7 +56,7 @@ export async function serve(options: HostOptions & ConnectOptions): Promise<Host
   checkOptions("serve()", options, [...hostOptions, ...connectOptions]);
   const diversion = serveDiversion();
   if (diversion !== undefined) return new Promise(() => diversion(options));
-  const app = start(options, options, 8_000, toSidecar(options));
+  const app = start(options, options, 8_000, { ...toSidecar(options), beforeExit: awaitSigterm });
   guardProcess(app);
   await app.ready;
   return app.host;
@@ -76,7 +75,7 @@ export async function connect(options: ConnectOptions | ApiOptions = {}): Promis
   return app.host;
 }
 
-type Way = Pick<LinkEnvironment, "connect" | "isRelayed" | "sidecarName">;
+type Way = Pick<AppEnvironment, "connect" | "isRelayed" | "sidecarName" | "beforeExit">;
 
 function variable(name: string): string {
   return (process.env[name] ?? "").trim();

@@ -12,6 +12,10 @@ async function emptyAll(): Promise<void> {
   await Promise.all(apps.map(({ host }) => host.stopped));
 }
 
+export async function awaitSigterm(): Promise<void> {
+  await sigterm?.awaitSignal();
+}
+
 /** Until the host has stopped, neither SIGTERM nor an uncaught error ends the process. */
 export function guardProcess(app: App): void {
   if (sigterm === undefined) guardAgainstStrayErrors(() => (running.size > 0 ? emptyAll() : undefined));

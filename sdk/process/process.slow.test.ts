@@ -3,16 +3,20 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { setTimeout } from "node:timers/promises";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { systemClock } from "../../common/clock.ts";
+import { dialGrpc } from "../../common/grpc.ts";
 import { silentLog } from "../../common/log.ts";
 import { Child } from "../../e2e/processes/fixtures/child.ts";
+import { AdminService, Mode } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
 import { startSidecar } from "../../sidecar/edge/index.ts";
 import { defaultTimings } from "../../sidecar/settings.ts";
 import { MemoryStore } from "../../sidecar/store/memory/memory-store.ts";
 import { connect } from "../index.ts";
 
 const appPath = join(import.meta.dirname, "../fixtures/straying-app.ts");
+const quietAppPath = join(import.meta.dirname, "../fixtures/counter-app.ts");
 const tsx = createRequire(import.meta.url).resolve("tsx/cli");
 
 async function setUp(argsIn: (folder: string) => string[], timings = defaultTimings) {
@@ -27,7 +31,8 @@ async function setUp(argsIn: (folder: string) => string[], timings = defaultTimi
   onTestFinished(() => void fleet.close());
   const counter = fleet.actor("counter", "c");
   await counter.request("add", 1);
-  return { sidecar, socket, app, fleet, counter };
+  const preStop = () => fetch(`http://${sidecar.httpAddress}/prestop`, { headers: { authorization: "Bearer t" } });
+  return { sidecar, socket, app, fleet, counter, preStop };
 }
 
 test.each(["", "listens"])(
@@ -59,9 +64,48 @@ test("under the tsx command, SIGTERM hands over and exits", async () => {
 });
 
 test("after its preStop hook an app exits, even if its launcher passes no signal on", async () => {
-  const { app, sidecar } = await setUp(() => [appPath]);
-  await fetch(`http://${sidecar.httpAddress}/prestop`, { headers: { authorization: "Bearer t" } });
+  const { app, preStop } = await setUp(() => [appPath]);
+  await preStop();
   expect([await app.exited, app.lines.at(-1)]).toEqual(["SIGTERM", "parked"]);
+});
+
+test.each([
+  ["exits once the hook has come", true],
+  ["with a hook of its own is left running", false],
+])("when the operator has outrun the kubelet, an app %s", async (_, isHookCalled) => {
+  const { app, sidecar, preStop } = await setUp(() => [appPath]);
+  const operator = dialGrpc(AdminService, sidecar.address);
+  onTestFinished(() => operator.close());
+  await sidecar.admin.relocate({ mode: Mode.TERMINATION });
+  const stopped = operator.shutdown({ timeoutMs: 30_000 });
+  // Calls on one connection arrive in order, so the Shutdown is there before the hook.
+  await operator.status({});
+  await operator.status({});
+  if (isHookCalled) await preStop();
+  expect(await stopped).toMatchObject({ abandoned: 0 });
+  expect(await (isHookCalled ? app.exited : Promise.race([app.exited, setTimeout(1_500, "running")]))).toBe(
+    isHookCalled ? "SIGTERM" : "running",
+  );
+});
+
+describe.each([
+  ["has nothing open", "", 0, ["parked"]],
+  ["has a listener", "after", 0, ["parked", "own listener"]],
+  ["exits when its host has stopped", "exits", 3, ["parked"]],
+])("after its preStop hook, an app that %s", (_, kind, status, last) => {
+  test("waits for the kubelet's signal, and does not exit in its way", async () => {
+    const { app, preStop } = await setUp(() => [quietAppPath, kind]);
+    const startedAt = performance.now();
+    await preStop();
+    expect([await app.exited, app.lines.slice(1)]).toEqual([status, last]);
+    expect(performance.now() - startedAt).toBeGreaterThan(990);
+  });
+
+  test("ends in its own way on that signal", async () => {
+    const { app, preStop } = await setUp(() => [quietAppPath, kind]);
+    await preStop();
+    expect([await app.terminate(), app.lines.slice(1)]).toEqual([status, last]);
+  });
 });
 
 test("an app that is bundled as an ES module serves", async () => {

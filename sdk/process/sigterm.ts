@@ -1,9 +1,11 @@
 import { EventEmitter } from "node:events";
-import { terminatedStatus } from "../../common/first-process.ts";
+import { isSigtermHandled, terminatedStatus } from "../../common/first-process.ts";
 import { intercept } from "./interception.ts";
 
 /** How long an app whose container is being ended waits for a signal, which a launcher such as `sh` never passes on. */
 const signalMs = 1_000;
+/** How long such an app then has to end by itself, and so with status 0, if it has no listener. */
+const ownEndMs = 200;
 
 // Without a listener the signal would end the process before anything is emitted.
 const catchSignal = (): void => {};
@@ -12,13 +14,13 @@ const catchSignal = (): void => {};
 export class SigtermHold {
   #isHolding = false;
   #hasCome = false;
-  #overdue: NodeJS.Timeout | undefined;
+  readonly #awaiting = new Set<() => void>();
 
   constructor(onSignal: () => void) {
     intercept("SIGTERM", (emit, ...rest) => {
-      clearTimeout(this.#overdue);
       if (!this.#isHolding) return emit(...rest);
       this.#hasCome = true;
+      for (const resolve of this.#awaiting) resolve();
       for (const listener of listenersOfLauncher()) listener("SIGTERM");
       onSignal();
       return true;
@@ -34,12 +36,29 @@ export class SigtermHold {
     this.#isHolding = true;
   }
 
-  /** With `isExpected`, the process ends soon even if the signal never comes. */
+  /**
+   * Resolves when the signal has come or is overdue. containerd can fail to stop a container that exits just as it is
+   * being signalled, and the kubelet then keeps the pod for its whole grace period. So the process has to outlast this.
+   */
+  awaitSignal(): Promise<void> {
+    if (this.#hasCome) return Promise.resolve();
+    return new Promise((resolve) => {
+      const stopWaiting = (): void => {
+        clearTimeout(overdue);
+        this.#awaiting.delete(stopWaiting);
+        resolve();
+      };
+      const overdue = setTimeout(stopWaiting, signalMs);
+      this.#awaiting.add(stopWaiting);
+    });
+  }
+
+  /** With `isExpected`, the signal takes its course even if it never came. */
   end(isExpected: boolean): void {
     process.off("SIGTERM", catchSignal);
     this.#isHolding = false;
-    if (this.#hasCome) raise();
-    else if (isExpected) this.#overdue = setTimeout(raise, signalMs).unref();
+    if (isExpected && !isSigtermHandled()) setTimeout(raise, ownEndMs).unref();
+    else if (isExpected || this.#hasCome) raise();
     this.#hasCome = false;
   }
 }

@@ -14,6 +14,7 @@ import type { Store } from "../store/store.ts";
 import { bindable, isEveryInterface } from "./addresses.ts";
 import { defaultAppVersion, defaultFleet } from "./defaults.ts";
 import { guard, guarded } from "./guard.ts";
+import { awaitPreStop, preStop } from "./pre-stop.ts";
 import { Readiness } from "./readiness.ts";
 import { adminHandlers, startServices } from "./services.ts";
 
@@ -68,9 +69,10 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
   const admin = adminHandlers(
     () => core,
     () => metrics?.collect(),
-    (ended) => {
+    async ({ timeoutMs }) => {
       core.isExiting ||= prestopToken === undefined;
-      void ended.then(onShutdownAnswered, onShutdownAnswered);
+      const leftMs = prestopToken === undefined ? timeoutMs : await awaitPreStop(core, timeoutMs);
+      return core.admin.shutdown({ timeoutMs: leftMs }).finally(onShutdownAnswered);
     },
   );
   // The core needs the port in order to be made, so both services look it up when they are called.
@@ -123,11 +125,7 @@ export async function startSidecar(options: SidecarOptions): Promise<RunningSide
     }
     if (http && metrics) {
       const { listenHttp } = await import("./http.ts");
-      const preStop = (): Promise<void> => {
-        core.isAppBeingKilled = true;
-        return core.terminate();
-      };
-      const parts = { admin: core.admin, terminate: preStop, readiness, metrics, prestopToken, log };
+      const parts = { admin: core.admin, terminate: () => preStop(core), readiness, metrics, prestopToken, log };
       const listener = await listenHttp(http, parts);
       listeners.push(listener);
       httpAddress = listener.address;

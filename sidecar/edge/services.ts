@@ -57,11 +57,10 @@ export async function startServices(
   return { address, mesh, close };
 }
 
-/** When a Shutdown begins, `onShutdown` gets a promise of its end. */
 export function adminHandlers(
   core: () => Sidecar,
   collect: () => CollectResponse | undefined,
-  onShutdown: (ended: Promise<unknown>) => void,
+  shutdown: GrpcHandlers<typeof AdminService>["shutdown"],
 ): GrpcHandlers<typeof AdminService> {
   return {
     async relocate(request, emit) {
@@ -69,11 +68,7 @@ export function adminHandlers(
         await core().admin.relocate(request, (progress) => progress.outcome === Outcome.UNSPECIFIED && emit(progress)),
       );
     },
-    shutdown(request) {
-      const ended = core().admin.shutdown(request);
-      onShutdown(ended);
-      return ended;
-    },
+    shutdown,
     resume: () => core().admin.resume(),
     advise: (request) => core().admin.advise(request),
     status: () => core().admin.status(),
