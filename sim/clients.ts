@@ -69,7 +69,8 @@ export class Clients {
   ): Promise<ClientSession<Of>> {
     const options: SessionOptions = {
       credentials: { game, user },
-      connectMs: patienceMs,
+      // Tight limits drop notices, and a login that is lost is made again only after its deadline.
+      connectMs: this.world.profile.tightLimits ? 4 * patienceMs : patienceMs,
       resumeMs: patienceMs,
       resumeAfterReload: tab !== undefined,
       signal,

@@ -19,6 +19,7 @@ export function logOf(world: Scene, pod: Pod, { name }: Process): Log {
       oracle.fail("settling", err instanceof Error ? String(err.stack) : message);
     if (message === "a send cannot be delivered" && fields["code"] === "NotFound")
       oracle.loggedAsMissing.add(String(fields["key"]));
+    if (message === "a unit is given up") oracle.count("units given up");
     if (message.includes("a long turn")) {
       oracle.count("warnings of a long turn");
       if (Number(elapsedMs) < longTurnMs) oracle.fail(11, `a turn of ${String(elapsedMs)} ms was called long`);

@@ -99,7 +99,9 @@ export class Oracle {
     const { counts } = this;
     return (
       "eras" in counts &&
-      (this.world.profile.parking || this.mayHaveCrashed || "parks" in counts || "removals" in counts)
+      (this.world.profile.parking ||
+        this.mayHaveCrashed ||
+        ["parks", "removals", "units given up"].some((what) => what in counts))
     );
   }
 
@@ -405,7 +407,9 @@ export class Oracle {
     // A full store or a crash fails a creation after `onStart`, and no hook tells of that.
     const mayHaveFailed = "full stores" in this.counts || this.wasStruck(key);
     const wasStillborn = mayHaveFailed && this.history.step(previous?.turn ?? 0)?.isFirst === true;
-    if (previous !== undefined && previous.destroyedOn === undefined && !wasStillborn && !this.isLossy)
+    // A start is undone along with a first message that leaves a state which cannot be saved.
+    const wasUndone = previous?.isSpoilt === true && this.history.of(key).at(-2)?.isFirst === true;
+    if (previous !== undefined && previous.destroyedOn === undefined && !wasStillborn && !wasUndone && !this.isLossy)
       this.fail(7, `${key} began a new generation without being destroyed`);
     life = { turn: 0, isSpoilt: false, recoveredAtTurn: 0, destroyedOn: undefined };
     this.lives.set(`${key} ${generation}`, life);

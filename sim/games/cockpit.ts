@@ -55,15 +55,19 @@ export const cockpit: GameKind = {
 
     const play = async (id: string, untilMs: number): Promise<void> => {
       let tab = new TestTab();
-      let [index, heard] = [0, 0];
+      let index = 0;
+      /** The last push that each tab has heard. One that was duplicated hears on until it is replaced. */
+      const heard = new Map<TestTab, number>();
       const open = async (signal?: AbortSignal): Promise<ClientSession> => {
+        const own = tab;
         const session = await clients.connect("cockpit", id, undefined, { tab, signal });
-        session.onRewind(() => (heard = 0));
+        session.onRewind(() => heard.delete(own));
         session.onError(({ code }) => code === "OutcomeUnknown" || fail(id, `had a send fail as ${code}`));
         session.onBacklog((calls) => calls > 0 && oracle.count("backlogs reported"));
         session.on("echo", (echo) => {
-          if (Number(echo) <= heard) fail(id, `heard push ${Number(echo)} after push ${heard}`);
-          heard = Number(echo);
+          const last = heard.get(own) ?? 0;
+          if (Number(echo) <= last) fail(id, `heard push ${Number(echo)} after push ${last}`);
+          heard.set(own, Number(echo));
         });
         return session;
       };
@@ -109,8 +113,6 @@ export const cockpit: GameKind = {
             oracle.expect("sdk", "the end of a cancelled login", await cancelled, "Closed");
             oracle.count("logins cancelled");
           }
-          // The original tab hears on until it is replaced.
-          if (isDuplicate) original.on("echo", () => (heard = 0));
           session = await open();
           const loginsNow = await ask(session);
           if (isDuplicate) original.close();

@@ -6,9 +6,16 @@ import type { Scene } from "../scene.ts";
 import type { GameKind } from "./game.ts";
 
 const sports = ["tennis", "squash"] as const;
-const settings = z.object({ sport: z.enum(sports), level: z.number(), isPrivate: z.boolean().optional() });
+/** A wish's number is in both its `args` and its `request`, so that a room knows the join that it was made for. */
+const wishNumber = z.number().optional();
+const settings = z.object({ sport: z.enum(sports), level: z.number(), isPrivate: z.boolean().optional(), wishNumber });
 /** A matched Actor says what it has asked for, so that the room can tell whether it should have been sent there. */
-const ticket = z.object({ sport: z.string().optional(), level: z.number().optional(), isRude: z.boolean() });
+const ticket = z.object({
+  sport: z.string().optional(),
+  level: z.number().optional(),
+  isRude: z.boolean(),
+  wishNumber,
+});
 const seatsFor = { tennis: 2, squash: 3 };
 
 interface Wish {
@@ -24,6 +31,8 @@ const firstTen = { orderBy: "-members", limit: 10 } as const;
 function courtTypes({ dice, oracle }: Scene) {
   const durability = dice.pick(["confirmed", "real-time"] as const)!;
   const keepsSeats = dice.chance(0.2);
+  const madeFor = new Map<string, number | undefined>();
+  let wishes = 0;
   const fail = (id: string, what: string): void => {
     if (!oracle.isLossy) oracle.fail("sdk", `court/${id} ${what}`);
   };
@@ -42,10 +51,14 @@ function courtTypes({ dice, oracle }: Scene) {
       change: (self, changes: object) => void Object.assign(self.state, changes),
       describe: (self) => ({ ...self.state, members: Array.from(self.members, ({ type, id }) => ({ type, id })) }),
     },
-    onCreate: (self, args) => Object.assign(self.state, args),
-    onJoin({ id, state }, _candidate, { sport, level = 0, isRude }) {
+    onCreate(self, { wishNumber, ...args }) {
+      madeFor.set(self.id, wishNumber);
+      Object.assign(self.state, args);
+    },
+    onJoin({ id, state }, _candidate, { sport, level = 0, isRude, wishNumber }) {
+      const isHidden = state.isPrivate && madeFor.get(id) !== wishNumber;
       const suits = sport === state.sport && Math.abs(level - state.level) <= 1;
-      if (sport !== undefined && (!suits || state.hasBegun || state.isPrivate))
+      if (sport !== undefined && (!suits || state.hasBegun || isHidden))
         fail(id, `is ${JSON.stringify(state)}, and was matched with ${sport} at level ${level}`);
       if (isRude) refuse("rude");
     },
@@ -56,12 +69,12 @@ function courtTypes({ dice, oracle }: Scene) {
     onRecover() {},
   });
   const wish = (): Wish => {
-    const [sport, level] = [dice.pick(sports)!, dice.integer(0, 2)];
+    const [sport, level, wishNumber] = [dice.pick(sports)!, dice.integer(0, 2), ++wishes];
     return {
       where: { sport, level: { min: level - 1, max: level + 1 } },
       orderBy: dice.pick([undefined, undefined, "level", "-level", "members"] as const),
-      args: { sport, level },
-      request: { sport, level, isRude: dice.chance(0.1) },
+      args: { sport, level, wishNumber },
+      request: { sport, level, isRude: dice.chance(0.1), wishNumber },
     };
   };
   const athlete = defineActor({
