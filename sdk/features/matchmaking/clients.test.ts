@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { silentLog } from "../../../common/log.ts";
+import { gate } from "../../fixtures/probes.ts";
 import { defineActor, defineSpot } from "../../index.ts";
 import { startTestFleet, type TestFleetOptions } from "../../testing/index.ts";
 import { arenas, type Variant } from "./fixtures/arenas.ts";
@@ -55,6 +56,30 @@ describe.each(variants)("a client of a $durability $mode room", (variant) => {
       session.close();
     }
     expect(seen.failures).toEqual([]);
+  });
+
+  test("goes on calling after it has resumed just as a slow join ended", async () => {
+    let door = gate();
+    const { fleet, login, where } = await start(
+      { ...variant, doorman: () => door.opened },
+      { latencyMs: 20, hosts: 1 },
+    );
+    for (let afterMs = 0; afterMs < 100; afterMs += 10) {
+      const id = `p${afterMs}`;
+      const session = await login(id);
+      const joining = session.create("arena");
+      // By then the client has been told that its call has run.
+      await fleet.advance(12_000);
+      fleet.gateways.disconnect(session);
+      await fleet.until(() => session.status !== "connected");
+      await fleet.advance(afterMs);
+      door.open();
+      door = gate();
+      await joining;
+      await session.leave();
+      expect(await where(id)).toBeUndefined();
+      session.close();
+    }
   });
 
   test("has a list that follows the rooms through joins, moves, a resume and crashes", async () => {

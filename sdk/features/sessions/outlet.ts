@@ -170,8 +170,11 @@ export class Outlet extends Alarm implements InboxStream {
     this.emit(JSON.stringify(frame).slice(1));
   }
 
-  /** Takes up what `kept` says, and sends its gateway the frames after `forwarded`. */
-  plugIn(forwarded: number): void {
+  /**
+   * Takes up what `kept` says, and sends its gateway the frames after `forwarded`. Nobody has the calls up to `forgotten`
+   * any more, so they count as run even while one of them is owed a late answer, as a join is.
+   */
+  plugIn(forwarded: number, forgotten: number = 0): void {
     const { object, kept } = this;
     const { route, backlog } = kept;
     this.expireAt(kept.expiresAt);
@@ -182,7 +185,7 @@ export class Outlet extends Alarm implements InboxStream {
     const value = {
       route,
       epoch: object.epoch,
-      handled: this.#reportedCall(),
+      handled: Math.max(this.#reportedCall(), Math.min(forgotten, kept.handled)),
       numbers,
       texts: texts.map((text) => Buffer.from(text)),
       partial,
