@@ -134,6 +134,23 @@ test("a full store fails a growing state at once and by name, and the object is 
   expect(await ref.request("add", 1)).toBe(1e9 + 2);
 });
 
+test("a store that was full for a moment holds a busy object's sends up for no more than a moment", async () => {
+  await using rig = new Rig();
+  const pass = (self) =>
+    void self
+      .actor("thing", "two")
+      .send("add", (self.state.total += 1e9))
+      .catch(ignore);
+  const { host } = await rig.start({ actors: [defineThing({}, { pass })] });
+  const [one, two] = ["one", "two"].map((id) => host.actor("thing", id));
+  await Promise.all([one, two].map((ref) => ref.request("add", 0)));
+  rig.network.store.isFull = true;
+  for (let count = 0; count < 8; count++) await expect(one.request("pass")).rejects.toThrow(/full/);
+  rig.network.store.isFull = false;
+  await rig.driver.advance(1_000);
+  expect((await two.request("read")).total).toBe(36e9);
+});
+
 describe("a turn that leaves state which cannot be saved", () => {
   test("fails with every bad path, and its confirmed object goes back", async () => {
     await using the = await setUp(defineThing());

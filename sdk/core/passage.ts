@@ -3,7 +3,8 @@ import type { Done, Image } from "../../proto/gen/handover/app/v1/app_pb.ts";
 import type { Held } from "../link/held.ts";
 import type { ObjectQueue } from "./object.ts";
 
-const retryMs = { first: 250, longest: 4_000 };
+/** After a refusal a queue waits for as long as the store has been refusing it, within these bounds. */
+const retryMs = { shortest: 250, longest: 4_000 };
 
 /** The images of one or more captures of a queue, and what waits for the store to have them. */
 export class Batch {
@@ -47,7 +48,7 @@ export class Passage {
   trouble: HandoverError | undefined = undefined;
   /** Why the queue has to start again from the store. Nothing in `held` will get out. */
   ruin: HandoverError | undefined = undefined;
-  #retryMs = retryMs.first;
+  #refusedSince: number | undefined = undefined;
 
   constructor(queue: ObjectQueue) {
     this.queue = queue;
@@ -89,8 +90,10 @@ export class Passage {
     while (this.batches[0]?.isAnswered === true) {
       const batch = this.batches.shift()!;
       this.trouble = batch.failure;
-      if (batch.failure === undefined) for (const held of batch.held.slice(batch.delegated)) held.release();
-      else this.#refuse(batch, batch.failure, now);
+      if (batch.failure === undefined) {
+        this.#refusedSince = undefined;
+        for (const held of batch.held.slice(batch.delegated)) held.release();
+      } else this.#refuse(batch, batch.failure, now);
     }
   }
 
@@ -132,7 +135,7 @@ export class Passage {
       object.changed = queue.isDirty = true;
     }
     this.wantsCapture = true;
-    queue.capturesRestUntil = now + this.#retryMs;
-    this.#retryMs = Math.min(2 * this.#retryMs, retryMs.longest);
+    const refusedForMs = now - (this.#refusedSince ??= now);
+    queue.capturesRestUntil = now + Math.min(Math.max(retryMs.shortest, refusedForMs), retryMs.longest);
   }
 }
