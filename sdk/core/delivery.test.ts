@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { limits } from "../../common/limits.ts";
 import { gate, recordingLog } from "../fixtures/probes.ts";
-import { defineActor, defineSpot } from "../index.ts";
+import { defineActor, defineSpot, refuse } from "../index.ts";
 import { ignore } from "../link/calls.ts";
 import { startTestFleet } from "../testing/index.ts";
 
@@ -61,6 +61,23 @@ test("a send whose turn a crash took runs again, with the same message id", asyn
   await the.fleet.crash(the.bob);
   await the.fleet.advance(10_000);
   expect([(await the.bob.request("read")).got, ids]).toEqual([["once"], [ids[0], ids[0]]]);
+});
+
+test("a send that starts its object at the second try runs again if a crash takes its turn", async () => {
+  let [starts, runs] = [0, 0];
+  const onStart = () => ++starts === 1 && refuse("not yet");
+  async function once(self) {
+    if (++runs === 1) await gate().opened;
+    self.state.got.push("once");
+  }
+  await using fleet = await startTestFleet({ actors: [defineTrader({ onStart }, { once })], hosts: 2, latencyMs: 1 });
+  const cy = fleet.actor("trader", "cy");
+  await expect(cy.request("read")).rejects.toMatchObject({ code: "Refused" });
+  await cy.send("once");
+  await fleet.until(() => runs === 1);
+  await fleet.crash(cy);
+  await fleet.advance(10_000);
+  expect((await cy.request("read")).got).toEqual(["once"]);
 });
 
 test("a send outlasts its deadline while no host serves its receiver", async () => {

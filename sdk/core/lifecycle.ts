@@ -139,12 +139,15 @@ function start(self: TurnSelf, creation?: { args: unknown }): unknown {
   }
 }
 
-export function startByMessage(self: TurnSelf): unknown {
+export function startByMessage(
+  self: TurnSelf,
+  saveStart: () => Promise<void> = () => self.object.services.gate.save(self.object),
+): unknown {
   const { object } = self;
   if (object.blueprint.takesMembers) requireLive(object);
   if (!object.storedBlank) return start(self);
   // While the store says that the object never started, a crash would end it unseen. The next checkpoint reports a failure.
-  return andThen(start(self), () => object.services.gate.save(object).catch(ignore));
+  return andThen(start(self), () => saveStart().catch(ignore));
 }
 
 async function create(self: TurnSelf, payload: Uint8Array): Promise<unknown> {

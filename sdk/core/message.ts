@@ -105,7 +105,9 @@ export class Message implements ObjectWork {
     }
     const payload = decodeFor(object, this.#run.payload);
     self.turn.handler = name;
-    return object.blank ? andThen(startByMessage(self), () => handler(self, payload)) : handler(self, payload);
+    if (!object.blank) return handler(self, payload);
+    const starting = startByMessage(self, () => this.#saveStart(self.turn));
+    return andThen(starting, () => handler(self, payload));
   }
 
   finish(turn: ObjectTurn): void {
@@ -139,6 +141,20 @@ export class Message implements ObjectWork {
     if (turn.retires) this.#table.retire(object);
     if (this.#run.wantsReply && !turn.retires) gate.hold(object.queue, answer);
     else gate.follow(object.queue, answer);
+  }
+
+  /** The handler has yet to run, so the image must not count this message as begun, or a crash would lose it. */
+  #saveStart(turn: ObjectTurn): Promise<void> {
+    const { object } = this;
+    const { sender, sequence } = this.#run;
+    const mark = (handler: string | undefined, lastRun: number): void => {
+      turn.handler = handler;
+      if (sequence > 0) setLastRun(object, sender, lastRun);
+    };
+    mark(undefined, this.#numberBefore);
+    const saved = object.services.gate.save(object);
+    mark(this.name, sequence);
+    return saved;
   }
 
   /** A send that its host's end has cut short is not at fault. As after a crash, it is undone and its sender repeats it. */
