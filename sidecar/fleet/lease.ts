@@ -51,6 +51,7 @@ export class Lease {
   private failing = false;
   private renewing = false;
   private again = false;
+  private isSaidToBeEmpty = true;
   private cancelNext: Cancel | undefined;
   private infoChanged = false;
   private published: (() => void)[] = [];
@@ -119,6 +120,11 @@ export class Lease {
     return published;
   }
 
+  /** A release has no trial while every accepted host is said to be empty, so that must not be said for long in vain. */
+  onUnitsArrived(): void {
+    if (this.isSaidToBeEmpty && this.needs.load() > 0) this.renewNow();
+  }
+
   renewNow(): void {
     if (this.renewing) this.again = true;
     else void this.renew();
@@ -153,10 +159,12 @@ export class Lease {
     this.published = [];
     const watch = this.deathWatch.choose(directory.registered, this.needs.troubledPeers());
     const sentAtMs = scheduler.now();
+    const load = this.needs.load();
+    this.isSaidToBeEmpty = load === 0;
     const renewed = await session
       .attempt((store, caller) =>
         store.renew(caller, {
-          load: this.needs.load(),
+          load,
           report: this.needs.report(),
           watch,
           info: infoChanged ? this.needs.profile.encodedInfo() : undefined,

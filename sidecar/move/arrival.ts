@@ -227,6 +227,7 @@ export class Arrivals {
       if (join === undefined) lives.open(unit);
       else memberships.enter(unit.root, join.spot, join.joining.payload);
     });
+    this.needs.lease.onUnitsArrived();
     memberships.onArrived(staged.flatMap(([, { unit }]) => (unit.life.phase === "running" ? unit : [])));
     this.end(arrival);
   }

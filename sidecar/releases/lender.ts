@@ -56,11 +56,21 @@ export class Lender {
     this.isGivingBack = false;
   }
 
+  /** The hosts that had the units may leave before they have lent any, so each host lends once, as soon as it can. */
   private async lend(release: string): Promise<void> {
-    const { directory, residents, scheduler, timings, policy, moveUnits, incarnationId } = this.needs;
-    if (residents.size === 0) return;
-    // By then every host has heard of the trial, and has reported its units.
-    await scheduler.sleep(2 * paceOf(timings));
+    const { residents, scheduler, timings, profile } = this.needs;
+    const isAble = (): boolean => residents.size > 0 && isOpen(profile.info());
+    for (let isLate = false; !isLate || this.served.has(release); isLate = true) {
+      const wasAble = isAble();
+      // By then every host has heard of the trial, and has reported its units.
+      await scheduler.sleep(2 * paceOf(timings));
+      if (wasAble && isAble()) return this.lendShare(release, isLate);
+    }
+  }
+
+  /** A host that is late lends only the types that the release still lacks. */
+  private async lendShare(release: string, isLate: boolean): Promise<void> {
+    const { directory, residents, timings, policy, moveUnits, incarnationId } = this.needs;
     const reports = await directory.reports();
     const countsOf = ({ info }: HostView): Record<string, number> => reports.get(info.incarnation)?.movableUnits ?? {};
     const lenders = directory.registered
@@ -75,8 +85,9 @@ export class Lender {
     const counts = lenders.map(countsOf).with(index, own);
     const lent = [...byType].flatMap(([type, units]): Unit[] => {
       const alreadyLent = borrowers.filter((host) => Object.hasOwn(countsOf(host), type)).length;
+      if (!borrower.types.has(type) || (isLate && alreadyLent > 0)) return [];
       const candidates = units.map((unit) => ({ unit, ...residents.efforts.of(unit) }));
-      const quota = borrower.types.has(type) ? quotaOf(type, counts, index, borrower.info.trialShare, alreadyLent) : 0;
+      const quota = quotaOf(type, counts, index, borrower.info.trialShare, alreadyLent);
       return sampleOf(candidates, quota).map(({ unit }) => unit);
     });
     const { appVersion: version, revision } = borrower.info;

@@ -61,6 +61,25 @@ describe("a bad release reaches few objects, gives them back and is named", () =
     expect(fleet.touched.get("v2").size).toBeLessThanOrEqual(5);
   });
 
+  test("when the only accepted host is replaced before it has lent anything", async () => {
+    await using fleet = await Rollout.begin(100, {}, 1);
+    await fleet.release("v2", {}, fail);
+    await fleet.release("v1");
+    await fleet.pods[0].host.relocate();
+    await fleet.play(15_000);
+    expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Rejected", objects: 0 });
+    expect(fleet.touched.get("v2").size).toBe(5);
+  });
+
+  test("when all objects have just moved to a host that was empty", async () => {
+    await using fleet = await Rollout.begin(100, {}, 1);
+    await fleet.release("v1");
+    await fleet.pods[0].host.relocate();
+    await fleet.release("v2", {}, fail);
+    await fleet.play(15_000);
+    expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Rejected", objects: 0 });
+  });
+
   test("a creation that throws, where only new objects show it", async () => {
     await using fleet = await Rollout.begin(20);
     await fleet.release("v2", { onCreate: fail });
