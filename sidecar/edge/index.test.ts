@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { credentials } from "@grpc/grpc-js";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { recorder } from "../../common/fixtures/recorder.ts";
@@ -102,13 +103,16 @@ describe("the HTTP port", () => {
     expect((await get(a, "/prestop", { authorization: "Bearer secret" })).status).toBe(200);
     expect(b.admin.status().units).toBe(1);
     expect(await b.app.actor(counter, "c").request("add", 1)).toBe(6);
+    // As the last host of this process to stop, it would end the process.
+    await a.app.stopped;
   });
 
   test("an app that the kubelet restarts after its preStop hook serves again, with its state", async () => {
     const a = await localFleet().host({ ...withHttp, prestopToken: "secret" });
     await a.app.actor(counter, "c").request("add", 5);
+    const signalled = once(process, "SIGTERM");
     await get(a, "/prestop", { authorization: "Bearer secret" });
-    await a.app.stopped;
+    await signalled;
     const again = await serve({ actors: [counter], socket: a.socket });
     onTestFinished(() => again.close());
     expect(await again.actor(counter, "c").request("add", 1)).toBe(6);
