@@ -56,7 +56,10 @@ export class Lender {
     this.isGivingBack = false;
   }
 
-  /** The hosts that had the units may leave before they have lent any, so each host lends once, as soon as it can. */
+  /**
+   * The hosts that had the units may leave before they have lent any, and another trial may take the same units. So each
+   * host goes on until it has lent its share.
+   */
   private async lend(release: string): Promise<void> {
     const { residents, scheduler, timings, profile } = this.needs;
     const isAble = (): boolean => residents.size > 0 && isOpen(profile.info());
@@ -64,12 +67,12 @@ export class Lender {
       const wasAble = isAble();
       // By then every host has heard of the trial, and has reported its units.
       await scheduler.sleep(2 * paceOf(timings));
-      if (wasAble && isAble()) return this.lendShare(release, isLate);
+      if (wasAble && isAble() && (await this.lendShare(release, isLate))) return;
     }
   }
 
-  /** A host that is late lends only the types that the release still lacks. */
-  private async lendShare(release: string, isLate: boolean): Promise<void> {
+  /** A host that is late lends only the types that the release still lacks. False if some unit has not gone there. */
+  private async lendShare(release: string, isLate: boolean): Promise<boolean> {
     const { directory, residents, timings, policy, moveUnits, incarnationId } = this.needs;
     const reports = await directory.reports();
     const countsOf = ({ info }: HostView): Record<string, number> => reports.get(info.incarnation)?.movableUnits ?? {};
@@ -79,7 +82,7 @@ export class Lender {
     const index = lenders.findIndex(({ info }) => info.incarnation === incarnationId);
     const borrowers = directory.onTrial.filter(({ info }) => releaseOf(info) === release);
     const [borrower] = borrowers;
-    if (borrower === undefined || lenders[index]?.info.standing !== Standing.UNSPECIFIED) return;
+    if (borrower === undefined || lenders[index]?.info.standing !== Standing.UNSPECIFIED) return true;
     const byType = residents.movableUnits();
     const own = Object.fromEntries(Array.from(byType, ([type, units]) => [type, units.length]));
     const counts = lenders.map(countsOf).with(index, own);
@@ -92,11 +95,12 @@ export class Lender {
     });
     const { appVersion: version, revision } = borrower.info;
     const withinMs = Math.max(2 * timings.roundMs, longestTrialMs(policy()));
-    if (lent.length > 0)
-      await moveUnits(
-        lent,
-        { version, revision, takesTrial: true },
-        { motive: Motive.TRIAL, withinMs, waits: true, isOver: () => !this.served.has(release) },
-      );
+    if (lent.length === 0) return true;
+    const { moved } = await moveUnits(
+      lent,
+      { version, revision, takesTrial: true },
+      { motive: Motive.TRIAL, withinMs, waits: true, isOver: () => !this.served.has(release) },
+    );
+    return moved >= lent.length;
   }
 }

@@ -71,6 +71,14 @@ describe("a bad release reaches few objects, gives them back and is named", () =
     expect(fleet.touched.get("v2").size).toBe(5);
   });
 
+  test("beside another release whose trial begins at the same moment", async () => {
+    await using fleet = await Rollout.begin(100);
+    await Promise.all([fleet.release("v2"), fleet.release("v3", {}, fail)]);
+    await fleet.play(9_000);
+    expect(await fleet.statusOf("v3")).toMatchObject({ phase: "Rejected", objects: 0 });
+    expect(fleet.touched.get("v3").size).toBeLessThanOrEqual(5);
+  });
+
   test("when all objects have just moved to a host that was empty", async () => {
     await using fleet = await Rollout.begin(100, {}, 1);
     await fleet.release("v1");

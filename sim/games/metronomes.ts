@@ -99,8 +99,9 @@ export const metronomes: GameKind = {
         if (--score.ticksLeft === 0) return clear(self, key);
         if (dice.chance(0.15)) {
           const workMs = dice.scale(5, 200);
-          if (options.mode === "fixed-delay") score.dueMs += workMs;
           await traced.slowly(self, sleep(program.process, workMs));
+          // A crash may cut the work short, and it then adds nothing to the delay.
+          if (options.mode === "fixed-delay") score.dueMs += workMs;
         }
         if (!dice.chance(0.1)) return;
         oracle.count(options.onError === "stop" ? "timers stopped by an error" : "ticks that threw");
