@@ -157,7 +157,9 @@ export class Stream {
   }
 
   /** A Replay from an earlier owner may come late. Its frames are as good as any. */
-  onReplay(from: string, { epoch, handled, numbers, texts, partial, lastView }: Replay): void {
+  onReplay(from: string, { epoch, handled, numbers, texts, partial, lastView, unasked }: Replay): void {
+    // The Attach that is under way names the last frame forwarded, and after a crash the host numbers on from that one.
+    if (unasked && this.#isAttaching && this.#isBehind) return;
     if (epoch >= this.#epoch) [this.owner, this.#epoch] = [from, epoch];
     if (!this.isAttached) {
       if (!this.#connection.takeSeat()) return;

@@ -78,7 +78,9 @@ export const doorman: GameKind = {
       if (dice.chance(0.7)) clients.process.after(dice.between(1, 4) * scene.latencyMs(), () => clients.cut(line, 100));
       await counting;
       if (rounds.length < 20) oracle.count("latest pushes skipped");
-      if (rounds.at(-1) !== 20 || rounds.some((round, index) => round <= (rounds[index - 1] ?? 0)))
+      // A real-time Actor's checkpoint has the reply, and not the pushes.
+      const mayLackLast = !scene.isConfirmed("regular") && oracle.wasStruck(`regular/${id}`);
+      if ((rounds.at(-1) !== 20 && !mayLackLast) || rounds.some((round, index) => round <= (rounds[index - 1] ?? 0)))
         oracle.fail(4, `regular/${id} got the scores ${rounds.join()}`);
     };
     const callBadly = async ({ session, login }: Visit): Promise<void> => {

@@ -28,7 +28,7 @@ export function attach(self: TurnSelf, payload: Uint8Array): unknown {
     outlet.lastView = Math.max(outlet.lastView, lastView);
     if (outlet.kept.phase === "open") outlet.kept.expiresAt = Infinity;
     acknowledge(outlet.kept.backlog, acknowledged);
-    outlet.plugIn(forwarded, handled);
+    outlet.plugIn({ forwarded, handled });
     linesOf(object.services).to(gateway).flush();
   };
 

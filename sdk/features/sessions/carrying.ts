@@ -38,7 +38,7 @@ export function resumeSessions(object: LiveObject, { cause }: Arrival): void {
   if (!sessions.wasInSession && (cause !== "crashed" || durabilityOf(object.queue) !== "periodic")) {
     for (const outlet of sessions.outlets.values()) {
       if (cause === "crashed" || (outlet.kept.omitted ?? outlet.kept.recoveredAt) !== undefined) recover(outlet);
-      else outlet.plugIn(outlet.kept.backlog.acknowledged);
+      else outlet.plugIn();
     }
     return;
   }

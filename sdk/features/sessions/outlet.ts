@@ -13,6 +13,7 @@ import { failText, isPush, voidText } from "./events.ts";
 import type { Kept, Ticket } from "./formats.ts";
 import { Inbox, type InboxStream } from "./inbox.ts";
 import { type GatewayLine, GatewayLines, type ReportBody } from "./line.ts";
+import type { Seen } from "./recovery.ts";
 
 /** Frame numbers travel in 32 bits. */
 const lastNumber = 2 ** 32 - 1;
@@ -170,22 +171,21 @@ export class Outlet extends Alarm implements InboxStream {
     this.emit(JSON.stringify(frame).slice(1));
   }
 
-  /**
-   * Takes up what `kept` says, and sends its gateway the frames after `forwarded`. Nobody has the calls up to `forgotten`
-   * any more, so they count as run even while one of them is owed a late answer, as a join is.
-   */
-  plugIn(forwarded: number, forgotten: number = 0): void {
+  /** Takes up what `kept` says, and sends its gateway the frames that it lacks. After a move no gateway has `asked`. */
+  plugIn(asked?: Pick<Seen, "forwarded" | "handled">): void {
     const { object, kept } = this;
     const { route, backlog } = kept;
     this.expireAt(kept.expiresAt);
     if (kept.gateway === "") return;
     this.#line = linesOf(object.services).to(kept.gateway);
     this.#line.outlets.set(route, this);
-    const { numbers, texts, partial } = framesAfter(backlog, forwarded);
+    const { numbers, texts, partial } = framesAfter(backlog, asked?.forwarded ?? backlog.acknowledged);
     const value = {
       route,
       epoch: object.epoch,
-      handled: Math.max(this.#reportedCall(), Math.min(forgotten, kept.handled)),
+      // A call that the client has forgotten counts as run even while it is owed a late answer, as a join is.
+      handled: Math.max(this.#reportedCall(), Math.min(asked?.handled ?? 0, kept.handled)),
+      unasked: asked === undefined,
       numbers,
       texts: texts.map((text) => Buffer.from(text)),
       partial,

@@ -516,10 +516,12 @@ export function createReplay(init: MessageInitShape<typeof ReplaySchema>): Repla
     texts: init.texts ?? [],
     partial: init.partial ?? false,
     lastView: init.lastView ?? 0,
+    unasked: init.unasked ?? false,
   };
 }
 
 export function writeReplay(out: Writer, message: Replay): void {
+  if (message.unasked !== false) { out.bool(message.unasked); out.uint32(64); }
   if (message.lastView !== 0) { out.uint32(message.lastView); out.uint32(56); }
   if (message.partial !== false) { out.bool(message.partial); out.uint32(48); }
   for (let i = message.texts.length - 1; i >= 0; i--) { out.bytes(message.texts[i]!); out.uint32(42); }
@@ -539,6 +541,7 @@ export function readReplay(input: BinaryReader, end: number): Replay {
     texts: [],
     partial: false,
     lastView: 0,
+    unasked: false,
   };
   while (input.pos < end) {
     const tag = input.uint32();
@@ -551,6 +554,7 @@ export function readReplay(input: BinaryReader, end: number): Replay {
       case 42: message.texts.push(input.bytes()); break;
       case 48: message.partial = input.bool(); break;
       case 56: message.lastView = input.uint32(); break;
+      case 64: message.unasked = input.bool(); break;
       default: skipField(input, tag);
     }
   }
