@@ -43,6 +43,11 @@ export class Clients {
     this.process = new Process("clients", world.timeline, 0, 1);
   }
 
+  /** Tight limits drop notices, and a login that is lost is made again only after its deadline. */
+  get connectMs(): number {
+    return this.world.profile.tightLimits ? 4 * patienceMs : patienceMs;
+  }
+
   start(durationMs: number): void {
     const { dice, timeline, profile } = this.world;
     if (!profile.sessions || !profile.faults) return;
@@ -69,8 +74,7 @@ export class Clients {
   ): Promise<ClientSession<Of>> {
     const options: SessionOptions = {
       credentials: { game, user },
-      // Tight limits drop notices, and a login that is lost is made again only after its deadline.
-      connectMs: this.world.profile.tightLimits ? 4 * patienceMs : patienceMs,
+      connectMs: this.connectMs,
       resumeMs: patienceMs,
       resumeAfterReload: tab !== undefined,
       signal,

@@ -408,10 +408,13 @@ export class Oracle {
     const previous = this.lives.get(`${key} ${this.generations.get(key)}`);
     // A full store or a crash fails a creation after `onStart`, and no hook tells of that.
     const mayHaveFailed = "full stores" in this.counts || this.wasStruck(key);
-    const wasStillborn = mayHaveFailed && this.history.step(previous?.turn ?? 0)?.isFirst === true;
-    // A start is undone along with a first message that leaves a state which cannot be saved.
-    const wasUndone = previous?.isSpoilt === true && this.history.of(key).at(-2)?.isFirst === true;
-    if (previous !== undefined && previous.destroyedOn === undefined && !wasStillborn && !wasUndone && !this.isLossy)
+    const endedAtSecondTurn = this.history.of(key).at(-2)?.isFirst === true;
+    const hasOnlyStarted =
+      this.history.step(previous?.turn ?? 0)?.isFirst === true ||
+      (endedAtSecondTurn && previous?.recoveredAtTurn === previous?.turn);
+    // A start is also undone along with a first message that leaves a state which cannot be saved.
+    const wasStillborn = (mayHaveFailed && hasOnlyStarted) || (endedAtSecondTurn && previous?.isSpoilt === true);
+    if (previous !== undefined && previous.destroyedOn === undefined && !wasStillborn && !this.isLossy)
       this.fail(7, `${key} began a new generation without being destroyed`);
     life = { turn: 0, isSpoilt: false, recoveredAtTurn: 0, destroyedOn: undefined };
     this.lives.set(`${key} ${generation}`, life);

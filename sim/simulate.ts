@@ -57,8 +57,12 @@ async function play(world: Cast): Promise<void> {
       () => oracle.afterStep(),
     );
   /** Runs until nothing is amiss any more. */
-  const settle = async (rule: Rule, amiss: () => string | undefined | Promise<string | undefined>): Promise<void> => {
-    const deadlineMs = timeline.nowMs + patienceMs;
+  const settle = async (
+    rule: Rule,
+    amiss: () => string | undefined | Promise<string | undefined>,
+    withinMs: number = patienceMs,
+  ): Promise<void> => {
+    const deadlineMs = timeline.nowMs + withinMs;
     for (let pauseMs = 50; oracle.violation === undefined; pauseMs *= 1.3) {
       const problem = await amiss();
       if (problem === undefined) return;
@@ -78,7 +82,7 @@ async function play(world: Cast): Promise<void> {
   await runFor(durationMs + 500 + profile.jamsForMs);
 
   world.trace(() => "*** the faults have stopped");
-  await settle(4, () => clients.unfinished());
+  await settle(4, () => clients.unfinished(), Math.max(patienceMs, clients.connectMs));
   await settle(8, () => delays.unfinished());
   await settle("settling", () => callers.unfinished() ?? unsettled(world));
   const calmAtMs = timeline.nowMs;
