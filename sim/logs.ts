@@ -32,7 +32,9 @@ export function logOf(world: Scene, pod: Pod, { name }: Process): Log {
       world.delays.explain({ kind: "crash" }, 0);
     }
     // State that cannot be encoded is neither saved nor moved, so a host that has to stop gives it up.
-    if (message.includes("cannot be parked") && brief(fields).includes(onPurpose)) {
+    const isUnparked = message.includes("cannot be parked") && brief(fields).includes(onPurpose);
+    // Where several of its turns share a capture, it starts again from the store.
+    if (isUnparked || (message === "a unit is given up" && fields["key"] === "klutz/0")) {
       pod.isHarmed = true;
       world.delays.explain({ kind: "crash" }, 0);
     }

@@ -365,7 +365,8 @@ export class Oracle {
     // A destroyed object cannot be told that its receiver has ended too, or did not exist yet. That is only logged.
     if (sender.destroyedOn !== undefined && (hasEnded || this.loggedAsMissing.has(key))) return false;
     // A cache's database keeps a turn that was never confirmed, and a crash takes that turn's sends all the same.
-    if (outcome === undefined && madeIn?.key.startsWith("cache/") === true && this.wasStruck(madeIn.key)) return false;
+    const isOfStruckCache = madeIn?.key.startsWith("cache/") === true && this.wasStruck(madeIn.key);
+    if (isOfStruckCache && (outcome === undefined || key === madeIn.key)) return false;
     return (outcome === "accepted" || (outcome === undefined && !isLate)) && madeIn?.isUndone === false;
   }
 

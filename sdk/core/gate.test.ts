@@ -134,6 +134,21 @@ test("a full store fails a growing state at once and by name, and the object is 
   expect(await ref.request("add", 1)).toBe(1e9 + 2);
 });
 
+test("a unit that leaves while the store is full answers nothing that has not been saved", async () => {
+  await using rig = new Rig();
+  const app = { actors: [defineThing({ durability: "real-time" })] };
+  const { host } = await rig.start(app);
+  const ref = host.actor("thing", "one");
+  await ref.request("add", 1);
+  await rig.start(app);
+  rig.network.store.isFull = true;
+  await expect(ref.request("add", 1e9)).rejects.toThrow(/full/);
+  const answer = ref.request("add", 1).catch((error) => error);
+  await rig.driver.advance(20);
+  expect(await host.relocate()).toMatchObject({ moved: 1 });
+  expect(await answer).toMatchObject({ code: "StoreUnavailable", mayHaveRun: true });
+});
+
 test("a store that was full for a moment holds a busy object's sends up for no more than a moment", async () => {
   await using rig = new Rig();
   const pass = (self) =>

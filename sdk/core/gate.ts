@@ -165,7 +165,8 @@ export class Gate implements OutputGate {
     if (passage.trouble === undefined || passage.batches.length > 0)
       return mustConfirm ? passage.batches.length === 0 : !passage.isHolding;
     // A full store must not keep a host from being emptied, so the images go along with the unit. What they hold goes on
-    // waiting here too, since the unit may stay after all.
+    // waiting here too, since the unit may stay after all. An answer fails, since a crash would still take its turn.
+    passage.giveUp(passage.trouble);
     passage.releaseUnlessInImage();
     return true;
   }
