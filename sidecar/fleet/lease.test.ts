@@ -100,6 +100,17 @@ test("a host that alone is cut off from the store stops its match, and is given 
   expect(the.heard.length).toBeGreaterThan(before);
 });
 
+test.each([0, 250])("a match stops in time if its host stays cut off when an outage ends (%i ms)", async (lateMs) => {
+  await using the = await setUp();
+  the.cutOwner();
+  const mend = the.rig.cutStore();
+  await the.rig.driver.advance(5_000 + lateMs);
+  mend();
+  // From then on the others may find it silent, if the mesh fails too.
+  await the.rig.driver.advance(defaultTimings.silenceMs);
+  expect(the.owner.sidecar.serving.parts.lease.playsOn()).toBe(false);
+});
+
 test("the match of a host that falls silent reaches its clients again within 5 s, at most 30 ticks back", async () => {
   await using the = await setUp();
   const { rig, owner, heard, ann } = the;

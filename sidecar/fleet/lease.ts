@@ -86,9 +86,11 @@ export class Lease {
   /** Takes in what the peers have said about the store. */
   weighOutage(): void {
     const { scheduler, pulses } = this.needs;
-    const nowMs = scheduler.now();
-    if (!this.isOverdue() || !pulses.isOutageShared(this.witnesses(), nowMs - this.periodMs / 2)) return;
-    const untilMs = Math.min(nowMs + this.periodMs, this.untilMs + outageMs);
+    if (!this.isOverdue()) return;
+    const sharedAtMs = pulses.outageSharedAtMs(this.witnesses(), scheduler.now() - this.periodMs / 2);
+    if (sharedAtMs === undefined) return;
+    // The peers may have been back at the store ever since, and counting this host's silence.
+    const untilMs = Math.min(sharedAtMs + this.safeMs, this.untilMs + outageMs);
     if (untilMs < this.playsUntilMs + paceOf(this.needs.timings) / 2) return;
     const wasPlaying = this.playsOn();
     this.playsUntilMs = untilMs;
@@ -135,6 +137,12 @@ export class Lease {
     return this.needs.profile.silenceMs || this.needs.timings.leaseMs;
   }
 
+  /** The part of that period in which this host may run its objects, whatever the clocks' rates. */
+  private get safeMs(): number {
+    const { leaseMs, marginMs } = this.needs.timings;
+    return this.periodMs * (1 - marginMs / leaseMs);
+  }
+
   private witnesses(): string[] {
     return successorsOf(this.needs.incarnationId, this.needs.directory.registered).slice(0, witnesses);
   }
@@ -150,7 +158,6 @@ export class Lease {
 
   private async renew(): Promise<void> {
     const { scheduler, timings, session, directory, observer } = this.needs;
-    const { leaseMs, marginMs } = timings;
     const paceMs = paceOf(timings);
     this.cancelNext?.();
     const { infoChanged, published } = this;
@@ -185,7 +192,7 @@ export class Lease {
     const nowMs = scheduler.now();
     const wasValid = this.isValid();
     this.renewedAtMs = nowMs;
-    this.untilMs = sentAtMs + this.periodMs * (1 - marginMs / leaseMs);
+    this.untilMs = sentAtMs + this.safeMs;
     this.cancelNext = scheduler.after(this.again ? 0 : sentAtMs + paceMs - nowMs, () => this.renewNow());
     this.cancelInquiry?.();
     if (this.needs.profile.offersTypes) this.cancelInquiry = scheduler.after(2 * paceMs, () => this.inquire());

@@ -46,10 +46,14 @@ export class Pulses {
     return nowMs - (this.open.get(peer) ?? nowMs);
   }
 
-  /** Whether, by the answers to questions since `sinceMs`, the store is away from this host and `peers` alike. */
-  isOutageShared(peers: readonly string[], sinceMs: number): boolean {
+  /**
+   * When the store was last known to be away from this host and `peers` alike, by the answers to questions since
+   * `sinceMs`. Undefined if they do not show that.
+   */
+  outageSharedAtMs(peers: readonly string[], sinceMs: number): number | undefined {
     const heard = peers.flatMap((peer) => this.answers.get(peer) ?? []).filter(({ askedAtMs }) => askedAtMs >= sinceMs);
-    return 2 * (heard.length + 1) > peers.length + 1 && !heard.some(({ reachesStore }) => reachesStore);
+    if (2 * (heard.length + 1) <= peers.length + 1 || heard.some(({ reachesStore }) => reachesStore)) return undefined;
+    return Math.min(this.needs.scheduler.now(), ...heard.map(({ askedAtMs }) => askedAtMs));
   }
 
   forget(peer: string): void {
