@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { Mode, Outcome } from "../../proto/gen/handover/admin/v1/admin_pb.ts";
+import { gate } from "../../sdk/fixtures/probes.ts";
 import { defineSpot } from "../../sdk/index.ts";
 import { seededRandom } from "../../sdk/testing/seeded-random.ts";
 import { ids } from "../fixtures/counter.ts";
@@ -84,6 +85,21 @@ describe("a bad release reaches few objects, gives them back and is named", () =
     await fleet.release("v1");
     await fleet.pods[0].host.relocate();
     await fleet.release("v2", {}, fail);
+    await fleet.play(15_000);
+    expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Rejected", objects: 0 });
+  });
+
+  test("when all objects are still on a host that is being emptied", async () => {
+    let door;
+    await using fleet = await Rollout.begin(100, {}, 1, () => door?.opened);
+    await fleet.release("v1");
+    door = gate();
+    await fleet.play(500);
+    const leaving = fleet.pods[0].host.relocate();
+    await fleet.driver.advance(100);
+    await fleet.release("v2", {}, fail);
+    door.open();
+    await leaving;
     await fleet.play(15_000);
     expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Rejected", objects: 0 });
   });

@@ -160,7 +160,9 @@ export class Probation {
       return { accepts: true, reason: "OneWay", detail };
     }
     if (trialMs === 0) return untried("the fleet tries no release");
-    return accepted.some(({ reportedLoad }) => reportedLoad > 0) ? undefined : untried("no object was running");
+    // The objects of a host that is being emptied count too, since they will soon be on one that can lend them.
+    const isInUse = this.peers(isAccepted).some(({ reportedLoad }) => reportedLoad > 0);
+    return isInUse ? undefined : untried("no object was running");
   }
 
   private rule(ruling: edits.Ruling): Promise<void> {
