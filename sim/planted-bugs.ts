@@ -16,8 +16,8 @@ interface Bug {
 export const bugs = {
   "1-lease-never-lapses": {
     file: "sidecar/fleet/lease.ts",
-    right: "sentAtMs + this.periodMs * (1 - marginMs / leaseMs)",
-    wrong: "sentAtMs + 100 * leaseMs",
+    right: "sentAtMs + this.safeMs",
+    wrong: "sentAtMs + 100 * timings.leaseMs",
   },
   "1-source-thaws-without-fence": {
     file: "sidecar/move/wave.ts",
@@ -66,8 +66,8 @@ export const bugs = {
   },
   "4-move-replays-nothing": {
     file: "sdk/features/sessions/carrying.ts",
-    right: "outlet.plugIn(outlet.kept.backlog.acknowledged)",
-    wrong: "outlet.plugIn(outlet.kept.backlog.sent - 1)",
+    right: "outlet.plugIn()",
+    wrong: "outlet.plugIn({ forwarded: outlet.kept.backlog.sent - 1, handled: 0 })",
   },
   "4-gap-is-passed-on": {
     file: "gateway/stream.ts",
