@@ -19,7 +19,9 @@ export function logOf(world: Scene, pod: Pod, { name }: Process): Log {
       oracle.fail("settling", err instanceof Error ? String(err.stack) : message);
     if (message === "a send cannot be delivered" && fields["code"] === "NotFound")
       oracle.loggedAsMissing.add(String(fields["key"]));
-    if (message === "a unit is given up") oracle.count("units given up");
+    // A unit whose turns share a capture starts again from the store if one of them has spoilt its state.
+    if (message === "a unit is given up" && String(fields["reason"]).includes(`state.${onPurpose}`))
+      oracle.restarted.add(String(fields["key"]));
     if (message.includes("a long turn")) {
       oracle.count("warnings of a long turn");
       if (Number(elapsedMs) < longTurnMs) oracle.fail(11, `a turn of ${String(elapsedMs)} ms was called long`);
@@ -32,9 +34,7 @@ export function logOf(world: Scene, pod: Pod, { name }: Process): Log {
       world.delays.explain({ kind: "crash" }, 0);
     }
     // State that cannot be encoded is neither saved nor moved, so a host that has to stop gives it up.
-    const isUnparked = message.includes("cannot be parked") && brief(fields).includes(onPurpose);
-    // Where several of its turns share a capture, it starts again from the store.
-    if (isUnparked || (message === "a unit is given up" && fields["key"] === "klutz/0")) {
+    if (message.includes("cannot be parked") && brief(fields).includes(onPurpose)) {
       pod.isHarmed = true;
       world.delays.explain({ kind: "crash" }, 0);
     }

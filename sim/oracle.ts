@@ -79,6 +79,8 @@ export class Oracle {
   lastingMistake: string | undefined;
   /** The receivers that some host has logged a send to as undeliverable, because they did not exist. */
   readonly loggedAsMissing: Set<string> = new Set();
+  /** The units that have started again from the store, since their state could not be saved. */
+  readonly restarted = new Set<string>();
   private readonly history = new History();
   private streams = 0;
   private readonly sent: Sent[] = [];
@@ -101,7 +103,9 @@ export class Oracle {
       "eras" in counts &&
       (this.world.profile.parking ||
         this.mayHaveCrashed ||
-        ["parks", "removals", "units given up"].some((what) => what in counts))
+        "parks" in counts ||
+        "removals" in counts ||
+        this.restarted.size > 0)
     );
   }
 
@@ -145,7 +149,8 @@ export class Oracle {
     // The store may have forgotten the farewell of a host that left.
     const isUntold = code === "OutcomeUnknown" && "eras" in this.counts && this.world.pods.some(({ isGone }) => isGone);
     const isOfFullStore = "full stores" in this.counts && message.includes("the store is full");
-    return !this.isExact || isUntold || isOfFullStore;
+    const isOfRestart = code === "OutcomeUnknown" && [...this.restarted].some((key) => message.includes(`"${key}"`));
+    return !this.isExact || isUntold || isOfFullStore || isOfRestart;
   }
 
   newStream(): number {
@@ -175,7 +180,8 @@ export class Oracle {
     const life = this.lifeOf(key, generation);
     if (isRecovery) {
       this.count("recoveries");
-      if (this.isExact) this.fail(5, `${key} came back from a checkpoint, and nothing crashed`);
+      if (this.isExact && !this.restarted.has(key))
+        this.fail(5, `${key} came back from a checkpoint, and nothing crashed`);
       this.takeBack(self);
       life.destroyedOn = undefined;
       life.recoveredAtTurn = this.history.lastTurn + 1;
@@ -365,8 +371,8 @@ export class Oracle {
     // A destroyed object cannot be told that its receiver has ended too, or did not exist yet. That is only logged.
     if (sender.destroyedOn !== undefined && (hasEnded || this.loggedAsMissing.has(key))) return false;
     // A cache's database keeps a turn that was never confirmed, and a crash takes that turn's sends all the same.
-    const isOfStruckCache = madeIn?.key.startsWith("cache/") === true && this.wasStruck(madeIn.key);
-    if (isOfStruckCache && (outcome === undefined || key === madeIn.key)) return false;
+    const isUnseenInCache = madeIn?.key.startsWith("cache/") === true && madeIn.seenAs === undefined;
+    if (isUnseenInCache && (this.recoveredAtTurn.get(madeIn.key) ?? 0) > madeIn.turn) return false;
     return (outcome === "accepted" || (outcome === undefined && !isLate)) && madeIn?.isUndone === false;
   }
 
