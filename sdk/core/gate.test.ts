@@ -134,7 +134,10 @@ test("a full store fails a growing state at once and by name, and the object is 
   expect(await ref.request("add", 1)).toBe(1e9 + 2);
 });
 
-test("a unit that leaves while the store is full answers nothing that has not been saved", async () => {
+test.each([
+  ["fails an answer while it is still full", true, { code: "StoreUnavailable", mayHaveRun: true }],
+  ["gives an answer once it has room", false, { total: 1e9 + 2 }],
+])("a unit that leaves after the store has refused it %s", async (_, isStillFull, outcome) => {
   await using rig = new Rig();
   const app = { actors: [defineThing({ durability: "real-time" })] };
   const { host } = await rig.start(app);
@@ -143,10 +146,14 @@ test("a unit that leaves while the store is full answers nothing that has not be
   await rig.start(app);
   rig.network.store.isFull = true;
   await expect(ref.request("add", 1e9)).rejects.toThrow(/full/);
-  const answer = ref.request("add", 1).catch((error) => error);
+  const answer = ref.request("add", 1).then(
+    (total) => ({ total }),
+    (error) => error,
+  );
   await rig.driver.advance(20);
+  rig.network.store.isFull = isStillFull;
   expect(await host.relocate()).toMatchObject({ moved: 1 });
-  expect(await answer).toMatchObject({ code: "StoreUnavailable", mayHaveRun: true });
+  expect(await answer).toMatchObject(outcome);
 });
 
 test("a store that was full for a moment holds a busy object's sends up for no more than a moment", async () => {

@@ -158,15 +158,14 @@ export class Gate implements OutputGate {
     const mustConfirm = confirmsAll && durabilityOf(queue) !== "periodic";
     const passage = mustConfirm && queue.isDirty ? this.#passageOf(queue) : this.#passages.get(queue);
     if (passage === undefined) return true;
-    if (passage.trouble === undefined && (passage.held.length > 0 || (mustConfirm && queue.isDirty)))
-      this.#capture(passage);
+    const hasNews = passage.held.length > 0 || (mustConfirm && queue.isDirty);
+    if (passage.trouble === undefined ? hasNews : passage.holdsAnswer) this.#capture(passage);
     this.#send(passage);
     if (passage.ruin !== undefined) return false;
     if (passage.trouble === undefined || passage.batches.length > 0)
       return mustConfirm ? passage.batches.length === 0 : !passage.isHolding;
     // A full store must not keep a host from being emptied, so the images go along with the unit. What they hold goes on
-    // waiting here too, since the unit may stay after all. An answer fails, since a crash would still take its turn.
-    passage.giveUp(passage.trouble);
+    // waiting here too, since the unit may stay after all.
     passage.releaseUnlessInImage();
     return true;
   }
@@ -279,8 +278,7 @@ export class Gate implements OutputGate {
     const hostRestsUntil = isRealTime && passage.isOverdue ? -Infinity : this.#budget.restsUntil(queue);
     const until = Math.max(queue.capturesRestUntil, hostRestsUntil);
     // An answer must not wait for the pause after a refusal: it gets an outcome of its own at once.
-    const isDue =
-      now >= until || (isEager && passage.held.some((held) => held.giveUp !== undefined && !held.isInImage));
+    const isDue = now >= until || (isEager && passage.holdsAnswer);
     if (!isDue) this.#rest(passage, until);
     return isDue;
   }

@@ -63,6 +63,11 @@ export class Passage {
     return this.held.length > 0 || this.batches.some(({ held }) => held.length > 0);
   }
 
+  /** Something waits for the next capture that no image carries, and that fails if the store refuses it. */
+  get holdsAnswer(): boolean {
+    return this.held.some((held) => held.giveUp !== undefined && held.isInImage !== true);
+  }
+
   addImage(image: Image): void {
     if (this.unsent === undefined) this.batches.push((this.unsent = new Batch(this)));
     this.unsent.images.set(image.slot, image);

@@ -89,6 +89,25 @@ test("a match keeps its rate and takes input while the store is away, also when 
   expect(await the.owner.host.actor(player, "bob").request("where")).toBeUndefined();
 });
 
+test("a client's answer waits for room in the store, also through a move", async () => {
+  await using the = await setUp();
+  const { rig, ann, owner } = the;
+  const { store } = rig.network;
+  const refusing = vi.spyOn(store, "save").mockImplementation(async (_, units) => units.map(() => "full"));
+  let reply;
+  void ann
+    .actor("player")
+    .request("steer")
+    .then((value) => (reply = value));
+  await rig.driver.advance(200);
+  expect(await owner.host.relocate()).toMatchObject({ outcome: "Relocated" });
+  await rig.driver.advance(1_000);
+  expect(reply).toBeUndefined();
+  refusing.mockRestore();
+  await rig.driver.advance(5_000);
+  expect(reply).toBe(1);
+});
+
 test("a host that alone is cut off from the store stops its match, and is given its whole lease", async () => {
   await using the = await setUp();
   the.cutOwner();

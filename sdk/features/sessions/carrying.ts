@@ -38,7 +38,11 @@ export function resumeSessions(object: LiveObject, { cause }: Arrival): void {
   if (!sessions.wasInSession && (cause !== "crashed" || durabilityOf(object.queue) !== "periodic")) {
     for (const outlet of sessions.outlets.values()) {
       if (cause === "crashed" || (outlet.kept.omitted ?? outlet.kept.recoveredAt) !== undefined) recover(outlet);
-      else outlet.plugIn();
+      else {
+        outlet.plugIn();
+        // A unit leaves with answers still owed if the store is full.
+        for (const [call, text] of outlet.kept.owed?.slice() ?? []) outlet.holdAnswer(call, text);
+      }
     }
     return;
   }

@@ -164,7 +164,13 @@ export class Outlet extends Alarm implements InboxStream {
       return this.emit(text, undefined, failText(call, "HandlerFailed", "the server could not complete the call"));
     // The pushes of a real-time object do not wait, and must not be held up by a frame that does.
     (kept.owed ??= []).push([call, text]);
-    object.services.gate.hold(object.queue, { release: () => this.#payAnswer(call, text) }, false);
+    this.holdAnswer(call, text);
+  }
+
+  /** Sends an owed answer once the store has the state behind it. */
+  holdAnswer(call: number, text: string): void {
+    const { queue, services } = this.object;
+    services.gate.hold(queue, { isInImage: true, release: () => this.#payAnswer(call, text) }, false);
   }
 
   say(...frame: StreamFrame): void {
