@@ -1,11 +1,13 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { createReplay } from "../proto/gen/handover/session/v1/session_format.ts";
+import { gate } from "../sdk/fixtures/probes.ts";
 import { Stream } from "./stream.ts";
 
 function attachingStream() {
   const forwarded = [];
-  const uplink = { calls: { start: () => new Promise(() => {}) } };
-  const table = { uplink, incarnation: "gateway", callBytes: 0, add: () => 1 };
+  const attach = gate();
+  const uplink = { calls: { start: () => attach.opened } };
+  const table = { uplink, incarnation: "gateway", callBytes: 0, add: () => 1, repairSoon: vi.fn() };
   const client = {
     lagsInViews: () => false,
     takeSeat: () => true,
@@ -17,7 +19,7 @@ function attachingStream() {
   stream.catchUp();
   const replay = (epoch, number, unasked) =>
     stream.onReplay(`host${epoch}`, createReplay({ epoch, numbers: [number], texts: [Buffer.of()], unasked }));
-  return { forwarded, replay };
+  return { forwarded, replay, attach, table };
 }
 
 test("a stream forwards nothing past the frame that its Attach names, until that has been answered", () => {
@@ -27,4 +29,13 @@ test("a stream forwards nothing past the frame that its Attach names, until that
   replay(2, 3, false);
   replay(3, 4, true);
   expect(forwarded).toEqual(["[1,3,", "[1,4,"]);
+});
+
+test("a stream attaches again if its object's new host was heard before the old one's answer", async () => {
+  const { replay, attach, table } = attachingStream();
+  replay(2, 3, true);
+  replay(1, 3, false);
+  attach.open();
+  await attach.opened;
+  expect(table.repairSoon).toHaveBeenCalledOnce();
 });

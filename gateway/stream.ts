@@ -88,6 +88,8 @@ export class Stream {
   #epoch = 0;
   #isBehind = true;
   #isAttaching = false;
+  /** The object has moved during the Attach, so the answer to that may be from an earlier owner. */
+  #hasMissedMove = false;
   #isOver = false;
   /** The last call that is known to have run, and the frames of those after it. */
   #handled: number;
@@ -128,6 +130,7 @@ export class Stream {
     if (!this.#isBehind || this.#isAttaching || this.#isOver) return;
     if (this.#isClientSlow) return this.#streams.repairSoon(this);
     this.#isAttaching = true;
+    this.#hasMissedMove = false;
     const { acknowledged } = this;
     const seen = { forwarded: this.#forwarded, handled: this.#handled, lastOrdinary: this.#lastOrdinary };
     const views = { viewForm: this.#connection.isBinary ? ViewForm.BINARY : ViewForm.JSON, lastView: this.#lastView };
@@ -136,7 +139,7 @@ export class Stream {
       (refusal) => {
         this.#isAttaching = false;
         if (refusal !== undefined) this.#refuse(refusal as CloseCode);
-        else if (this.#isBehind) this.#streams.repairSoon(this);
+        else if (this.#isBehind || this.#hasMissedMove) this.#fallBehind();
       },
       (caught: unknown) => this.#fail(caught),
     );
@@ -159,7 +162,7 @@ export class Stream {
   /** A Replay from an earlier owner may come late. Its frames are as good as any. */
   onReplay(from: string, { epoch, handled, numbers, texts, partial, lastView, unasked }: Replay): void {
     // The Attach that is under way names the last frame forwarded, and after a crash the host numbers on from that one.
-    if (unasked && this.#isAttaching && this.#isBehind) return;
+    if (unasked && this.#isAttaching && this.#isBehind) return void (this.#hasMissedMove = true);
     if (epoch >= this.#epoch) [this.owner, this.#epoch] = [from, epoch];
     if (!this.isAttached) {
       if (!this.#connection.takeSeat()) return;
