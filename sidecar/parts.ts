@@ -284,6 +284,7 @@ export function wireParts(materials: Materials): Parts {
     incarnationId,
     release: releaseOf(settings),
     directory,
+    lease,
     scheduler,
     log,
     observer,

@@ -57,22 +57,23 @@ export class Lender {
   }
 
   /**
-   * The hosts that had the units may leave before they have lent any, and another trial may take the same units. So each
-   * host goes on until it has lent its share.
+   * Other hosts may leave before they have lent their share, and another trial may take the same units. So after its first
+   * loan a host goes on lending the types that the release lacks, but each only once.
    */
   private async lend(release: string): Promise<void> {
-    const { residents, scheduler, timings, profile } = this.needs;
+    const { residents, scheduler, timings, profile, policy } = this.needs;
     const isAble = (): boolean => residents.size > 0 && isOpen(profile.info());
-    for (let isLate = false; !isLate || this.served.has(release); isLate = true) {
+    const endMs = scheduler.now() + longestTrialMs(policy());
+    const lentTypes = new Set<string>();
+    for (let isLate = false; !isLate || (this.served.has(release) && scheduler.now() < endMs); isLate = true) {
       const wasAble = isAble();
       // By then every host has heard of the trial, and has reported its units.
       await scheduler.sleep(2 * paceOf(timings));
-      if (wasAble && isAble() && (await this.lendShare(release, isLate))) return;
+      if (wasAble && isAble()) await this.lendShare(release, isLate, lentTypes);
     }
   }
 
-  /** A host that is late lends only the types that the release still lacks. False if some unit has not gone there. */
-  private async lendShare(release: string, isLate: boolean): Promise<boolean> {
+  private async lendShare(release: string, isLate: boolean, lentTypes: Set<string>): Promise<void> {
     const { directory, residents, timings, policy, moveUnits, incarnationId } = this.needs;
     const reports = await directory.reports();
     const countsOf = ({ info }: HostView): Record<string, number> => reports.get(info.incarnation)?.movableUnits ?? {};
@@ -82,25 +83,25 @@ export class Lender {
     const index = lenders.findIndex(({ info }) => info.incarnation === incarnationId);
     const borrowers = directory.onTrial.filter(({ info }) => releaseOf(info) === release);
     const [borrower] = borrowers;
-    if (borrower === undefined || lenders[index]?.info.standing !== Standing.UNSPECIFIED) return true;
+    if (borrower === undefined || lenders[index]?.info.standing !== Standing.UNSPECIFIED) return;
     const byType = residents.movableUnits();
     const own = Object.fromEntries(Array.from(byType, ([type, units]) => [type, units.length]));
     const counts = lenders.map(countsOf).with(index, own);
     const lent = [...byType].flatMap(([type, units]): Unit[] => {
       const alreadyLent = borrowers.filter((host) => Object.hasOwn(countsOf(host), type)).length;
-      if (!borrower.types.has(type) || (isLate && alreadyLent > 0)) return [];
+      if (!borrower.types.has(type) || lentTypes.has(type) || (isLate && alreadyLent > 0)) return [];
       const candidates = units.map((unit) => ({ unit, ...residents.efforts.of(unit) }));
       const quota = quotaOf(type, counts, index, borrower.info.trialShare, alreadyLent);
       return sampleOf(candidates, quota).map(({ unit }) => unit);
     });
     const { appVersion: version, revision } = borrower.info;
     const withinMs = Math.max(2 * timings.roundMs, longestTrialMs(policy()));
-    if (lent.length === 0) return true;
+    if (lent.length === 0) return;
     const { moved } = await moveUnits(
       lent,
       { version, revision, takesTrial: true },
       { motive: Motive.TRIAL, withinMs, waits: true, isOver: () => !this.served.has(release) },
     );
-    return moved >= lent.length;
+    if (moved >= lent.length) for (const { root } of lent) lentTypes.add(root.type.name);
   }
 }

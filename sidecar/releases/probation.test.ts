@@ -104,6 +104,35 @@ describe("a bad release reaches few objects, gives them back and is named", () =
     expect(await fleet.statusOf("v2")).toMatchObject({ phase: "Rejected", objects: 0 });
   });
 
+  test("in a type that reaches a host only after that has lent its share of another", async () => {
+    await using fleet = await Rollout.begin(0, {}, 0);
+    let door;
+    const app = (version, open) => ({
+      ...fleet.app(version),
+      spots: [defineSpot({ type: "room", state: () => ({}), handlers: { open } })],
+    });
+    const old = await fleet.start(
+      app("v1", () => door?.opened),
+      "v1",
+    );
+    const room = await fleet.caller.host.spot("room", "one").create();
+    await fleet.start(
+      app("v1", () => {}),
+      "v1",
+    );
+    for (const id of ids(40)) await fleet.caller.host.actor("player", id).create();
+    door = gate();
+    void room.request("open");
+    await fleet.play(1_000);
+    const leaving = old.host.relocate();
+    await fleet.start(app("v2", fail), "v2");
+    await fleet.play(3_000);
+    door.open();
+    await leaving;
+    await fleet.play(4_000);
+    await expect(room.request("open")).rejects.toThrow(/no such item/);
+  });
+
   test("a creation that throws, where only new objects show it", async () => {
     await using fleet = await Rollout.begin(20);
     await fleet.release("v2", { onCreate: fail });

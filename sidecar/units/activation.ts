@@ -14,6 +14,7 @@ import type { Backlog } from "../../proto/gen/handover/model/v1/model_pb.ts";
 import { Batcher } from "../batcher.ts";
 import type { Observer } from "../environment.ts";
 import type { HostDirectory } from "../fleet/directory.ts";
+import type { Lease } from "../fleet/lease.ts";
 import type { StoreSession } from "../fleet/store-session.ts";
 import type { Memberships } from "../membership/memberships.ts";
 import type { MeshLink } from "../mesh/link.ts";
@@ -57,6 +58,7 @@ interface ActivationsNeeds {
   readonly observer: Observer | undefined;
   readonly session: StoreSession;
   readonly directory: HostDirectory;
+  readonly lease: Lease;
   readonly residents: Residents;
   readonly mailroom: Mailroom;
   readonly router: Router;
@@ -212,6 +214,7 @@ export class Activations {
     if ("code" in backlog) return giveBack(backlog);
     if (crashes > 0) unit.stableAtMs = scheduler.now() + suspectMs;
     residents.addUnit(unit);
+    this.needs.lease.onUnitsArrived();
     for (const { key } of objects) mailroom.noteWhereabouts(key);
     const contents = objects.map(({ snapshot, legacy, imported }, index) => ({
       legacy,
